@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(gpulink VERSION 0.1.0 LANGUAGES C CXX ASM DESCRIPTION "One run-time linker for GPU code")
+
+option(GPULINK_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GPULINK_WARNINGS_AS_ERRORS "Stop at the first compiler warning" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+                    $<$<BOOL:${GPULINK_WARNINGS_AS_ERRORS}>:-Werror>)
+
+include(cmake/LLVM.cmake)
+add_subdirectory(src)
+
+if(GPULINK_BUILD_TESTS)
+  add_subdirectory(tests)
+  foreach(folder tests/amdsim tests/fuzz examples bench/cpu bench/link bench/amd bench/launch)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endif()

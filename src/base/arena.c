@@ -1,0 +1,107 @@
+#include "base/arena.h"
+
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { SMALLEST_CHUNK = 16 << 10, LARGEST_CHUNK = 4 << 20, ALIGNMENT = 8 };
+
+struct ArenaChunk {
+    struct ArenaChunk *previous;
+    _Alignas(ALIGNMENT) char bytes[];
+};
+
+void arena_free(Arena *arena)
+{
+    while (arena->chunks) {
+        struct ArenaChunk *previous = arena->chunks->previous;
+        free(arena->chunks);
+        arena->chunks = previous;
+    }
+    *arena = (Arena){.exit = arena->exit};
+}
+
+gpulink_status arena_guard(Arena *arena, gpulink_log *log, gpulink_status (*body)(void *context), void *context)
+{
+    jmp_buf exit, *outer = arena->exit;
+    arena->exit = &exit;
+    if (setjmp(exit)) {
+        arena->exit = outer;
+        return arena->failure == GPULINK_ERROR_OUT_OF_MEMORY ? log_out_of_memory(log) : arena->failure;
+    }
+    gpulink_status status = body(context);
+    arena->exit = outer;
+    return status;
+}
+
+void arena_fail(Arena *arena, gpulink_status status)
+{
+    arena->failure = status;
+    longjmp(*arena->exit, 1);
+}
+
+static char *add_chunk(Arena *arena, size_t size)
+{
+    struct ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
+    if (!chunk)
+        arena_fail(arena, GPULINK_ERROR_OUT_OF_MEMORY);
+    chunk->previous = arena->chunks;
+    arena->chunks = chunk;
+    arena->reserved += size;
+    return chunk->bytes;
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size)
+{
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total) || total > PTRDIFF_MAX / 2)
+        arena_fail(arena, GPULINK_ERROR_OUT_OF_MEMORY);
+    total = align_up(MAX(total, 1), ALIGNMENT);
+    if (total > (size_t)(arena->end - arena->next)) {
+        size_t chunk_size = MIN(MAX(arena->reserved / 2, SMALLEST_CHUNK), LARGEST_CHUNK);
+        /* A large request gets a chunk of its own, so that the current one is not abandoned. */
+        if (total > chunk_size / 4)
+            return add_chunk(arena, total);
+        arena->next = add_chunk(arena, chunk_size);
+        arena->end = arena->next + chunk_size;
+    }
+    arena->next += total;
+    return arena->next - total;
+}
+
+void *arena_copy(Arena *arena, const void *data, size_t size)
+{
+    void *copy = arena_alloc(arena, size + 1, 1);
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+char *arena_string(Arena *arena, const char *text)
+{
+    return arena_copy(arena, text, strlen(text));
+}
+
+char *arena_printf(Arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    size_t size = (size_t)MAX(length, 0) + 1;
+    char *text = arena_alloc(arena, size, 1);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *arena_grow(Arena *arena, const void *items, size_t *capacity, size_t item_size)
+{
+    size_t larger = *capacity ? *capacity * 2 : 4;
+    void *grown = arena_alloc(arena, larger, item_size);
+    if (*capacity)
+        memcpy(grown, items, *capacity * item_size);
+    *capacity = larger;
+    return grown;
+}

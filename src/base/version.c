@@ -1,0 +1,6 @@
+#include <gpulink/gpulink.h>
+
+const char *gpulink_version(void)
+{
+    return GPULINK_VERSION;
+}

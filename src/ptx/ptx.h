@@ -1,0 +1,39 @@
+/* The PTX front end: parse, check, print. Call these under the arena's guard. */
+#ifndef GPULINK_PTX_PTX_H
+#define GPULINK_PTX_PTX_H
+
+#include "base/buffer.h"
+#include "ptx/ast.h"
+
+enum { PTX_NEWEST_VERSION = 90 };
+
+/* Reports as many problems as it can find, and returns NULL if there were any. */
+Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source);
+
+/* Reads no more than the header, and reports nothing. False for text that is not PTX. */
+bool ptx_peek_header(Bytes text, Header *header);
+
+/* Holds every instruction against the table: GPULINK_ERROR_INVALID_CODE. */
+void ptx_check(Arena *arena, Reporter *reporter, const Module *module);
+
+typedef enum Processor { PROCESSOR_NVIDIA, PROCESSOR_AMD, PROCESSOR_CPU } Processor;
+
+/* Reports each valid instruction of a function that the processor cannot run: GPULINK_ERROR_UNSUPPORTED. */
+void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor);
+
+/* NULL if the function has no such directive. */
+const Tuning *ptx_find_tuning(const Function *function, const char *name);
+
+/* A kernel's name, parameters as CUDA lays them out, and launch bounds. The other figures stay 0. */
+gpulink_kernel_info ptx_describe_kernel(Arena *arena, const Symbol *kernel);
+
+typedef struct Printed {
+    Buffer text;          /* the caller frees it */
+    VECTOR(Place) places; /* where line N + 1 came from, or NULL; a statement has a line of its own */
+} Printed;
+
+/* Prints symbols, from any modules, as one module that declares each before its use. An operand is printed by the name
+ * of its symbol's `definition`, which must be in the list. With `line_info`, .loc and .file are kept and renumbered. */
+void ptx_print(Arena *arena, const Header *header, const Symbols *symbols, bool line_info, Printed *printed);
+
+#endif

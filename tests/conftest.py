@@ -1,0 +1,52 @@
+"""Fixtures that the tests share. GPULINK_BUILD names the build folder, if it is not build/."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("GPULINK_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build():
+    return BUILD
+
+
+@pytest.fixture(autouse=True)
+def private_settings(monkeypatch, tmp_path):
+    """No test sees the user's cache or depends on the machine's GPU."""
+    monkeypatch.setenv("GPULINK_CACHE", str(tmp_path / "gpulink-cache"))
+    monkeypatch.setenv("GPULINK_DEVICE", "cpu")
+
+
+@pytest.fixture
+def amd_interpreter():
+    """amd_interpreter("gfx942") is the environment in which gpulink runs on that GPU."""
+
+    def settings(arch="gfx1100"):
+        library = BUILD / "tests/libamdhip64.so"
+        return {"GPULINK_DEVICE": "hip", "GPULINK_HIP_LIBRARY": str(library), "AMDSIM_ARCH": arch}
+
+    return settings
+
+
+@pytest.fixture
+def gpulink(tmp_path):
+    """Runs the command in the test's own folder and asserts its exit status."""
+
+    def run(*arguments, status=0, env=None, **options):
+        options = {"cwd": tmp_path, "timeout": 300, "text": True, **options}
+        command = [BUILD / "bin/gpulink", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, env={**os.environ, **(env or {})}, check=False, **options)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run

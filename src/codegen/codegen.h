@@ -1,0 +1,101 @@
+/* What the code in the plugin shares: one job's context, and the steps from an LLVM module to bytes.
+ *
+ * A job runs under its arena's guard. The LLVM objects that it gets from here are disposed when it ends, however it
+ * ends, so any code may leave with arena_fail or codegen_fail, as long as no frame of LLVM's lies in between. The steps
+ * below leave in that way when they fail. */
+#ifndef GPULINK_CODEGEN_CODEGEN_H
+#define GPULINK_CODEGEN_CODEGEN_H
+
+#include "base/reporter.h"
+#include "target/job.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+
+typedef struct Codegen {
+    const Job *job;
+    Arena *arena;
+    Reporter *reporter; /* LLVM's own errors are counted here too */
+    gpulink_log *log;
+    LLVMContextRef context;
+    VECTOR(struct Cleanup) cleanups;
+} Codegen;
+
+/* One function a JobKind. It returns the output, in memory that lasts as long as the job; if it has reported an error,
+ * the job fails with that error's status. */
+Bytes job_compile_ptx(Codegen *codegen);
+Bytes job_link_objects(Codegen *codegen);
+
+/* ---- The job ---- */
+
+/* `fallback` for an option that is absent; if that is NULL too, the job fails. */
+const char *codegen_option(Codegen *codegen, const char *name, const char *fallback);
+
+/* Reports an error that has no place, and ends the job. */
+__attribute__((noreturn)) void codegen_fail(Codegen *codegen, gpulink_status status, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* Ends the job if an error has been reported. */
+void codegen_stop_on_error(Codegen *codegen);
+
+/* Calls release(object) when the job ends, the latest first; at once, if memory has run out. */
+void codegen_defer(Codegen *codegen, void (*release)(void *object), void *object);
+
+/* An empty buffer that is freed when the job ends. codegen_buffer_bytes ends the job if the buffer has failed. */
+Buffer *codegen_buffer(Codegen *codegen);
+Bytes codegen_buffer_bytes(Codegen *codegen, const Buffer *buffer);
+
+/* ---- Target machines ---- */
+
+typedef struct MachineSpec {
+    const char *triple;
+    const char *processor; /* "gfx1100", "x86-64-v3", "sm_90" */
+    const char *features;  /* "+xnack,-sramecc"; may be NULL */
+    LLVMCodeGenOptLevel level;
+} MachineSpec;
+
+/* The triple, processor and features of a target such as "gfx90a:xnack-", at LLVMCodeGenLevelDefault. */
+MachineSpec codegen_machine_spec(Codegen *codegen, const char *target);
+
+/* Position-independent. The job has it to itself, and later jobs reuse it. A processor that LLVM does not know fails
+ * the job. */
+LLVMTargetMachineRef codegen_machine(Codegen *codegen, MachineSpec spec);
+
+/* ---- Modules ---- */
+
+/* With the machine's triple and data layout. */
+LLVMModuleRef codegen_module(Codegen *codegen, const char *name, LLVMTargetMachineRef machine);
+LLVMModuleRef codegen_clone_module(Codegen *codegen, LLVMModuleRef module);
+LLVMBuilderRef codegen_builder(Codegen *codegen);
+
+/* Reads bitcode or text. With `lazily`, function bodies are read only when they are linked in. */
+LLVMModuleRef codegen_parse_module(Codegen *codegen, JobInput input, bool lazily);
+
+/* Both use `source` up. The second takes only what `destination` refers to, and makes that internal. */
+void codegen_link_modules(Codegen *codegen, LLVMModuleRef destination, LLVMModuleRef source);
+void codegen_link_needed(Codegen *codegen, LLVMModuleRef destination, LLVMModuleRef source);
+
+/* Puts bytes into a section of the module's object, where no pass or linker drops them. */
+void codegen_add_section(Codegen *codegen, LLVMModuleRef module, const char *section, Bytes bytes, unsigned alignment);
+
+/* For modules that gpulink built: a fault is reported as its own, with GPULINK_ERROR_COMPILER. */
+void codegen_verify(Codegen *codegen, LLVMModuleRef module);
+
+/* `pipeline` is as for `opt -passes=`. */
+void codegen_run_passes(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine, const char *pipeline);
+
+/* ---- Output ---- */
+
+typedef enum Emit { EMIT_IMAGE, EMIT_OBJECT, EMIT_ASSEMBLY, EMIT_LLVM_TEXT, EMIT_LLVM_BITCODE } Emit;
+
+/* What the option "emit" asks for. */
+Emit codegen_emit_option(Codegen *codegen);
+
+/* EMIT_IMAGE is the object put through codegen_link_objects. */
+Bytes codegen_emit(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine, Emit emit);
+
+/* LLD, in memory: relocatable objects into a shared object, which for AMDGPU is an hsaco. An undefined symbol is an
+ * error for AMDGPU; a CPU image may leave symbols to its loader. */
+Bytes codegen_link_objects(Codegen *codegen, const JobInput *objects, size_t count);
+
+#endif

@@ -91,7 +91,7 @@ const char *gpulink_log_text(gpulink_log *log)
     return text;
 }
 
-static gpulink_diagnostic *clone(const gpulink_diagnostic *original)
+static gpulink_diagnostic *copy_diagnostic(const gpulink_diagnostic *original)
 {
     const char *file = original->file ? original->file : "";
     gpulink_diagnostic *copy =
@@ -112,7 +112,7 @@ static gpulink_diagnostic *clone(const gpulink_diagnostic *original)
 /* NULL stands for a diagnostic that there was no memory to format. */
 static void store(gpulink_log *log, const gpulink_diagnostic *diagnostic)
 {
-    gpulink_diagnostic *copy = diagnostic ? clone(diagnostic) : NULL;
+    gpulink_diagnostic *copy = diagnostic ? copy_diagnostic(diagnostic) : NULL;
     pthread_mutex_lock(&log->lock);
     if (copy) {
         buffer_append_string(&log->text, copy->text);

@@ -1,0 +1,45 @@
+/* The instruction sets that CPU images are compiled for. A level fixes every feature that code may use, so its target
+ * name is all that a cache key needs. What is particular to x86-64 is in cpu_level.c. */
+#ifndef GPULINK_TARGET_CPU_LEVEL_H
+#define GPULINK_TARGET_CPU_LEVEL_H
+
+#include "base/common.h"
+
+typedef struct CpuLevel {
+    const char *target;                        /* "cpu:x86-64-v3" */
+    const char *triple, *processor, *features; /* in LLVM's words */
+    unsigned vector_bits;
+    bool has_fma; /* and conversions of f16 */
+} CpuLevel;
+
+/* From the oldest to the newest; NULL past the last. */
+const CpuLevel *cpu_level_at(size_t index);
+
+/* The newest that this machine can run. */
+const CpuLevel *cpu_level_host(void);
+
+/* "cpu" is the host's level. NULL for a name that is no level's. */
+const CpuLevel *cpu_level_find(const char *target);
+bool cpu_level_runs_here(const CpuLevel *level);
+
+/* The e_machine of images. */
+uint16_t cpu_elf_machine(void);
+
+/* What a dynamic relocation stores: nothing, or the addend plus the image's base or a symbol's address. */
+typedef enum CpuRelocation {
+    CPU_RELOCATION_NONE,
+    CPU_RELOCATION_BASE,
+    CPU_RELOCATION_SYMBOL,
+    CPU_RELOCATION_UNKNOWN
+} CpuRelocation;
+
+CpuRelocation cpu_relocation(uint32_t elf_type);
+
+/* The host processor's name, for people. */
+enum { CPU_NAME_BYTES = 64 };
+void cpu_host_name(char name[CPU_NAME_BYTES]);
+
+/* For the body of a loop that waits for another core. */
+void cpu_relax(void);
+
+#endif

@@ -1,0 +1,50 @@
+/* What the CPU's two paths share while a slice is compiled, and how generated code reaches the ABI's structures. */
+#ifndef GPULINK_CODEGEN_CPU_CPU_H
+#define GPULINK_CODEGEN_CPU_CPU_H
+
+#include "codegen/codegen.h"
+#include "codegen/lower/lowered.h"
+#include "target/cpu_abi.h"
+#include "target/cpu_level.h"
+
+/* The path that takes a kernel fills in all but the first two. */
+typedef struct CpuKernelCode {
+    const LoweredKernel *lowered;
+    gpulink_kernel_info *info;
+    Value entry;        /* void(ptr); NULL until a path has taken the kernel */
+    CpuKernel record;   /* its version, dynamic_shared_offset and entry are filled in later */
+    const char *reason; /* why it is not on the SIMD path, or how it runs there */
+} CpuKernelCode;
+
+typedef struct CpuModule {
+    Codegen *codegen;
+    const CpuLevel *level;
+    LLVMTargetMachineRef machine;
+    Ir ir;
+    bool checked;
+    bool insists_on_simd; /* take it wherever it can run, however long that takes to compile */
+    CpuKernelCode *kernels;
+    size_t kernel_count;
+} CpuModule;
+
+/* Gives an entry to each kernel that can take the SIMD path, and a reason to all. It gets the lowered module after a
+ * brief optimisation, and leaves the meaning of the scalar functions as it is. */
+void simd_compile(CpuModule *cpu);
+
+/* Gives an entry to every other kernel, and deletes the scalar functions that those do not reach. */
+void threads_compile(CpuModule *cpu);
+
+/* From here on every pointer has 64 bits and new allocas are generic, so no pass may see the scalar functions. */
+void cpu_use_native_layout(const CpuModule *cpu);
+
+/* Loads a field that stays the same while the entry runs. */
+Value cpu_load_fixed(const Ir *ir, LLVMTypeRef type, Value structure, size_t offset);
+
+/* Any Special but the thread's index, lane and warp, which give NULL. */
+Value cpu_block_special(const Ir *ir, Value block, Special special);
+
+/* CPU_CALL(ir, block, print, ir->i32, VALUES(block, format, arguments)) calls that member of CpuRuntime. */
+#define CPU_CALL(ir, block, member, ...) cpu_call_runtime(ir, block, offsetof(CpuRuntime, member), __VA_ARGS__)
+Value cpu_call_runtime(const Ir *ir, Value block, size_t member, LLVMTypeRef result, Value *arguments, unsigned count);
+
+#endif

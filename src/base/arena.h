@@ -51,7 +51,7 @@ char *arena_printf(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
     } while (0)
 /* `item` points at each element in turn. */
 #define VECTOR_EACH(item, vector)                                                                                      \
-    for (__typeof__((vector).items) item = (vector).items; item && item != (vector).items + (vector).count; item++)
+    for (__typeof__(*(vector).items) *item = (vector).items; item && item != (vector).items + (vector).count; item++)
 
 void *arena_grow(Arena *arena, const void *items, size_t *capacity, size_t item_size);
 

@@ -213,6 +213,12 @@ gpulink_status log_out_of_memory(gpulink_log *log)
     return log_error(log, GPULINK_ERROR_OUT_OF_MEMORY, "%s", lost.message);
 }
 
+void log_copy(gpulink_log *log, const gpulink_diagnostic *diagnostic)
+{
+    if (log)
+        store(log, diagnostic);
+}
+
 void log_append(gpulink_log *log, gpulink_log *other)
 {
     for (size_t i = 0, count = gpulink_log_count(other); log && i < count; i++)

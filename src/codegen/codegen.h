@@ -18,6 +18,7 @@ typedef struct Codegen {
     Reporter *reporter; /* LLVM's own errors are counted here too */
     gpulink_log *log;
     LLVMContextRef context;
+    gpulink_status llvm_status; /* what an error from LLVM counts as at present */
     VECTOR(struct Cleanup) cleanups;
 } Codegen;
 
@@ -35,17 +36,27 @@ const char *codegen_option(Codegen *codegen, const char *name, const char *fallb
 __attribute__((noreturn)) void codegen_fail(Codegen *codegen, gpulink_status status, const char *format, ...)
     PRINTF_LIKE(3);
 
+/* The same, for an error in a named input. */
+__attribute__((noreturn)) void codegen_fail_in(Codegen *codegen, gpulink_status status, const char *file,
+                                               const char *format, ...) PRINTF_LIKE(4);
+
 /* Ends the job if an error has been reported. */
 void codegen_stop_on_error(Codegen *codegen);
 
-/* Calls release(object) when the job ends, the latest first; at once, if memory has run out. */
+/* Calls release(object) when the job ends, the latest first. */
 void codegen_defer(Codegen *codegen, void (*release)(void *object), void *object);
+
+/* Has a string that LLVM returned disposed when the job ends. NULL gives "". */
+const char *codegen_keep_message(Codegen *codegen, char *message);
 
 /* An empty buffer that is freed when the job ends. codegen_buffer_bytes ends the job if the buffer has failed. */
 Buffer *codegen_buffer(Codegen *codegen);
 Bytes codegen_buffer_bytes(Codegen *codegen, const Buffer *buffer);
 
 /* ---- Target machines ---- */
+
+/* Once in a process, before the first job. */
+void codegen_register_targets(void);
 
 typedef struct MachineSpec {
     const char *triple;
@@ -65,6 +76,7 @@ LLVMTargetMachineRef codegen_machine(Codegen *codegen, MachineSpec spec);
 
 /* With the machine's triple and data layout. */
 LLVMModuleRef codegen_module(Codegen *codegen, const char *name, LLVMTargetMachineRef machine);
+void codegen_set_machine(LLVMModuleRef module, LLVMTargetMachineRef machine);
 LLVMModuleRef codegen_clone_module(Codegen *codegen, LLVMModuleRef module);
 LLVMBuilderRef codegen_builder(Codegen *codegen);
 
@@ -77,6 +89,9 @@ void codegen_link_needed(Codegen *codegen, LLVMModuleRef destination, LLVMModule
 
 /* Puts bytes into a section of the module's object, where no pass or linker drops them. */
 void codegen_add_section(Codegen *codegen, LLVMModuleRef module, const char *section, Bytes bytes, unsigned alignment);
+
+/* What LLVM's verifier says of a module; NULL if it is valid. */
+const char *codegen_find_fault(Codegen *codegen, LLVMModuleRef module);
 
 /* For modules that gpulink built: a fault is reported as its own, with GPULINK_ERROR_COMPILER. */
 void codegen_verify(Codegen *codegen, LLVMModuleRef module);

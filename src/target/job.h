@@ -55,12 +55,15 @@ typedef struct JobControl {
     const atomic_bool *cancelled; /* may be NULL; another thread sets it */
 } JobControl;
 
+bool job_is_cancelled(const JobControl *control);
+gpulink_status job_report_cancelled(gpulink_log *log);
+
 /* Appends the result to `output`, and the diagnostics to `log` with the input's name, line and column. Any number of
- * threads may call it; each gets a worker of its own. A worker that dies or passes the time limit fails this job alone,
- * with GPULINK_ERROR_COMPILER. `control` may be NULL. */
+ * threads may call it; past GPULINK_THREADS they take turns. A worker that dies or passes the time limit fails this job
+ * alone, with GPULINK_ERROR_COMPILER. `control` may be NULL. */
 gpulink_status job_run(const Job *job, const JobControl *control, gpulink_log *log, Buffer *output);
 
-/* Appends the plugin's GNU build id. It reads the file's first page, and starts and loads nothing. */
+/* Appends the plugin's GNU build id. It reads the file's headers, and starts and loads nothing. */
 gpulink_status job_plugin_build_id(gpulink_log *log, Buffer *id);
 
 /* Starts a worker unless one is idle, and does not wait for it: call it as soon as a job is likely. */

@@ -1,0 +1,86 @@
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IRReader/IRReader.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/SourceMgr.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/IPO/Internalize.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
+
+extern "C" {
+#include "base/log.h"
+#include "codegen/llvm_extras.h"
+}
+
+using namespace llvm;
+
+static StringRef as_string(Bytes bytes)
+{
+    return {reinterpret_cast<const char *>(bytes.data), bytes.size};
+}
+
+static bool is_bitcode(Bytes bytes)
+{
+    return bytes.size >= 4 && isBitcode(bytes.data, bytes.data + bytes.size);
+}
+
+bool llvm_knows_processor(LLVMTargetRef target, const char *triple, const char *processor)
+{
+    std::unique_ptr<MCSubtargetInfo> generic(
+        reinterpret_cast<const Target *>(target)->createMCSubtargetInfo(Triple(triple), "", ""));
+    return generic->isCPUStringValid(processor);
+}
+
+void llvm_use_init_array(LLVMTargetMachineRef machine)
+{
+    reinterpret_cast<TargetMachine *>(machine)->Options.UseInitArray = true;
+}
+
+char *llvm_bitcode_producer(Bytes bytes)
+{
+    if (!is_bitcode(bytes))
+        return nullptr;
+    std::optional<std::string> producer = expectedToOptional(getBitcodeProducerString({as_string(bytes), ""}));
+    return producer ? strdup(producer->c_str()) : nullptr;
+}
+
+gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes bytes, bool lazily, gpulink_log *log,
+                                 LLVMModuleRef *module)
+{
+    std::unique_ptr<MemoryBuffer> copy = MemoryBuffer::getMemBufferCopy(as_string(bytes), name ? name : "input");
+    SMDiagnostic error;
+    *module = wrap(
+        (lazily ? getLazyIRModule(std::move(copy), error, *unwrap(context)) : parseIR(*copy, error, *unwrap(context)))
+            .release());
+    if (*module)
+        return GPULINK_OK;
+    if (is_bitcode(bytes))
+        return log_file_error(log, GPULINK_ERROR_FORMAT, name, "damaged bitcode: %s", error.getMessage().str().c_str());
+    StringRef line = error.getLineContents();
+    Position position = {name,
+                         static_cast<uint32_t>(std::max(error.getLineNo(), 0)),
+                         static_cast<uint32_t>(error.getColumnNo() + 1),
+                         {line.bytes_begin(), line.size()}};
+    log_add(log, GPULINK_ERROR, position, "%s", error.getMessage().str().c_str());
+    return GPULINK_ERROR_INVALID_CODE;
+}
+
+LLVMBool llvm_link_needed(LLVMModuleRef destination, LLVMModuleRef source)
+{
+    return Linker::linkModules(
+        *unwrap(destination), std::unique_ptr<Module>(unwrap(source)), Linker::LinkOnlyNeeded,
+        [](Module &module, const StringSet<> &taken) {
+            internalizeModule(module, [&](const GlobalValue &value) { return !taken.contains(value.getName()); });
+        });
+}
+
+LLVMValueRef llvm_add_retained_global(LLVMModuleRef module, LLVMValueRef contents)
+{
+    auto *constant = unwrap<Constant>(contents);
+    auto *global = new GlobalVariable(*unwrap(module), constant->getType(), true, GlobalValue::PrivateLinkage, constant,
+                                      "gpulink.section");
+    appendToUsed(*unwrap(module), global);
+    return wrap(global);
+}

@@ -1,0 +1,238 @@
+/* Starts a worker, talks to it and ends it, without disturbing the host or relying on it: the host may ignore SIGCHLD,
+ * reap every child itself, have no standard descriptors or close all of ours. */
+#include "target/worker.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { CANCEL_CHECK_MS = 20, LAST_WORDS_BYTES = 2000 };
+
+/* ---- Starting ---- */
+
+/* A host without standard descriptors may still print, and must not print into ours. */
+static int above_standard(int descriptor)
+{
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return moved;
+}
+
+/* A job's result must not depend on the host's settings, least of all on LD_PRELOAD. */
+static const char *const inherited_settings[] = {
+    "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "TSAN_OPTIONS="};
+
+static void choose_settings(char **settings)
+{
+    for (size_t i = 0; i < COUNT_OF(inherited_settings); i++) {
+        char **setting = environ;
+        while (setting && *setting && !string_starts_with(*setting, inherited_settings[i]))
+            setting++;
+        if (setting && *setting)
+            *settings++ = *setting;
+    }
+    *settings = NULL;
+}
+
+/* Returns 0 or an errno value. In a process group of its own, the worker does not see the terminal's Ctrl-C. */
+static int spawn(char *const *arguments, int socket, Worker *worker)
+{
+    char *settings[COUNT_OF(inherited_settings) + 1];
+    choose_settings(settings);
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int error = ENOMEM;
+    if (posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
+        posix_spawn_file_actions_adddup2(&actions, worker->printed, STDOUT_FILENO) == 0 &&
+        posix_spawn_file_actions_adddup2(&actions, worker->printed, STDERR_FILENO) == 0 &&
+        posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0)
+        error = posix_spawn(&worker->process, arguments[0], &actions, &attributes, arguments, settings);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
+static ino_t identity(int descriptor)
+{
+    struct stat status;
+    return fstat(descriptor, &status) == 0 ? status.st_ino : 0;
+}
+
+gpulink_status worker_start(const PluginPath *plugin, gpulink_log *log, Worker *worker)
+{
+    char program[PATH_MAX + sizeof "gpulink-worker"];
+    snprintf(program, sizeof program, "%.*s/gpulink-worker", (int)(strrchr(plugin->file, '/') - plugin->file),
+             plugin->file);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return log_error(log, GPULINK_ERROR_COMPILER, "cannot start %s: %m", program);
+    int far_end = above_standard(ends[1]);
+    *worker = (Worker){.socket = above_standard(ends[0])};
+    worker->socket_identity = identity(worker->socket);
+    worker->printed = above_standard(memfd_create("gpulink-worker", MFD_CLOEXEC));
+    char *const arguments[] = {program, (char *)plugin->file, NULL};
+    int error = far_end < 0 || worker->socket < 0 || worker->printed < 0 ? errno : spawn(arguments, far_end, worker);
+    close(far_end);
+    if (!error)
+        return GPULINK_OK;
+    close(worker->socket);
+    close(worker->printed);
+    if (error == ENOMEM)
+        return log_out_of_memory(log);
+    errno = error;
+    return log_error(log, error == ENOENT ? GPULINK_ERROR_MISSING_LIBRARY : GPULINK_ERROR_COMPILER,
+                     "cannot start %s: %m. The option in_process compiles without it", program);
+}
+
+/* ---- Ending ---- */
+
+/* A daemon closes every descriptor, and the numbers then name its own files. */
+static bool is_connected(const Worker *worker)
+{
+    return worker->socket >= 0 && identity(worker->socket) == worker->socket_identity;
+}
+
+bool worker_is_ready(const Worker *worker)
+{
+    struct pollfd news = {worker->socket, POLLIN};
+    return !worker->is_spent && is_connected(worker) && poll(&news, 1, 0) == 0;
+}
+
+void worker_disconnect(Worker *worker)
+{
+    if (is_connected(worker)) {
+        close(worker->socket);
+        close(worker->printed);
+    }
+    worker->socket = worker->printed = -1;
+}
+
+/* False if the host has taken the status. A process id is ours to signal only while waitpid knows it. */
+static bool reap(Worker *worker, int *status)
+{
+    pid_t process = worker->process, reaped = process ? waitpid(process, status, WNOHANG) : -1;
+    if (reaped == 0) {
+        kill(process, SIGKILL);
+        reaped = (pid_t)TEMP_FAILURE_RETRY(waitpid(process, status, 0));
+    }
+    worker->process = 0;
+    return reaped > 0;
+}
+
+void worker_stop(Worker *worker)
+{
+    int status;
+    worker_disconnect(worker);
+    reap(worker, &status);
+}
+
+static gpulink_status report_death(Worker *worker, gpulink_log *log)
+{
+    int status;
+    bool is_known = reap(worker, &status);
+    char words[LAST_WORDS_BYTES + 1];
+    ssize_t size = pread(worker->printed, words, LAST_WORDS_BYTES, 0);
+    size = MAX(size, 0);
+    while (size > 0 && words[size - 1] == '\n')
+        size--;
+    words[size] = 0;
+    const char *separator = size ? ": " : "";
+    if (is_known && WIFSIGNALED(status))
+        return log_error(log, GPULINK_ERROR_COMPILER, "the compiler was ended by signal %d (%s)%s%s", WTERMSIG(status),
+                         sigdescr_np(WTERMSIG(status)), separator, words);
+    if (is_known && WEXITSTATUS(status) == WORKER_NO_PLUGIN)
+        return log_error(log, GPULINK_ERROR_MISSING_LIBRARY, "cannot load the LLVM plugin%s%s", separator, words);
+    return log_error(log, GPULINK_ERROR_COMPILER, "the compiler ended before its job did%s%s", separator, words);
+}
+
+/* ---- One job ---- */
+
+typedef struct Exchange {
+    Worker *worker;
+    const JobControl *control;
+    gpulink_log *log;
+    int64_t deadline_ms;
+} Exchange;
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static gpulink_status wait_for(const Exchange *exchange, short event)
+{
+    const JobControl *control = exchange->control;
+    struct pollfd socket = {exchange->worker->socket, event};
+    for (;;) {
+        if (job_is_cancelled(control))
+            return job_report_cancelled(exchange->log);
+        int64_t left = control->time_limit_ms ? exchange->deadline_ms - now_ms() : INT_MAX;
+        if (left <= 0)
+            return log_error(exchange->log, GPULINK_ERROR_COMPILER, "the compiler passed its time limit of %g s",
+                             control->time_limit_ms / 1000.0);
+        if (poll(&socket, 1, (int)MIN(left, control->cancelled ? CANCEL_CHECK_MS : INT_MAX)) > 0)
+            return GPULINK_OK;
+    }
+}
+
+/* POLLOUT sends the bytes and POLLIN receives them. */
+static gpulink_status transfer(const Exchange *exchange, short direction, void *data, size_t size)
+{
+    int socket = exchange->worker->socket;
+    for (char *next = data; size > 0;) {
+        ssize_t moved = direction == POLLOUT ? send(socket, next, size, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                             : recv(socket, next, size, MSG_DONTWAIT);
+        if (moved > 0) {
+            next += moved;
+            size -= (size_t)moved;
+            continue;
+        }
+        bool may_retry = moved < 0 && (errno == EAGAIN || errno == EINTR);
+        gpulink_status status =
+            may_retry ? wait_for(exchange, direction) : report_death(exchange->worker, exchange->log);
+        if (status)
+            return status;
+    }
+    return GPULINK_OK;
+}
+
+gpulink_status worker_run(Worker *worker, Bytes job, const JobControl *control, gpulink_log *log, Buffer *result)
+{
+    Exchange exchange = {worker, control, log, now_ms() + control->time_limit_ms};
+    WorkerFrame frame = {.size = job.size};
+    worker->is_spent = true;
+    gpulink_status status = transfer(&exchange, POLLOUT, &frame, sizeof frame);
+    if (!status)
+        status = transfer(&exchange, POLLOUT, (void *)job.data, job.size);
+    if (!status)
+        status = transfer(&exchange, POLLIN, &frame, sizeof frame);
+    if (status)
+        return status;
+    uint8_t *answer = buffer_extend(result, frame.size);
+    status = answer ? transfer(&exchange, POLLIN, answer, frame.size) : log_out_of_memory(log);
+    worker->is_spent = status || frame.is_last;
+    return status;
+}

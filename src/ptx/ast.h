@@ -142,6 +142,7 @@ typedef struct Variable {
     Bytes initial;                  /* the first bytes; the rest, and those under relocations, are zero */
     VECTOR(Relocation) relocations; /* by rising offset */
     const char *attributes;         /* what only ptxas needs, as text: ".ptr .global .align 16"; or NULL */
+    const char *opaque_fields;      /* the initialiser of a sampler, texture or surface, as text; or NULL */
 } Variable;
 
 /* A directive between a function's parameters and its body: .maxntid 256, 1, 1 */
@@ -157,9 +158,10 @@ typedef struct Function {
     Symbols results, parameters; /* variables in .param or .reg */
     VECTOR(Tuning) tunings;
     VECTOR(Statement) body;
-    uint32_t local_count; /* of symbols within it, results and parameters too; bounds their `index` */
-    Symbols references;   /* the module's symbols that the body names, each once, in order of first use */
-    Symbol *alias_of;     /* set by .alias, which defines a function without a body */
+    uint32_t local_count;   /* of symbols within it, results and parameters too; bounds their `index` */
+    Symbols references;     /* the module's symbols that the body names, each once, in order of first use */
+    Symbol *alias_of;       /* set by .alias, which defines a function without a body */
+    const char *attributes; /* ".attribute(...)" as text, or NULL */
 } Function;
 
 typedef enum SymbolKind {

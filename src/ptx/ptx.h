@@ -7,7 +7,7 @@
 
 enum { PTX_NEWEST_VERSION = 90 };
 
-/* Reports as many problems as it can find, and returns NULL if there were any. */
+/* Returns NULL if it finds a problem, after reporting all that it and ptx_check can find. */
 Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source);
 
 /* Reads no more than the header, and reports nothing. False for text that is not PTX. */
@@ -21,6 +21,16 @@ typedef enum Processor { PROCESSOR_NVIDIA, PROCESSOR_AMD, PROCESSOR_CPU } Proces
 /* Reports each valid instruction of a function that the processor cannot run: GPULINK_ERROR_UNSUPPORTED. */
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor);
 
+/* The mnemonic that is spelled so, for code that makes instructions. Its `index` is 0. NULL if it has more than
+ * MAX_MODIFIERS. */
+Mnemonic *ptx_new_mnemonic(Arena *arena, const char *text, size_t length);
+
+const char *ptx_opcode_name(Opcode opcode);
+
+/* With their dots; empty for SPACE_GENERIC and LINKAGE_INTERNAL. */
+const char *ptx_space_name(Space space);
+const char *ptx_linkage_name(Linkage linkage);
+
 /* NULL if the function has no such directive. */
 const Tuning *ptx_find_tuning(const Function *function, const char *name);
 
@@ -33,7 +43,8 @@ typedef struct Printed {
 } Printed;
 
 /* Prints symbols, from any modules, as one module that declares each before its use. An operand is printed by the name
- * of its symbol's `definition`, which must be in the list. With `line_info`, .loc and .file are kept and renumbered. */
+ * of its symbol's `definition`, which must be in the list. With `line_info`, .loc and .file are kept and renumbered.
+ * A function's own symbols are told apart by their `index`, and get new names where theirs would clash. */
 void ptx_print(Arena *arena, const Header *header, const Symbols *symbols, bool line_info, Printed *printed);
 
 #endif

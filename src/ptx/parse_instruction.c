@@ -1,0 +1,222 @@
+/* Instructions, by one grammar for all opcodes: a guard, a mnemonic and operands. */
+#include "ptx/parser.h"
+
+#include "ptx/special.h"
+
+static void keep_bytes(Parser *parser, const char *start, const char *end)
+{
+    for (; start < end; start++)
+        VECTOR_PUSH(parser->arena, parser->bytes, (uint8_t)*start);
+}
+
+/* Extends the current token over its modifiers, and returns their spelling: "ld .global .u32" loses its spaces. */
+static Bytes read_spelling(Parser *parser)
+{
+    Token *token = &parser->token;
+    const char *end = lexer_skip_modifiers(token->text + token->length), *next = lexer_skip_space(end, parser->end);
+    Bytes spelling = {(const uint8_t *)token->text, (size_t)(end - token->text)};
+    if (*next == '.') {
+        parser->bytes.count = 0;
+        keep_bytes(parser, token->text, end);
+        for (; *next == '.' && lexer_skip_modifiers(next) != next; next = lexer_skip_space(end, parser->end)) {
+            end = lexer_skip_modifiers(next);
+            keep_bytes(parser, next, end);
+        }
+        spelling = (Bytes){parser->bytes.items, parser->bytes.count};
+    }
+    token->length = (uint32_t)(end - token->text);
+    return spelling;
+}
+
+static const Mnemonic *parse_mnemonic(Parser *parser)
+{
+    if (parser->token.kind != TOKEN_WORD) {
+        parser_fail_expected(parser, "an instruction");
+        return NULL;
+    }
+    Bytes spelling = read_spelling(parser);
+    void **slot = map_slot(&parser->mnemonics, parser->arena, spelling.data, spelling.size);
+    if (!*slot) {
+        Mnemonic *mnemonic = *slot = ptx_new_mnemonic(parser->arena, (const char *)spelling.data, spelling.size);
+        if (mnemonic)
+            mnemonic->index = parser->module->mnemonic_count++;
+        else
+            parser_fail(parser, parser->token.text, "this instruction has too many modifiers");
+    }
+    advance(parser);
+    return *slot;
+}
+
+static bool is_name(const Token *token)
+{
+    return token->kind == TOKEN_WORD && !token_is(token, "WARP_SZ");
+}
+
+static bool is_register(const Symbol *symbol)
+{
+    return symbol->kind == SYMBOL_VARIABLE && symbol->variable->space == SPACE_REG;
+}
+
+static void resolve_name(Parser *parser, Opcode opcode, Operand *operand)
+{
+    const Token *name = &parser->token;
+    Symbol *symbol = opcode == OP_BRA ? parser_use_label(parser, name) : parser_use(parser, name, &operand->number);
+    if (symbol) {
+        operand->kind = is_register(symbol) ? OPERAND_REGISTER : OPERAND_SYMBOL;
+        operand->symbol = symbol;
+    } else if (token_is(name, "_")) {
+        operand->kind = OPERAND_SINK;
+    } else if (special_find(name->text, name->length) || (name->text[0] == '%' && parser_is_newer(parser))) {
+        operand->kind = OPERAND_SPECIAL;
+        operand->name = arena_copy(parser->arena, name->text, name->length);
+    } else if (opcode == OP_UNKNOWN && parser_is_newer(parser)) {
+        operand->kind = OPERAND_SYMBOL;
+        operand->symbol = parser_use_label(parser, name);
+    } else {
+        parser_fail_undeclared(parser, name);
+    }
+    advance(parser);
+}
+
+static void parse_selector(Parser *parser, Operand *operand)
+{
+    const Token *token = &parser->token;
+    if (token->length > sizeof operand->selector)
+        parser_fail(parser, token->text, "'%.*s' selects no part of a register", (int)token->length, token->text);
+    else
+        memcpy(operand->selector, token->text + 1, token->length - 1);
+    advance(parser);
+}
+
+/* Moves the operands above `base` from the stack to the arena. */
+static Operand *pop_operands(Parser *parser, size_t base, uint32_t *count)
+{
+    *count = (uint32_t)(parser->operands.count - base);
+    parser->operands.count = base;
+    if (*count == 0)
+        return NULL;
+    return memcpy(ARENA_ARRAY(parser->arena, Operand, *count), parser->operands.items + base, *count * sizeof(Operand));
+}
+
+static void wrap(Parser *parser, Operand *operand, OperandKind kind, uint32_t count)
+{
+    Operand *items = ARENA_ARRAY(parser->arena, Operand, count);
+    items[0] = *operand;
+    *operand = (Operand){.kind = (uint8_t)kind, .items = items, .count = count, .place = operand->place};
+}
+
+/* array[3] is an address to mov and cvta, and the memory at that address to the others. */
+static void parse_element(Parser *parser, Opcode opcode, Operand *operand)
+{
+    const Symbol *symbol = operand->symbol;
+    if (operand->kind != OPERAND_SYMBOL || symbol->kind != SYMBOL_VARIABLE) {
+        parser_fail(parser, operand->place, "only a variable in memory has elements");
+        return;
+    }
+    uint64_t element_size = (uint64_t)type_bits(symbol->variable->type) / 8 * symbol->variable->vector;
+    operand->offset = (int64_t)(parse_integer(parser) * element_size);
+    expect(parser, ']');
+    if (opcode != OP_MOV && opcode != OP_CVTA)
+        wrap(parser, operand, OPERAND_ADDRESS, 1);
+}
+
+static void parse_named(Parser *parser, Opcode opcode, Operand *operand)
+{
+    resolve_name(parser, opcode, operand);
+    if (parser->token.kind == ',' || parser->token.kind == ';')
+        return;
+    if (parser->token.kind == TOKEN_DIRECTIVE && parser->token.text == parser->previous_end)
+        parse_selector(parser, operand);
+    if (accept(parser, '['))
+        parse_element(parser, opcode, operand);
+    else
+        operand->offset = parse_offset(parser);
+}
+
+static Operand *parse_operands(Parser *parser, Opcode opcode, int close, uint32_t *count);
+
+static void parse_group(Parser *parser, Opcode opcode, Operand *operand, OperandKind kind, char close)
+{
+    operand->kind = (uint8_t)kind;
+    advance(parser);
+    if (kind != OPERAND_LIST && parser->token.kind == close)
+        parser_fail_expected(parser, "an operand");
+    if (parser_descend(parser))
+        operand->items = parse_operands(parser, opcode, close, &operand->count);
+    parser->nesting--;
+    expect(parser, close);
+    operand->unified = kind == OPERAND_ADDRESS && accept_text(parser, ".unified");
+}
+
+static bool at_prefixed_name(const Parser *parser)
+{
+    if (parser->token.kind != '!' && parser->token.kind != '-')
+        return false;
+    Token next = parser_peek(parser);
+    return is_name(&next);
+}
+
+static void parse_term(Parser *parser, Opcode opcode, Operand *operand)
+{
+    int kind = parser->token.kind;
+    *operand = (Operand){.place = parser->token.text};
+    if (is_name(&parser->token)) {
+        parse_named(parser, opcode, operand);
+    } else if (kind == '[') {
+        parse_group(parser, opcode, operand, OPERAND_ADDRESS, ']');
+    } else if (kind == '{') {
+        parse_group(parser, opcode, operand, OPERAND_VECTOR, '}');
+    } else if (kind == '(' && opcode == OP_CALL && parser->nesting == 0) {
+        parse_group(parser, opcode, operand, OPERAND_LIST, ')');
+    } else if (at_prefixed_name(parser)) {
+        operand->inverted = kind == '!';
+        operand->negated = kind == '-';
+        advance(parser);
+        parse_named(parser, opcode, operand);
+    } else {
+        Constant value = parse_expression(parser);
+        operand->kind = value.kind == TOKEN_F32 ? OPERAND_F32 : value.kind == TOKEN_F64 ? OPERAND_F64 : OPERAND_INTEGER;
+        operand->bits = value.bits;
+    }
+}
+
+static Operand *parse_operands(Parser *parser, Opcode opcode, int close, uint32_t *count)
+{
+    size_t base = parser->operands.count;
+    for (bool more = parser->token.kind != close; more; more = accept(parser, ',')) {
+        Operand operand;
+        parse_term(parser, opcode, &operand);
+        if (accept(parser, '|')) {
+            wrap(parser, &operand, OPERAND_PAIR, 2);
+            parse_term(parser, opcode, &operand.items[1]);
+        }
+        VECTOR_PUSH(parser->arena, parser->operands, operand);
+    }
+    return pop_operands(parser, base, count);
+}
+
+static Operand *parse_guard(Parser *parser)
+{
+    Operand *guard = ARENA_NEW(parser->arena, Operand);
+    guard->place = parser->token.text;
+    guard->inverted = accept(parser, '!');
+    if (is_name(&parser->token))
+        resolve_name(parser, OP_MOV, guard);
+    else
+        parser_fail_expected(parser, "a predicate");
+    return guard;
+}
+
+void parse_instruction(Parser *parser)
+{
+    Statement statement = {STATEMENT_INSTRUCTION};
+    Instruction *instruction = &statement.instruction;
+    instruction->guard = accept(parser, '@') ? parse_guard(parser) : NULL;
+    statement.place = parser->token.text;
+    instruction->mnemonic = parse_mnemonic(parser);
+    if (parser->failure)
+        return;
+    instruction->operands = parse_operands(parser, instruction->mnemonic->opcode, ';', &instruction->operand_count);
+    expect(parser, ';');
+    parser_add_statement(parser, &statement);
+}

@@ -1,0 +1,264 @@
+/* A module: its header, and the directives at its top level. */
+#include "ptx/parser.h"
+
+#include <stdlib.h>
+
+/* ---- The header ---- */
+
+static void parse_version(Parser *parser, Header *header)
+{
+    if (!accept_text(parser, ".version"))
+        parser_fail_expected(parser, "'.version', with which PTX begins,");
+    Token number = parser->token;
+    header->version_place = number.text;
+    const char *dot = number.kind == TOKEN_F64 && number.length <= 4 ? number.text + number.length - 2 : "";
+    if (*dot == '.' && is_digit(number.text[0]))
+        header->version = (uint32_t)strtoul(number.text, NULL, 10) * 10 + (uint32_t)(dot[1] - '0');
+    else
+        parser_fail_expected(parser, "a version such as 8.0");
+    advance(parser);
+}
+
+/* sm_90a or compute_90 */
+static bool read_architecture(const Token *word, Header *header)
+{
+    if (!string_starts_with(word->text, "sm_") && !string_starts_with(word->text, "compute_"))
+        return false;
+    const char *digits = strchr(word->text, '_') + 1, *end = word->text + word->length;
+    char *suffix;
+    unsigned long sm = is_digit(*digits) ? strtoul(digits, &suffix, 10) : 0;
+    if (sm < 10 || sm > 9999 || (suffix != end && (suffix + 1 != end || !strchr("af", *suffix))))
+        return false;
+    header->sm = (uint32_t)sm;
+    header->sm_suffix = (char)(suffix == end ? 0 : *suffix);
+    header->target_place = word->text;
+    return true;
+}
+
+static void parse_target(Parser *parser, Header *header)
+{
+    Place place = parser->token.text;
+    do {
+        Token word = expect_name(parser);
+        if (token_is(&word, "debug"))
+            header->debug = true;
+        else if (token_is(&word, "texmode_independent"))
+            header->texmode_independent = true;
+        else if (token_is(&word, "map_f64_to_f32"))
+            header->map_f64_to_f32 = true;
+        else if (!parser->failure && !token_is(&word, "texmode_unified") && !read_architecture(&word, header))
+            parser_fail(parser, word.text, "'%.*s' is no target", (int)word.length, word.text);
+    } while (accept(parser, ','));
+    if (header->sm == 0)
+        parser_fail(parser, place, "the target names no architecture, such as sm_80");
+}
+
+/* A further .target may ask for more; the module then needs that throughout. */
+void parse_later_target(Parser *parser)
+{
+    Header *header = &parser->module->header, later = *header;
+    parse_target(parser, &later);
+    if (later.sm >= header->sm)
+        *header = later;
+}
+
+static void parse_header(Parser *parser, Header *header)
+{
+    parse_version(parser, header);
+    if (!accept_text(parser, ".target"))
+        parser_fail_expected(parser, "'.target'");
+    parse_target(parser, header);
+    while (accept_text(parser, ".target"))
+        parse_target(parser, header);
+    header->address_size = 32;
+    if (accept_text(parser, ".address_size")) {
+        Place place = parser->token.text;
+        header->address_size = expect_u32(parser);
+        if (header->address_size != 32 && header->address_size != 64)
+            parser_fail(parser, place, "the address size must be 32 or 64");
+    }
+}
+
+/* Leaves out a byte order mark, and the NULs that pad text which was embedded in a program. */
+static Bytes trim(Bytes text)
+{
+    if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
+        text = (Bytes){text.data + 3, text.size - 3};
+    while (text.size > 0 && strchr(" \t\r\n", text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+static void start(Parser *parser, const char *text, size_t size)
+{
+    parser->end = text + size;
+    parser->previous_end = text;
+    lexer_read(text, parser->end, &parser->token);
+}
+
+bool ptx_peek_header(Bytes text, Header *header)
+{
+    *header = (Header){0};
+    text = trim(text);
+    if (text.size == 0)
+        return false;
+    /* The lexer needs a NUL at the end, so it gets a copy of the first words without the comments. */
+    char words[512] = "";
+    size_t length = 0;
+    const char *cursor = (const char *)text.data, *end = cursor + text.size;
+    while (cursor < end && length < sizeof words - 1) {
+        const char *next = lexer_skip_space(cursor, end);
+        words[length++] = (char)(next == cursor ? *next++ : ' ');
+        cursor = next;
+    }
+    Parser parser = {.reporter = &(Reporter){0}};
+    start(&parser, words, length);
+    parse_header(&parser, header);
+    header->version_place = header->target_place = NULL;
+    return !parser.failure;
+}
+
+/* ---- Debug information ---- */
+
+/* .file 1 "name", timestamp, size */
+static void parse_file(Parser *parser)
+{
+    SourceFile file = {expect_u32(parser)};
+    Token name = parser->token;
+    if (!accept(parser, TOKEN_STRING)) {
+        parser_fail_expected(parser, "a file name");
+        return;
+    }
+    file.name = arena_copy(parser->arena, name.text + 1, name.length - 2);
+    Token within = parser->token; /* LLVM can write a folder, then a name */
+    if (accept(parser, TOKEN_STRING))
+        file.name = arena_printf(parser->arena, "%s/%.*s", file.name, (int)within.length - 2, within.text + 1);
+    for (int i = 0; i < 2 && accept(parser, ','); i++)
+        parse_integer(parser);
+    VECTOR_PUSH(parser->arena, parser->module->files, file);
+}
+
+/* Numbers, labels and sections, added and subtracted. */
+static void parse_section_value(Parser *parser)
+{
+    do {
+        accept(parser, '-');
+        if (!accept(parser, TOKEN_SIGNED) && !accept(parser, TOKEN_UNSIGNED) && !accept(parser, TOKEN_WORD) &&
+            !accept(parser, TOKEN_DIRECTIVE))
+            parser_fail_expected(parser, "a number or a label");
+    } while (accept(parser, '+') || parser->token.kind == '-');
+}
+
+/* DWARF describes one module as it was written, so it cannot outlive linking. */
+static void parse_section(Parser *parser)
+{
+    if (!accept(parser, TOKEN_DIRECTIVE))
+        expect_name(parser);
+    expect(parser, '{');
+    while (!accept(parser, '}') && !parser->failure) {
+        if (accept(parser, TOKEN_WORD)) {
+            expect(parser, ':');
+        } else if (accept_text(parser, ".b8") || accept_text(parser, ".b16") || accept_text(parser, ".b32") ||
+                   accept_text(parser, ".b64")) {
+            do
+                parse_section_value(parser);
+            while (accept(parser, ','));
+        } else {
+            parser_fail_expected(parser, "a label, data or '}'");
+        }
+    }
+}
+
+/* ---- Declarations ---- */
+
+static Linkage linkage_of(const Token *token)
+{
+    for (Linkage linkage = LINKAGE_EXTERN; linkage <= LINKAGE_COMMON; linkage++) {
+        if (token_is(token, ptx_linkage_name(linkage)))
+            return linkage;
+    }
+    return LINKAGE_INTERNAL;
+}
+
+static bool at_function(const Parser *parser)
+{
+    return token_is(&parser->token, ".func") || token_is(&parser->token, ".entry");
+}
+
+bool parser_at_declaration(const Parser *parser)
+{
+    return linkage_of(&parser->token) != LINKAGE_INTERNAL || at_function(parser) || parser_at_variable(parser);
+}
+
+void parse_declaration(Parser *parser)
+{
+    if (accept_text(parser, ".file")) {
+        parse_file(parser);
+        return;
+    }
+    Linkage linkage = linkage_of(&parser->token);
+    if (linkage != LINKAGE_INTERNAL)
+        advance(parser);
+    if (parser_at_variable(parser))
+        parse_variables(parser, linkage);
+    else if (at_function(parser))
+        parse_function(parser, linkage);
+    else if (parser->token.kind == TOKEN_DIRECTIVE)
+        parser_fail(parser, parser->token.text, "'%.*s' is no directive that can stand here", (int)parser->token.length,
+                    parser->token.text);
+    else
+        parser_fail_expected(parser, "a declaration");
+}
+
+static void parse_top_level(Parser *parser)
+{
+    Place place = parser->token.text;
+    if (accept_text(parser, ".section")) {
+        parse_section(parser);
+    } else if (accept_text(parser, ".alias")) {
+        parse_alias(parser);
+    } else if (accept_text(parser, ".pragma")) {
+        const char *text = parse_pragma(parser);
+        VECTOR_PUSH(parser->arena, parser->module->pragmas, text);
+    } else if (!accept(parser, ';')) {
+        parse_declaration(parser);
+    }
+    parser_recover(parser, place);
+}
+
+static void check_aliases(Parser *parser)
+{
+    VECTOR_EACH (symbol, parser->module->symbols) {
+        const Symbol *target = (*symbol)->kind == SYMBOL_FUNCTION ? (*symbol)->function->alias_of : NULL;
+        if (target && (!target->is_defined || target->function->alias_of))
+            report_error(parser->reporter, GPULINK_ERROR_INVALID_CODE, (*symbol)->place,
+                         "'%s' is an alias of '%s', which has no body in this module", (*symbol)->name, target->name);
+    }
+}
+
+Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source)
+{
+    size_t earlier_errors = reporter->error_count;
+    Module *module = ARENA_NEW(arena, Module);
+    module->source = source;
+    Parser parser = {.arena = arena, .reporter = reporter, .module = module, .scopes.arena = arena};
+    Bytes text = trim((Bytes){(const uint8_t *)source->text, source->size});
+    start(&parser, (const char *)text.data, text.size);
+
+    const Header *header = &module->header;
+    parse_header(&parser, &module->header);
+    if (parser.failure)
+        return NULL;
+    if (parser_is_newer(&parser))
+        report_warning(reporter, header->version_place,
+                       "PTX %u.%u is newer than %d.%d, the newest that gpulink knows; "
+                       "instructions that it does not know can only be compiled for NVIDIA GPUs",
+                       header->version / 10, header->version % 10, PTX_NEWEST_VERSION / 10, PTX_NEWEST_VERSION % 10);
+    while (parser.token.kind != TOKEN_END)
+        parse_top_level(&parser);
+    check_aliases(&parser);
+    if (reporter->error_count == earlier_errors)
+        return module;
+    ptx_check(arena, reporter, module); /* on the statements that were understood */
+    return NULL;
+}

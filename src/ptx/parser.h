@@ -1,0 +1,171 @@
+/* What the files of the parser share. After an error the current token reads as the end of the text, so every rule
+ * unwinds by itself, and the loop over statements calls parser_recover. */
+#ifndef GPULINK_PTX_PARSER_H
+#define GPULINK_PTX_PARSER_H
+
+#include "ptx/lexer.h"
+#include "ptx/ptx.h"
+#include "ptx/scope.h"
+
+enum { MAX_SPELLED_OUT_RANGE = 4096 }; /* name<N> for labels and variables in memory, which become N symbols */
+
+typedef struct Parser {
+    Arena *arena;
+    Reporter *reporter;
+    Module *module;
+
+    Token token;
+    const char *previous_end; /* of the token before */
+    const char *end;
+    Place failure;    /* where the current statement went wrong, or NULL */
+    uint32_t nesting; /* within an operand, expression or initialiser */
+
+    Scopes scopes;
+    Map mnemonics;
+    Map undeclared; /* names that were reported as such */
+
+    Function *function; /* the one being parsed, or NULL */
+    uint64_t register_count;
+    bool has_forwarded_labels;
+    Symbols loose_labels;         /* undefined in the scope that is closing */
+    VECTOR(Statement) statements; /* bodies lie in it one after another */
+    size_t body_start;
+
+    VECTOR(Operand) operands; /* a stack of unfinished lists */
+    VECTOR(uint8_t) bytes;    /* of an unfinished initialiser or text */
+} Parser;
+
+/* ---- parser.c ---- */
+
+static inline void advance(Parser *parser)
+{
+    if (parser->failure)
+        return;
+    parser->previous_end = parser->token.text + parser->token.length;
+    lexer_read(parser->previous_end, parser->end, &parser->token);
+}
+
+static inline bool accept(Parser *parser, int kind)
+{
+    if (parser->token.kind != kind)
+        return false;
+    advance(parser);
+    return true;
+}
+
+/* A word or a directive. */
+static inline bool accept_text(Parser *parser, const char *text)
+{
+    if (!token_is(&parser->token, text))
+        return false;
+    advance(parser);
+    return true;
+}
+
+static inline bool parser_is_newer(const Parser *parser)
+{
+    return parser->module->header.version > PTX_NEWEST_VERSION;
+}
+
+Token parser_peek(const Parser *parser);
+
+/* These give up the statement. Only its first problem is reported. */
+void parser_fail(Parser *parser, Place place, const char *format, ...) PRINTF_LIKE(3);
+void parser_fail_limit(Parser *parser, Place place, const char *what, uint64_t limit);
+void parser_fail_expected(Parser *parser, const char *what);
+void parser_fail_undeclared(Parser *parser, const Token *name);
+void parser_fail_duplicate(Parser *parser, Place place, const Symbol *first);
+
+/* After a failure, skips the rest of the statement that began at `start`. */
+void parser_recover(Parser *parser, Place start);
+
+/* Counts one more level of nesting, which the caller takes back. False past the limit. */
+bool parser_descend(Parser *parser);
+
+void expect(Parser *parser, char mark);
+Token expect_name(Parser *parser);
+uint32_t expect_u32(Parser *parser);
+
+/* Consumes a bracketed run of tokens and returns it as one line, after `prefix`. */
+const char *parse_bracketed_text(Parser *parser, const char *prefix, char open, char close);
+
+/* The strings of a .pragma, and the semicolon. */
+const char *parse_pragma(Parser *parser);
+
+Symbol *parser_new_symbol(Parser *parser, SymbolKind kind, const Token *name);
+
+/* Finds a name, and records the use. NULL if it is not declared. */
+Symbol *parser_use(Parser *parser, const Token *name, uint32_t *number);
+
+/* Gives a new symbol to the function being parsed. */
+void parser_declare_local(Parser *parser, Symbol *symbol);
+
+/* Gives a new symbol to the module, or merges it into an earlier declaration. Returns the one that counts. */
+Symbol *parser_declare_global(Parser *parser, Symbol *symbol);
+
+bool parser_declarations_agree(const Symbol *a, const Symbol *b);
+
+/* ---- parse_expression.c ---- */
+
+typedef struct Constant {
+    TokenKind kind; /* TOKEN_SIGNED, TOKEN_UNSIGNED, TOKEN_F32 or TOKEN_F64 */
+    uint64_t bits;
+} Constant;
+
+double constant_to_double(Constant value);
+Constant parse_expression(Parser *parser);
+uint64_t parse_integer(Parser *parser);
+
+/* "+ 4" or "- 4" after a name, or 0 if neither follows. */
+int64_t parse_offset(Parser *parser);
+
+/* ---- parse_variable.c ---- */
+
+bool parser_at_variable(const Parser *parser);
+void parse_variables(Parser *parser, Linkage linkage);
+Symbol *parse_parameter(Parser *parser);
+
+/* ---- parse_initializer.c ---- */
+
+enum { MAX_DIMENSIONS = 32 };
+
+/* An array's extents, outermost first. The first is 0 for name[]. */
+typedef struct Shape {
+    uint64_t extents[MAX_DIMENSIONS + 1];
+    uint32_t count;
+} Shape;
+
+/* Returns how many items the outermost braces hold. */
+uint64_t parse_initializer(Parser *parser, Variable *variable, Shape shape);
+
+/* ---- parse_instruction.c ---- */
+
+void parse_instruction(Parser *parser);
+
+/* ---- parse_body.c ---- */
+
+void parse_body(Parser *parser);
+void parser_add_statement(Parser *parser, const Statement *statement);
+void parser_close_scope(Parser *parser);
+
+/* The label of this name, which may be defined later. */
+Symbol *parser_use_label(Parser *parser, const Token *name);
+
+/* ---- parse_function.c ---- */
+
+void parse_function(Parser *parser, Linkage linkage);
+Function *parse_prototype(Parser *parser);
+void parse_alias(Parser *parser);
+
+/* NULL after a failure. */
+Symbol *parse_function_name(Parser *parser);
+
+/* ---- parse_module.c ---- */
+
+bool parser_at_declaration(const Parser *parser);
+
+/* A variable, a function or a .file, in a module or a body. */
+void parse_declaration(Parser *parser);
+void parse_later_target(Parser *parser);
+
+#endif

@@ -2,7 +2,7 @@
  * but for native forms.
  *
  * Memory has AMDGPU's address spaces, and the data layout must hold LOWERED_LAYOUT.
- * - A shared pointer is an inttoptr of a signed offset from the block's window; there are no shared globals. The
+ * - A shared pointer is a signed offset from the block's window, made by inttoptr; there are no shared globals. The
  *   windows of a cluster's blocks lie CLUSTER_WINDOW_STRIDE apart, in order of rank, so an offset may reach another.
  * - Registers, parameters of calls and .local variables are allocas. SROA removes the first two kinds. A local pointer
  *   is 32 bits, and passes through ptrtoint and inttoptr. PTX's alloca is an alloca outside the entry block, with
@@ -97,6 +97,9 @@ typedef enum Special {
     SPECIAL_PROCESSOR_COUNT, /* above every SPECIAL_PROCESSOR */
     SPECIAL_DYNAMIC_SHARED_BYTES,
     SPECIAL_EXPLICIT_CLUSTER, /* 1 if the launch or the kernel named a cluster size */
+    /* The halves of the address of 8 bytes that start as zeros and belong to a cooperative launch, or else 0. */
+    SPECIAL_GRID_BARRIER_HIGH,
+    SPECIAL_GRID_BARRIER_LOW,
 } Special;
 
 Value placeholder_call(const Ir *ir, Placeholder placeholder, Value *arguments, unsigned count);

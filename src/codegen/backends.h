@@ -1,0 +1,11 @@
+/* The back ends. Each lowers a slice for the job's option "target", and returns what its option "emit" asks for. */
+#ifndef GPULINK_CODEGEN_BACKENDS_H
+#define GPULINK_CODEGEN_BACKENDS_H
+
+#include "codegen/codegen.h"
+#include "ptx/ast.h"
+
+Bytes amdgpu_compile(Codegen *codegen, const Module *slice) __attribute__((weak));
+Bytes cpu_compile(Codegen *codegen, const Module *slice) __attribute__((weak));
+
+#endif

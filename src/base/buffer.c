@@ -86,12 +86,17 @@ void buffer_append_field(Buffer *buffer, Bytes bytes)
     buffer_append(buffer, "", 1);
 }
 
-void buffer_align(Buffer *buffer, size_t alignment)
+void buffer_pad_to(Buffer *buffer, size_t size)
 {
-    size_t padding = align_up(buffer->size, alignment) - buffer->size;
+    size_t padding = size - MIN(size, buffer->size);
     uint8_t *room = buffer_extend(buffer, padding);
     if (room)
         memset(room, 0, padding);
+}
+
+void buffer_align(Buffer *buffer, size_t alignment)
+{
+    buffer_pad_to(buffer, align_up(buffer->size, alignment));
 }
 
 Reader reader_at(Bytes bytes, uint64_t offset)

@@ -29,7 +29,8 @@ void buffer_append_u64(Buffer *buffer, uint64_t value);
 /* A 64-bit size, the bytes and a NUL; reader_field reads it back. */
 void buffer_append_field(Buffer *buffer, Bytes bytes);
 
-/* Pads with zeros to a multiple of a power of two. */
+/* These pad with zeros: to a size, and to a multiple of a power of two. */
+void buffer_pad_to(Buffer *buffer, size_t size);
 void buffer_align(Buffer *buffer, size_t alignment);
 
 static inline Bytes buffer_bytes(const Buffer *buffer)

@@ -12,7 +12,7 @@ typedef enum Content {
     CONTENT_PTX, /* any text that is not LLVM IR: the parser says best what is wrong with it */
     CONTENT_LLVM_TEXT,
     CONTENT_LLVM_BITCODE,
-    CONTENT_LTO_IR, /* NVIDIA's */
+    CONTENT_LTO_IR, /* NVIDIA's; what comes from a fatbin is still a fatbin, of that one entry */
     CONTENT_CUBIN,
     CONTENT_RELOCATABLE_CUBIN,
     CONTENT_HSACO,
@@ -37,7 +37,13 @@ static inline bool content_is_container(Content content)
     return content >= CONTENT_HOST_FILE;
 }
 
-typedef enum Compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD } Compression;
+/* The target that bare code names; "" if it names none, is damaged or is IR. */
+const char *container_code_target(Arena *arena, Content content, Bytes code);
+
+/* Whether machine code for "sm_80" or "gfx11-generic" runs on "sm_86" or "gfx1100:xnack-". */
+bool container_code_runs_on(const char *code_target, const char *target);
+
+typedef enum Compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD, COMPRESSION_ZLIB } Compression;
 
 /* One image, found alone or in a container. */
 typedef struct Piece {

@@ -1,0 +1,20 @@
+/* Writes expanded pieces into an empty buffer, as one of the three kinds of bundle. */
+#ifndef GPULINK_CONTAINER_BUNDLE_H
+#define GPULINK_CONTAINER_BUNDLE_H
+
+#include "base/buffer.h"
+#include "container/container.h"
+
+/* LLVM's, which takes code of any kind. A piece without a triple gets the usual one of its target. */
+void offload_binary_write(const Pieces *pieces, Buffer *bundle);
+
+/* clang's, of code for AMD targets. */
+void hip_bundle_write(Arena *arena, const Pieces *pieces, Buffer *bundle);
+
+/* NVIDIA's, of PTX and cubins whose targets begin with "sm_". */
+void fatbin_write(Arena *arena, const Pieces *pieces, Buffer *fatbin);
+
+/* LLVM's name for the family of a target. */
+const char *bundle_triple(const char *target);
+
+#endif

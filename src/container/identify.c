@@ -1,0 +1,151 @@
+/* Tells what bytes are, and which target they are for, from the bytes alone. */
+#include "container/description_formats.h"
+#include "container/formats.h"
+
+#include <ctype.h>
+
+static const struct {
+    const char *magic;
+    Content content;
+} magics[] = {
+    {FATBIN_MAGIC, CONTENT_FATBIN},         {OFFLOAD_BINARY_MAGIC, CONTENT_OFFLOAD_BINARY},
+    {HIP_BUNDLE_MAGIC, CONTENT_HIP_BUNDLE}, {COMPRESSED_BUNDLE_MAGIC, CONTENT_HIP_BUNDLE},
+    {ARCHIVE_MAGIC, CONTENT_ARCHIVE},       {THIN_ARCHIVE_MAGIC, CONTENT_ARCHIVE},
+    {"BC\xc0\xde", CONTENT_LLVM_BITCODE},   {"\xde\xc0\x17\x0b", CONTENT_LLVM_BITCODE},
+    {"\xed\x43\x4e\x7f", CONTENT_LTO_IR},
+};
+
+/* A damaged file is still told by its header, so that its own reader can say what is wrong. */
+static Content identify_elf(Bytes bytes)
+{
+    ElfFile elf;
+    ElfSection section;
+    bool is_whole = elf_open(bytes, &elf), is_relocatable = elf.header.e_type == ET_REL;
+    if (elf.header.e_machine == EM_CUDA)
+        return is_relocatable ? CONTENT_RELOCATABLE_CUBIN : CONTENT_CUBIN;
+    if (elf.header.e_machine == EM_AMDGPU)
+        return is_relocatable ? CONTENT_AMD_OBJECT : CONTENT_HSACO;
+    if (is_whole && elf_find_section(&elf, DESCRIPTION_SECTION, &section))
+        return is_relocatable ? CONTENT_CPU_OBJECT : CONTENT_CPU_IMAGE;
+    return CONTENT_HOST_FILE;
+}
+
+static Bytes skip_space(Bytes text)
+{
+    while (text.size && (text.data[0] == ' ' || (text.data[0] >= '\t' && text.data[0] <= '\r')))
+        text = (Bytes){text.data + 1, text.size - 1};
+    return text;
+}
+
+static Content identify_text(Bytes text)
+{
+    static const char *const llvm_openings[] = {";", "source_filename", "target ",   "define ", "declare ", "@", "%",
+                                                "!", "attributes ",     "module asm"};
+    enum { SAMPLE_BYTES = 64 };
+    if (bytes_start_with(text, "\xef\xbb\xbf"))
+        text = (Bytes){text.data + 3, text.size - 3};
+    text = skip_space(text);
+    if (bytes_start_with(text, "//") || bytes_start_with(text, "/*") || bytes_start_with(text, ".version"))
+        return CONTENT_PTX;
+    while (text.size && !text.data[text.size - 1])
+        text.size--;
+    for (size_t i = 0; i < MIN(text.size, SAMPLE_BYTES); i++) {
+        if (text.data[i] == 0x7f || (text.data[i] < ' ' && !isspace(text.data[i])))
+            return CONTENT_UNKNOWN;
+    }
+    for (size_t i = 0; i < COUNT_OF(llvm_openings); i++) {
+        if (bytes_start_with(text, llvm_openings[i]))
+            return CONTENT_LLVM_TEXT;
+    }
+    return CONTENT_PTX;
+}
+
+Content container_identify(Bytes bytes)
+{
+    for (size_t i = 0; i < COUNT_OF(magics); i++) {
+        if (bytes_start_with(bytes, magics[i].magic))
+            return magics[i].content;
+    }
+    return bytes_start_with(bytes, ELFMAG) ? identify_elf(bytes) : identify_text(bytes);
+}
+
+const char *content_name(Content content)
+{
+    static const char *const names[] = {
+        [CONTENT_UNKNOWN] = "unknown",
+        [CONTENT_PTX] = "ptx",
+        [CONTENT_LLVM_TEXT] = "llvm-ir",
+        [CONTENT_LLVM_BITCODE] = "bitcode",
+        [CONTENT_LTO_IR] = "lto-ir",
+        [CONTENT_CUBIN] = "cubin",
+        [CONTENT_RELOCATABLE_CUBIN] = "relocatable-cubin",
+        [CONTENT_HSACO] = "hsaco",
+        [CONTENT_AMD_OBJECT] = "amdgpu-object",
+        [CONTENT_CPU_IMAGE] = "cpu-image",
+        [CONTENT_CPU_OBJECT] = "cpu-object",
+        [CONTENT_HOST_FILE] = "host-file",
+        [CONTENT_FATBIN] = "fatbin",
+        [CONTENT_OFFLOAD_BINARY] = "offload-binary",
+        [CONTENT_HIP_BUNDLE] = "hip-bundle",
+        [CONTENT_ARCHIVE] = "archive",
+    };
+    return names[content];
+}
+
+static Bytes skip_past(Bytes text, const char *end)
+{
+    const uint8_t *found = memmem(text.data, text.size, end, strlen(end));
+    size_t skipped = found ? (size_t)(found - text.data) + strlen(end) : text.size;
+    return (Bytes){text.data + skipped, text.size - skipped};
+}
+
+const char *container_ptx_directive(Arena *arena, Bytes text, const char *directive)
+{
+    while (text.size && !bytes_start_with(text, directive)) {
+        if (bytes_start_with(text, "//"))
+            text = skip_past(text, "\n");
+        else if (bytes_start_with(text, "/*"))
+            text = skip_past(text, "*/");
+        else
+            text = (Bytes){text.data + 1, text.size - 1};
+    }
+    text = skip_space(skip_past(text, directive));
+    size_t length = 0;
+    while (length < text.size && (isalnum(text.data[length]) || text.data[length] == '_' || text.data[length] == '.'))
+        length++;
+    return arena_copy(arena, text.data, length);
+}
+
+const char *container_code_target(Arena *arena, Content content, Bytes code)
+{
+    ElfFile elf;
+    if (content == CONTENT_PTX)
+        return code.size ? container_ptx_directive(arena, code, ".target") : "";
+    return elf_open(code, &elf) ? description_target(arena, &elf) : "";
+}
+
+enum { FATBIN_WRAPPER_MAGIC = 0x466243b1 };
+
+Bytes container_measure(const void *image)
+{
+    /* No magic holds a NUL, so this much can be read even if the image is short text. */
+    Bytes start = {image, strnlen(image, sizeof HIP_BUNDLE_MAGIC)};
+    Reader reader = reader_at(start, 0);
+    if (reader_u32(&reader) == FATBIN_WRAPPER_MAGIC) {
+        struct {
+            uint32_t magic, version;
+            const uint8_t *fatbin;
+        } wrapper;
+        memcpy(&wrapper, image, sizeof wrapper);
+        bool is_fatbin = wrapper.fatbin && string_starts_with((const char *)wrapper.fatbin, FATBIN_MAGIC);
+        return is_fatbin ? (Bytes){wrapper.fatbin, fatbin_measure(wrapper.fatbin)} : start;
+    }
+    if (bytes_start_with(start, ELFMAG))
+        return (Bytes){image, elf_measure(image)};
+    switch (container_identify(start)) {
+    case CONTENT_FATBIN: return (Bytes){image, fatbin_measure(image)};
+    case CONTENT_OFFLOAD_BINARY: return (Bytes){image, offload_binary_measure(image)};
+    case CONTENT_HIP_BUNDLE: return (Bytes){image, hip_bundle_measure(image)};
+    default: return bytes_of_string(image);
+    }
+}

@@ -14,6 +14,7 @@ typedef struct Lowering {
     const Module *module;
     struct Globals *globals; /* see symbols.h */
     struct Frame *frame;
+    struct Flow *flow; /* see flow.h */
 
     const Instruction *instruction;
     Place place;

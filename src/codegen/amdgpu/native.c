@@ -1,0 +1,67 @@
+/* PTX operations that AMD GPUs have an instruction for. */
+#include "codegen/lower/native.h"
+#include "codegen/lower/real.h"
+
+/* These instructions flush subnormals whatever the kernel's mode, but for the sine. */
+static Value approximate(const Ir *ir, Approximation function, Value x)
+{
+    static const char *const intrinsics[] = {
+        [APPROXIMATE_RCP] = "llvm.amdgcn.rcp",   [APPROXIMATE_SQRT] = "llvm.amdgcn.sqrt",
+        [APPROXIMATE_RSQRT] = "llvm.amdgcn.rsq", [APPROXIMATE_EX2] = "llvm.amdgcn.exp2",
+        [APPROXIMATE_LG2] = "llvm.amdgcn.log",   [APPROXIMATE_SIN] = "llvm.amdgcn.sin",
+        [APPROXIMATE_COS] = "llvm.amdgcn.cos",
+    };
+    if (LLVMIsConstant(x))
+        return NULL; /* LLVM folds some of them, and does not flush */
+    if (function == APPROXIMATE_SIN)
+        x = real_flush(ir, x, TYPE_F32);
+    if (function == APPROXIMATE_SIN || function == APPROXIMATE_COS)
+        x = real_fraction_of_turn(ir, x);
+    return ir_intrinsic(ir, intrinsics[function], VALUES(x));
+}
+
+static Value half_arithmetic(const Ir *ir, Arithmetic operation, Value *sources)
+{
+    LLVMTypeRef stored = LLVMTypeOf(sources[0]), type = stored == ir->i32 ? LLVMVectorType(ir->f16, 2) : ir->f16;
+    Value a = ir_bitcast(ir, sources[0], type), b = ir_bitcast(ir, sources[1], type);
+    Value result = operation == ARITHMETIC_ADD   ? ir_fadd(ir, a, b)
+                   : operation == ARITHMETIC_MUL ? ir_fmul(ir, a, b)
+                                                 : real_fma(ir, a, b, ir_bitcast(ir, sources[2], type));
+    return ir_bitcast(ir, result, stored);
+}
+
+static Value permute_bytes(const Ir *ir, Value low, Value high, Value choices)
+{
+    return ir_call(ir, "llvm.amdgcn.perm", ir->i32, VALUES(high, low, choices));
+}
+
+static bool is_rdna3_or_4(const Machine *machine)
+{
+    return string_starts_with(machine->name, "gfx11") || string_starts_with(machine->name, "gfx120");
+}
+
+static bool is_cdna2_or_later(const Machine *machine)
+{
+    return string_starts_with(machine->name, "gfx90a") || string_starts_with(machine->name, "gfx94") ||
+           string_starts_with(machine->name, "gfx95");
+}
+
+static Value dot_bytes(const Ir *ir, const Machine *machine, Value a, bool a_is_signed, Value b, bool b_is_signed,
+                       Value sum)
+{
+    Value no_clamp = ir_constant(ir->i1, false);
+    if (is_rdna3_or_4(machine))
+        return ir_call(ir, "llvm.amdgcn.sudot4", ir->i32,
+                       VALUES(ir_constant(ir->i1, a_is_signed), a, ir_constant(ir->i1, b_is_signed), b, sum, no_clamp));
+    if (is_cdna2_or_later(machine) && a_is_signed == b_is_signed)
+        return ir_call(ir, a_is_signed ? "llvm.amdgcn.sdot4" : "llvm.amdgcn.udot4", ir->i32,
+                       VALUES(a, b, sum, no_clamp));
+    return NULL;
+}
+
+const NativeForms amdgpu_native_forms = {
+    .approximate = approximate,
+    .half_arithmetic = half_arithmetic,
+    .permute_bytes = permute_bytes,
+    .dot_bytes = dot_bytes,
+};

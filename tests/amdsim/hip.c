@@ -1,0 +1,450 @@
+/* HIP's calls over the interpreter. All work is done by the time that the call which queues it returns, but
+   a kernel's fault is reported, as on a GPU, by the next call that waits. */
+#include "hip.h"
+
+#include "dispatch.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { MAX_THREADS = 1024, MAX_STACK = 131056, DEFAULT_STACK = 1024 };
+#define MEMORY_SIZE ((size_t)16 << 30)
+
+struct ihipEvent_t {
+    struct timespec time;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static size_t stack_size = DEFAULT_STACK;
+static _Atomic HipError pending_fault;
+
+static void unlock(pthread_mutex_t **held)
+{
+    pthread_mutex_unlock(*held);
+}
+
+#define LOCK_UNTIL_RETURN()                                                                                            \
+    __attribute__((cleanup(unlock))) pthread_mutex_t *held = &lock;                                                    \
+    pthread_mutex_lock(held)
+
+static const Gpu *chosen_gpu;
+
+static void choose_gpu(void)
+{
+    static const Gpu gpus[] = {
+        {"gfx1100", "gfx1100", 0x41, 32, 48, true},
+        {"gfx942", "gfx942:sramecc+:xnack-", 0x4c, 64, 304, false},
+    };
+    const char *name = getenv("AMDSIM_ARCH");
+    for (size_t i = 0; i < COUNT_OF(gpus); i++)
+        if (name && *name ? strcmp(name, gpus[i].name) == 0 : i == 0)
+            chosen_gpu = &gpus[i];
+    if (!chosen_gpu)
+        fprintf(stderr, "amdsim: AMDSIM_ARCH is '%s'; it must be gfx1100 or gfx942\n", name);
+}
+
+static const Gpu *gpu(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose_gpu);
+    return chosen_gpu;
+}
+
+uint64_t amdsimInstructionsExecuted(void)
+{
+    LOCK_UNTIL_RETURN();
+    return dispatch_instructions_executed();
+}
+
+const char *hipGetErrorName(HipError error)
+{
+#define NAME_IF_ERROR(name, hip_name, value)                                                                           \
+    if (error == (value))                                                                                              \
+        return #hip_name;
+    HIP_CONSTANTS(NAME_IF_ERROR) /* the errors come first */
+    return "hipErrorUnknown";
+}
+
+/* ---- The device ---- */
+
+HipError hipGetDeviceCount(int *count)
+{
+    *count = gpu() != NULL;
+    return *count ? HIP_SUCCESS : HIP_NO_DEVICE;
+}
+
+HipError hipGetDevice(int *ordinal)
+{
+    *ordinal = 0;
+    return gpu() ? HIP_SUCCESS : HIP_NO_DEVICE;
+}
+
+HipError hipSetDevice(int ordinal)
+{
+    return gpu() && ordinal == 0 ? HIP_SUCCESS : HIP_INVALID_DEVICE;
+}
+
+HipError hipGetDevicePropertiesR0600(struct hipDeviceProp_tR0600 *properties, int ordinal)
+{
+    if (hipSetDevice(ordinal))
+        return HIP_INVALID_DEVICE;
+    HipProperties known = {
+        .totalGlobalMem = MEMORY_SIZE,
+        .sharedMemPerBlock = LDS_SIZE,
+        .regsPerBlock = 65536,
+        .warpSize = (int)gpu()->lanes,
+        .maxThreadsPerBlock = MAX_THREADS,
+        .maxThreadsDim = {MAX_THREADS, MAX_THREADS, MAX_THREADS},
+        .maxGridSize = {INT32_MAX, 65536, 65536},
+        .clockRate = 2000000,
+        .multiProcessorCount = (int)gpu()->compute_units,
+    };
+    snprintf(known.name, sizeof known.name, "%s interpreter", gpu()->name);
+    snprintf(known.gcnArchName, sizeof known.gcnArchName, "%s", gpu()->target_id);
+    memcpy(properties, &known, sizeof known);
+    return HIP_SUCCESS;
+}
+
+HipError hipDeviceGetLimit(size_t *value, unsigned limit)
+{
+    LOCK_UNTIL_RETURN();
+    *value = stack_size;
+    return limit == HIP_LIMIT_STACK ? HIP_SUCCESS : HIP_UNSUPPORTED_LIMIT;
+}
+
+HipError hipDeviceSetLimit(unsigned limit, size_t value)
+{
+    LOCK_UNTIL_RETURN();
+    if (limit != HIP_LIMIT_STACK || value > MAX_STACK)
+        return limit != HIP_LIMIT_STACK ? HIP_UNSUPPORTED_LIMIT : HIP_INVALID_VALUE;
+    stack_size = value;
+    return HIP_SUCCESS;
+}
+
+/* A fault is reported once, so that one process can test many. */
+HipError hipDeviceSynchronize(void)
+{
+    LOCK_UNTIL_RETURN();
+    HipError fault = pending_fault;
+    pending_fault = HIP_SUCCESS;
+    return fault;
+}
+
+/* ---- Memory ---- */
+
+static HipError allocate_region(void **address, size_t size, RegionKind kind)
+{
+    LOCK_UNTIL_RETURN();
+    *address = size && size <= MEMORY_SIZE ? memory_allocate(size, kind) : NULL;
+    return *address || !size ? HIP_SUCCESS : HIP_OUT_OF_MEMORY;
+}
+
+static HipError free_region(void *address, RegionKind kind)
+{
+    LOCK_UNTIL_RETURN();
+    return !address || memory_free(address, kind) ? HIP_SUCCESS : HIP_INVALID_VALUE;
+}
+
+HipError hipMalloc(void **address, size_t size)
+{
+    return allocate_region(address, size, REGION_DEVICE);
+}
+
+HipError hipMallocManaged(void **address, size_t size, unsigned flags)
+{
+    return flags == HIP_ATTACH_GLOBAL ? hipMalloc(address, size) : HIP_INVALID_VALUE;
+}
+
+HipError hipFree(void *address)
+{
+    return free_region(address, REGION_DEVICE);
+}
+
+HipError hipHostMalloc(void **address, size_t size, unsigned flags)
+{
+    (void)flags;
+    return allocate_region(address, size, REGION_HOST);
+}
+
+HipError hipHostFree(void *address)
+{
+    return free_region(address, REGION_HOST);
+}
+
+HipError hipHostRegister(void *address, size_t size, unsigned flags)
+{
+    (void)flags;
+    LOCK_UNTIL_RETURN();
+    if (memory_find_region((uintptr_t)address))
+        return HIP_ALREADY_REGISTERED;
+    memory_add_region(address, size, REGION_REGISTERED);
+    return HIP_SUCCESS;
+}
+
+HipError hipHostUnregister(void *address)
+{
+    LOCK_UNTIL_RETURN();
+    const Region *region = memory_find_region((uintptr_t)address);
+    if (!region || region->start != address || region->kind != REGION_REGISTERED)
+        return HIP_INVALID_VALUE;
+    memory_remove_region(address);
+    return HIP_SUCCESS;
+}
+
+HipError hipHostGetDevicePointer(void **device_address, void *address, unsigned flags)
+{
+    LOCK_UNTIL_RETURN();
+    *device_address = address;
+    return flags == 0 && memory_find_region((uintptr_t)address) ? HIP_SUCCESS : HIP_INVALID_VALUE;
+}
+
+HipError hipMemGetInfo(size_t *available, size_t *total)
+{
+    LOCK_UNTIL_RETURN();
+    size_t used = memory_total(REGION_DEVICE);
+    *available = used < MEMORY_SIZE ? MEMORY_SIZE - used : 0;
+    *total = MEMORY_SIZE;
+    return HIP_SUCCESS;
+}
+
+/* Memory that the device does not know is the host's, and may have any size. */
+static bool overruns(const void *start, size_t size)
+{
+    const Region *region = memory_find_region((uintptr_t)start);
+    return region && size > region->size - (size_t)((const uint8_t *)start - region->start);
+}
+
+HipError hipMemcpyAsync(void *destination, const void *source, size_t size, unsigned direction, HipStream stream)
+{
+    (void)stream;
+    LOCK_UNTIL_RETURN();
+    if (direction > HIP_COPY_ANY_DIRECTION || (size && (!destination || !source)) || overruns(destination, size) ||
+        overruns(source, size))
+        return HIP_INVALID_VALUE;
+    if (size)
+        memmove(destination, source, size);
+    return HIP_SUCCESS;
+}
+
+HipError hipMemcpy(void *destination, const void *source, size_t size, unsigned direction)
+{
+    return hipMemcpyAsync(destination, source, size, direction, NULL);
+}
+
+static HipError fill(uint8_t *destination, const void *element, size_t size, size_t count, HipStream stream)
+{
+    (void)stream;
+    LOCK_UNTIL_RETURN();
+    if (count && (!memory_find_region((uintptr_t)destination) || overruns(destination, size * count)))
+        return HIP_INVALID_VALUE;
+    for (size_t i = 0; i < count; i++)
+        memcpy(destination + i * size, element, size);
+    return HIP_SUCCESS;
+}
+
+HipError hipMemsetD8Async(void *destination, unsigned char value, size_t count, HipStream stream)
+{
+    return fill(destination, &value, sizeof value, count, stream);
+}
+
+HipError hipMemsetD16Async(void *destination, unsigned short value, size_t count, HipStream stream)
+{
+    return fill(destination, &value, sizeof value, count, stream);
+}
+
+HipError hipMemsetD32Async(void *destination, int value, size_t count, HipStream stream)
+{
+    return fill(destination, &value, sizeof value, count, stream);
+}
+
+/* ---- Modules and launches ---- */
+
+HipError hipModuleLoadData(HipModule *module, const void *image)
+{
+    static const HipError errors[] = {HIP_SUCCESS, HIP_INVALID_IMAGE, HIP_NO_BINARY};
+    LOCK_UNTIL_RETURN();
+    return gpu() ? errors[code_object_load(gpu(), image, (CodeObject **)module)] : HIP_NO_DEVICE;
+}
+
+HipError hipModuleUnload(HipModule module)
+{
+    LOCK_UNTIL_RETURN();
+    code_object_free((CodeObject *)module);
+    return HIP_SUCCESS;
+}
+
+HipError hipModuleGetFunction(HipFunction *function, HipModule module, const char *name)
+{
+    *function = (HipFunction)code_object_kernel((CodeObject *)module, name);
+    return *function ? HIP_SUCCESS : HIP_NOT_FOUND;
+}
+
+HipError hipModuleGetGlobal(void **address, size_t *size, HipModule module, const char *name)
+{
+    if (!address || !size) /* as in ROCm 6.0 */
+        return HIP_INVALID_VALUE;
+    *address = code_object_variable((CodeObject *)module, name, size);
+    return *address ? HIP_SUCCESS : HIP_NOT_FOUND;
+}
+
+HipError hipFuncGetAttribute(int *value, unsigned attribute, HipFunction function)
+{
+    const Kernel *kernel = (const Kernel *)function;
+    switch (attribute) {
+    case HIP_FUNCTION_MAX_THREADS: *value = (int)kernel->metadata->max_threads; break;
+    case HIP_FUNCTION_LOCAL_BYTES: *value = (int)kernel->descriptor->private_segment_size; break;
+    case HIP_FUNCTION_REGISTERS: *value = (int)kernel->metadata->vgprs; break;
+    default: return HIP_INVALID_VALUE;
+    }
+    return HIP_SUCCESS;
+}
+
+HipError hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, HipFunction function, int block_threads,
+                                                            size_t shared_bytes)
+{
+    if (block_threads <= 0)
+        return HIP_INVALID_VALUE;
+    size_t lds = ((const Kernel *)function)->descriptor->group_segment_size + shared_bytes;
+    size_t by_waves = WAVES_PER_COMPUTE_UNIT / (((unsigned)block_threads + gpu()->lanes - 1) / gpu()->lanes);
+    *blocks = (int)(lds && LDS_SIZE / lds < by_waves ? LDS_SIZE / lds : by_waves);
+    return HIP_SUCCESS;
+}
+
+static HipError validate(const Launch *launch)
+{
+    const KernelMetadata *metadata = launch->kernel->metadata;
+    uint64_t threads = 1;
+    for (unsigned axis = 0; axis < 3; axis++) {
+        uint64_t block = launch->block[axis], extent = block * launch->grid[axis];
+        if (extent == 0 || extent > UINT32_MAX || block > MAX_THREADS)
+            return HIP_INVALID_CONFIGURATION;
+        if (metadata->required_block[axis] && metadata->required_block[axis] != block)
+            return HIP_INVALID_VALUE;
+        threads *= block;
+    }
+    if (threads > MAX_THREADS)
+        return HIP_INVALID_CONFIGURATION;
+    if (threads > metadata->max_threads)
+        return HIP_LAUNCH_FAILURE;
+    return (uint64_t)launch->dynamic_lds + launch->kernel->descriptor->group_segment_size > LDS_SIZE ? HIP_INVALID_VALUE
+                                                                                                     : HIP_SUCCESS;
+}
+
+HipError hipModuleLaunchKernel(HipFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                               unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                               HipStream stream, void **arguments, void **extra)
+{
+    static const HipError errors[] = {HIP_SUCCESS, HIP_ILLEGAL_ADDRESS, HIP_UNKNOWN, HIP_LAUNCH_FAILURE};
+    (void)stream;
+    LOCK_UNTIL_RETURN();
+    Launch launch = {(const Kernel *)function,
+                     {grid_x, grid_y, grid_z},
+                     {block_x, block_y, block_z},
+                     shared_bytes,
+                     stack_size,
+                     arguments};
+    if (extra) {
+        if (arguments || (uintptr_t)extra[0] != HIP_EXTRA_BUFFER || (uintptr_t)extra[2] != HIP_EXTRA_SIZE ||
+            (uintptr_t)extra[4] != HIP_EXTRA_END)
+            return HIP_INVALID_VALUE;
+        launch.buffer = extra[1];
+        launch.buffer_size = *(const size_t *)extra[3];
+    }
+    HipError error = function ? validate(&launch) : HIP_INVALID_FUNCTION;
+    if (!error && !pending_fault)
+        pending_fault = errors[dispatch_run(gpu(), &launch)];
+    return error;
+}
+
+HipError hipModuleLaunchCooperativeKernel(HipFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                          unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                                          HipStream stream, void **arguments)
+{
+    int blocks;
+    if (hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, (int)(block_x * block_y * block_z),
+                                                           shared_bytes))
+        return HIP_INVALID_CONFIGURATION;
+    if ((uint64_t)grid_x * grid_y * grid_z > (uint64_t)blocks * gpu()->compute_units)
+        return HIP_COOPERATIVE_TOO_LARGE;
+    return hipModuleLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream,
+                                 arguments, NULL);
+}
+
+/* ---- Streams and events ---- */
+
+HipError hipLaunchHostFunc(HipStream stream, void (*function)(void *context), void *context)
+{
+    (void)stream;
+    if (!pending_fault)
+        function(context);
+    return HIP_SUCCESS;
+}
+
+HipError hipStreamCreateWithFlags(HipStream *stream, unsigned flags)
+{
+    if (flags > HIP_STREAM_INDEPENDENT)
+        return HIP_INVALID_VALUE;
+    *stream = allocate(1, 1);
+    return HIP_SUCCESS;
+}
+
+HipError hipStreamDestroy(HipStream stream)
+{
+    free(stream);
+    return HIP_SUCCESS;
+}
+
+HipError hipStreamSynchronize(HipStream stream)
+{
+    (void)stream;
+    return hipDeviceSynchronize();
+}
+
+HipError hipStreamQuery(HipStream stream)
+{
+    return hipStreamSynchronize(stream);
+}
+
+HipError hipStreamWaitEvent(HipStream stream, HipEvent event, unsigned flags)
+{
+    (void)stream;
+    return event && flags == 0 ? HIP_SUCCESS : HIP_INVALID_VALUE;
+}
+
+HipError hipEventCreate(HipEvent *event)
+{
+    *event = allocate(1, sizeof **event);
+    return HIP_SUCCESS;
+}
+
+HipError hipEventDestroy(HipEvent event)
+{
+    free(event);
+    return HIP_SUCCESS;
+}
+
+HipError hipEventRecord(HipEvent event, HipStream stream)
+{
+    (void)stream;
+    clock_gettime(CLOCK_MONOTONIC, &event->time);
+    return HIP_SUCCESS;
+}
+
+HipError hipEventSynchronize(HipEvent event)
+{
+    return event ? hipDeviceSynchronize() : HIP_INVALID_VALUE;
+}
+
+HipError hipEventQuery(HipEvent event)
+{
+    return hipEventSynchronize(event);
+}
+
+HipError hipEventElapsedTime(float *milliseconds, HipEvent start, HipEvent end)
+{
+    *milliseconds = (float)((double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
+                            (double)(end->time.tv_nsec - start->time.tv_nsec) / 1e6);
+    return HIP_SUCCESS;
+}

@@ -24,7 +24,10 @@ typedef enum CpuPath {
     CPU_PATH_SIMD     /* the entry takes a CpuBlock, and runs all of it */
 } CpuPath;
 
-enum { CPU_KERNEL_POLLS = 1 /* it may wait for another block, so blocks are dealt out one at a time */ };
+enum {
+    CPU_KERNEL_POLLS = 1,           /* it may wait for another block, so blocks are dealt out one at a time */
+    CPU_KERNEL_NEEDS_WHOLE_ROWS = 2 /* blocks in which a warp would span two rows must run its fallback */
+};
 
 typedef struct CpuKernel {
     uint32_t abi_version;
@@ -34,12 +37,14 @@ typedef struct CpuKernel {
     uint32_t stack_bytes;        /* a bound on the entry's stack, without recursion and alloca */
     uint32_t warp_scratch_bytes; /* the SIMD path's: what CpuBlock.scratch must hold for each warp */
     void (*entry)(void *thread_or_block);
+    const struct CpuKernel *fallback;
 } CpuKernel;
 
 typedef struct CpuLaunch {
     const struct CpuRuntime *runtime;
     const void *parameters; /* aligned to 256 */
     const CpuKernel *kernel;
+    uint32_t grid_barrier[2]; /* the high and the low half of its address; zeros unless the launch is cooperative */
     uint32_t grid_size[3], block_size[3], cluster_size[3];
     uint32_t block_threads;
     uint32_t dynamic_shared_bytes;
@@ -49,11 +54,18 @@ typedef struct CpuLaunch {
 
 typedef struct CpuBlock {
     CpuLaunch launch;
-    uint8_t *shared;  /* its window, aligned to 4096 */
+    uint8_t *shared;  /* its window, aligned to 4096, with a spare page on each side */
     uint8_t *scratch; /* the SIMD path's, aligned to 4096; holds no particular value */
     uint32_t index[3];
     uint32_t processor;
 } CpuBlock;
+
+/* Checked code keeps one of these in the frame of each live local variable. */
+typedef struct CpuLocal {
+    const struct CpuLocal *next;
+    const void *start;
+    uint64_t size;
+} CpuLocal;
 
 typedef struct CpuThread {
     CpuBlock *block;
@@ -64,6 +76,7 @@ typedef struct CpuThread {
     uint32_t line;       /* of the PTX, in checked code */
     uint32_t polls_left; /* a loop that polls memory counts this down, and yields at 0 */
     uint64_t last_poll;  /* the address plus the value; while it stays the same, the thread is taken to be waiting */
+    const CpuLocal *locals;
 } CpuThread;
 
 typedef enum CpuSpace { CPU_SPACE_GENERIC, CPU_SPACE_GLOBAL, CPU_SPACE_SHARED, CPU_SPACE_LOCAL } CpuSpace;
@@ -103,6 +116,8 @@ typedef struct CpuRuntime {
     /* Faults unless the thread may make this access. `space` is a CpuSpace. */
     void (*check)(CpuThread *thread, const void *address, uint32_t size, uint32_t alignment, uint32_t space,
                   uint32_t writes);
+    void (*declare_local)(CpuThread *thread, CpuLocal *record, const void *start, uint64_t size);
+    void (*forget_locals)(CpuThread *thread, const void *below); /* those whose record lies below this */
 } CpuRuntime;
 
 #endif

@@ -3,7 +3,9 @@
 
 #include <cpuid.h>
 #include <elf.h>
+#include <fenv.h>
 #include <stdio.h>
+#include <xmmintrin.h>
 
 #define TRIPLE "x86_64-unknown-linux-gnu"
 
@@ -73,6 +75,12 @@ void cpu_host_name(char name[CPU_NAME_BYTES])
     while (length > 0 && brand[length - 1] == ' ')
         length--;
     snprintf(name, CPU_NAME_BYTES, "%.*s", length, brand);
+}
+
+void cpu_reset_float_mode(void)
+{
+    _mm_setcsr(_MM_MASK_MASK);
+    fesetround(FE_TONEAREST); /* printf follows the x87's mode */
 }
 
 void cpu_relax(void)

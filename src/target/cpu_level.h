@@ -39,6 +39,9 @@ CpuRelocation cpu_relocation(uint32_t elf_type);
 enum { CPU_NAME_BYTES = 64 };
 void cpu_host_name(char name[CPU_NAME_BYTES]);
 
+/* Rounds to nearest, keeps subnormals and masks exceptions, on this fiber. */
+void cpu_reset_float_mode(void);
+
 /* For the body of a loop that waits for another core. */
 void cpu_relax(void);
 

@@ -7,13 +7,15 @@
 #include "target/cpu_abi.h"
 #include "target/cpu_level.h"
 
-/* The path that takes a kernel fills in all but the first two. */
+/* Of a record, a path leaves the version, dynamic_shared_offset and the pointers for later. */
 typedef struct CpuKernelCode {
     const LoweredKernel *lowered;
     gpulink_kernel_info *info;
-    Value entry;        /* void(ptr); NULL until a path has taken the kernel */
-    CpuKernel record;   /* its version, dynamic_shared_offset and entry are filled in later */
+    Value entry; /* on the SIMD path: void(ptr); NULL if that declines the kernel */
+    CpuKernel record;
     const char *reason; /* why it is not on the SIMD path, or how it runs there */
+    Value thread_entry; /* NULL if the SIMD path serves every launch */
+    CpuKernel thread_record;
 } CpuKernelCode;
 
 typedef struct CpuModule {
@@ -31,7 +33,10 @@ typedef struct CpuModule {
  * brief optimisation, and leaves the meaning of the scalar functions as it is. */
 void simd_compile(CpuModule *cpu);
 
-/* Gives an entry to every other kernel, and deletes the scalar functions that those do not reach. */
+/* A function that came from the lowering. */
+bool cpu_is_scalar(Value function);
+
+/* Turns the scalar functions into the thread path's, and each thread_entry with them. */
 void threads_compile(CpuModule *cpu);
 
 /* From here on every pointer has 64 bits and new allocas are generic, so no pass may see the scalar functions. */

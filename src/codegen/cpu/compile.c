@@ -1,0 +1,182 @@
+/* Compiles a slice for the CPU: lowers it, gives each kernel to the SIMD path or the thread path, and exports them. */
+#include "codegen/backends.h"
+#include "codegen/cpu/cpu.h"
+#include "codegen/lower/native.h"
+
+#include <llvm-c/Target.h>
+
+#pragma weak simd_compile
+
+#define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
+#define SCALAR_ATTRIBUTE "gpulink-scalar"
+#define WARP_ROUTINE_ATTRIBUTE "gpulink-warp-routine"
+
+/* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
+static const char scalar_passes[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
+static const char checked_scalar_passes[] = "function(mem2reg,unreachableblockelim)";
+static const char final_passes[] = "always-inline,function(early-cse,simplifycfg),globaldce";
+
+static bool has_text_attribute(Value function, const char *name)
+{
+    return LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, (unsigned)strlen(name));
+}
+
+bool cpu_is_scalar(Value function)
+{
+    return has_text_attribute(function, SCALAR_ATTRIBUTE);
+}
+
+static Value next_definition(Value function)
+{
+    while (function && LLVMIsDeclaration(function))
+        function = LLVMGetNextFunction(function);
+    return function;
+}
+
+#define EACH_DEFINITION(function, module)                                                                              \
+    for (Value function = next_definition(LLVMGetFirstFunction(module)); function;                                     \
+         function = next_definition(LLVMGetNextFunction(function)))
+
+static void run_passes(const CpuModule *cpu, const char *passes)
+{
+    codegen_run_passes(cpu->codegen, cpu->ir.module, cpu->machine, passes);
+}
+
+static Lowered lower(CpuModule *cpu, const Module *slice)
+{
+    Codegen *codegen = cpu->codegen;
+    LLVMModuleRef module = cpu->ir.module;
+    LLVMSetDataLayout(module, arena_printf(codegen->arena, "%s-" LOWERED_LAYOUT, LLVMGetDataLayoutStr(module)));
+    Machine machine = {
+        .processor = PROCESSOR_CPU, .name = "cpu", .native = &cpu_native_forms, .marks_lines = cpu->checked};
+    Lowered lowered = {0};
+    lower_module(codegen->arena, codegen->reporter, slice, &machine, &cpu->ir, &lowered);
+    codegen_stop_on_error(codegen);
+    codegen_verify(codegen, module);
+
+    cpu->kernel_count = lowered.description.kernels.count;
+    cpu->kernels = ARENA_ARRAY(codegen->arena, CpuKernelCode, cpu->kernel_count);
+    for (size_t i = 0; i < cpu->kernel_count; i++)
+        cpu->kernels[i] = (CpuKernelCode){&lowered.kernels[i], &lowered.description.kernels.items[i]};
+    return lowered;
+}
+
+static void simplify_scalar_code(const CpuModule *cpu)
+{
+    EACH_DEFINITION(function, cpu->ir.module)
+    {
+        ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
+        ir_add_attribute(function, "null_pointer_is_valid"); /* so that a store there faults, and is not dropped */
+        if (has_text_attribute(function, WARP_ROUTINE_ATTRIBUTE))
+            ir_add_attribute(function, "noinline");
+    }
+    for (size_t i = 0; i < cpu->kernel_count; i++)
+        LLVMSetLinkage(cpu->kernels[i].lowered->function, LLVMExternalLinkage);
+    run_passes(cpu, cpu->checked ? checked_scalar_passes : scalar_passes);
+}
+
+static uint32_t local_bytes(LLVMModuleRef module, Value function)
+{
+    uint64_t bytes = 0;
+    for (Value at = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)); at; at = LLVMGetNextInstruction(at))
+        if (LLVMIsAAllocaInst(at))
+            bytes += LLVMABISizeOfType(LLVMGetModuleDataLayout(module), LLVMGetAllocatedType(at));
+    return (uint32_t)MIN(bytes, UINT32_MAX);
+}
+
+static void choose_paths(CpuModule *cpu, const char *wanted)
+{
+    const char *refusal = cpu->checked                      ? "its accesses are checked"
+                          : string_equal(wanted, "threads") ? "the option cpu_path asks for it"
+                          : !simd_compile                   ? "there is no other"
+                                                            : NULL;
+    if (!refusal)
+        simd_compile(cpu);
+    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
+        Value scalar = kernel->lowered->function;
+        kernel->info->local_bytes = local_bytes(cpu->ir.module, scalar);
+        kernel->reason = refusal ? refusal : kernel->reason;
+        if (kernel->entry)
+            LLVMSetLinkage(kernel->entry, LLVMExternalLinkage);
+        if (!kernel->entry || kernel->record.flags & CPU_KERNEL_NEEDS_WHOLE_ROWS)
+            kernel->thread_entry = scalar;
+        else
+            LLVMSetLinkage(scalar, LLVMInternalLinkage);
+    }
+    run_passes(cpu, "globaldce");
+}
+
+static Value add_record(const CpuModule *cpu, const CpuKernelCode *kernel, CpuKernel record, Value entry,
+                        Value fallback)
+{
+    const Ir *ir = &cpu->ir;
+    record.abi_version = CPU_ABI_VERSION;
+    record.dynamic_shared_offset = kernel->lowered->dynamic_shared_offset;
+    LLVMSetLinkage(entry, LLVMInternalLinkage);
+    Value numbers = LLVMConstStringInContext2(ir->context, (const char *)&record, offsetof(CpuKernel, entry), true);
+    Value fields = LLVMConstStructInContext(ir->context, VALUES(numbers, entry, fallback), false);
+    Value global = LLVMAddGlobal(ir->module, LLVMTypeOf(fields), "");
+    LLVMSetInitializer(global, fields);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    return global;
+}
+
+static void export_kernel(const CpuModule *cpu, const CpuKernelCode *kernel)
+{
+    Value record = LLVMConstNull(ir_pointer_type(&cpu->ir, ADDRESS_GENERIC));
+    if (kernel->thread_entry)
+        record = add_record(cpu, kernel, kernel->thread_record, kernel->thread_entry, record);
+    if (kernel->entry)
+        record = add_record(cpu, kernel, kernel->record, kernel->entry, record);
+    const char *name = arena_printf(cpu->codegen->arena, CPU_KERNEL_PREFIX "%s", kernel->info->name);
+    LLVMSetValueName2(record, name, strlen(name));
+    LLVMSetLinkage(record, LLVMExternalLinkage);
+    if (job_option(cpu->codegen->job, "verbose"))
+        report_note(cpu->codegen->reporter, NULL, "kernel '%s' takes the %s path: %s", kernel->info->name,
+                    kernel->entry ? "SIMD" : "thread", kernel->reason);
+}
+
+/* Tuning for a named processor runs a scheduler that takes most of the compile time, and gains nothing. */
+static void set_code_attributes(const CpuModule *cpu)
+{
+    const char *width = arena_printf(cpu->codegen->arena, "%u", cpu->level->vector_bits);
+    EACH_DEFINITION(function, cpu->ir.module)
+    {
+        ir_add_attribute(function, "nounwind");
+        ir_add_attribute(function, "null_pointer_is_valid");
+        ir_add_text_attribute(function, "tune-cpu", "generic");
+        ir_add_text_attribute(function, "prefer-vector-width", width);
+    }
+}
+
+Bytes cpu_compile(Codegen *codegen, const Module *slice)
+{
+    const char *target = codegen_option(codegen, "target", NULL), *path = codegen_option(codegen, "cpu_path", "auto");
+    if (!string_equal(path, "auto") && !string_equal(path, "simd") && !string_equal(path, "threads"))
+        codegen_fail(codegen, GPULINK_ERROR_USAGE, "cpu_path is '%s'; it must be auto, simd or threads", path);
+    LLVMTargetMachineRef machine = codegen_machine(codegen, codegen_machine_spec(codegen, target));
+    LLVMModuleRef module = codegen_module(codegen, "slice", machine);
+    CpuModule cpu = {.codegen = codegen,
+                     .level = cpu_level_find(target),
+                     .machine = machine,
+                     .ir = ir_open(module, codegen_builder(codegen)),
+                     .checked = job_option(codegen->job, "check"),
+                     .insists_on_simd = string_equal(path, "simd")};
+    Lowered lowered = lower(&cpu, slice);
+    simplify_scalar_code(&cpu);
+    choose_paths(&cpu, path);
+    cpu_use_native_layout(&cpu);
+    threads_compile(&cpu);
+    for (size_t i = 0; i < cpu.kernel_count; i++)
+        export_kernel(&cpu, &cpu.kernels[i]);
+    set_code_attributes(&cpu);
+    codegen_verify(codegen, module);
+    run_passes(&cpu, final_passes);
+
+    Buffer *description = codegen_buffer(codegen);
+    lowered.description.target = cpu.level->target;
+    description_write(&lowered.description, description);
+    codegen_add_section(codegen, module, DESCRIPTION_SECTION, codegen_buffer_bytes(codegen, description), 8);
+    return codegen_emit(codegen, module, machine, codegen_emit_option(codegen));
+}

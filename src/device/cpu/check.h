@@ -1,0 +1,12 @@
+/* What checked code calls before it touches memory. These are the functions of CpuRuntime. */
+#ifndef GPULINK_DEVICE_CPU_CHECK_H
+#define GPULINK_DEVICE_CPU_CHECK_H
+
+#include "target/cpu_abi.h"
+
+void check_access(CpuThread *thread, const void *pointer, uint32_t size, uint32_t alignment, uint32_t space,
+                  uint32_t writes);
+void check_declare_local(CpuThread *thread, CpuLocal *record, const void *start, uint64_t size);
+void check_forget_locals(CpuThread *thread, const void *below);
+
+#endif

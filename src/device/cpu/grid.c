@@ -1,0 +1,350 @@
+/* Deals a launch's clusters out to workers, and schedules each worker's slots. */
+#include "device/cpu/grid.h"
+
+#include "device/cpu/pool.h"
+#include "device/cpu/team.h"
+#include "target/cpu_level.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+enum {
+    SLOT_STACK_RESERVE = 128 << 10, /* for the runtime's calls and the host's signal handlers */
+    SHARES_PER_WORKER = 8,          /* a worker takes this part of its fair share of what is left */
+    /* How long a worker's clusters may go on before it starts another beside them. */
+    WAITING_PATIENCE_NANOSECONDS = 200 * 1000,
+    WORKING_PATIENCE_NANOSECONDS = 50 * 1000 * 1000,
+    /* What the slots added for a launch may hold: about as much as the largest GPUs do at once. */
+    MAX_ADDED_THREADS = 1 << 18,
+    MAX_ADDED_BLOCKS = 2048,
+    KEPT_SLOTS = 4
+};
+
+/* ---- Faults ---- */
+
+static void describe_place(char *text, size_t size, const CpuBlock *block, uint32_t thread)
+{
+    const uint32_t *across = block->launch.block_size, *index = block->index;
+    char who[64] = "";
+    if (thread != CPU_NO_THREAD)
+        snprintf(who, sizeof who, "thread (%u,%u,%u) of ", thread % across[0], thread / across[0] % across[1],
+                 thread / across[0] / across[1]);
+    snprintf(text, size, ", in %sblock (%u,%u,%u)", who, index[0], index[1], index[2]);
+}
+
+/* `block` may be NULL. */
+static void record_fault(Grid *grid, const CpuBlock *block, uint32_t thread, gpulink_status status, uint32_t line,
+                         const char *what)
+{
+    int none = GPULINK_OK;
+    if (!atomic_compare_exchange_strong(&grid->status, &none, status))
+        return;
+    char place[128] = "";
+    if (block)
+        describe_place(place, sizeof place, block, thread);
+    BackendFault *fault = grid->fault;
+    fault->line = line;
+    snprintf(fault->message, sizeof fault->message, "%.*s%s", (int)(sizeof fault->message - sizeof place), what, place);
+}
+
+void grid_fault(const CpuBlock *block, uint32_t thread, gpulink_status status, uint32_t line, const char *format, ...)
+{
+    Worker *worker = slot_of(block)->worker;
+    char what[sizeof worker->grid->fault->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    record_fault(worker->grid, block, thread, status, line, what);
+    fiber_leave(&worker->home);
+}
+
+static void record_signal(const Slot *slot, const SignalCatch *catch)
+{
+    Grid *grid = slot->worker->grid;
+    bool is_access = catch->number == SIGSEGV || catch->number == SIGBUS;
+    char what[128];
+    if (!is_access)
+        snprintf(what, sizeof what, "illegal instruction");
+    else if (catch->has_address)
+        snprintf(what, sizeof what, "illegal access to address 0x%" PRIxPTR, catch->address);
+    else
+        snprintf(what, sizeof what, "illegal access to a wild or misaligned address");
+    gpulink_status status = is_access ? GPULINK_FAULT_ADDRESS : GPULINK_FAULT_TRAP;
+    if (grid->launch.kernel->path == CPU_PATH_SIMD) {
+        record_fault(grid, &slot->running->abi, CPU_NO_THREAD, status, 0, what);
+    } else {
+        const CpuThread *thread = team_running(slot->team);
+        record_fault(grid, thread->block, thread_number(thread), status, thread->line, what);
+    }
+}
+
+/* ---- In a slot ---- */
+
+/* Shares shrink as the grid runs out, which balances uneven blocks with few atomic operations. */
+static bool take_share(Worker *worker)
+{
+    Grid *grid = worker->grid;
+    uint64_t taken = atomic_load_explicit(&grid->next_cluster, memory_order_relaxed), share = 1;
+    if (taken >= grid->cluster_count)
+        return false;
+    if (!(grid->launch.kernel->flags & CPU_KERNEL_POLLS) && !grid->cooperative)
+        share += (grid->cluster_count - taken) / ((uint64_t)grid->launch.processor_count * SHARES_PER_WORKER);
+    worker->next_cluster = atomic_fetch_add_explicit(&grid->next_cluster, share, memory_order_relaxed);
+    worker->end_cluster = MIN(worker->next_cluster + share, grid->cluster_count);
+    return worker->next_cluster < worker->end_cluster;
+}
+
+static bool has_clusters(Worker *worker)
+{
+    return !atomic_load_explicit(&worker->grid->status, memory_order_relaxed) &&
+           (worker->next_cluster < worker->end_cluster || take_share(worker));
+}
+
+static void split_index(uint64_t number, const uint32_t across[3], uint32_t index[3])
+{
+    if (number < across[0]) {
+        index[0] = (uint32_t)number;
+        index[1] = index[2] = 0;
+        return;
+    }
+    uint32_t row = (uint32_t)(number / across[0]);
+    index[0] = (uint32_t)(number % across[0]);
+    index[1] = row % across[1];
+    index[2] = row / across[1];
+}
+
+static void place_blocks(Slot *slot, const Grid *grid, uint64_t cluster)
+{
+    uint32_t outer[3], inner[3];
+    split_index(cluster, grid->clusters_across, outer);
+    for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
+        split_index(rank, grid->launch.cluster_size, inner);
+        for (int axis = 0; axis < 3; axis++)
+            slot->blocks[rank].abi.index[axis] = outer[axis] * grid->launch.cluster_size[axis] + inner[axis];
+    }
+}
+
+static void run_clusters(void *argument)
+{
+    Slot *slot = argument;
+    Worker *worker = slot->worker;
+    const Grid *grid = worker->grid;
+    const CpuKernel *kernel = grid->launch.kernel;
+    cpu_reset_float_mode();
+    while (has_clusters(worker)) {
+        worker->clusters_started++;
+        place_blocks(slot, grid, worker->next_cluster++);
+        if (kernel->path == CPU_PATH_THREADS) {
+            team_run(slot->team);
+            continue;
+        }
+        for (Block *block = slot->blocks; block < slot->blocks + grid->cluster_blocks; block++) {
+            slot->running = block;
+            kernel->entry(&block->abi);
+        }
+    }
+    slot->state = SLOT_DONE;
+    fiber_leave(&worker->home);
+}
+
+void grid_yield(CpuBlock *block, uint32_t waiting)
+{
+    Slot *slot = slot_of(block);
+    slot->state = waiting ? SLOT_WAITING : SLOT_WORKING;
+    fiber_switch(&slot->fiber, &slot->worker->home);
+}
+
+/* ---- A worker's slots ---- */
+
+static void free_slot(Slot *slot)
+{
+    team_free(slot->team);
+    pages_free(&slot->stack);
+    pages_free(&slot->scratch);
+    pages_free(&slot->windows);
+    free(slot);
+}
+
+static bool ensure_windows(Slot *slot, unsigned count)
+{
+    if (count <= slot->window_count)
+        return true;
+    slot->window_count = 0;
+    if (!pages_ensure(&slot->windows, (size_t)count * CPU_WINDOW_STRIDE, PAGES_CLOSED))
+        return false;
+    for (unsigned rank = 0; rank < count; rank++)
+        if (!pages_open(&slot->windows, (size_t)rank * CPU_WINDOW_STRIDE, PAGE_BYTES + CPU_WINDOW_BYTES))
+            return false;
+    slot->window_count = count;
+    return true;
+}
+
+static bool prepare_slot(Slot *slot, Worker *worker)
+{
+    const Grid *grid = worker->grid;
+    const CpuKernel *kernel = grid->launch.kernel;
+    bool is_simd = kernel->path == CPU_PATH_SIMD;
+    size_t warps = howmany(grid->launch.block_threads, CPU_WARP_LANES);
+    if (!ensure_windows(slot, grid->cluster_blocks) ||
+        !pages_ensure(&slot->stack, SLOT_STACK_RESERVE + (is_simd ? (size_t)kernel->stack_bytes : 0), PAGES_SPARSE) ||
+        !pages_ensure(&slot->scratch, warps * kernel->warp_scratch_bytes, PAGES_SPARSE))
+        return false;
+    slot->worker = worker;
+    for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
+        uint8_t *window = slot->windows.data + PAGE_BYTES + (size_t)rank * CPU_WINDOW_STRIDE;
+        slot->blocks[rank] = (Block){{grid->launch, window, slot->scratch.data, .processor = worker->seat}, slot};
+    }
+    fiber_prepare(&slot->fiber, slot->stack.data, slot->stack.size, run_clusters, slot);
+    return is_simd || team_prepare(slot);
+}
+
+static void add_slot(Worker *worker)
+{
+    Slot *slot = worker->spare_slots;
+    if (slot)
+        worker->spare_slots = slot->next;
+    else
+        slot = calloc(1, sizeof *slot);
+    if (slot && prepare_slot(slot, worker)) {
+        LL_APPEND(worker->slots, slot);
+        return;
+    }
+    if (slot)
+        free_slot(slot);
+    record_fault(worker->grid, NULL, CPU_NO_THREAD, GPULINK_ERROR_OUT_OF_MEMORY, 0,
+                 "there is no memory for a block's stacks and shared memory");
+}
+
+static void retire_slot(Worker *worker, Slot *slot)
+{
+    LL_DELETE(worker->slots, slot);
+    int kept;
+    const Slot *spare;
+    LL_COUNT(worker->spare_slots, spare, kept);
+    if (kept < KEPT_SLOTS)
+        LL_PREPEND(worker->spare_slots, slot);
+    else
+        free_slot(slot);
+}
+
+static void pass_output_on(Worker *worker)
+{
+    const BackendSettings *settings = &worker->grid->device->settings;
+    if (worker->output.size)
+        settings->print(settings->print_context, buffer_text(&worker->output), worker->output.size);
+    if (worker->output.failed)
+        record_fault(worker->grid, NULL, CPU_NO_THREAD, GPULINK_ERROR_OUT_OF_MEMORY, 0,
+                     "there is no memory for what it prints");
+    buffer_free(&worker->output);
+}
+
+/* Gives each slot a turn, and tells whether all of them are only waiting. */
+static bool run_round(Worker *worker)
+{
+    bool all_waiting = true;
+    for (Slot *slot = worker->slots, *next; slot && !worker->grid->status; slot = next) {
+        next = slot->next;
+        signals_catch(&worker->catch);
+        fiber_switch(&worker->home, &slot->fiber);
+        signals_catch(NULL);
+        if (worker->catch.number)
+            record_signal(slot, &worker->catch);
+        pass_output_on(worker);
+        all_waiting &= slot->state == SLOT_WAITING;
+        if (slot->state == SLOT_DONE)
+            retire_slot(worker, slot);
+    }
+    return all_waiting;
+}
+
+static bool may_add_slot(Grid *grid)
+{
+    unsigned blocks = MIN(MAX_ADDED_BLOCKS, MAX_ADDED_THREADS / grid->launch.block_threads);
+    return grid->added_slots < blocks / grid->cluster_blocks && ++grid->added_slots;
+}
+
+static void run_slots(Worker *worker)
+{
+    Grid *grid = worker->grid;
+    uint64_t started = 0, stalled_since = 0;
+    add_slot(worker);
+    for (;;) {
+        bool waiting = run_round(worker);
+        if (!worker->slots || grid->status)
+            break;
+        uint64_t now = pool_nanoseconds();
+        if (started != worker->clusters_started) {
+            started = worker->clusters_started;
+            stalled_since = now;
+        }
+        bool overdue = now - stalled_since > (waiting ? WAITING_PATIENCE_NANOSECONDS : WORKING_PATIENCE_NANOSECONDS);
+        bool any_left = worker->next_cluster < worker->end_cluster || grid->next_cluster < grid->cluster_count;
+        if (any_left && (grid->cooperative || (overdue && may_add_slot(grid))))
+            add_slot(worker);
+        else if (waiting)
+            sched_yield(); /* what they wait for may need this core */
+    }
+    while (worker->slots)
+        retire_slot(worker, worker->slots);
+}
+
+/* ---- Workers ---- */
+
+static Worker *take_worker(CpuDevice *device)
+{
+    pthread_mutex_lock(&device->lock);
+    Worker *worker = device->spare_workers;
+    if (worker)
+        device->spare_workers = worker->next_spare;
+    pthread_mutex_unlock(&device->lock);
+    return worker ? worker : calloc(1, sizeof *worker);
+}
+
+static void work(void *context, unsigned seat)
+{
+    Grid *grid = context;
+    if (grid->next_cluster >= grid->cluster_count)
+        return;
+    CpuDevice *device = grid->device;
+    Worker *worker = take_worker(device);
+    if (!worker) {
+        record_fault(grid, NULL, CPU_NO_THREAD, GPULINK_ERROR_OUT_OF_MEMORY, 0, "there is no memory to run it");
+        return;
+    }
+    *worker = (Worker){.grid = grid, .seat = seat, .catch.handler = &worker->home, .spare_slots = worker->spare_slots};
+    run_slots(worker);
+    pthread_mutex_lock(&device->lock);
+    LL_PREPEND2(device->spare_workers, worker, next_spare);
+    pthread_mutex_unlock(&device->lock);
+}
+
+gpulink_status grid_run(Grid *grid)
+{
+    grid->cluster_blocks = 1;
+    grid->cluster_count = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        grid->clusters_across[axis] = grid->launch.grid_size[axis] / grid->launch.cluster_size[axis];
+        grid->cluster_blocks *= grid->launch.cluster_size[axis];
+        grid->cluster_count *= grid->clusters_across[axis];
+    }
+    if (grid->cooperative) {
+        grid->launch.grid_barrier[0] = (uint32_t)((uintptr_t)&grid->barrier >> 32);
+        grid->launch.grid_barrier[1] = (uint32_t)(uintptr_t)&grid->barrier;
+    }
+    pool_run(work, grid, (unsigned)MIN(grid->launch.processor_count, grid->cluster_count) - 1);
+    return grid->status;
+}
+
+void grid_free_workers(CpuDevice *device)
+{
+    for (Worker *worker; (worker = device->spare_workers); free(worker)) {
+        device->spare_workers = worker->next_spare;
+        for (Slot *slot; (slot = worker->spare_slots); free_slot(slot))
+            worker->spare_slots = slot->next;
+    }
+}

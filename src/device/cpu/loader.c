@@ -1,0 +1,154 @@
+#include "device/cpu/loader.h"
+
+#include "base/log.h"
+#include "target/cpu_level.h"
+
+#include <errno.h>
+#include <math.h>
+#include <sys/mman.h>
+
+#define MAX_IMAGE_BYTES (1ull << 40)
+
+typedef void Routine(void);
+
+/* The C compiler's support routines. Only their addresses are taken, so their true types do not matter. */
+Routine __extendhfsf2, __truncsfhf2, __truncdfhf2, __udivti3, __umodti3, __divti3, __modti3;
+
+/* What LLVM calls for operations that a level has no instruction for. */
+#define IMPORT(name) {#name, (Routine *)name}
+#define IMPORT_MATH(name) IMPORT(name), IMPORT(name##f)
+static const struct {
+    const char *name;
+    Routine *routine;
+} imports[] = {
+    IMPORT(memcpy),         IMPORT(memmove),        IMPORT(memset),     IMPORT_MATH(fma),   IMPORT_MATH(floor),
+    IMPORT_MATH(ceil),      IMPORT_MATH(trunc),     IMPORT_MATH(rint),  IMPORT_MATH(round), IMPORT_MATH(fmin),
+    IMPORT_MATH(fmax),      IMPORT_MATH(ldexp),     IMPORT_MATH(frexp), IMPORT(__udivti3),  IMPORT(__umodti3),
+    IMPORT_MATH(nearbyint), IMPORT_MATH(roundeven), IMPORT(__divti3),   IMPORT(__modti3),   IMPORT(__extendhfsf2),
+    IMPORT(__truncsfhf2),   IMPORT(__truncdfhf2),
+};
+
+static gpulink_status damaged(gpulink_log *log, const char *what)
+{
+    return log_error(log, GPULINK_ERROR_FORMAT, "the CPU image is damaged: %s", what);
+}
+
+static bool inside(uint64_t offset, uint64_t size, uint64_t limit)
+{
+    return offset <= limit && size <= limit - offset;
+}
+
+void *loader_address(const LoadedImage *image, const ElfSymbol *symbol)
+{
+    const Elf64_Sym *entry = &symbol->entry;
+    bool is_defined = entry->st_shndx != SHN_UNDEF && inside(entry->st_value, entry->st_size, image->pages.size);
+    return is_defined ? image->pages.data + entry->st_value : NULL;
+}
+
+static gpulink_status copy_segments(const ElfFile *elf, gpulink_log *log, LoadedImage *image)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        Elf64_Phdr header = elf_segment(elf, i).header;
+        if (header.p_type != PT_LOAD)
+            continue;
+        if (header.p_filesz > header.p_memsz || !inside(header.p_vaddr, header.p_memsz, MAX_IMAGE_BYTES))
+            return damaged(log, "a segment has an impossible size");
+        size = MAX(size, header.p_vaddr + header.p_memsz);
+    }
+    if (size == 0)
+        return damaged(log, "it has no segments");
+    if (!pages_ensure(&image->pages, size, PAGES_SPARSE))
+        return log_out_of_memory(log);
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        ElfSegment segment = elf_segment(elf, i);
+        if (segment.header.p_type == PT_LOAD && segment.bytes.size)
+            memcpy(image->pages.data + segment.header.p_vaddr, segment.bytes.data, segment.bytes.size);
+    }
+    return GPULINK_OK;
+}
+
+static uintptr_t resolve(const LoadedImage *image, const ElfSymbol *symbol)
+{
+    if (symbol->entry.st_shndx != SHN_UNDEF)
+        return (uintptr_t)loader_address(image, symbol);
+    for (size_t i = 0; i < COUNT_OF(imports); i++)
+        if (string_equal(symbol->name, imports[i].name))
+            return (uintptr_t)imports[i].routine;
+    return 0;
+}
+
+static gpulink_status relocate(const LoadedImage *image, const Elf64_Rela *relocation, gpulink_log *log)
+{
+    CpuRelocation kind = cpu_relocation(ELF64_R_TYPE(relocation->r_info));
+    if (kind == CPU_RELOCATION_NONE)
+        return GPULINK_OK;
+    uintptr_t value = (uintptr_t)image->pages.data;
+    if (kind == CPU_RELOCATION_UNKNOWN || !inside(relocation->r_offset, sizeof value, image->pages.size))
+        return damaged(log, "a relocation is of an unknown kind, or out of range");
+    if (kind == CPU_RELOCATION_SYMBOL) {
+        ElfSymbol symbol = elf_symbol(&image->symbols, ELF64_R_SYM(relocation->r_info));
+        if (!(value = resolve(image, &symbol)))
+            return log_error(log, GPULINK_ERROR_LINK, "the CPU image needs '%s', which the device does not supply",
+                             symbol.name);
+    }
+    value += (uintptr_t)relocation->r_addend;
+    memcpy(image->pages.data + relocation->r_offset, &value, sizeof value);
+    return GPULINK_OK;
+}
+
+static gpulink_status relocate_all(const ElfFile *elf, gpulink_log *log, const LoadedImage *image)
+{
+    gpulink_status status = GPULINK_OK;
+    for (size_t i = 0; i < elf->section_count; i++) {
+        ElfSection section = elf_section(elf, i);
+        if (section.header.sh_type != SHT_RELA || !(section.header.sh_flags & SHF_ALLOC))
+            continue;
+        Elf64_Rela relocation;
+        for (size_t at = 0; !status && at + sizeof relocation <= section.bytes.size; at += sizeof relocation) {
+            memcpy(&relocation, section.bytes.data + at, sizeof relocation);
+            status = relocate(image, &relocation, log);
+        }
+    }
+    return status;
+}
+
+/* Only code loses the right to be written: the host may write a .const variable that lies among read-only data. */
+static gpulink_status protect_code(const ElfFile *elf, gpulink_log *log, const LoadedImage *image)
+{
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        Elf64_Phdr header = elf_segment(elf, i).header;
+        if (header.p_type != PT_LOAD || !(header.p_flags & PF_X))
+            continue;
+        uint64_t start = header.p_vaddr / PAGE_BYTES * PAGE_BYTES, end = header.p_vaddr + header.p_memsz;
+        char *base = (char *)image->pages.data;
+        __builtin___clear_cache(base + start, base + end);
+        if (mprotect(base + start, end - start, PROT_READ | PROT_EXEC) != 0)
+            return log_error(log, GPULINK_ERROR_DEVICE, "cannot make the CPU image's code executable: %s",
+                             strerror(errno));
+    }
+    return GPULINK_OK;
+}
+
+gpulink_status loader_load(Bytes bytes, gpulink_log *log, LoadedImage *image)
+{
+    ElfFile elf;
+    if (!elf_open(bytes, &elf))
+        return damaged(log, "its ELF headers cannot be read");
+    if (elf.header.e_type != ET_DYN || elf.header.e_machine != cpu_elf_machine())
+        return log_error(log, GPULINK_ERROR_NO_CODE, "the image is no shared object for this machine's processor");
+    *image = (LoadedImage){.symbols = elf_symbols(&elf, SHT_DYNSYM)};
+    gpulink_status status = copy_segments(&elf, log, image);
+    if (!status)
+        status = relocate_all(&elf, log, image);
+    if (!status)
+        status = protect_code(&elf, log, image);
+    if (status)
+        loader_unload(image);
+    return status;
+}
+
+void loader_unload(LoadedImage *image)
+{
+    pages_free(&image->pages);
+}

@@ -1,0 +1,41 @@
+#include "device/cpu/pages.h"
+
+#include <sys/mman.h>
+
+enum { GUARD_BYTES = HUGE_PAGE_BYTES };
+
+bool pages_open(const Pages *pages, size_t offset, size_t size)
+{
+    return mprotect(pages->data + offset, size, PROT_READ | PROT_WRITE) == 0;
+}
+
+bool pages_ensure(Pages *pages, size_t size, PageUse use)
+{
+    if (size <= pages->size)
+        return true;
+    pages_free(pages);
+    if (size > SIZE_MAX / 2)
+        return false;
+    size = align_up(size, PAGE_BYTES);
+    size_t mapping_size = size + 2 * GUARD_BYTES + HUGE_PAGE_BYTES;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (use == PAGES_DENSE ? 0 : MAP_NORESERVE);
+    void *mapping = mmap(NULL, mapping_size, PROT_NONE, flags, -1, 0);
+    if (mapping == MAP_FAILED)
+        return false;
+    uint8_t *data = (uint8_t *)align_up((uintptr_t)mapping + GUARD_BYTES, HUGE_PAGE_BYTES);
+    *pages = (Pages){data, size, mapping, mapping_size};
+    if (use != PAGES_CLOSED && !pages_open(pages, 0, size)) {
+        pages_free(pages);
+        return false;
+    }
+    if (size >= HUGE_PAGE_BYTES)
+        madvise(data, size, use == PAGES_DENSE ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    return true;
+}
+
+void pages_free(Pages *pages)
+{
+    if (pages->mapping)
+        munmap(pages->mapping, pages->mapping_size);
+    *pages = (Pages){0};
+}

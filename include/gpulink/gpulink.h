@@ -147,6 +147,24 @@ GPULINK_API gpulink_status gpulink_linker_link(gpulink_linker *linker, gpulink_i
 /* From any thread: makes the running link, and every later one, return GPULINK_ERROR_CANCELLED soon. */
 GPULINK_API void gpulink_linker_cancel(gpulink_linker *linker);
 
+/* From any thread: how many slices the running call has compiled, and how many it has found so far. */
+GPULINK_API void gpulink_linker_progress(const gpulink_linker *linker, size_t *done, size_t *total);
+
+/* ---- The cache (docs/cache.md) ---- */
+
+/* Stores every kernel of the inputs so far as loading them would compile it. A kernel that fails does not stop the
+ * others. A lone executable or library is taken as the separate modules that it holds. */
+GPULINK_API gpulink_status gpulink_linker_precompile(gpulink_linker *linker);
+
+typedef struct gpulink_cache_info {
+    char folder[4096]; /* "" when the cache is off */
+    uint64_t entries, bytes, limit;
+} gpulink_cache_info;
+
+/* These concern the folder that the environment names, and only the files that gpulink put there. */
+GPULINK_API gpulink_status gpulink_cache_query(gpulink_log *log, gpulink_cache_info *info);
+GPULINK_API gpulink_status gpulink_cache_clear(gpulink_log *log);
+
 #ifdef __cplusplus
 }
 #endif

@@ -43,6 +43,12 @@ const char *container_code_target(Arena *arena, Content content, Bytes code);
 /* Whether machine code for "sm_80" or "gfx11-generic" runs on "sm_86" or "gfx1100:xnack-". */
 bool container_code_runs_on(const char *code_target, const char *target);
 
+/* Linked already: a device loads it as it is. */
+static inline bool content_is_finished(Content content)
+{
+    return content == CONTENT_CUBIN || content == CONTENT_HSACO || content == CONTENT_CPU_IMAGE;
+}
+
 typedef enum Compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD, COMPRESSION_ZLIB } Compression;
 
 /* One image, found alone or in a container. */

@@ -1,0 +1,215 @@
+/* Groups kernels by the state that they share. An anchor is a symbol that must exist once. Whatever reaches an anchor
+ * is joined to it, and everything else, such as a function without state, is copied into each slice that needs it.
+ * Time and memory are linear in the size of the graph. */
+#include "link/slice.h"
+
+#include "link/uses.h"
+
+enum { LARGEST_COPIED_VARIABLE = 64 << 10 };
+
+typedef struct Vertex {
+    Node *node;
+    VECTOR(struct Vertex *) users;
+    struct Vertex *parent; /* of the union-find forest */
+    bool is_anchor, reaches_anchor;
+    bool is_pinned; /* a copy would be told from the original; at a root of the forest, true of some member */
+    /* At a root of the forest: */
+    size_t kernel_count, slice;
+    bool has_slice;
+} Vertex;
+
+typedef struct Slicer {
+    Link *link;
+    Arena *arena;
+    SliceUse use;
+    Vertex *vertices;
+    size_t count;
+    Slicing slicing;
+} Slicer;
+
+static Vertex *group_of(Vertex *vertex)
+{
+    while (vertex->parent != vertex)
+        vertex = vertex->parent = vertex->parent->parent;
+    return vertex;
+}
+
+static void join(Vertex *a, Vertex *b)
+{
+    a = group_of(a);
+    b = group_of(b);
+    b->parent = a;
+    a->is_pinned |= b->is_pinned;
+}
+
+static void pin(Vertex *vertex)
+{
+    vertex->is_anchor = true;
+    group_of(vertex)->is_pinned = true;
+}
+
+/* Pins a vertex together with all others that were pinned to the same hub. */
+static void pin_to(Vertex **hub, Vertex *vertex)
+{
+    pin(vertex);
+    if (*hub)
+        join(*hub, vertex);
+    *hub = vertex;
+}
+
+static bool is_kernel(const Vertex *vertex)
+{
+    return vertex->node->symbol->kind == SYMBOL_KERNEL;
+}
+
+static bool is_in_space(const Vertex *vertex, Space space)
+{
+    return symbol_is_lasting(vertex->node->symbol) && vertex->node->symbol->variable->space == space;
+}
+
+static void build_vertices(Slicer *slicer)
+{
+    slicer->count = slicer->link->nodes.count;
+    slicer->vertices = ARENA_ARRAY(slicer->arena, Vertex, slicer->count);
+    VECTOR_EACH (node, slicer->link->nodes) {
+        Vertex *vertex = &slicer->vertices[(*node)->index];
+        vertex->node = *node;
+        vertex->parent = vertex;
+        VECTOR_EACH (used, (*node)->uses)
+            VECTOR_PUSH(slicer->arena, slicer->vertices[(*used)->index].users, vertex);
+    }
+}
+
+/* ---- Anchors ---- */
+
+/* A function's address, and an offset into the window of constants, mean something in one slice only. */
+static void anchor_address_users(Slicer *slicer)
+{
+    Vertex *function_hub = NULL, *constant_hub = NULL;
+    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
+        Uses uses = uses_of(vertex->node->symbol);
+        if (uses.calls_indirectly || uses.takes_function_address)
+            pin_to(&function_hub, vertex);
+        if (uses.borrows_constants)
+            pin_to(&constant_hub, vertex);
+        if (uses.owns_state || (is_kernel(vertex) && vertex->users.count))
+            pin(vertex);
+    }
+    for (size_t i = 0; constant_hub && i < slicer->count; i++) {
+        if (is_in_space(&slicer->vertices[i], SPACE_CONST))
+            pin_to(&constant_hub, &slicer->vertices[i]);
+    }
+}
+
+static void anchor_variables(Slicer *slicer)
+{
+    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
+        if (!symbol_is_lasting(vertex->node->symbol))
+            continue;
+        const Variable *variable = vertex->node->symbol->variable;
+        bool cannot_merge = slicer->use == SLICES_JOINED && variable->space == SPACE_CONST;
+        if (cannot_merge || variable->size > LARGEST_COPIED_VARIABLE || variable->is_managed)
+            pin(vertex);
+        else if (slicer->use == SLICES_LOADED_APART)
+            vertex->is_anchor = true;
+    }
+}
+
+static void pin_escaping_variables(Slicer *slicer)
+{
+    Symbols escaped = {0};
+    VECTOR_EACH (node, slicer->link->nodes)
+        uses_find_escapes(slicer->arena, (*node)->symbol, &escaped);
+    VECTOR_EACH (symbol, escaped) {
+        const Node *node = link_node(slicer->link, *symbol);
+        if (node && symbol_is_lasting(node->symbol))
+            pin(&slicer->vertices[node->index]);
+    }
+}
+
+static void join_users_of_anchors(Slicer *slicer)
+{
+    VECTOR(Vertex *) work = {0};
+    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
+        vertex->reaches_anchor = vertex->is_anchor;
+        if (vertex->is_anchor)
+            VECTOR_PUSH(slicer->arena, work, vertex);
+    }
+    while (work.count) {
+        Vertex *vertex = work.items[--work.count];
+        VECTOR_EACH (user, vertex->users) {
+            join(vertex, *user);
+            if (!(*user)->reaches_anchor)
+                VECTOR_PUSH(slicer->arena, work, *user);
+            (*user)->reaches_anchor = true;
+        }
+    }
+}
+
+/* ---- Slices ---- */
+
+static size_t new_slice(Slicer *slicer)
+{
+    size_t number = slicer->slicing.slices.count;
+    VECTOR_PUSH(slicer->arena, slicer->slicing.slices, (Slice){.merged = number});
+    return number;
+}
+
+static void add_root(Slicer *slicer, size_t slice, Vertex *vertex)
+{
+    VECTOR_PUSH(slicer->arena, slicer->slicing.slices.items[slice].roots, vertex->node);
+    slicer->slicing.slice_of[vertex->node->index] = slice;
+}
+
+static void place_kernels(Slicer *slicer)
+{
+    for (size_t i = 0; i < slicer->count; i++)
+        group_of(&slicer->vertices[i])->kernel_count += is_kernel(&slicer->vertices[i]);
+    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
+        Vertex *group = group_of(vertex);
+        if (!is_kernel(vertex))
+            continue;
+        if (!group->has_slice)
+            group->slice = new_slice(slicer);
+        group->has_slice = true;
+        add_root(slicer, group->slice, vertex);
+        if (group->kernel_count > 1 && !group->is_pinned) {
+            size_t own = new_slice(slicer);
+            slicer->slicing.slices.items[own].merged = group->slice;
+            add_root(slicer, own, vertex);
+        }
+    }
+}
+
+/* Variables that no kernel reaches are there for the host alone. They share a slice, which is the kernels' own if
+ * there is just one, to save a compilation. */
+static void place_variables(Slicer *slicer)
+{
+    size_t spare = slicer->slicing.slices.count == 1 ? 0 : SIZE_MAX;
+    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
+        if (!symbol_is_lasting(vertex->node->symbol))
+            continue;
+        const Vertex *group = group_of(vertex);
+        if (!group->has_slice && spare == SIZE_MAX)
+            spare = new_slice(slicer);
+        add_root(slicer, group->has_slice ? group->slice : spare, vertex);
+        bool has_copies = slicer->slicing.slices.count > 1 && !group->is_pinned && vertex->users.count;
+        if (has_copies && is_in_space(vertex, SPACE_GLOBAL))
+            vertex->node->symbol->linkage = LINKAGE_WEAK;
+    }
+}
+
+Slicing slice_program(Link *link, SliceUse use)
+{
+    Slicer slicer = {.link = link, .arena = link->arena, .use = use};
+    build_vertices(&slicer);
+    anchor_address_users(&slicer);
+    anchor_variables(&slicer);
+    if (use == SLICES_LOADED_APART)
+        pin_escaping_variables(&slicer);
+    join_users_of_anchors(&slicer);
+    slicer.slicing.slice_of = ARENA_ARRAY(link->arena, size_t, slicer.count);
+    place_kernels(&slicer);
+    place_variables(&slicer);
+    return slicer.slicing;
+}

@@ -1,0 +1,26 @@
+/* What loading a program must know: its kernels and variables, and the slice of each. The cache keeps it, so that a
+ * program that was seen before is loaded without parsing. Call what takes an arena under its guard. */
+#ifndef GPULINK_SESSION_CATALOG_H
+#define GPULINK_SESSION_CATALOG_H
+
+#include "container/description.h"
+#include "link/slice.h"
+
+typedef VECTOR(size_t) Numbers;
+
+typedef struct Catalog {
+    Description description;
+    Numbers kernel_slices, variable_slices;
+    Numbers merged_slices; /* Slice.merged, by slice */
+} Catalog;
+
+/* The catalog does not point into the link. */
+Catalog catalog_of_slices(Arena *arena, const Link *link, const Slicing *slicing);
+
+/* One slice with everything that a finished image holds. */
+gpulink_status catalog_of_image(Arena *arena, Bytes image, gpulink_log *log, Catalog *catalog);
+
+void catalog_write(const Catalog *catalog, Buffer *bytes);
+bool catalog_read(Arena *arena, Bytes bytes, Catalog *catalog);
+
+#endif

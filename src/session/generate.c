@@ -1,0 +1,179 @@
+/* Whole images. nvJitLink gets the linked program in one piece and splits the work itself; for AMD and the CPU the
+ * slices are compiled side by side and LLD joins them. Neither the output nor the log depends on the threads. */
+#include "base/parallel.h"
+#include "session/build.h"
+
+#include <stdlib.h>
+
+enum { SLOWEST_SHOWN = 5 };
+
+typedef struct Work {
+    size_t slice, statements;
+    gpulink_log *log;
+    gpulink_status status;
+    double milliseconds;
+} Work;
+
+typedef struct Batch {
+    Build *build;
+    SliceTask *compile;
+    void *context;
+    gpulink_log *log;
+    Arena arena;
+    VECTOR(Work) works; /* in the order of the slices */
+    Work **order;
+} Batch;
+
+static int compare_size(const void *left, const void *right)
+{
+    const Work *a = *(Work *const *)left, *b = *(Work *const *)right;
+    return (a->statements < b->statements) - (a->statements > b->statements);
+}
+
+static int compare_time(const void *left, const void *right)
+{
+    const Work *a = *(Work *const *)left, *b = *(Work *const *)right;
+    return (a->milliseconds < b->milliseconds) - (a->milliseconds > b->milliseconds);
+}
+
+static void plan_work(Batch *batch)
+{
+    const Slicing *slicing = &batch->build->slicing;
+    for (size_t i = 0; i < slicing->slices.count; i++) {
+        Work work = {.slice = i};
+        Symbols symbols = link_closure(&batch->arena, &slicing->slices.items[i].roots);
+        VECTOR_EACH (symbol, symbols)
+            work.statements += symbol_is_code(*symbol) ? (*symbol)->function->body.count : 0;
+        VECTOR_PUSH(&batch->arena, batch->works, work);
+    }
+    batch->order = ARENA_ARRAY(&batch->arena, Work *, batch->works.count);
+    for (size_t i = 0; i < batch->works.count; i++)
+        batch->order[i] = &batch->works.items[i];
+    qsort(batch->order, batch->works.count, sizeof *batch->order, compare_size);
+}
+
+static void do_work(void *context, size_t index)
+{
+    Batch *batch = context;
+    Work *work = batch->order[index];
+    double start = build_clock_ms();
+    work->log = gpulink_log_create();
+    work->status = work->log ? batch->compile(batch->context, work->slice, work->log) : GPULINK_ERROR_OUT_OF_MEMORY;
+    work->milliseconds = build_clock_ms() - start;
+    batch->build->request->slices_done++;
+}
+
+/* A function that several slices copy would say the same in each. */
+static gpulink_status gather_logs(Batch *batch)
+{
+    gpulink_status first = GPULINK_OK;
+    Map seen = {0};
+    VECTOR_EACH (work, batch->works) {
+        const char *text = gpulink_log_text(work->log);
+        first = first == GPULINK_OK ? work->status : first;
+        if (map_get_string(&seen, text))
+            continue;
+        map_put_string(&seen, &batch->arena, text, work);
+        log_append(batch->log, work->log);
+    }
+    return first == GPULINK_ERROR_OUT_OF_MEMORY ? log_out_of_memory(batch->log) : first;
+}
+
+static void note_times(Batch *batch, size_t jobs_run)
+{
+    Build *build = batch->build;
+    size_t count = batch->works.count;
+    build_lap(build, batch->log,
+              arena_printf(&batch->arena, "compile for %s (slices: %zu, from the cache: %zu, threads: %zu)", build->target->name,
+                           count, count - MIN(jobs_run, count), MIN(count, (size_t)build->request->threads)));
+    qsort(batch->order, count, sizeof *batch->order, compare_time);
+    for (size_t i = 0; i < MIN(count, SLOWEST_SHOWN) && count > 1; i++) {
+        const Nodes *roots = &build->slicing.slices.items[batch->order[i]->slice].roots;
+        log_add(batch->log, GPULINK_NOTE, (Position){0}, "%24.2f ms  %.80s%s", batch->order[i]->milliseconds,
+                roots->items[0]->symbol->name, roots->count > 1 ? " and others" : "");
+    }
+}
+
+static gpulink_status run_batch(void *context)
+{
+    Batch *batch = context;
+    Build *build = batch->build;
+    plan_work(batch);
+    size_t jobs_before = build->jobs_run;
+    build->request->slice_count += batch->works.count;
+    parallel_for(batch->works.count, build->request->threads, do_work, batch);
+    gpulink_status status = request_check_cancelled(build->request, batch->log);
+    if (status == GPULINK_OK)
+        status = gather_logs(batch);
+    if (options_get(&build->request->options, "time"))
+        note_times(batch, build->jobs_run - jobs_before);
+    return status;
+}
+
+gpulink_status generate_slices(Build *build, SliceTask *compile, void *context, gpulink_log *log)
+{
+    Batch batch = {.build = build, .compile = compile, .context = context, .log = log};
+    gpulink_status status = arena_guard(&batch.arena, log, run_batch, &batch);
+    VECTOR_EACH (work, batch.works)
+        gpulink_log_free(work->log);
+    arena_free(&batch.arena);
+    return status;
+}
+
+/* ---- One image from many objects ---- */
+
+typedef struct Objects {
+    Build *build;
+    Buffer *buffers; /* by slice */
+} Objects;
+
+static gpulink_status cut_slices(Build *build)
+{
+    build->slicing = slice_program(&build->link, SLICES_JOINED);
+    build_lap(build, build->reporter.log, "slice");
+    return GPULINK_OK;
+}
+
+static gpulink_status compile_object(void *context, size_t slice, gpulink_log *log)
+{
+    const Objects *objects = context;
+    return compile_slice(objects->build, &objects->build->slicing.slices.items[slice].roots, "object", log,
+                         &objects->buffers[slice]);
+}
+
+static gpulink_status join_slices(Build *build, gpulink_log *log, Buffer *image)
+{
+    size_t count = build->slicing.slices.count;
+    Objects objects = {build, calloc(count, sizeof(Buffer))};
+    JobInput *inputs = calloc(count, sizeof *inputs);
+    gpulink_status status = GPULINK_ERROR_OUT_OF_MEMORY;
+    if (objects.buffers && inputs) {
+        status = generate_slices(build, compile_object, &objects, log);
+        for (size_t i = 0; i < count; i++)
+            inputs[i].bytes = buffer_bytes(&objects.buffers[i]);
+        if (status == GPULINK_OK)
+            status = compile_link_objects(build, inputs, count, log, image);
+        build_lap(build, log, "join the objects");
+        for (size_t i = 0; i < count; i++)
+            buffer_free(&objects.buffers[i]);
+    } else {
+        log_out_of_memory(log);
+    }
+    free(objects.buffers);
+    free(inputs);
+    return status;
+}
+
+gpulink_status generate_whole(Build *build, const char *emit, gpulink_log *log, Buffer *output)
+{
+    static BuildStep *const steps[] = {cut_slices, NULL};
+    if (build->target->processor != PROCESSOR_NVIDIA && string_equal(emit, "image") && build->link.nodes.count) {
+        gpulink_status status = build_run(build, steps, log);
+        return status == GPULINK_OK ? join_slices(build, log, output) : status;
+    }
+    build->request->slice_count++;
+    gpulink_status status = compile_slice(build, &build->link.nodes, emit, log, output);
+    build->request->slices_done++;
+    build_lap(build, log, string_equal(emit, "ptx") ? "print" : build->jobs_run ? "compile" : "find the linked code in the cache");
+    return status;
+}

@@ -1,0 +1,10 @@
+/* Making a gpulink_image. */
+#ifndef GPULINK_SESSION_IMAGE_H
+#define GPULINK_SESSION_IMAGE_H
+
+#include "base/buffer.h"
+
+/* Takes over the buffer's bytes, even if it fails, and reads their description if they are machine code. */
+gpulink_status image_adopt(Buffer *bytes, gpulink_log *log, gpulink_image **image);
+
+#endif

@@ -1,0 +1,323 @@
+/* Lazy programs. The catalog and each slice's image are looked up by the key of the inputs, so a warm start parses
+ * nothing; the first miss links the inputs, and the slice is then looked up once more by its own text. */
+#include "session/program.h"
+
+#include "session/build.h"
+#include "session/catalog.h"
+#include "session/precompile.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+typedef struct SliceState {
+    pthread_mutex_t lock;
+    Buffer image; /* empty until it is first asked for */
+    atomic_bool is_exposed;
+} SliceState;
+
+struct Program {
+    Request own_request; /* unused when the program belongs to a linker */
+    Arena arena;
+    CacheKey key;
+    Catalog catalog;
+    SliceState *slices;
+    pthread_mutex_t lock; /* held while the build changes */
+    Build build;
+    bool is_linked;
+    Buffer scratch; /* while opening */
+};
+
+static const Cache *cache_of(const Program *program)
+{
+    return &program->build.request->cache;
+}
+
+/* ---- Linking ---- */
+
+static gpulink_status cut_slices(Build *build)
+{
+    if (!build->link.has_native_code)
+        build->slicing = slice_program(&build->link, SLICES_LOADED_APART);
+    return GPULINK_OK;
+}
+
+static gpulink_status link_once(Program *program, gpulink_log *log)
+{
+    static BuildStep *const steps[] = {cut_slices, NULL};
+    Build *build = &program->build;
+    if (program->is_linked)
+        return GPULINK_OK;
+    build_reset(build);
+    build_expect_jobs(build);
+    gpulink_status status = build_link(build, log);
+    if (status == GPULINK_OK)
+        status = build_run(build, steps, log);
+    program->is_linked = status == GPULINK_OK;
+    return status;
+}
+
+/* ---- Opening ---- */
+
+typedef struct Opening {
+    Program *program;
+    gpulink_log *log;
+} Opening;
+
+/* For inputs that cannot be cut: leaves their image in `scratch`. */
+static gpulink_status catalog_whole(Program *program, gpulink_log *log)
+{
+    Build *build = &program->build;
+    gpulink_status status = build_generate(build, "image", log, &program->scratch);
+    return status == GPULINK_OK ? catalog_of_image(&program->arena, buffer_bytes(&program->scratch), log, &program->catalog) : status;
+}
+
+static gpulink_status find_catalog(Program *program, gpulink_log *log)
+{
+    Build *build = &program->build;
+    CacheKey key = key_add_string(program->key, "catalog");
+    bool found = cache_get(cache_of(program), key, &program->scratch) &&
+                 catalog_read(&program->arena, buffer_bytes(&program->scratch), &program->catalog);
+    buffer_free(&program->scratch);
+    if (found)
+        return GPULINK_OK;
+    program->catalog = (Catalog){0};
+    gpulink_status status = link_once(program, log);
+    if (status != GPULINK_OK)
+        return status;
+    if (build->finished || build->link.has_native_code)
+        return catalog_whole(program, log);
+    program->catalog = catalog_of_slices(&program->arena, &build->link, &build->slicing);
+    catalog_write(&program->catalog, &program->scratch);
+    if (!program->scratch.failed && !build->has_warning)
+        cache_put(cache_of(program), key, buffer_bytes(&program->scratch));
+    buffer_free(&program->scratch);
+    return GPULINK_OK;
+}
+
+static gpulink_status open_guarded(void *context)
+{
+    const Opening *opening = context;
+    Program *program = opening->program;
+    if (cache_is_on(cache_of(program)))
+        program->key = build_key(&program->build);
+    gpulink_status status = find_catalog(program, opening->log);
+    if (status != GPULINK_OK)
+        return status;
+    program->catalog.description.target = program->build.target->name;
+    program->slices = ARENA_ARRAY(&program->arena, SliceState, program_slice_count(program));
+    for (size_t i = 0; i < program_slice_count(program); i++)
+        pthread_mutex_init(&program->slices[i].lock, NULL);
+    if (program->scratch.size)
+        program->slices[0].image = program->scratch;
+    program->scratch = (Buffer){0};
+    return GPULINK_OK;
+}
+
+static Program *create(void)
+{
+    Program *program = calloc(1, sizeof *program);
+    if (program)
+        pthread_mutex_init(&program->lock, NULL);
+    return program;
+}
+
+static gpulink_status finish_opening(Program *program, gpulink_status status, gpulink_log *log, Program **result)
+{
+    Opening opening = {program, log};
+    if (status == GPULINK_OK)
+        status = arena_guard(&program->arena, log, open_guarded, &opening);
+    if (status != GPULINK_OK)
+        program_free(program);
+    *result = status == GPULINK_OK ? program : NULL;
+    return status;
+}
+
+gpulink_status program_open(const gpulink_input *inputs, size_t input_count, const char *target,
+                            const char *const *options, gpulink_log *log, Program **program)
+{
+    Program *opened = *program = create();
+    if (!opened)
+        return log_out_of_memory(log);
+    Request *request = &opened->own_request;
+    gpulink_status status = request_start(request, target, options, log);
+    if (status == GPULINK_OK && request->targets.count != 1)
+        status = log_error(log, GPULINK_ERROR_USAGE, "a program is loaded for one target");
+    for (size_t i = 0; i < input_count && status == GPULINK_OK; i++)
+        status = request_add(request, &inputs[i], log);
+    build_start(&opened->build, request, request->targets.items);
+    return finish_opening(opened, status, log, program);
+}
+
+gpulink_status program_open_within(Request *request, const Target *target, const Inputs *inputs, gpulink_log *log,
+                                   Program **program)
+{
+    Program *opened = *program = create();
+    if (!opened)
+        return log_out_of_memory(log);
+    build_start(&opened->build, request, target);
+    opened->build.inputs = *inputs;
+    return finish_opening(opened, GPULINK_OK, log, program);
+}
+
+void program_free(Program *program)
+{
+    if (!program)
+        return;
+    for (size_t i = 0; program->slices && i < program_slice_count(program); i++) {
+        pthread_mutex_destroy(&program->slices[i].lock);
+        buffer_free(&program->slices[i].image);
+    }
+    pthread_mutex_destroy(&program->lock);
+    buffer_free(&program->scratch);
+    build_free(&program->build);
+    arena_free(&program->arena);
+    request_free(&program->own_request);
+    free(program);
+}
+
+/* ---- Slices ---- */
+
+const Description *program_description(const Program *program)
+{
+    return &program->catalog.description;
+}
+
+size_t program_slice_count(const Program *program)
+{
+    return program->catalog.merged_slices.count;
+}
+
+size_t program_kernel_slice(const Program *program, size_t kernel)
+{
+    size_t slice = program->catalog.kernel_slices.items[kernel], merged = program->catalog.merged_slices.items[slice];
+    return program->slices[merged].is_exposed ? merged : slice;
+}
+
+size_t program_expose_variable(Program *program, size_t variable)
+{
+    size_t slice = program->catalog.variable_slices.items[variable];
+    program->slices[slice].is_exposed = true;
+    return slice;
+}
+
+static gpulink_status open_toolchain(Program *program, gpulink_log *log)
+{
+    pthread_mutex_lock(&program->lock);
+    gpulink_status status = build_open_toolchain(&program->build, log);
+    pthread_mutex_unlock(&program->lock);
+    return status;
+}
+
+static gpulink_status ensure_linked(Program *program, gpulink_log *log)
+{
+    pthread_mutex_lock(&program->lock);
+    gpulink_status status = link_once(program, log);
+    pthread_mutex_unlock(&program->lock);
+    return status;
+}
+
+/* AMD and CPU slices go by way of objects, which whole links share through the cache. */
+static gpulink_status compile_image(Build *build, const Nodes *roots, gpulink_log *log, Buffer *image)
+{
+    if (build->target->processor == PROCESSOR_NVIDIA)
+        return compile_slice(build, roots, "image", log, image);
+    Buffer object = {0};
+    gpulink_status status = compile_slice(build, roots, "object", log, &object);
+    if (status == GPULINK_OK)
+        status = compile_link_objects(build, &(JobInput){.bytes = buffer_bytes(&object)}, 1, log, image);
+    buffer_free(&object);
+    return status;
+}
+
+static gpulink_status make_image(Program *program, size_t slice, gpulink_log *log, Buffer *image)
+{
+    Build *build = &program->build;
+    gpulink_status status = open_toolchain(program, log);
+    if (status != GPULINK_OK)
+        return status;
+    CacheKey key = key_add_number(key_add_key(program->key, build->toolchain.identity), slice);
+    if (cache_get(cache_of(program), key, image))
+        return GPULINK_OK;
+    status = ensure_linked(program, log);
+    if (status == GPULINK_OK)
+        status = compile_image(build, &build->slicing.slices.items[slice].roots, log, image);
+    if (status == GPULINK_OK && !build->has_warning)
+        cache_put(cache_of(program), key, buffer_bytes(image));
+    return status;
+}
+
+gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Bytes *image)
+{
+    SliceState *state = &program->slices[slice];
+    pthread_mutex_lock(&state->lock);
+    gpulink_status status = state->image.size ? GPULINK_OK : make_image(program, slice, log, &state->image);
+    *image = buffer_bytes(&state->image);
+    pthread_mutex_unlock(&state->lock);
+    return status;
+}
+
+static gpulink_status precompile_slice(void *context, size_t slice, gpulink_log *log)
+{
+    Buffer image = {0};
+    gpulink_status status = make_image(context, slice, log, &image);
+    buffer_free(&image);
+    return status;
+}
+
+gpulink_status program_precompile(Program *program, gpulink_log *log)
+{
+    if (!program_slice_count(program) || program->slices[0].image.size)
+        return GPULINK_OK;
+    gpulink_status status = ensure_linked(program, log);
+    return status == GPULINK_OK ? generate_slices(&program->build, precompile_slice, program, log) : status;
+}
+
+/* ---- Origins ---- */
+
+typedef struct OriginSearch {
+    const Build *build;
+    const Nodes *roots;
+    uint32_t line;
+    Arena arena;
+    Printed text;
+    Origin origin;
+} OriginSearch;
+
+static Position source_position(const Module *module, const SourceLine *loc)
+{
+    VECTOR_EACH (file, module->files) {
+        if (loc && file->number == loc->file)
+            return (Position){file->name, loc->line, loc->column};
+    }
+    return (Position){0};
+}
+
+static gpulink_status find_origin(void *context)
+{
+    OriginSearch *search = context;
+    Symbols symbols = link_closure(&search->arena, search->roots);
+    Place place = compile_find_line(&search->arena, &symbols, search->line, &search->text);
+    search->origin.ptx = reporter_position(&search->build->reporter, place);
+    VECTOR_EACH (symbol, symbols) {
+        const SourceLine *loc = NULL;
+        for (size_t i = 0; symbol_is_code(*symbol) && i < (*symbol)->function->body.count; i++) {
+            const Statement *statement = &(*symbol)->function->body.items[i];
+            loc = statement->kind == STATEMENT_LOC ? &statement->loc : loc;
+            if (statement->place == place)
+                search->origin.source = source_position((*symbol)->module, loc);
+        }
+    }
+    return GPULINK_OK;
+}
+
+Origin program_origin(Program *program, size_t slice, uint32_t line)
+{
+    const Build *build = &program->build;
+    if (ensure_linked(program, NULL) != GPULINK_OK || slice >= build->slicing.slices.count)
+        return (Origin){0};
+    OriginSearch search = {.build = build, .roots = &build->slicing.slices.items[slice].roots, .line = line};
+    arena_guard(&search.arena, NULL, find_origin, &search);
+    buffer_free(&search.text.text);
+    arena_free(&search.arena);
+    return search.origin;
+}

@@ -67,7 +67,8 @@ gpulink_status cache_configure(const char *choice, gpulink_log *log, Cache *cach
     cache->is_default = !choice;
     cache->limit = DEFAULT_LIMIT;
     if (size && !parse_size(size, &cache->limit))
-        return log_error(log, GPULINK_ERROR_USAGE, "GPULINK_CACHE_SIZE is '%s'; it must be a size such as 500M or 4G", size);
+        return log_error(log, GPULINK_ERROR_USAGE, "GPULINK_CACHE_SIZE is '%s'; it must be a size such as 500M or 4G",
+                         size);
     if (choice && string_equal(choice, "off"))
         return GPULINK_OK;
     if (base)

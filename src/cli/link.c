@@ -3,14 +3,13 @@
 
 #include <stdio.h>
 
-static const char help[] =
-    "usage: gpulink link INPUT... -t TARGET[,TARGET...] -o OUTPUT [OPTION...]\n\n"
-    "Links PTX, LLVM IR, objects, fatbins and archives into a cubin, an hsaco or a CPU image.\n"
-    "'-' is standard input or output.\n\n"
-    "  -t, --target TARGET  sm_90, gfx1100, cpu and so on; several give one bundle\n"
-    "  -o, --output FILE\n"
-    "  --kernel NAME        keep only this kernel and what it needs; may be repeated\n"
-    "  --emit FORM          image (the default), object, asm, llvm, ptx or lazy\n";
+static const char help[] = "usage: gpulink link INPUT... -t TARGET[,TARGET...] -o OUTPUT [OPTION...]\n\n"
+                           "Links PTX, LLVM IR, objects, fatbins and archives into a cubin, an hsaco or a CPU image.\n"
+                           "'-' is standard input or output.\n\n"
+                           "  -t, --target TARGET  sm_90, gfx1100, cpu and so on; several give one bundle\n"
+                           "  -o, --output FILE\n"
+                           "  --kernel NAME        keep only this kernel and what it needs; may be repeated\n"
+                           "  --emit FORM          image (the default), object, asm, llvm, ptx or lazy\n";
 
 static const struct option flags[] = {{"target", required_argument, NULL, 't'},
                                       {"output", required_argument, NULL, 'o'},

@@ -4,18 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char link_flags_help[] =
-    "  --max-registers N    at most N registers a thread\n"
-    "  --inline on|off      inline across modules for NVIDIA (default: on)\n"
-    "  --line-info          keep .loc lines, for NVIDIA's profilers and in emitted PTX\n"
-    "  --ptxas OPTION       pass an option to ptxas; may be repeated\n"
-    "  --cpu-path PATH      simd or threads (default: the fastest that is right)\n"
-    "  --check              make CPU code check its accesses to memory\n"
-    "  --cache FOLDER|off   instead of GPULINK_CACHE\n"
-    "  --threads N          instead of GPULINK_THREADS\n"
-    "  --in-process         run LLVM in this process, not in workers\n"
-    "  --time-limit-ms N    stop a worker's job after N milliseconds\n"
-    "  --time               show where the time went\n";
+const char link_flags_help[] = "  --max-registers N    at most N registers a thread\n"
+                               "  --inline on|off      inline across modules for NVIDIA (default: on)\n"
+                               "  --line-info          keep .loc lines, for NVIDIA's profilers and in emitted PTX\n"
+                               "  --ptxas OPTION       pass an option to ptxas; may be repeated\n"
+                               "  --cpu-path PATH      simd or threads (default: the fastest that is right)\n"
+                               "  --check              make CPU code check its accesses to memory\n"
+                               "  --cache FOLDER|off   instead of GPULINK_CACHE\n"
+                               "  --threads N          instead of GPULINK_THREADS\n"
+                               "  --in-process         run LLVM in this process, not in workers\n"
+                               "  --time-limit-ms N    stop a worker's job after N milliseconds\n"
+                               "  --time               show where the time went\n";
 
 void link_options_add(LinkOptions *options, const char *flag, const char *value)
 {

@@ -42,9 +42,10 @@ static void report_undefined(Walk *walk, const Symbol *user, const Symbol *symbo
     if (map_get_pointer(&walk->reported, symbol))
         return;
     map_put_pointer(&walk->reported, walk->link->arena, symbol, walk);
-    const char *hint = string_starts_with(symbol->name, "__nv_")
-                           ? "; it belongs to libdevice, so add a CUDA toolkit's nvvm/libdevice/libdevice.10.bc to the inputs"
-                           : "";
+    const char *hint =
+        string_starts_with(symbol->name, "__nv_")
+            ? "; it belongs to libdevice, so add a CUDA toolkit's nvvm/libdevice/libdevice.10.bc to the inputs"
+            : "";
     report_error(walk->link->reporter, GPULINK_ERROR_LINK, symbol->first_use ? symbol->first_use : symbol->place,
                  "undefined %s '%s', needed by '%s'%s", symbol_is_code(symbol) ? "function" : "variable", symbol->name,
                  user->name, hint);

@@ -8,7 +8,6 @@ const char *match_kind_name(const Symbol *symbol)
     return symbol->kind == SYMBOL_KERNEL ? "a kernel" : symbol->kind == SYMBOL_FUNCTION ? "a function" : "a variable";
 }
 
-
 /* Reads "'NAME' <verb> <here> in FILE, but <there> in FILE". Always false, for its callers to return. */
 static bool differ(Link *link, const Symbol *symbol, const Symbol *definition, const char *verb, const char *here,
                    const char *there)

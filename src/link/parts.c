@@ -54,7 +54,8 @@ bool parts_is_legacy(const Symbol *symbol)
 static bool needs_own_part(const Symbol *symbol, const Header *merged)
 {
     const Header *own = &symbol->module->header;
-    bool is_changed = merged->sm >= FIRST_SM_WITHOUT_LEGACY && (merged->sm != own->sm || merged->version != own->version);
+    bool is_changed =
+        merged->sm >= FIRST_SM_WITHOUT_LEGACY && (merged->sm != own->sm || merged->version != own->version);
     return has_target_option(own) || (is_changed && uses_withdrawn_instruction(symbol));
 }
 

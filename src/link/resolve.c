@@ -60,8 +60,9 @@ static void enter_native_symbol(Link *link, const Unit *unit, const NativeSymbol
         return;
     const NativeSymbol *rival = global->native_definition;
     if (rival && rival->is_function != symbol->is_function)
-        report_error(link->reporter, GPULINK_ERROR_LINK, NULL, "'%s' is a function in one of %s and %s, and a variable in the other",
-                     symbol->name, global->native_definer->piece.name, unit->piece.name);
+        report_error(link->reporter, GPULINK_ERROR_LINK, NULL,
+                     "'%s' is a function in one of %s and %s, and a variable in the other", symbol->name,
+                     global->native_definer->piece.name, unit->piece.name);
     else if (rival && !rival->is_weak && !symbol->is_weak)
         report_error(link->reporter, GPULINK_ERROR_LINK, NULL, "'%s' is defined twice: in %s and in %s", symbol->name,
                      global->native_definer->piece.name, unit->piece.name);

@@ -157,8 +157,7 @@ static void follow_instruction(Flow *flow, const Function *function, const Instr
     Holder *destination = &flow->outside;
     uint32_t first_source = 0;
     switch (instruction->operand_count < 2 ? OP_UNKNOWN : instruction->mnemonic->opcode) {
-    case OP_SETP:
-        return;
+    case OP_SETP: return;
     case OP_LD:
     case OP_LDU:
         if (parameter_at(&operands[1]))
@@ -186,8 +185,7 @@ static void follow_instruction(Flow *flow, const Function *function, const Instr
             first_source = 1;
         }
         break;
-    default:
-        break;
+    default: break;
     }
     for (uint32_t i = first_source; i < instruction->operand_count; i++)
         flow_into(flow, destination, &operands[i]);

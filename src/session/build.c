@@ -108,7 +108,8 @@ static gpulink_status resolve_symbols(Build *build)
     size_t errors = build->reporter.error_count;
     link_find_live(&build->link, &kernels);
     for (size_t i = 0; build->reporter.error_count > errors && i < build->unread_members.count; i++)
-        report_note(&build->reporter, NULL, "this member of an archive was left out: %s", build->unread_members.items[i]);
+        report_note(&build->reporter, NULL, "this member of an archive was left out: %s",
+                    build->unread_members.items[i]);
     build_lap(build, build->reporter.log, "find live code");
     return GPULINK_OK;
 }
@@ -136,7 +137,8 @@ gpulink_status build_check(Build *build, gpulink_log *log)
     static BuildStep *const steps[] = {check_support, NULL};
     gpulink_status status = build_link(build, log);
     /* After an error in linking, what is live can still be held against the target. */
-    gpulink_status support = build->link.nodes.count && status != GPULINK_ERROR_CANCELLED ? build_run(build, steps, log) : GPULINK_OK;
+    gpulink_status support =
+        build->link.nodes.count && status != GPULINK_ERROR_CANCELLED ? build_run(build, steps, log) : GPULINK_OK;
     return status != GPULINK_OK ? status : support;
 }
 
@@ -185,8 +187,8 @@ gpulink_status build_open_toolchain(Build *build, gpulink_log *log)
 
 void build_expect_jobs(const Build *build)
 {
-    if (!is_for(build, PROCESSOR_NVIDIA) && !options_get(&build->request->options, "in_process") && build->inputs.count &&
-        !content_is_finished(container_identify(build->inputs.items[0].bytes)))
+    if (!is_for(build, PROCESSOR_NVIDIA) && !options_get(&build->request->options, "in_process") &&
+        build->inputs.count && !content_is_finished(container_identify(build->inputs.items[0].bytes)))
         job_prepare_worker();
 }
 

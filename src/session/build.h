@@ -72,7 +72,8 @@ gpulink_status load_inputs(Build *build);
 /* Compiles the roots and all that they reach, through the cache, into an empty buffer. `emit` is a job's, or "ptx".
  * Threads may call these side by side. */
 gpulink_status compile_slice(Build *build, const Nodes *roots, const char *emit, gpulink_log *log, Buffer *output);
-gpulink_status compile_link_objects(Build *build, const JobInput *objects, size_t count, gpulink_log *log, Buffer *image);
+gpulink_status compile_link_objects(Build *build, const JobInput *objects, size_t count, gpulink_log *log,
+                                    Buffer *image);
 
 /* Where a line of the text that compile_slice prints for AMD or the CPU came from, or NULL. Call it under the guard,
  * and free the text afterwards. */

@@ -1,5 +1,6 @@
 /* Compiles one slice: prints it, looks its job up in the cache or runs it, and moves the diagnostics from the printed
- * text to the user's files. The text holds no user's line numbers, so an edit changes only the keys of what it touched. */
+ * text to the user's files. The text holds no user's line numbers, so an edit changes only the keys of what it touched.
+ */
 #include "link/parts.h"
 #include "session/build.h"
 
@@ -109,7 +110,8 @@ static Position user_position(const Compilation *compilation, const gpulink_diag
     if (!diagnostic->file || !string_starts_with(diagnostic->file, PART_NAME))
         return (Position){diagnostic->file, diagnostic->line, diagnostic->column};
     size_t part = strtoul(diagnostic->file + strlen(PART_NAME), NULL, 10);
-    Place place = part < compilation->texts.count ? place_of_line(&compilation->texts.items[part], diagnostic->line) : NULL;
+    Place place =
+        part < compilation->texts.count ? place_of_line(&compilation->texts.items[part], diagnostic->line) : NULL;
     return reporter_position(&compilation->reporter, place);
 }
 
@@ -246,7 +248,8 @@ gpulink_status compile_slice(Build *build, const Nodes *roots, const char *emit,
     return run_guarded(&compilation, compile_roots, log);
 }
 
-gpulink_status compile_link_objects(Build *build, const JobInput *objects, size_t count, gpulink_log *log, Buffer *image)
+gpulink_status compile_link_objects(Build *build, const JobInput *objects, size_t count, gpulink_log *log,
+                                    Buffer *image)
 {
     Compilation compilation = {.build = build, .emit = "image", .output = image};
     compilation.job = (Job){.kind = JOB_LINK_OBJECTS, .inputs = objects, .input_count = count};

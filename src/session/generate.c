@@ -84,8 +84,9 @@ static void note_times(Batch *batch, size_t jobs_run)
     Build *build = batch->build;
     size_t count = batch->works.count;
     build_lap(build, batch->log,
-              arena_printf(&batch->arena, "compile for %s (slices: %zu, from the cache: %zu, threads: %zu)", build->target->name,
-                           count, count - MIN(jobs_run, count), MIN(count, (size_t)build->request->threads)));
+              arena_printf(&batch->arena, "compile for %s (slices: %zu, from the cache: %zu, threads: %zu)",
+                           build->target->name, count, count - MIN(jobs_run, count),
+                           MIN(count, (size_t)build->request->threads)));
     qsort(batch->order, count, sizeof *batch->order, compare_time);
     for (size_t i = 0; i < MIN(count, SLOWEST_SHOWN) && count > 1; i++) {
         const Nodes *roots = &build->slicing.slices.items[batch->order[i]->slice].roots;
@@ -174,6 +175,9 @@ gpulink_status generate_whole(Build *build, const char *emit, gpulink_log *log, 
     build->request->slice_count++;
     gpulink_status status = compile_slice(build, &build->link.nodes, emit, log, output);
     build->request->slices_done++;
-    build_lap(build, log, string_equal(emit, "ptx") ? "print" : build->jobs_run ? "compile" : "find the linked code in the cache");
+    build_lap(build, log,
+              string_equal(emit, "ptx") ? "print"
+              : build->jobs_run         ? "compile"
+                                        : "find the linked code in the cache");
     return status;
 }

@@ -35,7 +35,8 @@ static gpulink_status describe(void *context)
         if (status != GPULINK_OK || !content_is_finished(piece->content))
             continue;
         status = container_expand(&image->arena, piece, reading->log);
-        return status == GPULINK_OK ? description_read(&image->arena, piece->bytes, reading->log, &image->description) : status;
+        return status == GPULINK_OK ? description_read(&image->arena, piece->bytes, reading->log, &image->description)
+                                    : status;
     }
     return status;
 }

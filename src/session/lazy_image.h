@@ -17,7 +17,8 @@ typedef struct LazyImageHeader {
 
 static inline bool lazy_image_is(Bytes bytes)
 {
-    return bytes.size >= strlen(LAZY_IMAGE_MAGIC) && memcmp(bytes.data, LAZY_IMAGE_MAGIC, strlen(LAZY_IMAGE_MAGIC)) == 0;
+    return bytes.size >= strlen(LAZY_IMAGE_MAGIC) &&
+           memcmp(bytes.data, LAZY_IMAGE_MAGIC, strlen(LAZY_IMAGE_MAGIC)) == 0;
 }
 
 /* Fills an empty buffer. */

@@ -1,4 +1,5 @@
 /* The linking functions of gpulink.h. */
+#include "container/bundle.h"
 #include "session/build.h"
 #include "session/image.h"
 #include "session/lazy_image.h"
@@ -116,6 +117,32 @@ static gpulink_status link_target(Request *request, const Target *target, gpulin
     return status;
 }
 
+static gpulink_status link_bundle(gpulink_linker *linker, Buffer *bundle)
+{
+    Request *request = &linker->request;
+    size_t count = request->targets.count;
+    if (options_is(&request->options, "emit", "asm"))
+        return log_error(linker->log, GPULINK_ERROR_USAGE, "a bundle cannot hold assembly; name one target");
+    Buffer *images = calloc(count, sizeof *images);
+    Pieces pieces = {calloc(count, sizeof(Piece)), count, count};
+    gpulink_status status = images && pieces.items ? GPULINK_OK : GPULINK_ERROR_OUT_OF_MEMORY;
+    if (status != GPULINK_OK)
+        log_out_of_memory(linker->log);
+    for (size_t i = 0; i < count && status == GPULINK_OK; i++) {
+        const Target *target = &request->targets.items[i];
+        status = link_target(request, target, linker->log, &images[i]);
+        Bytes bytes = buffer_bytes(&images[i]);
+        pieces.items[i] = (Piece){container_identify(bytes), target->name, target->name, bytes};
+    }
+    if (status == GPULINK_OK)
+        offload_binary_write(&pieces, bundle);
+    for (size_t i = 0; images && i < count; i++)
+        buffer_free(&images[i]);
+    free(images);
+    free(pieces.items);
+    return status;
+}
+
 static gpulink_status link_targets(gpulink_linker *linker, Buffer *output)
 {
     Request *request = &linker->request;
@@ -126,7 +153,7 @@ static gpulink_status link_targets(gpulink_linker *linker, Buffer *output)
         return status;
     }
     if (request->targets.count > 1)
-        return log_error(linker->log, GPULINK_ERROR_USAGE, "link for one target at a time");
+        return link_bundle(linker, output);
     return link_target(request, request->targets.items, linker->log, output);
 }
 

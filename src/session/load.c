@@ -46,7 +46,8 @@ static gpulink_status check_processor(const Build *build, const Piece *piece, Pr
 {
     const Target *target = build->target;
     bool is_machine_code = *piece->target && piece->content != CONTENT_LTO_IR;
-    if (!target || (is_machine_code ? container_code_runs_on(piece->target, target->name) : target->processor == processor))
+    if (!target ||
+        (is_machine_code ? container_code_runs_on(piece->target, target->name) : target->processor == processor))
         return GPULINK_OK;
     return log_file_error(log, GPULINK_ERROR_NO_CODE, piece->name, "this is %s%s%s, which %s cannot use",
                           content_name(piece->content), *piece->target ? " for " : "", piece->target, target->name);
@@ -57,14 +58,11 @@ static gpulink_status make_unit(Build *build, const Input *input, Unit *unit, gp
     const Piece *piece = &unit->piece;
     gpulink_status status;
     switch (piece->content) {
-    case CONTENT_PTX:
-        return parse_ptx(build, input, unit, log);
+    case CONTENT_PTX: return parse_ptx(build, input, unit, log);
     case CONTENT_RELOCATABLE_CUBIN:
         status = check_processor(build, piece, PROCESSOR_NVIDIA, log);
         return status == GPULINK_OK ? read_native_symbols(build, unit, log) : status;
-    case CONTENT_LTO_IR:
-        unit->is_opaque = true;
-        return check_processor(build, piece, PROCESSOR_NVIDIA, log);
+    case CONTENT_LTO_IR: unit->is_opaque = true; return check_processor(build, piece, PROCESSOR_NVIDIA, log);
     case CONTENT_CUBIN:
     case CONTENT_HSACO:
     case CONTENT_CPU_IMAGE:
@@ -105,10 +103,12 @@ static gpulink_status load_pieces(Build *build, const Input *input, const Pieces
 static gpulink_status load_archive(Build *build, const Input *archive)
 {
     Members members = {0};
-    gpulink_status status = archive_members(&build->arena, archive->name, archive->bytes, build->reporter.log, &members);
+    gpulink_status status =
+        archive_members(&build->arena, archive->name, archive->bytes, build->reporter.log, &members);
     VECTOR_EACH (member, members) {
         Pieces pieces = {0};
-        gpulink_status loaded = select_pieces(build, &(Input){member->name, member->bytes}, PURPOSE_LINK, NULL, &pieces);
+        gpulink_status loaded =
+            select_pieces(build, &(Input){member->name, member->bytes}, PURPOSE_LINK, NULL, &pieces);
         if (loaded == GPULINK_OK)
             loaded = load_pieces(build, archive, &pieces, true, NULL);
         if (loaded == GPULINK_ERROR_OUT_OF_MEMORY)
@@ -151,7 +151,8 @@ static gpulink_status load_input(Build *build, const Input *input)
         return load_archive(build, input);
     gpulink_log *log = build->reporter.log;
     Pieces pieces = {0};
-    gpulink_status status = select_pieces(build, input, prefers_finished(build) ? PURPOSE_LOAD : PURPOSE_LINK, log, &pieces);
+    gpulink_status status =
+        select_pieces(build, input, prefers_finished(build) ? PURPOSE_LOAD : PURPOSE_LINK, log, &pieces);
     if (status == GPULINK_OK && pieces.count > 1 && prefers_finished(build)) {
         pieces.count = 0;
         status = select_pieces(build, input, PURPOSE_LINK, log, &pieces);
@@ -178,6 +179,7 @@ gpulink_status load_inputs(Build *build)
     if (!build->link.units.count && build->unread_members.count)
         return log_error(log, GPULINK_ERROR_NO_CODE, "cannot use %s", build->unread_members.items[0]);
     if (!build->link.units.count && !build->link.members.count)
-        return log_file_error(log, GPULINK_ERROR_NO_CODE, build->inputs.items[0].name, "the inputs hold no device code");
+        return log_file_error(log, GPULINK_ERROR_NO_CODE, build->inputs.items[0].name,
+                              "the inputs hold no device code");
     return GPULINK_OK;
 }

@@ -68,7 +68,9 @@ static gpulink_status catalog_whole(Program *program, gpulink_log *log)
 {
     Build *build = &program->build;
     gpulink_status status = build_generate(build, "image", log, &program->scratch);
-    return status == GPULINK_OK ? catalog_of_image(&program->arena, buffer_bytes(&program->scratch), log, &program->catalog) : status;
+    return status == GPULINK_OK
+               ? catalog_of_image(&program->arena, buffer_bytes(&program->scratch), log, &program->catalog)
+               : status;
 }
 
 static gpulink_status find_catalog(Program *program, gpulink_log *log)

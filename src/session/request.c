@@ -58,7 +58,8 @@ static gpulink_status copy_input(const gpulink_input *input, const char *name, g
     if (!input->data)
         return file_read(input->name, log, copy);
     if (input->size > LIMIT_INPUT_BYTES)
-        return log_file_error(log, GPULINK_ERROR_LIMIT, name, "an input may have at most %llu MiB", LIMIT_INPUT_BYTES >> 20);
+        return log_file_error(log, GPULINK_ERROR_LIMIT, name, "an input may have at most %llu MiB",
+                              LIMIT_INPUT_BYTES >> 20);
     buffer_append(copy, input->data, input->size);
     return copy->failed ? log_out_of_memory(log) : GPULINK_OK;
 }

@@ -37,12 +37,14 @@ gpulink_status target_parse(const char *name, gpulink_log *log, Target *target)
 {
     const CpuLevel *level = cpu_level_find(name);
     *target = (Target){.processor = PROCESSOR_CPU};
-    bool fits = snprintf(target->name, sizeof target->name, "%s", level ? level->target : name) < (int)sizeof target->name;
+    bool fits =
+        snprintf(target->name, sizeof target->name, "%s", level ? level->target : name) < (int)sizeof target->name;
     if (fits && (level || (string_starts_with(name, "sm_") && parse_nvidia(name, target)) ||
                  (string_starts_with(name, "gfx") && parse_amd(name, target))))
         return GPULINK_OK;
-    return log_error(log, GPULINK_ERROR_USAGE, "'%s' is no target; targets look like sm_90, gfx1100, gfx90a:xnack-, cpu and %s",
-                     name, cpu_level_at(0)->target);
+    return log_error(log, GPULINK_ERROR_USAGE,
+                     "'%s' is no target; targets look like sm_90, gfx1100, gfx90a:xnack-, cpu and %s", name,
+                     cpu_level_at(0)->target);
 }
 
 static bool same_family(const Target *target, uint32_t sm)

@@ -16,6 +16,7 @@ endfunction()
 
 # Everything but LLVM. The library takes all of it; the plugin and the unit tests take what they call.
 gpulink_sources(sources base container ptx link cache target session device)
+list(FILTER sources EXCLUDE REGEX /base/version.c$) # the one source of the library itself
 add_library(gpulink_core STATIC ${sources})
 target_include_directories(gpulink_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gpulink_core PUBLIC GPULINK_LLVM_MAJOR=${GPULINK_LLVM_MAJOR})

@@ -30,7 +30,8 @@ static bool is_supplied(const Link *link, const Symbol *symbol)
     if (symbol->definition->is_defined || link->has_opaque_code)
         return true;
     const Global *global = map_get_string(&link->globals, symbol->name);
-    if (global && global->native_definition)
+    bool is_mismatched = global && global->symbol && global->symbol->is_defined; /* and reported as that */
+    if (is_mismatched || (global && global->native_definition))
         return true;
     if (symbol->kind == SYMBOL_VARIABLE)
         return symbol->variable->space == SPACE_SHARED; /* dynamic shared memory */

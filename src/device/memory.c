@@ -1,0 +1,187 @@
+/* A device's memory: keeps the table of allocations, and holds copies and fills against it. */
+#include "device/state.h"
+
+#include <stdlib.h>
+
+typedef struct Allocation {
+    Range range;
+    gpulink_memory_kind kind;
+    bool is_variable;
+    struct Allocation *next_variable; /* of the same module */
+} Allocation;
+
+static void release(gpulink_device *device, Allocation *allocation)
+{
+    device->backend->release(device->handle, allocation->kind, (void *)allocation->range.start, allocation->range.size);
+    free(allocation);
+}
+
+/* Registered memory is known by the host's address, which `*address` brings in. */
+static gpulink_status acquire(gpulink_device *device, gpulink_memory_kind kind, size_t size, gpulink_log *log,
+                              void **address)
+{
+    if (size == 0)
+        return log_error(log, GPULINK_ERROR_USAGE, "the size of memory cannot be 0");
+    Allocation *allocation = malloc(sizeof *allocation);
+    if (!allocation)
+        return log_out_of_memory(log);
+    void *host_address = *address;
+    gpulink_status status = device->backend->allocate(device->handle, kind, size, log, address);
+    if (status) {
+        free(allocation);
+        return status;
+    }
+    *allocation = (Allocation){{(uintptr_t)(host_address ? host_address : *address), size}, kind};
+    pthread_mutex_lock(&device->lock);
+    bool added = ranges_add(&device->allocations, &allocation->range);
+    pthread_mutex_unlock(&device->lock);
+    if (added)
+        return GPULINK_OK;
+    release(device, allocation);
+    return log_out_of_memory(log);
+}
+
+/* Copies an allocation that overlaps the range, if there is one. */
+static bool find(gpulink_device *device, const void *address, size_t size, Range *range)
+{
+    pthread_mutex_lock(&device->lock);
+    const Range *found = ranges_find(&device->allocations, (uintptr_t)address, size);
+    if (found)
+        *range = *found;
+    pthread_mutex_unlock(&device->lock);
+    return found;
+}
+
+bool memory_is_known(gpulink_device *device, const void *address)
+{
+    Range range;
+    return find(device, address, 1, &range);
+}
+
+gpulink_status gpulink_memory_allocate(gpulink_device *device, gpulink_memory_kind kind, size_t size, gpulink_log *log,
+                                       void **address)
+{
+    *address = NULL;
+    if ((unsigned)kind > GPULINK_MEMORY_MANAGED)
+        return log_error(log, GPULINK_ERROR_USAGE, "memory of kind %d cannot be allocated", kind);
+    void *allocated = NULL;
+    gpulink_status status = acquire(device, kind, size, log, &allocated);
+    if (!status)
+        *address = allocated;
+    return status;
+}
+
+gpulink_status gpulink_memory_register(gpulink_device *device, void *address, size_t size, gpulink_log *log,
+                                       void **device_address)
+{
+    *device_address = NULL;
+    Range range;
+    if (!address)
+        return log_error(log, GPULINK_ERROR_USAGE, "a null address cannot be registered");
+    if (find(device, address, size, &range))
+        return log_error(log, GPULINK_ERROR_USAGE, "the memory at %p belongs to the device already", address);
+    gpulink_status status = acquire(device, GPULINK_MEMORY_REGISTERED, size, log, &address);
+    if (!status)
+        *device_address = address;
+    return status;
+}
+
+gpulink_status gpulink_memory_free(gpulink_device *device, void *address, gpulink_log *log)
+{
+    if (!address)
+        return GPULINK_OK;
+    gpulink_device_wait(device, NULL);
+    pthread_mutex_lock(&device->lock);
+    Range *range = ranges_find(&device->allocations, (uintptr_t)address, 1);
+    bool is_start = range && range->start == (uintptr_t)address && !((Allocation *)range)->is_variable;
+    if (is_start)
+        ranges_remove(&device->allocations, range);
+    pthread_mutex_unlock(&device->lock);
+    if (!is_start)
+        return log_error(log, GPULINK_ERROR_USAGE, "no allocation starts at %p", address);
+    release(device, (Allocation *)range);
+    return GPULINK_OK;
+}
+
+gpulink_status memory_add_variable(gpulink_module *module, void *address, size_t size, gpulink_log *log)
+{
+    gpulink_device *device = module->device;
+    gpulink_status status = GPULINK_OK;
+    pthread_mutex_lock(&device->lock);
+    if (size && !ranges_find(&device->allocations, (uintptr_t)address, size)) {
+        Allocation *variable = malloc(sizeof *variable);
+        if (variable)
+            *variable = (Allocation){{(uintptr_t)address, size}, GPULINK_MEMORY_DEVICE, true, module->variables};
+        if (variable && ranges_add(&device->allocations, &variable->range)) {
+            module->variables = variable;
+        } else {
+            free(variable);
+            status = log_out_of_memory(log);
+        }
+    }
+    pthread_mutex_unlock(&device->lock);
+    return status;
+}
+
+void memory_remove_variables(gpulink_module *module)
+{
+    pthread_mutex_lock(&module->device->lock);
+    for (Allocation *variable; (variable = module->variables); free(variable)) {
+        module->variables = variable->next_variable;
+        ranges_remove(&module->device->allocations, &variable->range);
+    }
+    pthread_mutex_unlock(&module->device->lock);
+}
+
+void memory_free_all(gpulink_device *device)
+{
+    for (Range *range; (range = ranges_any(&device->allocations));) {
+        ranges_remove(&device->allocations, range);
+        release(device, (Allocation *)range);
+    }
+}
+
+gpulink_status gpulink_memory_available(gpulink_device *device, gpulink_log *log, size_t *bytes)
+{
+    return device->backend->available(device->handle, log, bytes);
+}
+
+static gpulink_status check_range(gpulink_device *device, const void *address, size_t size, gpulink_log *log)
+{
+    Range range;
+    if (!address)
+        return log_error(log, GPULINK_ERROR_USAGE, "a copy or a fill was given a null address");
+    if (find(device, address, 1, &range) && !range_holds(&range, (uintptr_t)address, size))
+        return log_error(log, GPULINK_ERROR_USAGE, "%zu bytes at offset %zu run past an allocation of %zu", size,
+                         (size_t)((uintptr_t)address - range.start), range.size);
+    return GPULINK_OK;
+}
+
+gpulink_status gpulink_memory_copy(gpulink_device *device, gpulink_stream *stream, void *destination,
+                                   const void *source, size_t size, gpulink_log *log)
+{
+    BackendStream *handle;
+    gpulink_status status = stream_resolve(device, stream, log, &handle);
+    if (status || size == 0)
+        return status;
+    if ((status = check_range(device, destination, size, log)) || (status = check_range(device, source, size, log)))
+        return status;
+    status = device->queues->copy(device->queue_owner, handle, destination, source, size, log);
+    return device_outcome(device, status, log);
+}
+
+gpulink_status gpulink_memory_fill(gpulink_device *device, gpulink_stream *stream, void *destination, uint32_t value,
+                                   size_t element_size, size_t count, gpulink_log *log)
+{
+    if (element_size != 1 && element_size != 2 && element_size != 4)
+        return log_error(log, GPULINK_ERROR_USAGE, "a fill's elements have 1, 2 or 4 bytes, not %zu", element_size);
+    if ((uintptr_t)destination % element_size || count > SIZE_MAX / element_size)
+        return log_error(log, GPULINK_ERROR_USAGE, "%zu elements of %zu bytes cannot be at %p", count, element_size,
+                         destination);
+    BackendStream *handle;
+    gpulink_status status = stream_resolve(device, stream, log, &handle);
+    if (status || count == 0 || (status = check_range(device, destination, count * element_size, log)))
+        return status;
+    status = device->queues->fill(device->queue_owner, handle, destination, value, element_size, count, log);
+    return device_queued(device, status, log);
+}

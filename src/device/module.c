@@ -1,0 +1,259 @@
+/* Lazy modules: a slice of the program is compiled and loaded when one of its kernels or variables is first wanted. */
+#include "base/map.h"
+#include "device/state.h"
+
+#include <stdlib.h>
+
+typedef struct Slice {
+    pthread_mutex_t lock; /* of all below; held while compiling, so that other slices go on */
+    Arena arena;
+    Bytes bytes;
+    Description description;
+    Map kernels;         /* name to LoadedKernel, whose `program` is NULL until the back end has been asked */
+    BackendImage *image; /* NULL until loaded */
+    gpulink_log *log;    /* of the call that is loading */
+} Slice;
+
+typedef struct ModuleTables {
+    Arena arena;
+    Map kernels;   /* name to gpulink_kernel */
+    Map variables; /* name to the program's VariableInfo */
+    Slice *slices;
+    size_t slice_count;
+} ModuleTables;
+
+static gpulink_status build_tables(void *context)
+{
+    gpulink_module *module = context;
+    ModuleTables *tables = module->tables;
+    const Description *description = program_description(module->program);
+    gpulink_kernel *kernels = ARENA_ARRAY(&tables->arena, gpulink_kernel, description->kernels.count);
+    for (size_t i = 0; i < description->kernels.count; i++) {
+        kernels[i].module = module;
+        kernels[i].index = i;
+        map_put_string(&tables->kernels, &tables->arena, description->kernels.items[i].name, &kernels[i]);
+    }
+    for (size_t i = 0; i < description->variables.count; i++) {
+        VariableInfo *variable = &description->variables.items[i];
+        map_put_string(&tables->variables, &tables->arena, variable->name, variable);
+    }
+    size_t slice_count = program_slice_count(module->program);
+    tables->slices = ARENA_ARRAY(&tables->arena, Slice, slice_count);
+    for (; tables->slice_count < slice_count; tables->slice_count++)
+        pthread_mutex_init(&tables->slices[tables->slice_count].lock, NULL);
+    return GPULINK_OK;
+}
+
+static gpulink_status open_program(gpulink_module *module, const gpulink_input *inputs, size_t input_count,
+                                   const char *const *options, gpulink_log *log)
+{
+    size_t count = 0;
+    while (options && options[count])
+        count++;
+    const char **all = calloc(count + 2, sizeof *all);
+    if (!all)
+        return log_out_of_memory(log);
+    for (size_t i = 0; i < count; i++)
+        all[i] = options[i];
+    all[count] = module->device->check ? "check" : NULL;
+    gpulink_status status = program_open(inputs, input_count, module->device->info.target, all, log, &module->program);
+    free(all);
+    return status;
+}
+
+static void destroy(gpulink_module *module)
+{
+    ModuleTables *tables = module->tables;
+    for (size_t i = 0; tables && i < tables->slice_count; i++) {
+        Slice *slice = &tables->slices[i];
+        if (slice->image)
+            module->device->backend->unload(module->device->handle, slice->image);
+        arena_free(&slice->arena);
+        pthread_mutex_destroy(&slice->lock);
+    }
+    if (tables)
+        arena_free(&tables->arena);
+    free(tables);
+    if (module->program)
+        program_free(module->program);
+    free(module);
+}
+
+gpulink_status gpulink_module_load(gpulink_device *device, const gpulink_input *inputs, size_t input_count,
+                                   const char *const *options, gpulink_log *log, gpulink_module **module)
+{
+    *module = NULL;
+    gpulink_module *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
+        return log_out_of_memory(log);
+    loaded->device = device;
+    loaded->tables = calloc(1, sizeof *loaded->tables);
+    gpulink_status status =
+        loaded->tables ? open_program(loaded, inputs, input_count, options, log) : log_out_of_memory(log);
+    if (!status)
+        status = arena_guard(&loaded->tables->arena, log, build_tables, loaded);
+    if (status) {
+        destroy(loaded);
+        return status;
+    }
+    pthread_mutex_lock(&device->lock);
+    LIST_INSERT_HEAD(&device->modules, loaded, link);
+    pthread_mutex_unlock(&device->lock);
+    *module = loaded;
+    return GPULINK_OK;
+}
+
+static bool has_loaded_slice(const ModuleTables *tables)
+{
+    for (size_t i = 0; i < tables->slice_count; i++) {
+        if (tables->slices[i].image)
+            return true;
+    }
+    return false;
+}
+
+void gpulink_module_free(gpulink_module *module)
+{
+    if (!module)
+        return;
+    gpulink_device *device = module->device;
+    if (has_loaded_slice(module->tables))
+        gpulink_device_wait(device, NULL);
+    pthread_mutex_lock(&device->lock);
+    LIST_REMOVE(module, link);
+    pthread_mutex_unlock(&device->lock);
+    memory_remove_variables(module);
+    destroy(module);
+}
+
+const char *gpulink_module_kernel_name(const gpulink_module *module, size_t index)
+{
+    const Description *description = program_description(module->program);
+    return index < description->kernels.count ? description->kernels.items[index].name : NULL;
+}
+
+static gpulink_status describe_slice(void *context)
+{
+    Slice *slice = context;
+    gpulink_status status = description_read(&slice->arena, slice->bytes, slice->log, &slice->description);
+    if (status)
+        return status;
+    VECTOR_EACH (info, slice->description.kernels) {
+        LoadedKernel *kernel = ARENA_NEW(&slice->arena, LoadedKernel);
+        kernel->info = *info;
+        map_put_string(&slice->kernels, &slice->arena, info->name, kernel);
+    }
+    return GPULINK_OK;
+}
+
+/* The caller holds the slice's lock. */
+static gpulink_status load_slice(gpulink_module *module, size_t index, gpulink_log *log)
+{
+    Slice *slice = &module->tables->slices[index];
+    if (slice->image)
+        return GPULINK_OK;
+    gpulink_device *device = module->device;
+    BackendImage *image = NULL;
+    slice->log = log;
+    gpulink_status status = program_slice_image(module->program, index, log, &slice->bytes);
+    if (!status)
+        status = arena_guard(&slice->arena, log, describe_slice, slice);
+    if (!status)
+        status = device->backend->load(device->handle, slice->bytes, &slice->description, log, &image);
+    if (!status) {
+        slice->image = image;
+        return GPULINK_OK;
+    }
+    arena_free(&slice->arena);
+    slice->arena = (Arena){0};
+    slice->description = (Description){0};
+    slice->kernels = (Map){0};
+    return status;
+}
+
+/* The caller holds the lock of the slice, which is loaded. */
+static gpulink_status load_kernel(gpulink_kernel *kernel, size_t index, gpulink_log *log)
+{
+    gpulink_module *module = kernel->module;
+    gpulink_device *device = module->device;
+    Slice *slice = &module->tables->slices[index];
+    const char *name = gpulink_module_kernel_name(module, kernel->index);
+    LoadedKernel *loaded = map_get_string(&slice->kernels, name);
+    if (!loaded)
+        return log_error(log, GPULINK_ERROR_COMPILER, "the compiled code lacks the kernel '%s'", name);
+    if (!loaded->program) {
+        gpulink_kernel_info *info = &loaded->info;
+        gpulink_status status = device->backend->kernel(device->handle, slice->image, info, log, &loaded->handle);
+        if (status)
+            return status;
+        if (!info->max_threads || info->max_threads > device->info.max_threads)
+            info->max_threads = device->info.max_threads;
+        loaded->slice = index;
+        loaded->program = module->program;
+    }
+    kernel->loaded = loaded;
+    return GPULINK_OK;
+}
+
+gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const LoadedKernel **loaded)
+{
+    gpulink_module *module = kernel->module;
+    for (;;) {
+        size_t index = program_kernel_slice(module->program, kernel->index);
+        *loaded = kernel->loaded;
+        if (*loaded && (*loaded)->slice == index)
+            return GPULINK_OK;
+        Slice *slice = &module->tables->slices[index];
+        pthread_mutex_lock(&slice->lock);
+        gpulink_status status = load_slice(module, index, log);
+        if (!status)
+            status = load_kernel(kernel, index, log);
+        pthread_mutex_unlock(&slice->lock);
+        if (status)
+            return status;
+    }
+}
+
+gpulink_status gpulink_module_kernel(gpulink_module *module, const char *name, gpulink_log *log,
+                                     gpulink_kernel **kernel)
+{
+    *kernel = NULL;
+    gpulink_kernel *found = name ? map_get_string(&module->tables->kernels, name) : NULL;
+    if (!found)
+        return log_error(log, GPULINK_ERROR_NOT_FOUND, "there is no kernel '%s'", name ? name : "");
+    const LoadedKernel *loaded;
+    gpulink_status status = kernel_resolve(found, log, &loaded);
+    if (!status)
+        *kernel = found;
+    return status;
+}
+
+gpulink_status gpulink_module_variable(gpulink_module *module, const char *name, gpulink_log *log, void **address,
+                                       size_t *size)
+{
+    *address = NULL;
+    const VariableInfo *variable = name ? map_get_string(&module->tables->variables, name) : NULL;
+    if (!variable)
+        return log_error(log, GPULINK_ERROR_NOT_FOUND, "there is no variable '%s'", name ? name : "");
+    const VariableInfo *first = program_description(module->program)->variables.items;
+    size_t index = program_expose_variable(module->program, (size_t)(variable - first));
+    Slice *slice = &module->tables->slices[index];
+    void *found = NULL;
+    pthread_mutex_lock(&slice->lock);
+    gpulink_status status = load_slice(module, index, log);
+    if (!status)
+        status = module->device->backend->variable(module->device->handle, slice->image, name, log, &found);
+    pthread_mutex_unlock(&slice->lock);
+    if (status || (status = memory_add_variable(module, found, variable->size, log)))
+        return status;
+    *address = found;
+    if (size)
+        *size = variable->size;
+    return GPULINK_OK;
+}
+
+const gpulink_kernel_info *gpulink_kernel_describe(const gpulink_kernel *kernel)
+{
+    const LoadedKernel *loaded = kernel->loaded;
+    return &loaded->info;
+}

@@ -1,0 +1,103 @@
+/* The objects of device.h, as the files of this folder share them. */
+#ifndef GPULINK_DEVICE_STATE_H
+#define GPULINK_DEVICE_STATE_H
+
+#include "device/backend.h"
+#include "device/ranges.h"
+#include "session/program.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+struct gpulink_device {
+    const Backend *backend;
+    BackendDevice *handle;
+    const BackendQueues *queues; /* the back end's or the host's, which take `queue_owner` for a device */
+    BackendDevice *queue_owner;
+    BackendStream *own_stream;
+    gpulink_device_info info;
+    bool check;
+
+    _Atomic gpulink_status fault; /* the first; `fault_log` is complete before this is set */
+    gpulink_log *fault_log;
+
+    pthread_mutex_t lock; /* of the four below, and of setting the fault */
+    Ranges allocations;
+    LIST_HEAD(, gpulink_stream) streams;
+    LIST_HEAD(, gpulink_event) events;
+    LIST_HEAD(, gpulink_module) modules;
+
+    pthread_mutex_t output_lock;
+    void (*write)(void *context, const char *text, size_t size);
+    void *write_context;
+};
+
+struct gpulink_stream {
+    LIST_ENTRY(gpulink_stream) link;
+    gpulink_device *device;
+    BackendStream *handle;
+};
+
+struct gpulink_event {
+    LIST_ENTRY(gpulink_event) link;
+    gpulink_device *device;
+    BackendEvent *handle;
+    atomic_bool recorded;
+};
+
+struct gpulink_module {
+    LIST_ENTRY(gpulink_module) link;
+    gpulink_device *device;
+    Program *program;
+    struct ModuleTables *tables;
+    struct Allocation *variables; /* whose addresses the host has; under the device's lock */
+};
+
+/* A kernel in one loaded slice. */
+typedef struct LoadedKernel {
+    gpulink_kernel_info info; /* first, so that a BackendLaunch leads back here */
+    BackendKernel *handle;
+    Program *program;
+    size_t slice;
+} LoadedKernel;
+
+struct gpulink_kernel {
+    gpulink_module *module;
+    size_t index; /* in the program's description */
+    _Atomic(const LoadedKernel *) loaded;
+};
+
+/* Returns the device's fault, if it has one, and logs it again. */
+gpulink_status device_fault(gpulink_device *device, gpulink_log *log);
+
+/* Makes a failure the device's fault, unless it has one. */
+void device_set_fault(gpulink_device *device, gpulink_status status, gpulink_log *explanation);
+
+/* The status of every wait passes through here, so that a fault is remembered and none is missed. */
+gpulink_status device_outcome(gpulink_device *device, gpulink_status status, gpulink_log *log);
+
+/* The same for queueing, which succeeds however soon the work faults. */
+static inline gpulink_status device_queued(gpulink_device *device, gpulink_status status, gpulink_log *log)
+{
+    return status ? device_outcome(device, status, log) : GPULINK_OK;
+}
+
+/* The stream to queue on, or why nothing can be queued. */
+gpulink_status stream_resolve(gpulink_device *device, gpulink_stream *stream, gpulink_log *log, BackendStream **handle);
+
+/* The kernel in the slice that it is to be launched from now, which is compiled and loaded if need be. */
+gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const LoadedKernel **loaded);
+
+/* Runs a kernel on a back end without queues. A failure becomes the device's fault. */
+void launch_run(gpulink_device *device, const BackendLaunch *launch);
+
+/* Enters a module's variable among the allocations, unless it is there, and takes all of a module's out again. */
+gpulink_status memory_add_variable(gpulink_module *module, void *address, size_t size, gpulink_log *log);
+void memory_remove_variables(gpulink_module *module);
+
+/* Whether the address lies in memory that was allocated, registered or handed out as a variable here. */
+bool memory_is_known(gpulink_device *device, const void *address);
+void memory_free_all(gpulink_device *device);
+
+#endif

@@ -155,16 +155,25 @@ static LLVMContextRef context_of(Value value)
     return LLVMGetTypeContext(LLVMTypeOf(value));
 }
 
+LLVMAttributeRef ir_attribute(LLVMContextRef context, const char *name, uint64_t value)
+{
+    return LLVMCreateEnumAttribute(context, LLVMGetEnumAttributeKindForName(name, strlen(name)), value);
+}
+
 void ir_add_attribute(Value function, const char *name)
 {
-    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
     /* The value 0 makes "memory" mean memory(none). */
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            LLVMCreateEnumAttribute(context_of(function), kind, 0));
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, ir_attribute(context_of(function), name, 0));
 }
 
 void ir_add_text_attribute(Value function, const char *name, const char *value)
 {
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
                             LLVMCreateStringAttribute(context_of(function), name, strlen(name), value, strlen(value)));
+}
+
+void ir_mark(const Ir *ir, Value instruction, const char *kind)
+{
+    Value empty = LLVMMetadataAsValue(ir->context, LLVMMDNodeInContext2(ir->context, NULL, 0));
+    LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(ir->context, kind, (unsigned)strlen(kind)), empty);
 }

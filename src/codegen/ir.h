@@ -165,7 +165,11 @@ void ir_while(const Ir *ir, LLVMBasicBlockRef loop, Value condition);
 
 /* ---- Attributes ---- */
 
+LLVMAttributeRef ir_attribute(LLVMContextRef context, const char *name, uint64_t value);
 void ir_add_attribute(Value function, const char *name);
 void ir_add_text_attribute(Value function, const char *name, const char *value);
+
+/* Attaches metadata that has no contents, such as "invariant.load". */
+void ir_mark(const Ir *ir, Value instruction, const char *kind);
 
 #endif

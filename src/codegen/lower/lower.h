@@ -102,6 +102,7 @@ Value carry_flag(Lowering *lowering);
 typedef struct Window {
     Space space;
     bool in_cluster; /* .shared::cluster */
+    bool of_kernel;  /* .param::entry */
 } Window;
 
 /* SPACE_GENERIC when no space is named. */
@@ -112,6 +113,8 @@ Value address_pointer(Lowering *lowering, const Operand *address, Window window)
 
 /* The pointer for an integer that is an address in that window. */
 Value window_pointer(Lowering *lowering, Value address, Window window);
+
+Value pointer_plus(const Ir *ir, Value pointer, int64_t bytes);
 
 /* ---- Warps ---- */
 

@@ -102,6 +102,7 @@ typedef enum Special {
     SPECIAL_GRID_BARRIER_LOW,
 } Special;
 
+Value placeholder_declare(const Ir *ir, Placeholder placeholder);
 Value placeholder_call(const Ir *ir, Placeholder placeholder, Value *arguments, unsigned count);
 Value placeholder_special(const Ir *ir, Special special);
 

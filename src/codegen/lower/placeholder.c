@@ -27,9 +27,8 @@ static LLVMTypeRef type_of_letter(const Ir *ir, char letter)
 static void touch_only_hidden_memory(const Ir *ir, Value function)
 {
     enum { INACCESSIBLE_READ_WRITE = 3 << 2 }; /* llvm::MemoryEffects: two bits a location, and this is the second */
-    unsigned kind = LLVMGetEnumAttributeKindForName("memory", strlen("memory"));
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            LLVMCreateEnumAttribute(ir->context, kind, INACCESSIBLE_READ_WRITE));
+                            ir_attribute(ir->context, "memory", INACCESSIBLE_READ_WRITE));
 }
 
 static void describe_effect(const Ir *ir, Value function, Effect effect)
@@ -65,10 +64,15 @@ Value placeholder_function(LLVMModuleRef module, Placeholder placeholder)
     return LLVMGetNamedFunction(module, placeholders[placeholder].name);
 }
 
-Value placeholder_call(const Ir *ir, Placeholder placeholder, Value *arguments, unsigned count)
+Value placeholder_declare(const Ir *ir, Placeholder placeholder)
 {
     Value function = placeholder_function(ir->module, placeholder);
-    return ir_call_function(ir, function ? function : declare(ir, placeholder), arguments, count);
+    return function ? function : declare(ir, placeholder);
+}
+
+Value placeholder_call(const Ir *ir, Placeholder placeholder, Value *arguments, unsigned count)
+{
+    return ir_call_function(ir, placeholder_declare(ir, placeholder), arguments, count);
 }
 
 Value placeholder_special(const Ir *ir, Special special)

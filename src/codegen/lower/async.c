@@ -1,0 +1,167 @@
+/* Asynchronous copies. Each is done on the spot, which PTX allows, so the instructions that wait have nothing to do. */
+#include "codegen/lower/memory.h"
+
+enum { BULK_ALIGNMENT = 16, MAX_CLUSTER_BLOCKS = 16 };
+
+/* for (index = 0; index < end; index += step), on i32. */
+typedef struct Loop {
+    Value index, counter, end;
+    unsigned step;
+    LLVMBasicBlockRef start, after;
+} Loop;
+
+static Loop begin_loop(const Ir *ir, Value end, unsigned step)
+{
+    Loop loop = {.counter = ir_variable(ir, ir->i32), .end = end, .step = step};
+    ir_store(ir, ir_i32(ir, 0), loop.counter, 4);
+    loop.after = ir_if(ir, ir_compare_with(ir, LLVMIntNE, end, 0));
+    loop.start = ir_do(ir);
+    loop.index = ir_load(ir, ir->i32, loop.counter, 4);
+    return loop;
+}
+
+static void end_loop(const Ir *ir, const Loop *loop)
+{
+    Value next = ir_add_by(ir, loop->index, loop->step);
+    ir_store(ir, next, loop->counter, 4);
+    ir_while(ir, loop->start, ir_compare(ir, LLVMIntULT, next, loop->end));
+    ir_continue_in(ir, loop->after);
+}
+
+/* Up to 16 bytes, aligned to their size. A NULL source gives zeros. */
+static void copy_words(const Ir *ir, Value to, Value from, unsigned bytes)
+{
+    Value words[BULK_ALIGNMENT / 4];
+    for (unsigned at = 0; at < bytes; at += 4)
+        words[at / 4] = from ? ir_load(ir, ir->i32, pointer_plus(ir, from, at), at ? at & -at : bytes) : ir_i32(ir, 0);
+    for (unsigned at = 0; at < bytes; at += 4)
+        ir_store(ir, words[at / 4], pointer_plus(ir, to, at), at ? at & -at : bytes);
+}
+
+/* Reads no byte past `source_bytes`, and fills the rest with zeros. */
+static void copy_part(const Ir *ir, Value to, Value from, unsigned bytes, Value source_bytes)
+{
+    LLVMBasicBlockRef after = ir_block(ir), partial = ir_block(ir), whole = ir_block(ir);
+    LLVMBuildCondBr(ir->builder, ir_compare_with(ir, LLVMIntUGE, source_bytes, bytes), whole, partial);
+    LLVMPositionBuilderAtEnd(ir->builder, whole);
+    copy_words(ir, to, from, bytes);
+    LLVMBuildBr(ir->builder, after);
+    LLVMPositionBuilderAtEnd(ir->builder, partial);
+    copy_words(ir, to, NULL, bytes);
+    Loop loop = begin_loop(ir, source_bytes, 1);
+    ir_store(ir, ir_load(ir, ir->i8, ir_offset(ir, from, loop.index), 1), ir_offset(ir, to, loop.index), 1);
+    end_loop(ir, &loop);
+    ir_continue_in(ir, after);
+}
+
+static void lower_small_copy(Lowering *lowering, Value to, Value from, unsigned option_count)
+{
+    const Ir *ir = lowering->ir;
+    uint64_t bytes = operand_at(lowering, 2)->bits;
+    const Operand *option = operand_at(lowering, 3);
+    TAKE_ONE_OF(lowering, "ca", "cg");
+    if (bytes != 4 && bytes != 8 && bytes != 16)
+        refuse(lowering, "it copies 4, 8 or 16 bytes");
+    if (option_count == 0) {
+        copy_words(ir, to, from, bytes);
+    } else if (option->kind == OPERAND_REGISTER && option->symbol->variable->type == TYPE_PRED) {
+        Value ignores_source = read_operand(lowering, option, TYPE_PRED);
+        copy_part(ir, to, from, bytes, ir_select(ir, ignores_source, ir_i32(ir, 0), ir_i32(ir, (int64_t)bytes)));
+    } else {
+        copy_part(ir, to, from, bytes, read_operand(lowering, option, TYPE_U32));
+    }
+}
+
+static void copy_bulk(const Ir *ir, Value to, Value from, Value bytes)
+{
+    Loop loop = begin_loop(ir, bytes, BULK_ALIGNMENT);
+    copy_words(ir, ir_offset(ir, to, loop.index), ir_offset(ir, from, loop.index), BULK_ALIGNMENT);
+    end_loop(ir, &loop);
+}
+
+static void reduce_bulk(Lowering *lowering, Value to, Value from, Value bytes)
+{
+    const Ir *ir = lowering->ir;
+    Update update = take_update(lowering);
+    Type type = take_type(lowering);
+    Loop loop = begin_loop(ir, bytes, type_bits(type) / 8);
+    Value value = ir_load(ir, llvm_type(lowering, type), ir_offset(ir, from, loop.index), loop.step);
+    atomic_update(lowering, update, type, ir_offset(ir, to, loop.index), value,
+                  (Ordering){LLVMAtomicOrderingMonotonic, SCOPE_DEVICE});
+    end_loop(ir, &loop);
+}
+
+static void multicast(Lowering *lowering, Value to, Value from, Value bytes, Value mbarrier)
+{
+    const Ir *ir = lowering->ir;
+    Value ranks = ir_resize(ir, read_source(lowering, 4, TYPE_B16), ir->i32, false);
+    Loop loop = begin_loop(ir, ir_i32(ir, MAX_CLUSTER_BLOCKS), 1);
+    LLVMBasicBlockRef next = ir_if(ir, ir_resize(ir, ir_lshr(ir, ranks, loop.index), ir->i1, false));
+    copy_bulk(ir, shared_pointer_in_block(lowering, to, loop.index), from, bytes);
+    mbarrier_complete_bytes(lowering, shared_pointer_in_block(lowering, mbarrier, loop.index), bytes);
+    ir_continue_in(ir, next);
+    end_loop(ir, &loop);
+}
+
+static bool take_mbarrier_completion(Lowering *lowering)
+{
+    return take(lowering, "mbarrier::complete_tx::bytes");
+}
+
+static void lower_bulk_copy(Lowering *lowering, Value to, Value from, Window destination)
+{
+    Value bytes = read_source(lowering, 2, TYPE_U32), mbarrier = NULL;
+    take(lowering, "bulk_group");
+    if (take_mbarrier_completion(lowering))
+        mbarrier = address_pointer(lowering, operand_at(lowering, 3), destination);
+    if (mbarrier && take(lowering, "multicast::cluster")) {
+        multicast(lowering, to, from, bytes, mbarrier);
+        return;
+    }
+    if (take(lowering, "reduce"))
+        reduce_bulk(lowering, to, from, bytes);
+    else
+        copy_bulk(lowering->ir, to, from, bytes);
+    if (mbarrier)
+        mbarrier_complete_bytes(lowering, mbarrier, bytes);
+}
+
+/* Without .noinc, the arrival first raises the pending count, and the two cancel. */
+static void lower_copies_arrive(Lowering *lowering)
+{
+    take(lowering, "arrive");
+    take_type(lowering);
+    Value mbarrier = address_pointer(lowering, operand_at(lowering, 0), take_window(lowering));
+    if (take(lowering, "noinc"))
+        mbarrier_arrive_once(lowering, mbarrier);
+}
+
+void lower_cp(Lowering *lowering)
+{
+    take(lowering, "async");
+    bool is_bulk = take(lowering, "bulk");
+    if (take(lowering, "tensor"))
+        refuse(lowering, "tensor maps are not supported");
+    if (TAKE_ONE_OF(lowering, "commit_group", "wait_group", "wait_all", "prefetch") >= 0) {
+        lower_hint(lowering);
+    } else if (take(lowering, "mbarrier")) {
+        lower_copies_arrive(lowering);
+    } else {
+        Window destination = take_window(lowering);
+        Value to = address_pointer(lowering, operand_at(lowering, 0), destination);
+        Value from = address_pointer(lowering, operand_at(lowering, 1), take_window(lowering));
+        bool has_policy = take(lowering, "L2::cache_hint");
+        take_cache_hints(lowering);
+        if (is_bulk)
+            lower_bulk_copy(lowering, to, from, destination);
+        else
+            lower_small_copy(lowering, to, from, operand_count(lowering) - 3 - has_policy);
+    }
+}
+
+void complete_async_store(Lowering *lowering, Window window, unsigned bytes)
+{
+    if (take_mbarrier_completion(lowering))
+        mbarrier_complete_bytes(lowering, address_pointer(lowering, operand_at(lowering, 2), window),
+                                ir_i32(lowering->ir, bytes));
+}

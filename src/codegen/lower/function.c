@@ -1,0 +1,132 @@
+/* Lowers a function's statements in order, and hands each instruction to its family. */
+#include "codegen/lower/symbols.h"
+
+#include <stdio.h>
+
+static void (*const families[OP_COUNT])(Lowering *lowering) = {
+#define LOWERED(id, spelling, function) [OP_##id] = lower_##function,
+#define NVIDIA_ONLY(id, spelling)
+#include "ptx/opcodes.def"
+#undef LOWERED
+#undef NVIDIA_ONLY
+};
+
+void refuse(Lowering *lowering, const char *why, ...)
+{
+    char reason[256];
+    va_list arguments;
+    va_start(arguments, why);
+    vsnprintf(reason, sizeof reason, why, arguments);
+    va_end(arguments);
+    const char *what = lowering->instruction ? lowering->instruction->mnemonic->text : lowering->frame->symbol->name;
+    report_error(lowering->reporter, GPULINK_ERROR_UNSUPPORTED, lowering->place, "'%s' cannot run on %s: %s", what,
+                 lowering->machine->name, reason);
+    arena_fail(lowering->arena, GPULINK_ERROR_UNSUPPORTED);
+}
+
+LLVMBasicBlockRef label_block(Lowering *lowering, const Symbol *label)
+{
+    Local *local = local_of(lowering, label);
+    if (!local->block)
+        local->block = LLVMAppendBasicBlockInContext(lowering->ir->context, ir_current_function(lowering->ir), "");
+    return local->block;
+}
+
+void start_dead_block(Lowering *lowering)
+{
+    LLVMPositionBuilderAtEnd(lowering->ir->builder, ir_block(lowering->ir));
+}
+
+/* Counts lines from the last place, which is seldom far. */
+static void move_to(Lowering *lowering, Place place)
+{
+    bool forward = place > lowering->place;
+    Place end = forward ? place : lowering->place;
+    for (Place at = forward ? lowering->place : place; (at = memchr(at, '\n', (size_t)(end - at))); at++)
+        lowering->line += forward ? 1 : -1u;
+    lowering->place = place;
+}
+
+static gpulink_status lower_instruction(void *context)
+{
+    Lowering *lowering = context;
+    const Ir *ir = lowering->ir;
+    const Instruction *instruction = lowering->instruction;
+    const Mnemonic *mnemonic = instruction->mnemonic;
+    if (!families[mnemonic->opcode])
+        refuse(lowering, "gpulink only passes it on to NVIDIA's compiler");
+
+    /* A guarded branch needs no block of its own. */
+    bool is_guarded = instruction->guard && mnemonic->opcode != OP_BRA;
+    LLVMBasicBlockRef after = is_guarded ? ir_if(ir, read_operand(lowering, instruction->guard, TYPE_PRED)) : NULL;
+    if (lowering->machine->marks_lines)
+        placeholder_call(ir, PLACEHOLDER_LINE, VALUES(ir_i32(ir, lowering->line)));
+    lowering->taken = 0;
+    families[mnemonic->opcode](lowering);
+    for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
+        if (!(lowering->taken >> i & 1))
+            refuse(lowering, "the modifier .%s is not supported here", mnemonic->modifiers[i]);
+    }
+    if (after)
+        ir_continue_in(ir, after);
+    return GPULINK_OK;
+}
+
+/* A refused instruction ends only itself, so that one pass lists them all. */
+static void attempt(Lowering *lowering, gpulink_status (*step)(void *lowering))
+{
+    gpulink_status status = arena_guard(lowering->arena, NULL, step, lowering);
+    if (status != GPULINK_OK && status != GPULINK_ERROR_UNSUPPORTED)
+        arena_fail(lowering->arena, status);
+    registers_commit(lowering);
+}
+
+static void lower_statement(Lowering *lowering, const Statement *statement)
+{
+    if (statement->kind == STATEMENT_INSTRUCTION) {
+        move_to(lowering, statement->place);
+        lowering->instruction = &statement->instruction;
+        attempt(lowering, lower_instruction);
+    } else if (statement->kind == STATEMENT_LABEL && statement->symbol->kind == SYMBOL_LABEL) {
+        LLVMBasicBlockRef block = label_block(lowering, statement->symbol);
+        LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(lowering->ir->builder));
+        ir_continue_in(lowering->ir, block);
+        lowering->frame->label_count++;
+    }
+}
+
+static gpulink_status lower_prologue(void *context)
+{
+    receive_parameters(context);
+    return GPULINK_OK;
+}
+
+static gpulink_status lower_epilogue(void *context)
+{
+    return_results(context);
+    return GPULINK_OK;
+}
+
+void define_function(Lowering *lowering, const Symbol *symbol, const LoweredKernel *kernel)
+{
+    const Ir *ir = lowering->ir;
+    const Lowered *lowered = lowering->globals->lowered;
+    Frame frame = {.symbol = symbol,
+                   .kernel = kernel,
+                   .kernel_info = kernel ? &lowered->description.kernels.items[kernel - lowered->kernels] : NULL,
+                   .locals = ARENA_ARRAY(lowering->arena, Local, symbol->function->local_count)};
+    lowering->frame = &frame;
+    lowering->instruction = NULL;
+    move_to(lowering, symbol->place);
+
+    /* The entry block holds nothing but the fixed allocas and their first values. */
+    Value function = storage_of(lowering, symbol)->global;
+    LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, function, ""));
+    ir_continue_in(ir, ir_block(ir));
+    attempt(lowering, lower_prologue);
+    VECTOR_EACH (statement, symbol->function->body)
+        lower_statement(lowering, statement);
+    attempt(lowering, lower_epilogue);
+    registers_finish(lowering);
+    lowering->frame = NULL;
+}

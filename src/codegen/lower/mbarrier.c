@@ -1,0 +1,110 @@
+/* mbarrier. The object is one word, changed only by atomic additions, so no thread ever has to retry:
+ *
+ *   bit 63   phase     bits 40-61   bytes outstanding, biased     bits 20-39   arrivals pending     bits 0-19 expected
+ *
+ * Whoever brings the arrivals and the bytes to zero starts the next phase. A state token is the word before arriving.
+ */
+#include "codegen/lower/memory.h"
+
+enum { PENDING_SHIFT = 20, BYTES_SHIFT = 40, PHASE_SHIFT = 63, COUNT_MASK = (1 << 20) - 1 };
+static const int64_t NO_BYTES = (int64_t)1 << 61;
+static const int64_t OUTSTANDING_BITS = ((int64_t)1 << 62) - (1 << PENDING_SHIFT);
+
+static const Ordering acquire_and_release = {LLVMAtomicOrderingAcquireRelease, SCOPE_BLOCK};
+
+static Value field(const Ir *ir, Value count, unsigned shift)
+{
+    return ir_shl_by(ir, ir_resize(ir, count, ir->i64, false), shift);
+}
+
+static Value add_to_word(Lowering *lowering, Value mbarrier, Value change)
+{
+    return atomic_update(lowering, UPDATE_ADD, TYPE_U64, mbarrier, change, acquire_and_release);
+}
+
+/* Returns the word as it was. */
+static Value update(Lowering *lowering, Value mbarrier, Value change)
+{
+    const Ir *ir = lowering->ir;
+    Value old = add_to_word(lowering, mbarrier, change), word = ir_add(ir, old, change);
+    Value is_complete = ir_compare_with(ir, LLVMIntEQ, ir_and_by(ir, word, OUTSTANDING_BITS), NO_BYTES);
+    LLVMBasicBlockRef after = ir_if(ir, ir_and(ir, is_complete, ir_compare_with(ir, LLVMIntNE, change, 0)));
+    Value pending = ir_shl_by(ir, ir_and_by(ir, word, COUNT_MASK), PENDING_SHIFT);
+    add_to_word(lowering, mbarrier, ir_or_by(ir, pending, INT64_MIN));
+    ir_continue_in(ir, after);
+    return old;
+}
+
+void mbarrier_arrive_once(Lowering *lowering, Value mbarrier)
+{
+    update(lowering, mbarrier, ir_i64(lowering->ir, -(1 << PENDING_SHIFT)));
+}
+
+void mbarrier_complete_bytes(Lowering *lowering, Value mbarrier, Value bytes)
+{
+    const Ir *ir = lowering->ir;
+    update(lowering, mbarrier, ir_sub(ir, ir_i64(ir, 0), field(ir, bytes, BYTES_SHIFT)));
+}
+
+static void lower_arrive(Lowering *lowering, Window window, bool drops)
+{
+    const Ir *ir = lowering->ir;
+    Value mbarrier = address_pointer(lowering, operand_at(lowering, 1), window);
+    Value arrivals = ir_i32(ir, 1), change = ir_i64(ir, 0);
+    take(lowering, "noComplete");
+    if (take(lowering, "expect_tx"))
+        change = field(ir, read_source(lowering, 2, TYPE_U32), BYTES_SHIFT);
+    else if (operand_count(lowering) > 2)
+        arrivals = read_source(lowering, 2, TYPE_U32);
+    change = ir_sub(ir, change, field(ir, arrivals, PENDING_SHIFT));
+    if (drops)
+        change = ir_sub(ir, change, field(ir, arrivals, 0));
+    write_result(lowering, update(lowering, mbarrier, change), TYPE_B64);
+}
+
+/* try_wait may give up at once, so it is test_wait. */
+static void lower_wait(Lowering *lowering, Window window)
+{
+    const Ir *ir = lowering->ir;
+    Value word = ir_load(ir, ir->i64, address_pointer(lowering, operand_at(lowering, 1), window), 8);
+    with_ordering(ir, word, (Ordering){LLVMAtomicOrderingAcquire, SCOPE_BLOCK});
+    Value awaited = take(lowering, "parity") ? field(ir, read_source(lowering, 2, TYPE_U32), PHASE_SHIFT)
+                                             : read_source(lowering, 2, TYPE_B64);
+    write_result(lowering, ir_compare_with(ir, LLVMIntSLT, ir_xor(ir, word, awaited), 0), TYPE_PRED);
+}
+
+static void initialise(const Ir *ir, Value mbarrier, Value count)
+{
+    Value word = ir_or_by(ir, ir_or(ir, field(ir, count, 0), field(ir, count, PENDING_SHIFT)), NO_BYTES);
+    with_ordering(ir, ir_store(ir, word, mbarrier, 8), (Ordering){LLVMAtomicOrderingMonotonic, SCOPE_BLOCK});
+}
+
+void lower_mbarrier(Lowering *lowering)
+{
+    enum { ARRIVE, ARRIVE_DROP, TEST_WAIT, TRY_WAIT, PENDING_COUNT, INVALIDATE, INITIALISE, EXPECT, COMPLETE };
+    const Ir *ir = lowering->ir;
+    int action = TAKE_ONE_OF(lowering, "arrive", "arrive_drop", "test_wait", "try_wait", "pending_count", "inval",
+                             "init", "expect_tx", "complete_tx");
+    Window window = take_window(lowering);
+    take_type(lowering);
+    take_ordering(lowering, acquire_and_release); /* a cluster runs on one core, so none is stronger than this */
+    if (action == ARRIVE || action == ARRIVE_DROP) {
+        lower_arrive(lowering, window, action == ARRIVE_DROP);
+    } else if (action == TEST_WAIT || action == TRY_WAIT) {
+        lower_wait(lowering, window);
+    } else if (action == PENDING_COUNT) {
+        Value token = read_source(lowering, 1, TYPE_B64);
+        write_result(lowering,
+                     ir_and_by(ir, ir_resize(ir, ir_lshr_by(ir, token, PENDING_SHIFT), ir->i32, false), COUNT_MASK),
+                     TYPE_U32);
+    } else if (action != INVALIDATE) {
+        Value mbarrier = address_pointer(lowering, operand_at(lowering, 0), window);
+        Value count = read_source(lowering, 1, TYPE_U32);
+        if (action == INITIALISE)
+            initialise(ir, mbarrier, count);
+        else if (action == EXPECT)
+            update(lowering, mbarrier, field(ir, count, BYTES_SHIFT));
+        else
+            mbarrier_complete_bytes(lowering, mbarrier, count);
+    }
+}

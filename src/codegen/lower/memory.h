@@ -1,0 +1,54 @@
+/* What loads, stores, atomics and asynchronous copies share. */
+#ifndef GPULINK_CODEGEN_LOWER_MEMORY_H
+#define GPULINK_CODEGEN_LOWER_MEMORY_H
+
+#include "codegen/lower/symbols.h"
+
+enum { MAX_VECTOR = 8 };
+
+/* A cluster counts as the device. */
+typedef enum Scope { SCOPE_BLOCK, SCOPE_DEVICE, SCOPE_SYSTEM } Scope;
+
+typedef struct Ordering {
+    LLVMAtomicOrdering order;
+    Scope scope;
+} Ordering;
+
+/* .relaxed, .acquire, .release, .acq_rel or .sc, and a scope; what is absent comes from `usual`. */
+Ordering take_ordering(Lowering *lowering, Ordering usual);
+
+/* Makes a load, store, atomicrmw or fence atomic. */
+Value with_ordering(const Ir *ir, Value access, Ordering ordering);
+
+/* Eviction priorities, prefetch sizes and cache policies, which mean nothing off NVIDIA. */
+void take_cache_hints(Lowering *lowering);
+
+/* The integers `parts`, lowest first, as one; and one of them back. */
+Value join_bits(const Ir *ir, const Value *parts, unsigned count);
+Value split_bits(const Ir *ir, Value whole, unsigned index, unsigned bits);
+
+typedef enum Update {
+    UPDATE_AND,
+    UPDATE_OR,
+    UPDATE_XOR,
+    UPDATE_EXCHANGE,
+    UPDATE_ADD,
+    UPDATE_INCREMENT,
+    UPDATE_DECREMENT,
+    UPDATE_MIN,
+    UPDATE_MAX
+} Update;
+
+Update take_update(Lowering *lowering);
+
+/* Returns the old value. Both are llvm_type(type). */
+Value atomic_update(Lowering *lowering, Update update, Type type, Value pointer, Value value, Ordering ordering);
+
+/* Tell an mbarrier that an asynchronous operation has arrived, or has moved some bytes. */
+void mbarrier_arrive_once(Lowering *lowering, Value mbarrier);
+void mbarrier_complete_bytes(Lowering *lowering, Value mbarrier, Value bytes);
+
+/* With .mbarrier::complete_tx::bytes, does that to the mbarrier of operand 2. */
+void complete_async_store(Lowering *lowering, Window window, unsigned bytes);
+
+#endif

@@ -72,18 +72,18 @@ const char *hipGetErrorName(HipError error)
 HipError hipGetDeviceCount(int *count)
 {
     *count = gpu() != NULL;
-    return *count ? HIP_SUCCESS : HIP_NO_DEVICE;
+    return *count ? HIP_OK : HIP_NO_DEVICE;
 }
 
 HipError hipGetDevice(int *ordinal)
 {
     *ordinal = 0;
-    return gpu() ? HIP_SUCCESS : HIP_NO_DEVICE;
+    return gpu() ? HIP_OK : HIP_NO_DEVICE;
 }
 
 HipError hipSetDevice(int ordinal)
 {
-    return gpu() && ordinal == 0 ? HIP_SUCCESS : HIP_INVALID_DEVICE;
+    return gpu() && ordinal == 0 ? HIP_OK : HIP_INVALID_DEVICE;
 }
 
 HipError hipGetDevicePropertiesR0600(struct hipDeviceProp_tR0600 *properties, int ordinal)
@@ -104,14 +104,14 @@ HipError hipGetDevicePropertiesR0600(struct hipDeviceProp_tR0600 *properties, in
     snprintf(known.name, sizeof known.name, "%s interpreter", gpu()->name);
     snprintf(known.gcnArchName, sizeof known.gcnArchName, "%s", gpu()->target_id);
     memcpy(properties, &known, sizeof known);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipDeviceGetLimit(size_t *value, unsigned limit)
 {
     LOCK_UNTIL_RETURN();
     *value = stack_size;
-    return limit == HIP_LIMIT_STACK ? HIP_SUCCESS : HIP_UNSUPPORTED_LIMIT;
+    return limit == HIP_LIMIT_STACK ? HIP_OK : HIP_UNSUPPORTED_LIMIT;
 }
 
 HipError hipDeviceSetLimit(unsigned limit, size_t value)
@@ -120,7 +120,7 @@ HipError hipDeviceSetLimit(unsigned limit, size_t value)
     if (limit != HIP_LIMIT_STACK || value > MAX_STACK)
         return limit != HIP_LIMIT_STACK ? HIP_UNSUPPORTED_LIMIT : HIP_INVALID_VALUE;
     stack_size = value;
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 /* A fault is reported once, so that one process can test many. */
@@ -128,7 +128,7 @@ HipError hipDeviceSynchronize(void)
 {
     LOCK_UNTIL_RETURN();
     HipError fault = pending_fault;
-    pending_fault = HIP_SUCCESS;
+    pending_fault = HIP_OK;
     return fault;
 }
 
@@ -138,13 +138,13 @@ static HipError allocate_region(void **address, size_t size, RegionKind kind)
 {
     LOCK_UNTIL_RETURN();
     *address = size && size <= MEMORY_SIZE ? memory_allocate(size, kind) : NULL;
-    return *address || !size ? HIP_SUCCESS : HIP_OUT_OF_MEMORY;
+    return *address || !size ? HIP_OK : HIP_OUT_OF_MEMORY;
 }
 
 static HipError free_region(void *address, RegionKind kind)
 {
     LOCK_UNTIL_RETURN();
-    return !address || memory_free(address, kind) ? HIP_SUCCESS : HIP_INVALID_VALUE;
+    return !address || memory_free(address, kind) ? HIP_OK : HIP_INVALID_VALUE;
 }
 
 HipError hipMalloc(void **address, size_t size)
@@ -180,7 +180,7 @@ HipError hipHostRegister(void *address, size_t size, unsigned flags)
     if (memory_find_region((uintptr_t)address))
         return HIP_ALREADY_REGISTERED;
     memory_add_region(address, size, REGION_REGISTERED);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipHostUnregister(void *address)
@@ -190,14 +190,14 @@ HipError hipHostUnregister(void *address)
     if (!region || region->start != address || region->kind != REGION_REGISTERED)
         return HIP_INVALID_VALUE;
     memory_remove_region(address);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipHostGetDevicePointer(void **device_address, void *address, unsigned flags)
 {
     LOCK_UNTIL_RETURN();
     *device_address = address;
-    return flags == 0 && memory_find_region((uintptr_t)address) ? HIP_SUCCESS : HIP_INVALID_VALUE;
+    return flags == 0 && memory_find_region((uintptr_t)address) ? HIP_OK : HIP_INVALID_VALUE;
 }
 
 HipError hipMemGetInfo(size_t *available, size_t *total)
@@ -206,7 +206,7 @@ HipError hipMemGetInfo(size_t *available, size_t *total)
     size_t used = memory_total(REGION_DEVICE);
     *available = used < MEMORY_SIZE ? MEMORY_SIZE - used : 0;
     *total = MEMORY_SIZE;
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 /* Memory that the device does not know is the host's, and may have any size. */
@@ -225,7 +225,7 @@ HipError hipMemcpyAsync(void *destination, const void *source, size_t size, unsi
         return HIP_INVALID_VALUE;
     if (size)
         memmove(destination, source, size);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipMemcpy(void *destination, const void *source, size_t size, unsigned direction)
@@ -241,7 +241,7 @@ static HipError fill(uint8_t *destination, const void *element, size_t size, siz
         return HIP_INVALID_VALUE;
     for (size_t i = 0; i < count; i++)
         memcpy(destination + i * size, element, size);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipMemsetD8Async(void *destination, unsigned char value, size_t count, HipStream stream)
@@ -263,7 +263,7 @@ HipError hipMemsetD32Async(void *destination, int value, size_t count, HipStream
 
 HipError hipModuleLoadData(HipModule *module, const void *image)
 {
-    static const HipError errors[] = {HIP_SUCCESS, HIP_INVALID_IMAGE, HIP_NO_BINARY};
+    static const HipError errors[] = {HIP_OK, HIP_INVALID_IMAGE, HIP_NO_BINARY};
     LOCK_UNTIL_RETURN();
     return gpu() ? errors[code_object_load(gpu(), image, (CodeObject **)module)] : HIP_NO_DEVICE;
 }
@@ -272,13 +272,13 @@ HipError hipModuleUnload(HipModule module)
 {
     LOCK_UNTIL_RETURN();
     code_object_free((CodeObject *)module);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipModuleGetFunction(HipFunction *function, HipModule module, const char *name)
 {
     *function = (HipFunction)code_object_kernel((CodeObject *)module, name);
-    return *function ? HIP_SUCCESS : HIP_NOT_FOUND;
+    return *function ? HIP_OK : HIP_NOT_FOUND;
 }
 
 HipError hipModuleGetGlobal(void **address, size_t *size, HipModule module, const char *name)
@@ -286,7 +286,7 @@ HipError hipModuleGetGlobal(void **address, size_t *size, HipModule module, cons
     if (!address || !size) /* as in ROCm 6.0 */
         return HIP_INVALID_VALUE;
     *address = code_object_variable((CodeObject *)module, name, size);
-    return *address ? HIP_SUCCESS : HIP_NOT_FOUND;
+    return *address ? HIP_OK : HIP_NOT_FOUND;
 }
 
 HipError hipFuncGetAttribute(int *value, unsigned attribute, HipFunction function)
@@ -298,7 +298,7 @@ HipError hipFuncGetAttribute(int *value, unsigned attribute, HipFunction functio
     case HIP_FUNCTION_REGISTERS: *value = (int)kernel->metadata->vgprs; break;
     default: return HIP_INVALID_VALUE;
     }
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, HipFunction function, int block_threads,
@@ -309,7 +309,7 @@ HipError hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, HipFunc
     size_t lds = ((const Kernel *)function)->descriptor->group_segment_size + shared_bytes;
     size_t by_waves = WAVES_PER_COMPUTE_UNIT / (((unsigned)block_threads + gpu()->lanes - 1) / gpu()->lanes);
     *blocks = (int)(lds && LDS_SIZE / lds < by_waves ? LDS_SIZE / lds : by_waves);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 static HipError validate(const Launch *launch)
@@ -329,14 +329,14 @@ static HipError validate(const Launch *launch)
     if (threads > metadata->max_threads)
         return HIP_LAUNCH_FAILURE;
     return (uint64_t)launch->dynamic_lds + launch->kernel->descriptor->group_segment_size > LDS_SIZE ? HIP_INVALID_VALUE
-                                                                                                     : HIP_SUCCESS;
+                                                                                                     : HIP_OK;
 }
 
 HipError hipModuleLaunchKernel(HipFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                HipStream stream, void **arguments, void **extra)
 {
-    static const HipError errors[] = {HIP_SUCCESS, HIP_ILLEGAL_ADDRESS, HIP_UNKNOWN, HIP_LAUNCH_FAILURE};
+    static const HipError errors[] = {HIP_OK, HIP_ILLEGAL_ADDRESS, HIP_UNKNOWN, HIP_LAUNCH_FAILURE};
     (void)stream;
     LOCK_UNTIL_RETURN();
     Launch launch = {(const Kernel *)function,
@@ -379,7 +379,7 @@ HipError hipLaunchHostFunc(HipStream stream, void (*function)(void *context), vo
     (void)stream;
     if (!pending_fault)
         function(context);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipStreamCreateWithFlags(HipStream *stream, unsigned flags)
@@ -387,13 +387,13 @@ HipError hipStreamCreateWithFlags(HipStream *stream, unsigned flags)
     if (flags > HIP_STREAM_INDEPENDENT)
         return HIP_INVALID_VALUE;
     *stream = allocate(1, 1);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipStreamDestroy(HipStream stream)
 {
     free(stream);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipStreamSynchronize(HipStream stream)
@@ -410,26 +410,26 @@ HipError hipStreamQuery(HipStream stream)
 HipError hipStreamWaitEvent(HipStream stream, HipEvent event, unsigned flags)
 {
     (void)stream;
-    return event && flags == 0 ? HIP_SUCCESS : HIP_INVALID_VALUE;
+    return event && flags == 0 ? HIP_OK : HIP_INVALID_VALUE;
 }
 
 HipError hipEventCreate(HipEvent *event)
 {
     *event = allocate(1, sizeof **event);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipEventDestroy(HipEvent event)
 {
     free(event);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipEventRecord(HipEvent event, HipStream stream)
 {
     (void)stream;
     clock_gettime(CLOCK_MONOTONIC, &event->time);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }
 
 HipError hipEventSynchronize(HipEvent event)
@@ -446,5 +446,5 @@ HipError hipEventElapsedTime(float *milliseconds, HipEvent start, HipEvent end)
 {
     *milliseconds = (float)((double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
                             (double)(end->time.tv_nsec - start->time.tv_nsec) / 1e6);
-    return HIP_SUCCESS;
+    return HIP_OK;
 }

@@ -14,7 +14,7 @@ struct hipDeviceProp_tR0600;
 
 /* gpulink's name, HIP's name, the value. */
 #define HIP_CONSTANTS(X)                                                                                               \
-    X(HIP_SUCCESS, hipSuccess, 0)                                                                                      \
+    X(HIP_OK, hipSuccess, 0)                                                                                           \
     X(HIP_INVALID_VALUE, hipErrorInvalidValue, 1)                                                                      \
     X(HIP_OUT_OF_MEMORY, hipErrorOutOfMemory, 2)                                                                       \
     X(HIP_INVALID_CONFIGURATION, hipErrorInvalidConfiguration, 9)                                                      \

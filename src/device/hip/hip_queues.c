@@ -1,0 +1,138 @@
+/* Streams, events and the work that is queued on them, through HIP. */
+#include "device/hip/hip_device.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static gpulink_status stream_create(BackendDevice *device, gpulink_log *log, BackendStream **stream)
+{
+    return HIP_CALL(device, log, hipStreamCreateWithFlags, (HipStream *)stream, HIP_STREAM_INDEPENDENT);
+}
+
+static void stream_free(BackendDevice *device, BackendStream *stream)
+{
+    HIP_TRY(device, hipStreamDestroy, (HipStream)stream);
+}
+
+static gpulink_status stream_wait(BackendDevice *device, BackendStream *stream, bool block, gpulink_log *log)
+{
+    return block ? HIP_CALL(device, log, hipStreamSynchronize, (HipStream)stream)
+                 : HIP_CALL(device, log, hipStreamQuery, (HipStream)stream);
+}
+
+static gpulink_status device_wait(BackendDevice *device, gpulink_log *log)
+{
+    return HIP_CALL(device, log, hipDeviceSynchronize);
+}
+
+/* This call takes only a pointer to each argument. */
+static gpulink_status launch_cooperative(BackendDevice *device, HipStream stream, const BackendLaunch *launch,
+                                         gpulink_log *log)
+{
+    void **arguments = calloc(launch->info->parameter_count + 1, sizeof *arguments);
+    if (!arguments)
+        return log_out_of_memory(log);
+    for (uint32_t i = 0; i < launch->info->parameter_count; i++)
+        arguments[i] = (uint8_t *)launch->parameters + launch->info->parameters[i].offset;
+    const uint32_t *grid = launch->grid, *block = launch->block;
+    gpulink_status status =
+        HIP_CALL(device, log, hipModuleLaunchCooperativeKernel, (HipFunction)launch->kernel, grid[0], grid[1], grid[2],
+                 block[0], block[1], block[2], launch->shared_bytes, stream, arguments);
+    free(arguments);
+    return status;
+}
+
+static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream, const BackendLaunch *launch,
+                                    gpulink_log *log)
+{
+    const uint32_t *grid = launch->grid, *block = launch->block;
+    if ((uint64_t)grid[0] * block[0] > UINT32_MAX)
+        return log_error(log, GPULINK_ERROR_LAUNCH_RESOURCES,
+                         "cannot launch '%s': an AMD GPU runs fewer than 2^32 threads along x, not %" PRIu64,
+                         launch->info->name, (uint64_t)grid[0] * block[0]);
+    if (launch->cooperative)
+        return launch_cooperative(device, (HipStream)stream, launch, log);
+    size_t size = launch->info->parameter_bytes;
+    void *extra[] = {(void *)HIP_EXTRA_BUFFER, (void *)launch->parameters, (void *)HIP_EXTRA_SIZE, &size,
+                     (void *)HIP_EXTRA_END};
+    return HIP_CALL(device, log, hipModuleLaunchKernel, (HipFunction)launch->kernel, grid[0], grid[1], grid[2],
+                    block[0], block[1], block[2], launch->shared_bytes, (HipStream)stream, NULL, extra);
+}
+
+/* HIP itself waits where one side is ordinary host memory. */
+static gpulink_status copy(BackendDevice *device, BackendStream *stream, void *destination, const void *source,
+                           size_t size, gpulink_log *log)
+{
+    return HIP_CALL(device, log, hipMemcpyAsync, destination, source, size, HIP_COPY_ANY_DIRECTION, (HipStream)stream);
+}
+
+static gpulink_status fill(BackendDevice *device, BackendStream *stream, void *destination, uint32_t value,
+                           size_t element_size, size_t count, gpulink_log *log)
+{
+    if (element_size == 1)
+        return HIP_CALL(device, log, hipMemsetD8Async, destination, (uint8_t)value, count, (HipStream)stream);
+    if (element_size == 2)
+        return HIP_CALL(device, log, hipMemsetD16Async, destination, (uint16_t)value, count, (HipStream)stream);
+    return HIP_CALL(device, log, hipMemsetD32Async, destination, (int)value, count, (HipStream)stream);
+}
+
+static gpulink_status call(BackendDevice *device, BackendStream *stream, void (*function)(void *context), void *context,
+                           gpulink_log *log)
+{
+    return HIP_CALL(device, log, hipLaunchHostFunc, (HipStream)stream, function, context);
+}
+
+static gpulink_status event_create(BackendDevice *device, gpulink_log *log, BackendEvent **event)
+{
+    return HIP_CALL(device, log, hipEventCreate, (HipEvent *)event);
+}
+
+static void event_free(BackendDevice *device, BackendEvent *event)
+{
+    HIP_TRY(device, hipEventDestroy, (HipEvent)event);
+}
+
+static gpulink_status event_record(BackendDevice *device, BackendEvent *event, BackendStream *stream, gpulink_log *log)
+{
+    return HIP_CALL(device, log, hipEventRecord, (HipEvent)event, (HipStream)stream);
+}
+
+static gpulink_status event_wait(BackendDevice *device, BackendEvent *event, bool block, gpulink_log *log)
+{
+    return block ? HIP_CALL(device, log, hipEventSynchronize, (HipEvent)event)
+                 : HIP_CALL(device, log, hipEventQuery, (HipEvent)event);
+}
+
+static gpulink_status event_precede(BackendDevice *device, BackendEvent *event, BackendStream *stream, gpulink_log *log)
+{
+    return HIP_CALL(device, log, hipStreamWaitEvent, (HipStream)stream, (HipEvent)event, 0);
+}
+
+static gpulink_status event_elapsed(BackendDevice *device, BackendEvent *start, BackendEvent *end, gpulink_log *log,
+                                    double *milliseconds)
+{
+    float elapsed = 0;
+    gpulink_status status = HIP_CALL(device, log, hipEventElapsedTime, &elapsed, (HipEvent)start, (HipEvent)end);
+    if (!status)
+        *milliseconds = elapsed;
+    return status;
+}
+
+const BackendQueues hip_queues = {
+    .stream_create = stream_create,
+    .stream_free = stream_free,
+    .stream_wait = stream_wait,
+    .device_wait = device_wait,
+    .launch = launch_kernel,
+    .copy = copy,
+    .fill = fill,
+    .call = call,
+    .event_create = event_create,
+    .event_free = event_free,
+    .event_record = event_record,
+    .event_wait = event_wait,
+    .event_precede = event_precede,
+    .event_elapsed = event_elapsed,
+};

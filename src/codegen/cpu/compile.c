@@ -63,8 +63,7 @@ static Lowered lower(CpuModule *cpu, const Module *slice)
 
 static void simplify_scalar_code(const CpuModule *cpu)
 {
-    EACH_DEFINITION(function, cpu->ir.module)
-    {
+    EACH_DEFINITION (function, cpu->ir.module) {
         ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
         ir_add_attribute(function, "null_pointer_is_valid"); /* so that a store there faults, and is not dropped */
         if (has_text_attribute(function, WARP_ROUTINE_ATTRIBUTE))
@@ -141,8 +140,7 @@ static void export_kernel(const CpuModule *cpu, const CpuKernelCode *kernel)
 static void set_code_attributes(const CpuModule *cpu)
 {
     const char *width = arena_printf(cpu->codegen->arena, "%u", cpu->level->vector_bits);
-    EACH_DEFINITION(function, cpu->ir.module)
-    {
+    EACH_DEFINITION (function, cpu->ir.module) {
         ir_add_attribute(function, "nounwind");
         ir_add_attribute(function, "null_pointer_is_valid");
         ir_add_text_attribute(function, "tune-cpu", "generic");

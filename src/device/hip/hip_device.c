@@ -7,6 +7,8 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+enum { DEFAULT_PRINTF_BYTES = 1 << 20, DEFAULT_HEAP_BYTES = 8 << 20 }; /* CUDA's */
+
 int hip_enter(const BackendDevice *device)
 {
     int own = (int)device->settings.ordinal, previous = own;
@@ -90,6 +92,8 @@ static gpulink_status find_gpu(BackendDevice *device, gpulink_log *log)
 
 static void close_device(BackendDevice *device)
 {
+    hip_runtime_release(device);
+    pthread_mutex_destroy(&device->runtime.lock);
     free(device);
 }
 
@@ -100,6 +104,8 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
     if (!device)
         return log_out_of_memory(log);
     device->settings = *settings;
+    device->runtime =
+        (HipRuntime){PTHREAD_MUTEX_INITIALIZER, .log_bytes = DEFAULT_PRINTF_BYTES, .heap_bytes = DEFAULT_HEAP_BYTES};
     gpulink_status status = find_gpu(device, log);
     if (status) {
         free(device);
@@ -122,14 +128,17 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
 
 static gpulink_status get_limit(BackendDevice *device, gpulink_limit limit, gpulink_log *log, size_t *value)
 {
-    (void)limit;
-    return HIP_CALL(device, log, hipDeviceGetLimit, value, HIP_LIMIT_STACK);
+    if (limit == GPULINK_LIMIT_STACK_BYTES)
+        return HIP_CALL(device, log, hipDeviceGetLimit, value, HIP_LIMIT_STACK);
+    *value = hip_runtime_limit(device, limit);
+    return GPULINK_OK;
 }
 
 static gpulink_status set_limit(BackendDevice *device, gpulink_limit limit, size_t value, gpulink_log *log)
 {
-    (void)limit;
-    return HIP_CALL(device, log, hipDeviceSetLimit, HIP_LIMIT_STACK, value);
+    if (limit == GPULINK_LIMIT_STACK_BYTES)
+        return HIP_CALL(device, log, hipDeviceSetLimit, HIP_LIMIT_STACK, value);
+    return hip_runtime_set_limit(device, limit, value, log);
 }
 
 static gpulink_status register_memory(BackendDevice *device, size_t size, gpulink_log *log, void **address)
@@ -174,7 +183,13 @@ static gpulink_status load(BackendDevice *device, Bytes bytes, const Description
                            BackendImage **image)
 {
     (void)description;
-    return HIP_CALL(device, log, hipModuleLoadData, (HipModule *)image, bytes.data);
+    HipModule module;
+    gpulink_status status = HIP_CALL(device, log, hipModuleLoadData, &module, bytes.data);
+    if (!status && (status = hip_runtime_attach(device, module, bytes, log)))
+        HIP_TRY(device, hipModuleUnload, module);
+    if (!status)
+        *image = (BackendImage *)module;
+    return status;
 }
 
 static void unload(BackendDevice *device, BackendImage *image)

@@ -4,8 +4,20 @@
 
 #include "device/backend.h"
 #include "device/hip/hip_api.h"
+#include "target/amdgpu_abi.h"
+
+#include <pthread.h>
+
+/* What kernels need for printf, assert, trap and malloc. It is allocated for the first image that uses any. */
+typedef struct HipRuntime {
+    pthread_mutex_t lock; /* over all of it, and held while a kernel is queued */
+    HipStream stream;
+    void *state, *log, *heap; /* in device memory; the first is an AmdgpuRuntime */
+    size_t log_bytes, heap_bytes;
+} HipRuntime;
 
 struct BackendDevice {
+    HipRuntime runtime;
     HipApi api;
     BackendSettings settings;
     HipProperties properties;
@@ -26,6 +38,17 @@ gpulink_status hip_status(const BackendDevice *device, HipError error, const cha
         hip_leave(device, previous_ordinal, (device)->api.name(__VA_ARGS__));                                          \
     })
 #define HIP_CALL(device, log, name, ...) hip_status(device, HIP_TRY(device, name, __VA_ARGS__), #name, log)
+
+gpulink_status hip_runtime_attach(BackendDevice *device, HipModule module, Bytes image, gpulink_log *log);
+void hip_runtime_release(BackendDevice *device);
+
+/* The printf and heap limits. */
+size_t hip_runtime_limit(BackendDevice *device, gpulink_limit limit);
+gpulink_status hip_runtime_set_limit(BackendDevice *device, gpulink_limit limit, size_t size, gpulink_log *log);
+
+/* After a wait that succeeded, passes on what kernels printed and reports a trap or a failed assert. If there is any
+ * of those, it waits for the other streams too. */
+gpulink_status hip_runtime_collect(BackendDevice *device, gpulink_status wait_status, gpulink_log *log);
 
 extern const BackendQueues hip_queues;
 

@@ -18,13 +18,14 @@ static void stream_free(BackendDevice *device, BackendStream *stream)
 
 static gpulink_status stream_wait(BackendDevice *device, BackendStream *stream, bool block, gpulink_log *log)
 {
-    return block ? HIP_CALL(device, log, hipStreamSynchronize, (HipStream)stream)
-                 : HIP_CALL(device, log, hipStreamQuery, (HipStream)stream);
+    gpulink_status status = block ? HIP_CALL(device, log, hipStreamSynchronize, (HipStream)stream)
+                                  : HIP_CALL(device, log, hipStreamQuery, (HipStream)stream);
+    return hip_runtime_collect(device, status, log);
 }
 
 static gpulink_status device_wait(BackendDevice *device, gpulink_log *log)
 {
-    return HIP_CALL(device, log, hipDeviceSynchronize);
+    return hip_runtime_collect(device, HIP_CALL(device, log, hipDeviceSynchronize), log);
 }
 
 /* This call takes only a pointer to each argument. */
@@ -44,21 +45,30 @@ static gpulink_status launch_cooperative(BackendDevice *device, HipStream stream
     return status;
 }
 
-static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream, const BackendLaunch *launch,
-                                    gpulink_log *log)
+static gpulink_status launch_plain(BackendDevice *device, HipStream stream, const BackendLaunch *launch,
+                                   gpulink_log *log)
 {
     const uint32_t *grid = launch->grid, *block = launch->block;
-    if ((uint64_t)grid[0] * block[0] > UINT32_MAX)
-        return log_error(log, GPULINK_ERROR_LAUNCH_RESOURCES,
-                         "cannot launch '%s': an AMD GPU runs fewer than 2^32 threads along x, not %" PRIu64,
-                         launch->info->name, (uint64_t)grid[0] * block[0]);
-    if (launch->cooperative)
-        return launch_cooperative(device, (HipStream)stream, launch, log);
     size_t size = launch->info->parameter_bytes;
     void *extra[] = {(void *)HIP_EXTRA_BUFFER, (void *)launch->parameters, (void *)HIP_EXTRA_SIZE, &size,
                      (void *)HIP_EXTRA_END};
     return HIP_CALL(device, log, hipModuleLaunchKernel, (HipFunction)launch->kernel, grid[0], grid[1], grid[2],
-                    block[0], block[1], block[2], launch->shared_bytes, (HipStream)stream, NULL, extra);
+                    block[0], block[1], block[2], launch->shared_bytes, stream, NULL, extra);
+}
+
+static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream, const BackendLaunch *launch,
+                                    gpulink_log *log)
+{
+    uint64_t threads = (uint64_t)launch->grid[0] * launch->block[0];
+    if (threads > UINT32_MAX)
+        return log_error(log, GPULINK_ERROR_LAUNCH_RESOURCES,
+                         "cannot launch '%s': an AMD GPU runs fewer than 2^32 threads along x, not %" PRIu64,
+                         launch->info->name, threads);
+    pthread_mutex_lock(&device->runtime.lock);
+    gpulink_status status =
+        (launch->cooperative ? launch_cooperative : launch_plain)(device, (HipStream)stream, launch, log);
+    pthread_mutex_unlock(&device->runtime.lock);
+    return status;
 }
 
 /* HIP itself waits where one side is ordinary host memory. */
@@ -101,8 +111,9 @@ static gpulink_status event_record(BackendDevice *device, BackendEvent *event, B
 
 static gpulink_status event_wait(BackendDevice *device, BackendEvent *event, bool block, gpulink_log *log)
 {
-    return block ? HIP_CALL(device, log, hipEventSynchronize, (HipEvent)event)
-                 : HIP_CALL(device, log, hipEventQuery, (HipEvent)event);
+    gpulink_status status = block ? HIP_CALL(device, log, hipEventSynchronize, (HipEvent)event)
+                                  : HIP_CALL(device, log, hipEventQuery, (HipEvent)event);
+    return hip_runtime_collect(device, status, log);
 }
 
 static gpulink_status event_precede(BackendDevice *device, BackendEvent *event, BackendStream *stream, gpulink_log *log)

@@ -19,6 +19,7 @@ typedef struct Codegen {
     gpulink_log *log;
     LLVMContextRef context;
     gpulink_status llvm_status; /* what an error from LLVM counts as at present */
+    const char *llvm_file;      /* the input that it is about, or NULL */
     VECTOR(struct Cleanup) cleanups;
 } Codegen;
 
@@ -26,11 +27,23 @@ typedef struct Codegen {
  * the job fails with that error's status. */
 Bytes job_compile_ptx(Codegen *codegen);
 Bytes job_link_objects(Codegen *codegen);
+Bytes job_compile_ir(Codegen *codegen);
+Bytes job_read_ir(Codegen *codegen);
+Bytes job_map_kernels(Codegen *codegen);
+Bytes job_embed(Codegen *codegen);
+Bytes job_wrap(Codegen *codegen);
 
 /* ---- The job ---- */
 
 /* `fallback` for an option that is absent; if that is NULL too, the job fails. */
 const char *codegen_option(Codegen *codegen, const char *name, const char *fallback);
+
+/* The lines of an option's value; none if it is absent. */
+typedef VECTOR(const char *) OptionList;
+OptionList codegen_option_list(Codegen *codegen, const char *name);
+
+/* Ends the job unless it has at least that many inputs. */
+const JobInput *codegen_inputs(Codegen *codegen, size_t count);
 
 /* Reports an error that has no place, and ends the job. */
 __attribute__((noreturn)) void codegen_fail(Codegen *codegen, gpulink_status status, const char *format, ...)
@@ -83,8 +96,9 @@ LLVMBuilderRef codegen_builder(Codegen *codegen);
 /* Reads bitcode or text. With `lazily`, function bodies are read only when they are linked in. */
 LLVMModuleRef codegen_parse_module(Codegen *codegen, JobInput input, bool lazily);
 
-/* Both use `source` up. The second takes only what `destination` refers to, and makes that internal. */
+/* These use `source` up. A library gives only what `destination` refers to; the third makes that internal. */
 void codegen_link_modules(Codegen *codegen, LLVMModuleRef destination, LLVMModuleRef source);
+void codegen_link_library(Codegen *codegen, LLVMModuleRef destination, LLVMModuleRef source);
 void codegen_link_needed(Codegen *codegen, LLVMModuleRef destination, LLVMModuleRef source);
 
 /* Puts bytes into a section of the module's object, where no pass or linker drops them. */

@@ -1,6 +1,7 @@
 /* The plugin's entry point, and the life of one job. */
 #include "codegen/codegen.h"
 #include "codegen/lld.h"
+#include "codegen/llvm_extras.h"
 #include "target/plugin.h"
 
 #include <pthread.h>
@@ -10,11 +11,14 @@ struct Cleanup {
     void *object;
 };
 
-#pragma weak job_compile_ptx
-
 static Bytes (*const job_functions[JOB_KIND_COUNT])(Codegen *) = {
     [JOB_COMPILE_PTX] = job_compile_ptx,
     [JOB_LINK_OBJECTS] = job_link_objects,
+    [JOB_COMPILE_IR] = job_compile_ir,
+    [JOB_READ_IR] = job_read_ir,
+    [JOB_MAP_KERNELS] = job_map_kernels,
+    [JOB_EMBED] = job_embed,
+    [JOB_WRAP] = job_wrap,
 };
 
 const char *codegen_option(Codegen *codegen, const char *name, const char *fallback)
@@ -23,6 +27,24 @@ const char *codegen_option(Codegen *codegen, const char *name, const char *fallb
     if (!value && !fallback)
         codegen_fail(codegen, GPULINK_ERROR_USAGE, "the compile job lacks the option '%s'", name);
     return value ? value : fallback;
+}
+
+OptionList codegen_option_list(Codegen *codegen, const char *name)
+{
+    OptionList list = {0};
+    char *rest = arena_string(codegen->arena, codegen_option(codegen, name, ""));
+    for (const char *item; (item = strsep(&rest, "\n"));) {
+        if (*item)
+            VECTOR_PUSH(codegen->arena, list, item);
+    }
+    return list;
+}
+
+const JobInput *codegen_inputs(Codegen *codegen, size_t count)
+{
+    if (codegen->job->input_count < count)
+        codegen_fail(codegen, GPULINK_ERROR_USAGE, "the compile job lacks an input");
+    return codegen->job->inputs;
 }
 
 void codegen_fail(Codegen *codegen, gpulink_status status, const char *format, ...)
@@ -91,16 +113,17 @@ static void report_llvm_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *conte
     int length = (int)strlen(text);
     while (length > 0 && text[length - 1] == '\n')
         length--;
-    if (severity == LLVMDSError)
-        report_error(codegen->reporter, codegen->llvm_status, NULL, "%.*s", length, text);
-    else
-        report_warning(codegen->reporter, NULL, "%.*s", length, text);
+    log_add(codegen->log, severity == LLVMDSError ? GPULINK_ERROR : GPULINK_WARNING,
+            (Position){.file = codegen->llvm_file}, "%.*s", length, text);
+    if (severity == LLVMDSError && codegen->reporter->error_count++ == 0)
+        codegen->reporter->status = codegen->llvm_status;
     LLVMDisposeMessage(description);
 }
 
 typedef struct Run {
     Codegen codegen;
     Bytes request, output;
+    gpulink_status status;
 } Run;
 
 static gpulink_status run_job(void *context)
@@ -108,7 +131,7 @@ static gpulink_status run_job(void *context)
     Run *run = context;
     Codegen *codegen = &run->codegen;
     Job *job = ARENA_NEW(codegen->arena, Job);
-    if (!job_read(codegen->arena, run->request, job) || !job_functions[job->kind])
+    if (!job_read(codegen->arena, run->request, job))
         codegen_fail(codegen, GPULINK_ERROR_MISSING_LIBRARY,
                      "the LLVM plugin is from gpulink " GPULINK_VERSION ", and does not match the library");
     codegen->job = job;
@@ -117,12 +140,31 @@ static gpulink_status run_job(void *context)
     return codegen->reporter->status;
 }
 
+static void run_guarded(void *context)
+{
+    Run *run = context;
+    run->status = arena_guard(run->codegen.arena, run->codegen.log, run_job, run);
+}
+
+static void release_all(Codegen *codegen)
+{
+    for (size_t i = codegen->cleanups.count; i-- > 0;)
+        codegen->cleanups.items[i].release(codegen->cleanups.items[i].object);
+    LLVMContextDispose(codegen->context); /* and with it every module */
+}
+
+static void prepare_process(void)
+{
+    codegen_register_targets();
+    llvm_catch_fatal_errors();
+}
+
 GPULINK_API PluginEntry gpulink_plugin_run;
 
 bool gpulink_plugin_run(Bytes job, Buffer *result)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, codegen_register_targets);
+    pthread_once(&once, prepare_process);
     gpulink_log *log = gpulink_log_create();
     if (!log) {
         result->failed = true;
@@ -132,12 +174,13 @@ bool gpulink_plugin_run(Bytes job, Buffer *result)
     Reporter reporter = {.log = log};
     Run run = {{NULL, &arena, &reporter, log, LLVMContextCreate(), GPULINK_ERROR_UNSUPPORTED}, job};
     LLVMContextSetDiagnosticHandler(run.codegen.context, report_llvm_diagnostic, &run.codegen);
-    gpulink_status status = arena_guard(&arena, log, run_job, &run);
+    bool is_intact = llvm_run_until_fatal_error(run_guarded, &run, log);
+    gpulink_status status = is_intact ? run.status : GPULINK_ERROR_COMPILER;
     job_write_result(status, log, status ? (Bytes){0} : run.output, result);
-    for (size_t i = run.codegen.cleanups.count; i-- > 0;)
-        run.codegen.cleanups.items[i].release(run.codegen.cleanups.items[i].object);
-    LLVMContextDispose(run.codegen.context); /* and with it every module */
+    /* What a fatal error left half built cannot be taken apart. A worker makes way for a new one. */
+    if (is_intact)
+        release_all(&run.codegen);
     arena_free(&arena);
     gpulink_log_free(log);
-    return lld_can_run();
+    return is_intact && lld_can_run();
 }

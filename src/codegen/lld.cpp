@@ -5,7 +5,6 @@ extern "C" {
 }
 
 #include <lld/Common/Driver.h>
-#include <llvm/Support/CrashRecoveryContext.h>
 #include <llvm/Support/FileOutputBuffer.h>
 #include <llvm/Support/MemoryBuffer.h>
 
@@ -55,10 +54,8 @@ class MemoryOutput final : public FileOutputBuffer
     Buffer *image;
 };
 
-void prepare()
+void watch_for_forks()
 {
-    /* So that a fatal error returns from lldMain instead of ending the process. */
-    CrashRecoveryContext::Enable();
     pthread_atfork([] { turn.lock(); }, [] { turn.unlock(); }, [] { turn.unlock(); });
 }
 } // namespace
@@ -113,7 +110,7 @@ bool lld_can_run()
 bool lld_link(const LldInput *inputs, size_t count, const char *const *flags, Buffer *image, Buffer *messages)
 {
     static std::once_flag once;
-    std::call_once(once, prepare);
+    std::call_once(once, watch_for_forks);
     /* LLD's thread pool would hang after a fork. */
     std::vector<const char *> arguments = {
         "ld.lld", "-shared", "-o", "-", "--threads=1", "--no-dependent-libraries", "--no-demangle", "--error-limit=0"};

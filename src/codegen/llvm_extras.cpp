@@ -4,8 +4,11 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CrashRecoveryContext.h>
+#include <llvm/Support/PrettyStackTrace.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/IPO/FunctionImport.h>
 #include <llvm/Transforms/IPO/Internalize.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 
@@ -24,6 +27,31 @@ static StringRef as_string(Bytes bytes)
 static bool is_bitcode(Bytes bytes)
 {
     return bytes.size >= 4 && isBitcode(bytes.data, bytes.data + bytes.size);
+}
+
+static thread_local gpulink_log *fatal_error_log;
+
+static void leave_on_fatal_error(void *, const char *reason, bool)
+{
+    log_error(fatal_error_log, GPULINK_ERROR_COMPILER, "LLVM cannot compile this: %.1000s",
+              StringRef(reason).rtrim().str().c_str());
+    if (CrashRecoveryContext *recovery = CrashRecoveryContext::GetCurrent())
+        recovery->HandleExit(1);
+}
+
+void llvm_catch_fatal_errors()
+{
+    CrashRecoveryContext::Enable(); /* without its signal handlers: lld.cpp stands in for sigaction */
+    install_fatal_error_handler(leave_on_fatal_error);
+}
+
+bool llvm_run_until_fatal_error(void (*body)(void *context), void *context, gpulink_log *log)
+{
+    fatal_error_log = log;
+    const void *stack = SavePrettyStackState();
+    bool has_returned = CrashRecoveryContext().RunSafely([&] { body(context); });
+    RestorePrettyStackState(stack);
+    return has_returned;
 }
 
 bool llvm_knows_processor(LLVMTargetRef target, const char *triple, const char *processor)
@@ -51,9 +79,16 @@ gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes
 {
     std::unique_ptr<MemoryBuffer> copy = MemoryBuffer::getMemBufferCopy(as_string(bytes), name ? name : "input");
     SMDiagnostic error;
-    *module = wrap(
-        (lazily ? getLazyIRModule(std::move(copy), error, *unwrap(context)) : parseIR(*copy, error, *unwrap(context)))
-            .release());
+    /* Text gets its alignments as it is read, so it needs a layout by then. */
+    ParserCallbacks callbacks([](StringRef triple, StringRef layout) -> std::optional<std::string> {
+        Triple parsed(triple);
+        bool is_ours = parsed.isNVPTX() || parsed.isAMDGCN() || parsed.isX86();
+        return layout.empty() && is_ours ? std::optional(parsed.computeDataLayout()) : std::nullopt;
+    });
+    std::unique_ptr<Module> parsed = lazily && is_bitcode(bytes)
+                                         ? getLazyIRModule(std::move(copy), error, *unwrap(context))
+                                         : parseIR(*copy, error, *unwrap(context), callbacks);
+    *module = wrap(parsed.release());
     if (*module)
         return GPULINK_OK;
     if (is_bitcode(bytes))
@@ -65,6 +100,22 @@ gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes
                          {line.bytes_begin(), line.size()}};
     log_add(log, GPULINK_ERROR, position, "%s", error.getMessage().str().c_str());
     return GPULINK_ERROR_INVALID_CODE;
+}
+
+char *llvm_materialize(LLVMModuleRef module)
+{
+    Error error = unwrap(module)->materializeAll();
+    return error ? strdup(toString(std::move(error)).c_str()) : nullptr;
+}
+
+void llvm_drop_definition(LLVMValueRef global)
+{
+    convertToDeclaration(*unwrap<GlobalValue>(global));
+}
+
+LLVMBool llvm_link_library(LLVMModuleRef destination, LLVMModuleRef source)
+{
+    return Linker::linkModules(*unwrap(destination), std::unique_ptr<Module>(unwrap(source)), Linker::LinkOnlyNeeded);
 }
 
 LLVMBool llvm_link_needed(LLVMModuleRef destination, LLVMModuleRef source)

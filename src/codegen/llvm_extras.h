@@ -6,6 +6,11 @@
 
 #include <llvm-c/TargetMachine.h>
 
+/* After the first, which is called once, a fatal error of LLVM's or LLD's no longer ends the process: it is logged and
+ * the second returns false. */
+void llvm_catch_fatal_errors(void);
+bool llvm_run_until_fatal_error(void (*body)(void *context), void *context, gpulink_log *log);
+
 bool llvm_knows_processor(LLVMTargetRef target, const char *triple, const char *processor);
 
 /* Constructors go to .init_array instead of .ctors, which only GNU ld still converts. */
@@ -18,7 +23,14 @@ char *llvm_bitcode_producer(Bytes bytes);
 gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes bytes, bool lazily, gpulink_log *log,
                                  LLVMModuleRef *module);
 
-/* LLVMLinkModules2 for a library: only what `destination` refers to, made internal. */
+/* Reads the rest of a lazy module. Returns NULL, or what is wrong. */
+char *llvm_materialize(LLVMModuleRef module);
+
+/* Turns a function or a variable into a declaration. */
+void llvm_drop_definition(LLVMValueRef global);
+
+/* LLVMLinkModules2 for a library: only what `destination` refers to. The second makes that internal. */
+LLVMBool llvm_link_library(LLVMModuleRef destination, LLVMModuleRef source);
 LLVMBool llvm_link_needed(LLVMModuleRef destination, LLVMModuleRef source);
 
 /* A private constant that is listed in llvm.used. */

@@ -95,6 +95,11 @@ void codegen_link_modules(Codegen *codegen, LLVMModuleRef destination, LLVMModul
     link_with(codegen, LLVMLinkModules2, destination, source);
 }
 
+void codegen_link_library(Codegen *codegen, LLVMModuleRef destination, LLVMModuleRef source)
+{
+    link_with(codegen, llvm_link_library, destination, source);
+}
+
 void codegen_link_needed(Codegen *codegen, LLVMModuleRef destination, LLVMModuleRef source)
 {
     link_with(codegen, llvm_link_needed, destination, source);

@@ -9,7 +9,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-enum { DEEPEST_NESTING = 8 };
+enum { DEEPEST_NESTING = 8, LARGEST_GROUP = 256 };
 
 static void walk_container(Walk *walk, Bytes bytes);
 
@@ -37,6 +37,20 @@ void walk_add(Walk *walk, Piece piece)
     VECTOR_PUSH(walk->arena, *walk->pieces, piece);
 }
 
+/* Among bundles nothing marks where the images of one source file end, except that a target comes again. */
+static void start_group_on_repeat(Walk *walk, const Piece *label)
+{
+    bool repeats = walk->pieces->count - walk->group >= LARGEST_GROUP;
+    for (size_t i = walk->group; i < walk->pieces->count && !repeats; i++) {
+        const Piece *earlier = &walk->pieces->items[i];
+        bool same_triple = !earlier->triple || !label->triple || string_equal(earlier->triple, label->triple);
+        repeats = (earlier->content == label->content || content_is_container(label->content)) &&
+                  string_equal(earlier->target, label->target) && (*label->target || same_triple);
+    }
+    if (repeats)
+        walk_start_group(walk);
+}
+
 void walk_add_image(Walk *walk, Piece label)
 {
     label.content = container_identify(label.bytes);
@@ -45,16 +59,17 @@ void walk_add_image(Walk *walk, Piece label)
         elf_open(label.bytes, &elf);
         label.content = elf.header.e_type == ET_REL ? CONTENT_CPU_OBJECT : CONTENT_CPU_IMAGE;
     }
-    if (content_is_container(label.content)) {
-        walk->image_depth++;
-        walk_container(walk, label.bytes);
-        walk->image_depth--;
+    const char *own_target = container_code_target(walk->arena, label.content, label.bytes);
+    if (*own_target)
+        label.target = own_target;
+    start_group_on_repeat(walk, &label);
+    if (!content_is_container(label.content)) {
+        walk_add(walk, label);
         return;
     }
-    const char *own_target = container_code_target(walk->arena, label.content, label.bytes);
-    if (*own_target || !label.target)
-        label.target = own_target;
-    walk_add(walk, label);
+    walk->image_depth++;
+    walk_container(walk, label.bytes);
+    walk->image_depth--;
 }
 
 /* Linkers join the containers of their inputs, with zeros between them. */
@@ -80,7 +95,7 @@ static bool holds_containers(const ElfSection *section)
 {
     enum { SHT_LLVM_OFFLOADING = 0x6fff4c0b };
     return string_equal(section->name, ".nv_fatbin") || string_equal(section->name, "__nv_relfatbin") ||
-           string_equal(section->name, ".hip_fatbin") || string_starts_with(section->name, ".llvm.offloading") ||
+           string_equal(section->name, ".hip_fatbin") || string_starts_with(section->name, OFFLOADING_SECTION) ||
            section->header.sh_type == SHT_LLVM_OFFLOADING;
 }
 

@@ -6,6 +6,9 @@
 
 #include "base/arena.h"
 
+/* Where a host file or module keeps LLVM offload binaries. */
+#define OFFLOADING_SECTION ".llvm.offloading"
+
 typedef enum Content {
     CONTENT_UNKNOWN,
     /* Code. */

@@ -65,12 +65,9 @@ static void read_record(Arena *arena, Reader *record, Description *description)
     }
 }
 
-/* Returns NULL, or what is wrong. */
-static const char *read_records(Arena *arena, const ElfFile *elf, Description *description)
+const char *description_read_records(Arena *arena, Bytes section, Description *description)
 {
-    ElfSection section;
-    elf_find_section(elf, DESCRIPTION_SECTION, &section);
-    for (Reader reader = reader_at(section.bytes, 0); reader.rest.size;) {
+    for (Reader reader = reader_at(section, 0); reader.rest.size;) {
         if (!reader.rest.data[0]) { /* the linker's padding */
             reader_bytes(&reader, 1);
             continue;
@@ -108,7 +105,9 @@ static const char *describe(Arena *arena, const ElfFile *elf, Description *descr
     *description = (Description){.target = ""};
     if (elf->header.e_machine == EM_CUDA)
         return cubin_describe(arena, elf, description) ? NULL : "the cubin's .nv.info is damaged";
-    const char *problem = read_records(arena, elf, description);
+    ElfSection section;
+    elf_find_section(elf, DESCRIPTION_SECTION, &section);
+    const char *problem = description_read_records(arena, section.bytes, description);
     if (problem)
         return problem;
     if (!*description->target)

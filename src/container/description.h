@@ -23,6 +23,9 @@ typedef struct Description {
 /* Appends one record, which holds its format's version and its own size. */
 void description_write(const Description *description, Buffer *section);
 
+/* Adds what a run of records says. Returns NULL, or what is wrong with them. */
+const char *description_read_records(Arena *arena, Bytes section, Description *description);
+
 /* Describes a cubin, an hsaco or a CPU image, from gpulink or another compiler. Call it under the arena's guard. */
 gpulink_status description_read(Arena *arena, Bytes image, gpulink_log *log, Description *description);
 

@@ -132,12 +132,14 @@ static void write_entry(Arena *arena, const Piece *piece, Buffer *fatbin)
     EntryOptions place = {sizeof header + sizeof place, (uint32_t)options.bytes.size};
     if (is_ptx || place.size) {
         header.options_offset = sizeof header;
-        header.header_size = (uint32_t)align_up(place.offset + place.size + 1, 8);
+        header.header_size = (uint32_t)align_up(place.offset + 1 + place.size, 8);
     }
     size_t start = fatbin->size;
     buffer_append(fatbin, &header, sizeof header);
-    if (header.options_offset)
+    if (header.options_offset) {
         buffer_append(fatbin, &place, sizeof place);
+        buffer_append(fatbin, "", 1); /* ptxas's options, as a string */
+    }
     buffer_append(fatbin, options.bytes.data, options.bytes.size);
     buffer_pad_to(fatbin, start + header.header_size);
     buffer_append(fatbin, piece->bytes.data, piece->bytes.size);

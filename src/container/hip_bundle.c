@@ -40,7 +40,6 @@ static size_t walk_plain(Walk *walk, Bytes bytes)
 {
     Reader reader = reader_at(bytes, strlen(HIP_BUNDLE_MAGIC));
     size_t end = 0, total = 0;
-    walk_start_group(walk);
     for (uint64_t count = reader_u64(&reader); count > 0 && !reader.failed; count--) {
         BundleEntry entry = read_entry(&reader);
         Reader contents = reader_at(bytes, entry.offset);

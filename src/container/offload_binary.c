@@ -22,7 +22,7 @@ typedef struct StringPair {
     uint64_t key_offset, value_offset;
 } StringPair;
 
-enum { VERSION = 1, IMAGE_ALIGNMENT = 8, LARGEST_GROUP = 256 };
+enum { VERSION = 1, IMAGE_ALIGNMENT = 8 };
 enum { IMAGE_NONE, IMAGE_OBJECT, IMAGE_BITCODE, IMAGE_CUBIN, IMAGE_FATBIN, IMAGE_PTX };
 
 /* Before LLVM 21, HIP was 3. */
@@ -74,21 +74,6 @@ static const char *target_of(Arena *arena, const char *triple, const char *arch)
     return is_named ? arena_printf(arena, "cpu:%s", arch) : "cpu";
 }
 
-/* Nothing marks where the images of one source file end, except that a target comes again. */
-static void start_group_on_repeat(Walk *walk, const Piece *label)
-{
-    Content content = container_identify(label->bytes);
-    bool repeats = walk->pieces->count - walk->group >= LARGEST_GROUP;
-    for (size_t i = walk->group; i < walk->pieces->count && !repeats; i++) {
-        const Piece *earlier = &walk->pieces->items[i];
-        repeats =
-            earlier->content == content && string_equal(earlier->target, label->target) &&
-            (*label->target || !earlier->triple || !label->triple || string_equal(earlier->triple, label->triple));
-    }
-    if (repeats)
-        walk_start_group(walk);
-}
-
 size_t offload_binary_walk(Walk *walk, Bytes bytes)
 {
     BinaryHeader header;
@@ -104,7 +89,6 @@ size_t offload_binary_walk(Walk *walk, Bytes bytes)
     label.triple = find_string(bytes, &entry, "triple");
     label.target = target_of(walk->arena, label.triple, find_string(bytes, &entry, "arch"));
     label.runtime = entry.runtime < COUNT_OF(runtimes) ? runtimes[entry.runtime] : NULL;
-    start_group_on_repeat(walk, &label);
     walk_add_image(walk, label);
     return bytes.size;
 }

@@ -10,10 +10,24 @@
 
 /* Options that several kinds take:
  *   target  "gfx1100", "gfx90a:xnack-", "cpu:x86-64-v3" or "sm_90"; never a bare "cpu", which depends on the machine
- *   emit    "image" (the default: an hsaco or a CPU shared object), "object", "asm" or "llvm" */
+ *   emit    "image" (the default: an hsaco or a CPU shared object), "object", "asm", "llvm" or "bitcode" */
 typedef enum JobKind {
     JOB_COMPILE_PTX,  /* one slice of PTX text, for an AMD or CPU target; takes target and emit */
     JOB_LINK_OBJECTS, /* relocatable objects into an hsaco or a CPU shared object; takes target */
+    /* Links modules of LLVM IR. The answer is two fields: "ptx" for NVPTX, whatever the target, else "code", or "" if
+     * nothing was needed; then the bytes. It takes target, emit, max_registers, and lists with an item a line:
+     *   used, defined  the names that inputs of other kinds refer to, and define
+     *   members        the numbers, from 0, of the inputs that come from archives */
+    JOB_COMPILE_IR,
+    /* One module of IR. The answer is four fields: its triple; a record as description_write gives it; the bundles that
+     * are embedded in it; and with emit=bitcode, the module. */
+    JOB_READ_IR,
+    JOB_MAP_KERNELS, /* one module of IR; takes emit, and the list "kernels" */
+    JOB_EMBED,       /* a host module of IR and an offload binary; takes emit */
+    /* A host module of IR, which may be empty, and images: offload binaries for the runtime "openmp", one fatbin for
+     * "cuda", one bundle for "hip". It takes runtime, emit, handles (a prefix) and for those the lists "kernels" and
+     * "variables", whose items are a size, a space and a name. */
+    JOB_WRAP,
     JOB_KIND_COUNT
 } JobKind;
 

@@ -1,0 +1,253 @@
+/* The job that links a user's modules of LLVM IR. Libraries and the members of archives give what the others need. */
+#include "codegen/llvm_extras.h"
+#include "codegen/offload/user_module.h"
+#include "container/container.h"
+
+#include <stdlib.h>
+
+typedef enum Role { ROLE_PROGRAM, ROLE_MEMBER, ROLE_LIBRARY, ROLE_DONE } Role;
+
+typedef struct Input {
+    JobInput source;
+    Role role;
+    Family family;
+    LLVMModuleRef module;        /* NULL once a link has used it up */
+    VECTOR(const char *) offers; /* what it defines and has not been asked for */
+} Input;
+
+typedef struct Linking {
+    Codegen *codegen;
+    const char *target;
+    Input *inputs;
+    size_t input_count;
+    Family family;
+    LLVMModuleRef program; /* NULL until something has been taken */
+    Map used, defined;     /* by inputs of other kinds */
+    Map kept;              /* both */
+} Linking;
+
+static const char *const family_names[] = {
+    [FAMILY_NVPTX] = "nvptx64", [FAMILY_AMDGCN] = "amdgcn", [FAMILY_HOST] = "x86-64"};
+
+/* libdevice says so in its triple. ROCm's libraries, like most, export nothing that they insist on. */
+static bool is_library(Codegen *codegen, LLVMModuleRef module)
+{
+    if (strstr(LLVMGetTarget(module), "-gpulibs"))
+        return true;
+    Globals globals = user_module_globals(codegen, module);
+    bool offers = false;
+    VECTOR_EACH (global, globals) {
+        if (global_is_exported(*global) || function_is_kernel(*global, FAMILY_UNSTATED))
+            return false;
+        offers |= !LLVMIsDeclaration(*global) && !global_is_local(*global);
+    }
+    return offers;
+}
+
+static void open_input(Codegen *codegen, Input *input)
+{
+    input->module = codegen_parse_module(codegen, input->source, true);
+    input->family = user_module_family(input->module);
+    if (is_library(codegen, input->module))
+        input->role = ROLE_LIBRARY;
+    if (input->family == FAMILY_OTHER)
+        codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input->source.name,
+                        "this IR is for '%s'; gpulink takes nvptx64, amdgcn and x86-64 Linux",
+                        LLVMGetTarget(input->module));
+    Globals globals = user_module_globals(codegen, input->module);
+    VECTOR_EACH (global, globals) {
+        if (input->role != ROLE_PROGRAM && !LLVMIsDeclaration(*global) && !global_is_local(*global))
+            VECTOR_PUSH(codegen->arena, input->offers, arena_string(codegen->arena, global_name(*global)));
+    }
+}
+
+/* The program's modules decide. Without any, the libraries serve PTX. */
+static Family choose_family(const Linking *linking)
+{
+    const Input *first = NULL;
+    bool has_program = false;
+    for (const Input *input = linking->inputs; input < linking->inputs + linking->input_count; input++) {
+        has_program |= input->role == ROLE_PROGRAM;
+        if (input->role != ROLE_PROGRAM || input->family == FAMILY_UNSTATED)
+            continue;
+        if (input->family != FAMILY_NVPTX && input->family != family_of_target(linking->target))
+            codegen_fail_in(linking->codegen, GPULINK_ERROR_NO_CODE, input->source.name,
+                            "%s IR cannot be compiled for %s; only nvptx64 IR runs on every target",
+                            family_names[input->family], linking->target);
+        if (first && first->family != input->family)
+            codegen_fail_in(linking->codegen, GPULINK_ERROR_LINK, input->source.name,
+                            "%s IR cannot be linked with the %s IR of %s", family_names[input->family],
+                            family_names[first->family], first->source.name ? first->source.name : "another input");
+        first = input;
+    }
+    return first                                   ? first->family
+           : has_program && !linking->kept.entries ? family_of_target(linking->target)
+                                                   : FAMILY_NVPTX;
+}
+
+/* A function's own processor overrides the machine's, and would give code for another GPU in silence. */
+static void check_processor(const Linking *linking, const Input *input)
+{
+    FOR_EACH_FUNCTION (function, input->module) {
+        const char *own = function_text_attribute(linking->codegen, function, "target-cpu");
+        if (string_starts_with(own, "gfx") && !container_code_runs_on(own, linking->target))
+            codegen_fail_in(linking->codegen, GPULINK_ERROR_NO_CODE, input->source.name,
+                            "'%s' was compiled for %s, not for %s", global_name(function), own, linking->target);
+    }
+}
+
+/* Compilers spell one triple in several ways, and LLVM would warn of each. */
+static void prepare_to_link(Linking *linking, const Input *input)
+{
+    Codegen *codegen = linking->codegen;
+    const char *target = linking->family == FAMILY_NVPTX ? "sm_80" : linking->target;
+    if (!linking->program) {
+        LLVMTargetMachineRef machine = codegen_machine(codegen, codegen_machine_spec(codegen, target));
+        linking->program = codegen_module(codegen, "program", machine);
+    }
+    if (linking->family == FAMILY_AMDGCN)
+        check_processor(linking, input);
+    LLVMSetTarget(input->module, LLVMGetTarget(linking->program));
+    LLVMSetDataLayout(input->module, LLVMGetDataLayoutStr(linking->program));
+}
+
+static void take_whole(Linking *linking, Input *input)
+{
+    const char *problem = codegen_keep_message(linking->codegen, llvm_materialize(input->module));
+    if (*problem)
+        codegen_fail_in(linking->codegen, GPULINK_ERROR_FORMAT, input->source.name, "damaged bitcode: %s", problem);
+    prepare_to_link(linking, input);
+    user_module_verify(linking->codegen, input->module, input->source.name);
+    linking->codegen->llvm_file = input->source.name;
+    codegen_link_modules(linking->codegen, linking->program, input->module);
+    linking->codegen->llvm_file = NULL;
+    input->role = ROLE_DONE;
+}
+
+static bool is_wanted(const Linking *linking, const char *name)
+{
+    Value present = linking->program ? user_module_find(linking->program, name) : NULL;
+    if (present && global_is_local(present))
+        present = NULL;
+    return !map_get_string(&linking->defined, name) &&
+           (present ? LLVMIsDeclaration(present) : map_get_string(&linking->used, name) != NULL);
+}
+
+/* LLVM's linker takes from a library what the program declares. */
+static void declare_like(LLVMModuleRef program, Value definition)
+{
+    const char *name = global_name(definition);
+    LLVMTypeRef type = LLVMGlobalGetValueType(definition);
+    Value present = user_module_find(program, name);
+    if (present && !global_is_local(present))
+        return;
+    if (present)
+        LLVMSetValueName2(present, "", 0);
+    if (LLVMGetTypeKind(type) == LLVMFunctionTypeKind)
+        LLVMAddFunction(program, name, type);
+    else
+        LLVMAddGlobalInAddressSpace(program, type, name, LLVMGetPointerAddressSpace(LLVMTypeOf(definition)));
+}
+
+static void take_from_library(Linking *linking, Input *library)
+{
+    Codegen *codegen = linking->codegen;
+    if (!library->module)
+        library->module = codegen_parse_module(codegen, library->source, true);
+    prepare_to_link(linking, library);
+    Globals globals = user_module_globals(codegen, library->module);
+    VECTOR_EACH (global, globals) {
+        if (LLVMIsDeclaration(*global) || global_is_local(*global))
+            continue;
+        if (map_get_string(&linking->defined, global_name(*global))) {
+            llvm_drop_definition(*global);
+            continue;
+        }
+        LLVMSetLinkage(*global, LLVMLinkOnceODRLinkage);
+        if (is_wanted(linking, global_name(*global)))
+            declare_like(linking->program, *global);
+    }
+    codegen->llvm_file = library->source.name;
+    codegen_link_library(codegen, linking->program, library->module);
+    codegen->llvm_file = NULL;
+    library->module = NULL;
+    user_module_verify(codegen, linking->program, library->source.name);
+}
+
+static bool take_if_wanted(Linking *linking, Input *input)
+{
+    if (input->role == ROLE_DONE || (input->family != FAMILY_UNSTATED && input->family != linking->family))
+        return false;
+    size_t left = 0;
+    VECTOR_EACH (name, input->offers) {
+        if (!is_wanted(linking, *name))
+            input->offers.items[left++] = *name;
+    }
+    if (left == input->offers.count)
+        return false;
+    input->offers.count = left;
+    if (input->role == ROLE_MEMBER)
+        take_whole(linking, input);
+    else
+        take_from_library(linking, input);
+    return true;
+}
+
+static void read_names(Linking *linking, const char *option, Map *names)
+{
+    OptionList list = codegen_option_list(linking->codegen, option);
+    VECTOR_EACH (name, list) {
+        map_put_string(names, linking->codegen->arena, *name, names);
+        map_put_string(&linking->kept, linking->codegen->arena, *name, names);
+    }
+}
+
+static void open_inputs(Linking *linking)
+{
+    Codegen *codegen = linking->codegen;
+    OptionList members = codegen_option_list(codegen, "members");
+    VECTOR_EACH (member, members) {
+        size_t index = strtoul(*member, NULL, 10);
+        if (index < linking->input_count)
+            linking->inputs[index].role = ROLE_MEMBER;
+    }
+    for (size_t i = 0; i < linking->input_count; i++) {
+        linking->inputs[i].source = codegen->job->inputs[i];
+        open_input(codegen, &linking->inputs[i]);
+    }
+}
+
+static Bytes compile(const Linking *linking)
+{
+    if (linking->family == FAMILY_NVPTX)
+        return nvptx_compile_module(linking->codegen, linking->program, &linking->kept);
+    if (linking->family == FAMILY_AMDGCN)
+        return amdgcn_compile_module(linking->codegen, linking->program, &linking->kept);
+    return host_compile_module(linking->codegen, linking->program);
+}
+
+Bytes job_compile_ir(Codegen *codegen)
+{
+    size_t count = codegen->job->input_count;
+    Linking linking = {codegen, codegen_option(codegen, "target", NULL), ARENA_ARRAY(codegen->arena, Input, count),
+                       count};
+    read_names(&linking, "used", &linking.used);
+    read_names(&linking, "defined", &linking.defined);
+    open_inputs(&linking);
+    linking.family = choose_family(&linking);
+    for (size_t i = 0; i < count; i++) {
+        if (linking.inputs[i].role == ROLE_PROGRAM)
+            take_whole(&linking, &linking.inputs[i]);
+    }
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        for (size_t i = 0; i < count; i++)
+            has_grown |= take_if_wanted(&linking, &linking.inputs[i]);
+    }
+    Buffer *answer = codegen_buffer(codegen);
+    buffer_append_field(answer, bytes_of_string(!linking.program                 ? ""
+                                                : linking.family == FAMILY_NVPTX ? "ptx"
+                                                                                 : "code"));
+    buffer_append_field(answer, linking.program ? compile(&linking) : (Bytes){0});
+    return codegen_buffer_bytes(codegen, answer);
+}

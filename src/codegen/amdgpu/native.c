@@ -1,6 +1,5 @@
 /* PTX operations that AMD GPUs have an instruction for. */
-#include "codegen/lower/native.h"
-#include "codegen/lower/real.h"
+#include "codegen/amdgpu/matrix_cores.h"
 
 /* These instructions flush subnormals whatever the kernel's mode, but for the sine. */
 static Value approximate(const Ir *ir, Approximation function, Value x)
@@ -35,25 +34,14 @@ static Value permute_bytes(const Ir *ir, Value low, Value high, Value choices)
     return ir_call(ir, "llvm.amdgcn.perm", ir->i32, VALUES(high, low, choices));
 }
 
-static bool is_rdna3_or_4(const Machine *machine)
-{
-    return string_starts_with(machine->name, "gfx11") || string_starts_with(machine->name, "gfx120");
-}
-
-static bool is_cdna2_or_later(const Machine *machine)
-{
-    return string_starts_with(machine->name, "gfx90a") || string_starts_with(machine->name, "gfx94") ||
-           string_starts_with(machine->name, "gfx95");
-}
-
 static Value dot_bytes(const Ir *ir, const Machine *machine, Value a, bool a_is_signed, Value b, bool b_is_signed,
                        Value sum)
 {
     Value no_clamp = ir_constant(ir->i1, false);
-    if (is_rdna3_or_4(machine))
+    if (amdgpu_is_rdna3(machine) || string_starts_with(machine->name, "gfx120"))
         return ir_call(ir, "llvm.amdgcn.sudot4", ir->i32,
                        VALUES(ir_constant(ir->i1, a_is_signed), a, ir_constant(ir->i1, b_is_signed), b, sum, no_clamp));
-    if (is_cdna2_or_later(machine) && a_is_signed == b_is_signed)
+    if (amdgpu_is_cdna2_or_later(machine) && a_is_signed == b_is_signed)
         return ir_call(ir, a_is_signed ? "llvm.amdgcn.sdot4" : "llvm.amdgcn.udot4", ir->i32,
                        VALUES(a, b, sum, no_clamp));
     return NULL;
@@ -64,4 +52,6 @@ const NativeForms amdgpu_native_forms = {
     .half_arithmetic = half_arithmetic,
     .permute_bytes = permute_bytes,
     .dot_bytes = dot_bytes,
+    .can_multiply_tile = amdgpu_can_multiply_tile,
+    .multiply_tile = amdgpu_multiply_tile,
 };

@@ -10,4 +10,4 @@ static Value divide(const Ir *ir, Value dividend, Value divisor, bool is_signed)
     return LLVMBuildCast(ir->builder, to_integer, ir_fdiv(ir, a, b), ir->i32, "");
 }
 
-const NativeForms cpu_native_forms = {.divide = divide};
+const NativeForms cpu_native_forms = {.divide = divide, .has_warp_routines = true};

@@ -23,6 +23,9 @@ typedef enum Arithmetic {
     ARITHMETIC_SQRT,
 } Arithmetic;
 
+struct Tile;
+struct TileOperands;
+
 typedef struct NativeForms {
     /* The .ftz form on a float: subnormal sources and results are zeros. */
     Value (*approximate)(const Ir *ir, Approximation function, Value x);
@@ -39,11 +42,20 @@ typedef struct NativeForms {
     /* sum + the dot product of the four bytes of a and of b. */
     Value (*dot_bytes)(const Ir *ir, const Machine *machine, Value a, bool a_is_signed, Value b, bool b_is_signed,
                        Value sum);
+
+    /* An i1 that says whether multiply_tile may run at this moment, or NULL if it never may. See tile.h. */
+    Value (*can_multiply_tile)(const Ir *ir, const Machine *machine, const struct Tile *tile);
+    void (*multiply_tile)(const Ir *ir, const Machine *machine, const struct Tile *tile,
+                          const struct TileOperands *operands, Value *sums);
+
+    /* Whether the routines of target/cpu_warp_routines.h may be called. */
+    bool has_warp_routines;
 } NativeForms;
 
 #define NATIVE_FORM(machine, hook, ...)                                                                                \
     ((machine)->native && (machine)->native->hook ? (machine)->native->hook(__VA_ARGS__) : NULL)
 
+/* The CPU's are for the levels that have FMA. */
 extern const NativeForms amdgpu_native_forms, cpu_native_forms;
 
 #endif

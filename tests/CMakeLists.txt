@@ -8,3 +8,7 @@ foreach(source ${unit_tests})
   target_compile_definitions(${name} PRIVATE GPULINK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_options(${name} PRIVATE LINKER:--gc-sections,--build-id)
 endforeach()
+
+add_executable(instruction_table tools/instruction_table.c)
+target_link_libraries(instruction_table PRIVATE gpulink_core)
+target_link_options(instruction_table PRIVATE LINKER:--gc-sections)

@@ -1,32 +1,317 @@
-/* Holds instructions against the opcodes that exist. */
-#include "ptx/ptx.h"
+/* Holds instructions against the table. A mnemonic is matched once, which leaves a few forms whose rules each of its
+ * instructions is tried against. */
+#include "ptx/checker.h"
+
+#include "ptx/special.h"
+
+/* A form that a mnemonic fits. */
+typedef struct Candidate {
+    struct Candidate *next;
+    const Form *form;
+    Needs needs;
+    bool is_available; /* to the module's version and target */
+    bool is_newer;     /* the module's version is, so its operands may not suit the form */
+    uint32_t fewest, most;
+    uint32_t rule_count;
+    Rule rules[];
+} Candidate;
+
+bool checker_fail(Checker *checker, Place place, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!checker->is_quiet)
+        report_verror(checker->reporter, GPULINK_ERROR_INVALID_CODE, place, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool check_needs(Checker *checker, Place place, const char *what, Needs needs)
+{
+    const Header *header = checker->header;
+    if (!header)
+        return true;
+    if (header->version < needs.version)
+        return checker_fail(checker, place, "'%s' needs .version %u.%u or later, but the module has %u.%u", what,
+                            needs.version / 10, needs.version % 10, header->version / 10, header->version % 10);
+    if (header->sm < needs.sm || ((needs.flags & SPECIFIC) && !header->sm_suffix))
+        return checker_fail(checker, place, "'%s' needs .target sm_%u%s, but the module has sm_%u%.1s", what, needs.sm,
+                            needs.flags & SPECIFIC ? "a" : " or later", header->sm, &header->sm_suffix);
+    if ((needs.flags & RETIRED) && header->sm >= 70 && header->version >= 64)
+        return checker_fail(checker, place, "'%s' needs .sync from sm_70 on", what);
+    return true;
+}
+
+/* ---- Mnemonics ---- */
+
+static Candidate *new_candidate(Checker *checker, const Form *form, const Mnemonic *mnemonic)
+{
+    Rule rules[MAX_RULES];
+    uint32_t count = form_rules(form, mnemonic, rules);
+    Candidate *candidate = arena_alloc(checker->arena, 1, sizeof *candidate + count * sizeof *rules);
+    *candidate = (Candidate){.form = form, .needs = form_needs(form, mnemonic), .most = count, .rule_count = count};
+    candidate->is_available = check_needs(checker, NULL, "", candidate->needs);
+    candidate->is_newer = checker->header && checker->header->version > PTX_NEWEST_VERSION;
+    for (uint32_t i = 0; i < count; i++) {
+        candidate->rules[i] = rules[i];
+        candidate->fewest += !rules[i].is_optional;
+        candidate->most = rules[i].kind == RULE_REST ? UINT32_MAX : candidate->most;
+    }
+    return candidate;
+}
+
+static Candidate *find_candidates(Checker *checker, const Mnemonic *mnemonic)
+{
+    Candidate *first = NULL, **last = &first;
+    for (const Form *form = NULL; (form = form_next(mnemonic->opcode, form));) {
+        if (form_fits(form, mnemonic)) {
+            *last = new_candidate(checker, form, mnemonic);
+            last = &(*last)->next;
+        }
+    }
+    return first;
+}
+
+static bool opcode_has_modifier(Opcode opcode, const char *modifier)
+{
+    for (const Form *form = NULL; (form = form_next(opcode, form));) {
+        Slot slots[MAX_SLOTS];
+        for (size_t i = form_slots(form, slots); i-- > 0;) {
+            if (choices_hold(slots[i].choices, modifier))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The place of a modifier's dot. */
+static Place place_of_modifier(const Statement *statement, int index)
+{
+    Place place = statement->place;
+    for (int i = 0; i <= index && strchr(place + 1, '.'); i++)
+        place = strchr(place + 1, '.');
+    return place;
+}
+
+static const char *list_choices(Arena *arena, const char *choices)
+{
+    enum { MOST_LISTED = 12 };
+    const char *list = "";
+    int count = 0;
+    for (Choices each = {choices}; choices_next(&each); count++) {
+        if (count == MOST_LISTED)
+            return arena_printf(arena, "one of %s and so on", list);
+        list = arena_printf(arena, "%s%s.%.*s", list, count ? ", " : "", each.length, each.word);
+    }
+    return count > 1 ? arena_printf(arena, "one of %s", list) : list;
+}
+
+static void explain_mnemonic(Checker *checker, const Mnemonic *mnemonic)
+{
+    const Statement *statement = checker->statement;
+    if (mnemonic->opcode == OP_UNKNOWN) {
+        checker_fail(checker, statement->place, "unknown instruction '%s'", mnemonic->text);
+        return;
+    }
+    for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
+        if (!opcode_has_modifier(mnemonic->opcode, mnemonic->modifiers[i])) {
+            checker_fail(checker, place_of_modifier(statement, (int)i), "'%s' has no %s '.%s'",
+                         ptx_opcode_name(mnemonic->opcode), mnemonic->modifier_types[i] ? "type" : "modifier",
+                         mnemonic->modifiers[i]);
+            return;
+        }
+    }
+    Fit best = {.distance = UINT32_MAX};
+    for (const Form *form = NULL; (form = form_next(mnemonic->opcode, form));) {
+        Fit fit = form_fit(form, mnemonic);
+        best = fit.distance < best.distance ? fit : best;
+    }
+    if (best.stray >= 0)
+        checker_fail(checker, place_of_modifier(statement, best.stray), "'.%s' does not go with the rest of '%s'",
+                     mnemonic->modifiers[best.stray], mnemonic->text);
+    else
+        checker_fail(checker, statement->place, "'%s' needs %s", mnemonic->text,
+                     list_choices(checker->arena, best.missing));
+}
+
+/* ---- Instructions ---- */
+
+static bool takes_count(const Candidate *candidate, const Instruction *instruction)
+{
+    return instruction->operand_count >= candidate->fewest && instruction->operand_count <= candidate->most;
+}
+
+/* How many operands suit the form, up to the first that does not. */
+static uint32_t count_suitable(Checker *checker, const Candidate *candidate, const Instruction *instruction)
+{
+    uint32_t count = MIN(instruction->operand_count, candidate->rule_count);
+    for (uint32_t i = 0; i < count; i++) {
+        if (!check_operand(checker, &instruction->operands[i], &candidate->rules[i]))
+            return i;
+    }
+    return instruction->operand_count;
+}
+
+static const Candidate *choose_form(Checker *checker, const Candidate *candidate, const Instruction *instruction)
+{
+    for (; candidate; candidate = candidate->next) {
+        if (candidate->is_available && takes_count(candidate, instruction) &&
+            count_suitable(checker, candidate, instruction) == instruction->operand_count)
+            return candidate;
+    }
+    return NULL;
+}
+
+/* Operands of the right shape count for most: mov.b64 with braces is meant to pack, whatever is within them. */
+static int64_t likeness(Checker *checker, const Candidate *candidate, const Instruction *instruction)
+{
+    if (!takes_count(candidate, instruction))
+        return candidate->is_available;
+    int64_t score = 2 + 2 * (int64_t)count_suitable(checker, candidate, instruction) + candidate->is_available;
+    for (uint32_t i = 0; i < MIN(instruction->operand_count, candidate->rule_count); i++) {
+        const Operand *operand = &instruction->operands[i];
+        const Rule *rule = &candidate->rules[i];
+        if (operand->kind == OPERAND_VECTOR && rule->kind == RULE_VECTOR)
+            score += operand->count == rule->count ? 200 : 100;
+    }
+    return score;
+}
+
+static void explain_operands(Checker *checker, const Candidate *candidates, const Instruction *instruction)
+{
+    const Candidate *best = candidates;
+    checker->is_quiet = true;
+    for (const Candidate *other = best->next; other; other = other->next)
+        best = likeness(checker, other, instruction) > likeness(checker, best, instruction) ? other : best;
+    checker->is_quiet = false;
+
+    const char *text = instruction->mnemonic->text;
+    Place place = checker->statement->place;
+    uint32_t count = instruction->operand_count, expected = count < best->fewest ? best->fewest : best->most;
+    if (!takes_count(best, instruction))
+        checker_fail(checker, count > expected ? instruction->operands[expected].place : place,
+                     "'%s' takes %u operand%s, not %u", text, expected, expected == 1 ? "" : "s", count);
+    else if (count_suitable(checker, best, instruction) == count)
+        check_needs(checker, place, text, best->needs);
+}
+
+static bool check_guard(Checker *checker, const Operand *guard)
+{
+    static const Rule rule = {RULE_SCALAR, TYPE_PRED, .may_be_special = true};
+    return !guard || check_operand(checker, guard, &rule);
+}
+
+/* A newer PTX may have any modifier or operand; its compiler judges what the table does not know. */
+static void check_instruction(Checker *checker)
+{
+    const Instruction *instruction = &checker->statement->instruction;
+    const Candidate **candidates = &((Mnemonic *)instruction->mnemonic)->candidates;
+    checker->is_quiet = true;
+    if (!*candidates)
+        *candidates = find_candidates(checker, instruction->mnemonic);
+    bool is_valid = choose_form(checker, *candidates, instruction) || checker->header->version > PTX_NEWEST_VERSION;
+    checker->is_quiet = false;
+    check_guard(checker, instruction->guard);
+    if (!is_valid && !*candidates)
+        explain_mnemonic(checker, instruction->mnemonic);
+    else if (!is_valid)
+        explain_operands(checker, *candidates, instruction);
+    else if (instruction->mnemonic->opcode == OP_CALL)
+        check_call(checker, instruction);
+}
+
+static void check_tunings(Checker *checker, const Symbol *symbol)
+{
+    VECTOR_EACH (tuning, symbol->function->tunings) {
+        bool is_extent = strstr(tuning->name, "ntid") || string_equal(tuning->name, "reqnctapercluster");
+        for (uint32_t i = 0; is_extent && i < tuning->value_count; i++) {
+            if (tuning->values[i] == 0)
+                checker_fail(checker, symbol->place, "the extents of .%s must not be 0", tuning->name);
+        }
+    }
+    if (ptx_find_tuning(symbol->function, "maxntid") && ptx_find_tuning(symbol->function, "reqntid"))
+        checker_fail(checker, symbol->place, "a kernel cannot have both .maxntid and .reqntid");
+    if (ptx_find_tuning(symbol->function, "noreturn") && symbol->function->results.count > 0)
+        checker_fail(checker, symbol->place, "a .noreturn function cannot have a result");
+}
 
 void ptx_check(Arena *arena, Reporter *reporter, const Module *module)
 {
-    (void)arena;
+    Checker checker = {arena, reporter, &module->header};
     VECTOR_EACH (symbol, module->symbols) {
-        if ((*symbol)->kind == SYMBOL_VARIABLE || module->header.version > PTX_NEWEST_VERSION)
+        if ((*symbol)->kind == SYMBOL_VARIABLE)
             continue;
+        checker.function = *symbol;
+        check_tunings(&checker, *symbol);
         VECTOR_EACH (statement, (*symbol)->function->body) {
-            if (statement->kind == STATEMENT_INSTRUCTION && statement->instruction.mnemonic->opcode == OP_UNKNOWN)
-                report_error(reporter, GPULINK_ERROR_INVALID_CODE, statement->place, "unknown instruction '%s'",
-                             statement->instruction.mnemonic->text);
+            checker.statement = statement;
+            if (statement->kind == STATEMENT_INSTRUCTION && reporter->error_count <= REPORTER_MAX_ERRORS)
+                check_instruction(&checker);
         }
     }
 }
 
+/* ---- Support ---- */
+
+static const Operand *find_unknown_special(const Operand *operands, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        const Operand *operand = &operands[i];
+        if (operand->kind >= OPERAND_VECTOR && (operand = find_unknown_special(operand->items, operand->count)))
+            return operand;
+        if (operand && operand->kind == OPERAND_SPECIAL && !special_find(operand->name, strlen(operand->name)))
+            return operand;
+    }
+    return NULL;
+}
+
+static bool is_surely_portable(const Candidate *candidates)
+{
+    for (const Candidate *candidate = candidates; candidate; candidate = candidate->next) {
+        if (candidate->is_newer || needs_nvidia(candidate->needs))
+            return false;
+    }
+    return candidates != NULL;
+}
+
+static void check_portable(Checker *checker, const Candidate *candidates, const char *processor)
+{
+    const Statement *statement = checker->statement;
+    const Instruction *instruction = &statement->instruction;
+    const Candidate *chosen = choose_form(checker, candidates, instruction);
+    const Operand *special = find_unknown_special(instruction->operands, instruction->operand_count);
+    if (!chosen || special)
+        report_error(checker->reporter, GPULINK_ERROR_UNSUPPORTED, special ? special->place : statement->place,
+                     "'%s' is not in PTX %d.%d as it is used here, so it cannot run on %s",
+                     special ? special->name : instruction->mnemonic->text, PTX_NEWEST_VERSION / 10,
+                     PTX_NEWEST_VERSION % 10, processor);
+    else if (needs_nvidia(chosen->needs))
+        report_error(checker->reporter, GPULINK_ERROR_UNSUPPORTED, statement->place,
+                     "'%s' is valid PTX, but cannot run on %s: it needs an NVIDIA GPU", instruction->mnemonic->text,
+                     processor);
+}
+
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor)
 {
-    static const bool is_lowered[OP_COUNT] = {
-#define LOWERED(id, spelling, function) [OP_##id] = true,
-#define NVIDIA_ONLY(id, spelling)
-#include "ptx/opcodes.def"
-    };
-    (void)arena;
+    if (processor == PROCESSOR_NVIDIA)
+        return;
+    const char *name = processor == PROCESSOR_AMD ? "an AMD GPU" : "the CPU";
+    Checker checker = {arena, reporter, .function = function, .is_quiet = true};
+    Map unchecked = {0}; /* candidates for the mnemonics that the linker made */
+    if (function->module && function->module->header.address_size != 64)
+        report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
+                     "'%s' cannot run on %s, since its module lacks .address_size 64", function->name, name);
     VECTOR_EACH (statement, function->function->body) {
-        if (processor != PROCESSOR_NVIDIA && statement->kind == STATEMENT_INSTRUCTION &&
-            !is_lowered[statement->instruction.mnemonic->opcode])
-            report_error(reporter, GPULINK_ERROR_UNSUPPORTED, statement->place, "'%s' runs only on NVIDIA GPUs",
-                         statement->instruction.mnemonic->text);
+        if (statement->kind != STATEMENT_INSTRUCTION)
+            continue;
+        const Mnemonic *mnemonic = statement->instruction.mnemonic;
+        const Candidate *candidates = mnemonic->candidates;
+        if (!candidates) {
+            void **slot = map_slot(&unchecked, arena, mnemonic->text, strlen(mnemonic->text));
+            candidates = *slot = *slot ? *slot : find_candidates(&checker, mnemonic);
+        }
+        checker.statement = statement;
+        if (!is_surely_portable(candidates))
+            check_portable(&checker, candidates, name);
     }
 }

@@ -487,19 +487,29 @@ static void mark_used_kernels(Printer *printer, const Symbol *symbol)
     }
 }
 
+static bool is_declared_ahead(const Printer *printer, const Symbol *symbol)
+{
+    return symbol->kind == SYMBOL_FUNCTION ||
+           (symbol->kind == SYMBOL_KERNEL && (!symbol->is_defined || map_get_pointer(&printer->seen, symbol)));
+}
+
 static void print_declaration(Printer *printer, const Symbol *symbol)
 {
-    if (symbol->kind == SYMBOL_VARIABLE)
-        return;
-    if (symbol->kind == SYMBOL_FUNCTION || !symbol->is_defined || map_get_pointer(&printer->seen, symbol)) {
+    if (is_declared_ahead(printer, symbol)) {
         print_signature(printer, symbol, HEADING_DECLARATION);
         print_line(printer, ";", symbol->place);
     }
 }
 
-static void print_definition(Printer *printer, const Symbol *symbol)
+static void print_declared_body(Printer *printer, const Symbol *symbol)
 {
-    if (symbol->kind != SYMBOL_VARIABLE && symbol->is_defined && !symbol->function->alias_of)
+    if (is_declared_ahead(printer, symbol) && symbol->is_defined && !symbol->function->alias_of)
+        print_function(printer, symbol);
+}
+
+static void print_other_kernel(Printer *printer, const Symbol *symbol)
+{
+    if (symbol->kind == SYMBOL_KERNEL && !is_declared_ahead(printer, symbol))
         print_function(printer, symbol);
 }
 
@@ -530,8 +540,8 @@ static void print_files(Printer *printer)
 void ptx_print(Arena *arena, const Header *header, const Symbols *symbols, bool line_info, Printed *printed)
 {
     static void (*const passes[])(Printer *, const Symbol *) = {
-        reserve_name,     add_modules, mark_used_kernels, print_declaration, print_variable_in_order,
-        print_definition, print_alias,
+        reserve_name,        add_modules,        mark_used_kernels, print_declaration, print_variable_in_order,
+        print_declared_body, print_other_kernel, print_alias,
     };
     Printer printer = {arena, printed, &printed->text, line_info, .names.arena = arena};
     print_header(&printer, header);

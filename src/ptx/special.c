@@ -4,16 +4,16 @@
 #include "ptx/lexer.h"
 
 static const Special specials[] = {
-    {"%tid", TYPE_U32, .is_vector = true},
-    {"%ntid", TYPE_U32, .is_vector = true},
-    {"%ctaid", TYPE_U32, .is_vector = true},
-    {"%nctaid", TYPE_U32, .is_vector = true},
+    {"%tid", TYPE_U32, .is_vector = true, .was_narrower = true},
+    {"%ntid", TYPE_U32, .is_vector = true, .was_narrower = true},
+    {"%ctaid", TYPE_U32, .is_vector = true, .was_narrower = true},
+    {"%nctaid", TYPE_U32, .is_vector = true, .was_narrower = true},
     {"%laneid", TYPE_U32},
     {"%warpid", TYPE_U32},
     {"%nwarpid", TYPE_U32},
     {"%smid", TYPE_U32},
     {"%nsmid", TYPE_U32},
-    {"%gridid", TYPE_U64},
+    {"%gridid", TYPE_U64, .was_narrower = true},
     {"%lanemask_eq", TYPE_U32},
     {"%lanemask_le", TYPE_U32},
     {"%lanemask_lt", TYPE_U32},

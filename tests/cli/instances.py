@@ -1,0 +1,106 @@
+"""Instructions drawn from the table, modules that hold them, and seeded changes to them."""
+
+import re
+import subprocess
+from dataclasses import dataclass
+
+REGISTER_TYPES = ["pred", "b8", "b16", "b32", "b64", "b128", "u8", "u16", "u32", "u64"]
+REGISTER_TYPES += ["s8", "s16", "s32", "s64", "f16", "f16x2", "f32", "f64"]
+FIRST_LINE = 6
+ODD_OPERANDS = ["1", "-1", "300", "1.5", "0f3F800000", "_", "%tid.x", "!%pred_1", "[%b64_1]", "[in_shared+16]"]
+ODD_OPERANDS += ["in_shared", "in_global", "function", "label", "{%b32_1, %b32_2}", "%b32_1|%pred_1", "%pair"]
+
+
+@dataclass(frozen=True)
+class Instance:
+    version: int
+    target: str
+    runs_on: str  # all, nvidia or retired
+    text: str
+
+    @property
+    def mnemonic(self):
+        return re.match(r"[^ ;]+", self.text)[0]
+
+
+def draw(build, per_form):
+    command = [build / "tests/instruction_table", "instances", str(per_form)]
+    rows = [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+    return [Instance(int(version), *rest) for version, *rest in rows]
+
+
+def module(lines, version="9.0", target="90a"):
+    """Line FIRST_LINE + n of the result is lines[n]."""
+    types = [name for name in REGISTER_TYPES if name != "b128" or any("%b128" in line for line in lines)]
+    registers = " ".join(f".reg .{name} %{name}_<600>;" for name in types)
+    return "\n".join(
+        [
+            f".version {version}",
+            f".target sm_{target}",
+            ".address_size 64",
+            ".global .align 16 .b8 in_global[256]; .shared .align 16 .b8 in_shared[256]; .func function() { ret; }",
+            ".visible .entry probe(.param .u64 out) { .param .align 32 .b8 argument[32]; .reg .v2 .b32 %pair; "
+            + registers
+            + " labels: .branchtargets label;",
+            *lines,
+            "label: ret; }\n",
+        ]
+    )
+
+
+def register_of(type_name):
+    if type_name in REGISTER_TYPES:
+        return f"%{type_name}_"
+    bits = re.fullmatch(r"[a-z]+(\d+)(x2)?", type_name)
+    return f"%b{int(bits[1]) * (2 if bits[2] else 1)}_" if bits else "%b16_"
+
+
+def change_modifiers(text, vocabulary, rng):
+    """Drops, adds, swaps or replaces one. Registers follow a type that is replaced, so that the result may be valid."""
+    mnemonic, operands = re.match(r"([^ ;]+)(.*)", text).groups()
+    opcode, *modifiers = mnemonic.split(".")
+    new = rng.choice(vocabulary)
+    action = rng.choice(["drop", "add", "add", "swap", "replace", "replace"]) if modifiers else "add"
+    place = rng.randrange(len(modifiers)) if modifiers else 0
+    if action == "drop":
+        del modifiers[place]
+    elif action == "add":
+        modifiers.insert(place + 1, new)
+    elif action == "swap":
+        modifiers.insert(rng.randrange(len(modifiers)), modifiers.pop(place))
+    else:
+        if register_of(new)[1:-1] in REGISTER_TYPES:
+            operands = re.sub(r"(?<!\[)" + register_of(modifiers[place]), register_of(new), operands)
+        modifiers[place] = new
+    return ".".join([opcode, *modifiers]) + operands
+
+
+def change_operands(text, rng):
+    mnemonic, rest = re.match(r"([^ ;]+) ?(.*);", text).groups()
+    operands = re.findall(r"\{[^}]*\}[^,]*|[^, ]+", rest)
+    new = rng.choice([rng.choice(ODD_OPERANDS), f"%{rng.choice(REGISTER_TYPES)}_7"])
+    action = rng.choice(["drop", "add", "replace", "replace", "replace", "replace"]) if operands else "add"
+    if action == "add":
+        operands.append(new)
+    elif action == "drop":
+        del operands[rng.randrange(len(operands))]
+    else:
+        operands[rng.randrange(len(operands))] = new
+    return f"{mnemonic} {', '.join(operands)};"
+
+
+def changed(instances, count, rng):
+    """An opcode is drawn by how many modifiers it has, and mostly borrows from its own."""
+    by_opcode = {}
+    for instance in instances:
+        by_opcode.setdefault(instance.mnemonic.split(".")[0], []).append(instance)
+    words = {
+        opcode: sorted({word for instance in group for word in instance.mnemonic.split(".")[1:]})
+        for opcode, group in by_opcode.items()
+    }
+    opcodes = sorted(by_opcode)
+    weights = [len(words[opcode]) + 2 for opcode in opcodes]
+    for opcode in rng.choices(opcodes, weights, k=count):
+        text = rng.choice(by_opcode[opcode]).text
+        vocabulary = words[opcode if rng.random() < 0.7 else rng.choice(opcodes)] or ["uni"]
+        yield change_modifiers(text, vocabulary, rng) if rng.random() < 0.6 else change_operands(text, rng)

@@ -3,6 +3,8 @@
 
 static void lower_cluster_barrier(Lowering *lowering)
 {
+    if (lowering->machine->processor == PROCESSOR_AMD)
+        refuse(lowering, "it has no clusters");
     bool arrives = TAKE_ONE_OF(lowering, "arrive", "wait") == 0;
     TAKE_ONE_OF(lowering, "release", "acquire", "relaxed");
     placeholder_call(lowering->ir, arrives ? PLACEHOLDER_CLUSTER_ARRIVE : PLACEHOLDER_CLUSTER_WAIT, NULL, 0);

@@ -31,6 +31,7 @@ typedef enum AddressSpace {
     ADDRESS_LOCAL = 5
 } AddressSpace;
 
+#define LOWERED_FUNCTION_PREFIX "gpulink.ptx."
 #define LOWERED_LAYOUT "p3:32:32-p5:32:32-A5"
 
 enum { WARP_SIZE = 32, BARRIER_COUNT = 16, CLUSTER_WINDOW_STRIDE = 1 << 24 };
@@ -117,6 +118,7 @@ typedef struct Machine {
     const char *name;                 /* "gfx1100" or "cpu", for messages and for choosing native forms */
     const struct NativeForms *native; /* may be NULL; see native.h */
     bool marks_lines;
+    uint32_t private_shared_bytes; /* up to 256, at the start of the window, that the back end keeps for itself */
 } Machine;
 
 typedef struct LoweredKernel {

@@ -1,7 +1,7 @@
 /* Special registers, in terms of the few facts that back ends supply. */
 #include "codegen/lower/symbols.h"
 
-enum { WARPS_OF_A_PROCESSOR = 64, RESERVED_SCRATCH_OFFSET = 64 };
+enum { WARPS_OF_A_PROCESSOR = 64, RESERVED_SCRATCH_OFFSET = 256 /* past the back end's own bytes */ };
 
 static Value along(const Ir *ir, Special x, unsigned axis)
 {
@@ -89,8 +89,8 @@ static Value constant_register(const Ir *ir, const char *name)
                      {"envreg", 0},
                      {"pm", 0}, /* PTX leaves the performance counters' behaviour undefined */
                      {"current_graph_exec", 0},
-                     {"reserved_smem_offset_begin", 0},
-                     {"reserved_smem_offset_0", 0},
+                     {"reserved_smem_offset_begin", RESERVED_SCRATCH_OFFSET},
+                     {"reserved_smem_offset_0", RESERVED_SCRATCH_OFFSET},
                      {"reserved_smem_offset_1", RESERVED_SCRATCH_OFFSET},
                      {"reserved_smem_offset_end", RESERVED_SHARED_BYTES},
                      {"reserved_smem_offset_cap", RESERVED_SHARED_BYTES}};

@@ -1,0 +1,56 @@
+#include <llvm/Analysis/CycleAnalysis.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/Analysis/UniformityAnalysis.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
+#include <llvm/IR/PassInstrumentation.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Local.h>
+
+#include <llvm-c/TargetMachine.h>
+
+extern "C" {
+#include "codegen/amdgpu/analysis.h"
+}
+
+void llvm_find_divergent_branches(LLVMTargetMachineRef machine, const LLVMBasicBlockRef *blocks, size_t count,
+                                  bool *is_divergent)
+{
+    llvm::Function &function = *llvm::unwrap(blocks[0])->getParent();
+    llvm::FunctionAnalysisManager analyses;
+    analyses.registerPass([&] { return reinterpret_cast<llvm::TargetMachine *>(machine)->getTargetIRAnalysis(); });
+    analyses.registerPass([] { return llvm::PassInstrumentationAnalysis(); });
+    analyses.registerPass([] { return llvm::DominatorTreeAnalysis(); });
+    analyses.registerPass([] { return llvm::CycleAnalysis(); });
+    analyses.registerPass([] { return llvm::UniformityInfoAnalysis(); });
+    llvm::UniformityInfo &uniformity = analyses.getResult<llvm::UniformityInfoAnalysis>(function);
+    for (size_t i = 0; i < count; i++)
+        is_divergent[i] = uniformity.hasDivergentTerminator(*llvm::unwrap(blocks[i]));
+}
+
+LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction)
+{
+    auto *first = llvm::unwrap<llvm::Instruction>(instruction);
+    return llvm::wrap(first->getParent()->splitBasicBlock(first));
+}
+
+void llvm_demote_to_memory(LLVMValueRef function)
+{
+    auto *body = llvm::unwrap<llvm::Function>(function);
+    llvm::SmallVector<llvm::Instruction *> escaping, phis;
+    for (llvm::Instruction &each : llvm::instructions(body)) {
+        auto *alloca = llvm::dyn_cast<llvm::AllocaInst>(&each);
+        bool escapes = llvm::any_of(each.users(), [&](llvm::User *user) {
+            return llvm::isa<llvm::PHINode>(user) || llvm::cast<llvm::Instruction>(user)->getParent() != each.getParent();
+        });
+        if (escapes && !(alloca && alloca->isStaticAlloca()))
+            escaping.push_back(&each);
+        if (llvm::isa<llvm::PHINode>(each))
+            phis.push_back(&each);
+    }
+    for (llvm::Instruction *each : escaping)
+        llvm::DemoteRegToStack(*each);
+    for (llvm::Instruction *each : phis)
+        llvm::DemotePHIToStack(llvm::cast<llvm::PHINode>(each));
+}

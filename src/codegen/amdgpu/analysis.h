@@ -1,0 +1,18 @@
+/* What the AMD back end needs of LLVM beyond its C API. */
+#ifndef GPULINK_CODEGEN_AMDGPU_ANALYSIS_H
+#define GPULINK_CODEGEN_AMDGPU_ANALYSIS_H
+
+#include <llvm-c/TargetMachine.h>
+#include <stdbool.h>
+
+/* Says for each of some blocks whether the lanes of a wave may leave it in different directions. */
+void llvm_find_divergent_branches(LLVMTargetMachineRef machine, const LLVMBasicBlockRef *blocks, size_t count,
+                                  bool *is_divergent);
+
+/* The new block starts at the instruction, and the old one jumps to it. */
+LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction);
+
+/* Moves every phi, and every value that outlives its block, to an alloca. */
+void llvm_demote_to_memory(LLVMValueRef function);
+
+#endif

@@ -1,0 +1,87 @@
+/* PTX to an AMD code object: the pipeline. */
+#include "codegen/amdgpu/amdgpu.h"
+#include "codegen/backends.h"
+#include "codegen/lower/native.h"
+
+#include <stdlib.h>
+
+enum { CODE_OBJECT_VERSION = 500 }; /* the oldest with hidden launch arguments; ROCm 6 and 7 load it */
+
+/* PTX has mostly been optimised once already, so a short pipeline gives code as good as a long one. */
+static const char clean_up[] = "function(mem2reg,sroa,early-cse,simplifycfg),always-inline,cgscc(inline),globaldce";
+static const char inline_runtime[] = "always-inline,globaldce";
+static const char optimise[] =
+    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,infer-address-spaces),"
+    "globaldce,amdgpu-attributor";
+
+static void describe_gpu(Amdgpu *gpu)
+{
+    /* gfxMMms: the last two digits are hexadecimal. */
+    unsigned long number = strtoul(gpu->name + strlen("gfx"), NULL, 16);
+    gpu->generation = (unsigned)(number >> 12) * 10 + (number >> 8 & 0xf);
+    gpu->wave_size = gpu->generation == 9 ? 64 : 32;
+    gpu->shared_limit = number == 0x950 ? 160 << 10 : 64 << 10;
+    if (gpu->generation < 9 || number >= 0x1250)
+        codegen_fail(gpu->codegen, GPULINK_ERROR_UNSUPPORTED,
+                     "PTX cannot be compiled for %s: the AMD targets are gfx900 to gfx1201", gpu->name);
+}
+
+static void lower(Amdgpu *gpu)
+{
+    Machine machine = {.processor = PROCESSOR_AMD,
+                       .name = gpu->name,
+                       .native = &amdgpu_native_forms,
+                       .private_shared_bytes = gpu->has_counters ? RUNTIME_SHARED_BYTES : 0};
+    lower_module(gpu->arena, gpu->codegen->reporter, gpu->slice, &machine, gpu->ir, &gpu->lowered);
+    codegen_stop_on_error(gpu->codegen);
+}
+
+static void run_passes(Amdgpu *gpu, const char *pipeline)
+{
+    codegen_stop_on_error(gpu->codegen);
+    codegen_run_passes(gpu->codegen, gpu->ir->module, gpu->machine, pipeline);
+}
+
+static void describe_image(Amdgpu *gpu, const char *target)
+{
+    static const char version_flag[] = "amdhsa_code_object_version";
+    LLVMAddModuleFlag(gpu->ir->module, LLVMModuleFlagBehaviorError, version_flag, strlen(version_flag),
+                      LLVMValueAsMetadata(ir_i32(gpu->ir, CODE_OBJECT_VERSION)));
+    Buffer *record = codegen_buffer(gpu->codegen);
+    gpu->lowered.description.target = target;
+    description_write(&gpu->lowered.description, record);
+    codegen_add_section(gpu->codegen, gpu->ir->module, DESCRIPTION_SECTION, codegen_buffer_bytes(gpu->codegen, record), 8);
+}
+
+Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
+{
+    const char *target = codegen_option(codegen, "target", NULL);
+    MachineSpec spec = codegen_machine_spec(codegen, target);
+    /* LLVM would move local arrays to the end of shared memory, where the dynamic part starts. */
+    spec.features = arena_printf(codegen->arena, "%s%s-promote-alloca", spec.features, *spec.features ? "," : "");
+    LLVMTargetMachineRef machine = codegen_machine(codegen, spec);
+    Ir ir = ir_open(codegen_module(codegen, "slice", machine), codegen_builder(codegen));
+    Amdgpu gpu = {.codegen = codegen, .arena = codegen->arena, .ir = &ir, .slice = slice, .machine = machine, .name = spec.processor};
+
+    describe_gpu(&gpu);
+    amdgpu_survey_barriers(&gpu);
+    lower(&gpu);
+    amdgpu_make_entries(&gpu);
+    describe_image(&gpu, target);
+    amdgpu_call_barrier_runtime(&gpu);
+    amdgpu_link_runtime(&gpu, RUNTIME_BARRIERS);
+    codegen_verify(codegen, ir.module);
+    run_passes(&gpu, clean_up);
+
+    amdgpu_resolve_exits(&gpu);
+    amdgpu_resolve_launch_facts(&gpu);
+    amdgpu_schedule_lanes(&gpu);
+    amdgpu_adapt_atomics(&gpu);
+    if (amdgpu_link_runtime(&gpu, RUNTIME_SCHEDULE) | amdgpu_link_runtime(&gpu, RUNTIME_HEAP) |
+        amdgpu_link_runtime(&gpu, RUNTIME_LOG))
+        run_passes(&gpu, inline_runtime);
+    amdgpu_resolve_warp_operations(&gpu);
+    codegen_verify(codegen, ir.module);
+    run_passes(&gpu, optimise);
+    return codegen_emit(codegen, ir.module, machine, codegen_emit_option(codegen));
+}

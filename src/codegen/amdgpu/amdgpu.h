@@ -16,7 +16,7 @@ typedef struct Amdgpu {
     unsigned generation; /* 9 to 12 */
     unsigned wave_size;  /* 64 holds two warps */
     unsigned shared_limit;
-    bool has_counters;        /* the runtime's, in shared memory */
+    bool has_counters;         /* the runtime's, in shared memory */
     uint32_t counted_barriers; /* a bit for each barrier that some instruction gives a thread count */
     Lowered lowered;
     Map waiting_functions; /* those that reach a warp operation or a barrier */
@@ -81,8 +81,8 @@ Wait wait_of(Value instruction);
 bool is_poll(Value instruction);
 
 typedef struct Progress {
-    bool needs_turns;             /* lanes of a wave may wait for each other in different places */
-    bool calls_waiting_function;  /* one that is not inlined */
+    bool needs_turns;                        /* lanes of a wave may wait for each other in different places */
+    bool calls_waiting_function;             /* one that is not inlined */
     VECTOR(LLVMBasicBlockRef) polling_loops; /* the headers of loops that wait for memory to change */
 } Progress;
 

@@ -42,7 +42,8 @@ void llvm_demote_to_memory(LLVMValueRef function)
     for (llvm::Instruction &each : llvm::instructions(body)) {
         auto *alloca = llvm::dyn_cast<llvm::AllocaInst>(&each);
         bool escapes = llvm::any_of(each.users(), [&](llvm::User *user) {
-            return llvm::isa<llvm::PHINode>(user) || llvm::cast<llvm::Instruction>(user)->getParent() != each.getParent();
+            return llvm::isa<llvm::PHINode>(user) ||
+                   llvm::cast<llvm::Instruction>(user)->getParent() != each.getParent();
         });
         if (escapes && !(alloca && alloca->isStaticAlloca()))
             escaping.push_back(&each);

@@ -50,7 +50,8 @@ void inline_into_kernels(Amdgpu *gpu, Values functions)
         LLVMRemoveEnumAttributeAtIndex(each, LLVMAttributeFunctionIndex, noinline);
         ir_add_attribute(each, "alwaysinline");
     }
-    codegen_run_passes(gpu->codegen, gpu->ir->module, gpu->machine, "always-inline,globaldce,function(sroa,early-cse,simplifycfg)");
+    codegen_run_passes(gpu->codegen, gpu->ir->module, gpu->machine,
+                       "always-inline,globaldce,function(sroa,early-cse,simplifycfg)");
 }
 
 LLVMBasicBlockRef split_before(Amdgpu *gpu, Value instruction)

@@ -50,7 +50,8 @@ static void describe_image(Amdgpu *gpu, const char *target)
     Buffer *record = codegen_buffer(gpu->codegen);
     gpu->lowered.description.target = target;
     description_write(&gpu->lowered.description, record);
-    codegen_add_section(gpu->codegen, gpu->ir->module, DESCRIPTION_SECTION, codegen_buffer_bytes(gpu->codegen, record), 8);
+    codegen_add_section(gpu->codegen, gpu->ir->module, DESCRIPTION_SECTION, codegen_buffer_bytes(gpu->codegen, record),
+                        8);
 }
 
 Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
@@ -61,7 +62,12 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     spec.features = arena_printf(codegen->arena, "%s%s-promote-alloca", spec.features, *spec.features ? "," : "");
     LLVMTargetMachineRef machine = codegen_machine(codegen, spec);
     Ir ir = ir_open(codegen_module(codegen, "slice", machine), codegen_builder(codegen));
-    Amdgpu gpu = {.codegen = codegen, .arena = codegen->arena, .ir = &ir, .slice = slice, .machine = machine, .name = spec.processor};
+    Amdgpu gpu = {.codegen = codegen,
+                  .arena = codegen->arena,
+                  .ir = &ir,
+                  .slice = slice,
+                  .machine = machine,
+                  .name = spec.processor};
 
     describe_gpu(&gpu);
     amdgpu_survey_barriers(&gpu);

@@ -9,7 +9,8 @@ static Value add_entry(Amdgpu *gpu, const LoweredKernel *kernel, const gpulink_k
     LLVMTypeRef *types = ARENA_ARRAY(gpu->arena, LLVMTypeRef, info->parameter_count);
     for (uint32_t i = 0; i < info->parameter_count; i++)
         types[i] = ir_pointer_type(ir, ADDRESS_CONSTANT);
-    Value entry = LLVMAddFunction(ir->module, info->name, LLVMFunctionType(ir->none, types, info->parameter_count, false));
+    Value entry =
+        LLVMAddFunction(ir->module, info->name, LLVMFunctionType(ir->none, types, info->parameter_count, false));
     LLVMSetFunctionCallConv(entry, LLVMAMDGPUKERNELCallConv);
     LLVMSetVisibility(entry, LLVMProtectedVisibility);
 

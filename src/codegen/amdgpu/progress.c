@@ -98,7 +98,8 @@ bool is_poll(Value instruction)
         return LLVMIsAAtomicCmpXchgInst(instruction);
     /* A loop that draws tickets gets on by itself. */
     LLVMAtomicRMWBinOp operation = LLVMGetAtomicRMWBinOp(instruction);
-    return (operation != LLVMAtomicRMWBinOpAdd && operation != LLVMAtomicRMWBinOpFAdd) || LLVMIsNull(LLVMGetOperand(instruction, 1));
+    return (operation != LLVMAtomicRMWBinOpAdd && operation != LLVMAtomicRMWBinOpFAdd) ||
+           LLVMIsNull(LLVMGetOperand(instruction, 1));
 }
 
 static bool is_computation(Value instruction)
@@ -110,7 +111,8 @@ static bool is_computation(Value instruction)
 static Numbers branches_on(const Graph *graph, Value poll)
 {
     Arena *arena = graph->gpu->arena;
-    /* A warp that votes on the outcome waits for another warp, which only shared memory and a wide wave put in its way. */
+    /* A warp that votes on the outcome waits for another warp, which only shared memory and a wide wave put in its way.
+     */
     bool follows_votes = graph->gpu->wave_size > WARP_SIZE &&
                          LLVMGetPointerAddressSpace(LLVMTypeOf(LLVMGetOperand(poll, 0))) == ADDRESS_SHARED;
     Numbers branches = {0};
@@ -178,7 +180,8 @@ static bool is_waiting_call(const Amdgpu *gpu, Value instruction)
     if (!LLVMIsACallInst(instruction))
         return false;
     Value callee = LLVMGetCalledValue(instruction);
-    return LLVMIsAFunction(callee) ? map_get_pointer(&gpu->waiting_functions, callee) != NULL : gpu->indirect_calls_wait;
+    return LLVMIsAFunction(callee) ? map_get_pointer(&gpu->waiting_functions, callee) != NULL
+                                   : gpu->indirect_calls_wait;
 }
 
 static bool may_meet(const Amdgpu *gpu, Value a, Value b)
@@ -190,7 +193,8 @@ static bool may_meet(const Amdgpu *gpu, Value a, Value b)
     if (wait_of(a) == WAIT_BLOCK)
         return gpu->wave_size > WARP_SIZE || LLVMIsNull(LLVMGetOperand(a, 2)) || LLVMIsNull(LLVMGetOperand(b, 2));
     Value mask = LLVMGetOperand(a, 0), other = LLVMGetOperand(b, 0);
-    if (placeholder_called_by(mask) == PLACEHOLDER_ACTIVE_MASK || placeholder_called_by(other) == PLACEHOLDER_ACTIVE_MASK)
+    if (placeholder_called_by(mask) == PLACEHOLDER_ACTIVE_MASK ||
+        placeholder_called_by(other) == PLACEHOLDER_ACTIVE_MASK)
         return false;
     return mask == other || !LLVMIsConstant(mask) || !LLVMIsConstant(other);
 }
@@ -247,7 +251,8 @@ static bool has_meeting_across_branches(Graph *graph)
         const Numbers *sides = &graph->nodes[i].successors;
         for (size_t a = 0; is_divergent[i] && a < sides->count; a++) {
             for (size_t b = 0; b < a; b++) {
-                if (sides->items[a] > i && sides->items[b] > i && sides_may_meet(graph, sides->items[a], sides->items[b]))
+                if (sides->items[a] > i && sides->items[b] > i &&
+                    sides_may_meet(graph, sides->items[a], sides->items[b]))
                     return true;
             }
         }

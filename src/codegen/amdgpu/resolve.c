@@ -5,7 +5,8 @@
 /* Offsets in the hidden kernel arguments of code object 5, and in HSA's dispatch packet. */
 enum { HIDDEN_BLOCK_COUNT = 0, HIDDEN_GROUP_SIZE = 12, DISPATCH_GROUP_SEGMENT_SIZE = 28 };
 
-/* The steady counter runs at 100 MHz. RDNA's own cycle counter wraps within a millisecond, so %clock scales this one. */
+/* The steady counter runs at 100 MHz. RDNA's own cycle counter wraps within a millisecond, so %clock scales this one.
+ */
 enum { NANOSECONDS_A_TICK = 10, CYCLES_A_TICK = 20 };
 
 /* Nothing depends on which unit runs a block, so %smid is only a number that differs among neighbours. */
@@ -32,7 +33,8 @@ static Value axis_fact(Amdgpu *gpu, Special x, unsigned axis)
     if (x == SPECIAL_CLUSTER_SIZE_X)
         return ir_i32(ir, 1);
     const LoweredKernel *kernel = kernel_of(gpu, ir_current_function(ir));
-    uint32_t required = kernel ? gpu->lowered.description.kernels.items[kernel - gpu->lowered.kernels].required_block[axis] : 0;
+    uint32_t required =
+        kernel ? gpu->lowered.description.kernels.items[kernel - gpu->lowered.kernels].required_block[axis] : 0;
     return required ? ir_i32(ir, required) : load_launch_fact(ir, hidden, HIDDEN_GROUP_SIZE + 2 * axis, ir->i16);
 }
 
@@ -51,11 +53,13 @@ static Value dynamic_shared_bytes(Amdgpu *gpu)
 {
     const Ir *ir = gpu->ir;
     Value function = ir_current_function(ir);
-    const LoweredKernel *kernel = gpu->lowered.description.kernels.count == 1 ? gpu->lowered.kernels : kernel_of(gpu, function);
+    const LoweredKernel *kernel =
+        gpu->lowered.description.kernels.count == 1 ? gpu->lowered.kernels : kernel_of(gpu, function);
     if (!kernel)
         report_error(gpu->codegen->reporter, GPULINK_ERROR_UNSUPPORTED, place_of(gpu, function),
                      "on %s, %%dynamic_smem_size cannot be read in a recursive or indirectly called function that "
-                     "several kernels share", gpu->name);
+                     "several kernels share",
+                     gpu->name);
     Value total = load_launch_fact(ir, "llvm.amdgcn.dispatch.ptr", DISPATCH_GROUP_SEGMENT_SIZE, ir->i32);
     return ir_sub_by(ir, total, kernel ? kernel->dynamic_shared_offset : 0);
 }
@@ -94,8 +98,9 @@ static Value resolve_fact(Amdgpu *gpu, Placeholder placeholder, Value call)
 
 void amdgpu_resolve_launch_facts(Amdgpu *gpu)
 {
-    static const Placeholder facts[] = {PLACEHOLDER_SPECIAL, PLACEHOLDER_PARAMETERS, PLACEHOLDER_IS_SHARED, PLACEHOLDER_IS_LOCAL,
-                                        PLACEHOLDER_CLOCK,   PLACEHOLDER_NANOSECONDS, PLACEHOLDER_SLEEP};
+    static const Placeholder facts[] = {PLACEHOLDER_SPECIAL,  PLACEHOLDER_PARAMETERS, PLACEHOLDER_IS_SHARED,
+                                        PLACEHOLDER_IS_LOCAL, PLACEHOLDER_CLOCK,      PLACEHOLDER_NANOSECONDS,
+                                        PLACEHOLDER_SLEEP};
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
         Values calls = calls_of(gpu, placeholder_function(gpu->ir->module, facts[i]));
         VECTOR_EACH (call, calls) {

@@ -22,7 +22,8 @@ static const struct {
     [RUNTIME_BARRIERS] = {{"barrier.c", {barrier_bitcode, sizeof barrier_bitcode}}, {RUNTIME_CLEAR_BARRIERS}},
     [RUNTIME_SCHEDULE] = {{"schedule.c", {schedule_bitcode, sizeof schedule_bitcode}}, {RUNTIME_TAKE_TURN}},
     [RUNTIME_HEAP] = {{"heap.c", {heap_bitcode, sizeof heap_bitcode}}, {"gpulink.malloc", "gpulink.free"}},
-    [RUNTIME_LOG] = {{"log.c", {log_bitcode, sizeof log_bitcode}}, {"gpulink.vprintf", "gpulink.__assertfail", "gpulink.trap"}},
+    [RUNTIME_LOG] = {{"log.c", {log_bitcode, sizeof log_bitcode}},
+                     {"gpulink.vprintf", "gpulink.__assertfail", "gpulink.trap"}},
 };
 
 /* Weak, so that the objects of several slices share one. */
@@ -86,7 +87,8 @@ void amdgpu_survey_barriers(Amdgpu *gpu)
         if ((*symbol)->kind == SYMBOL_VARIABLE)
             continue;
         VECTOR_EACH (statement, (*symbol)->function->body) {
-            Opcode opcode = statement->kind == STATEMENT_INSTRUCTION ? statement->instruction.mnemonic->opcode : OP_UNKNOWN;
+            Opcode opcode =
+                statement->kind == STATEMENT_INSTRUCTION ? statement->instruction.mnemonic->opcode : OP_UNKNOWN;
             if (opcode == OP_BAR || opcode == OP_BARRIER)
                 survey_barrier(gpu, &statement->instruction);
         }
@@ -118,7 +120,8 @@ static void redirect_barriers(Amdgpu *gpu, Placeholder placeholder, bool has_arr
         Value vote = counts ? LLVMGetOperand(*call, 3) : ir_constant(ir->i1, 0);
         LLVMPositionBuilderBefore(ir->builder, *call);
         if (placeholder == PLACEHOLDER_BARRIER_ARRIVE || needs_counter(gpu, *call, has_arrivals))
-            replace_call(*call, ir_call(ir, RUNTIME_BARRIER, ir->i32, VALUES(counters(ir), number, threads, waits, vote)));
+            replace_call(*call,
+                         ir_call(ir, RUNTIME_BARRIER, ir->i32, VALUES(counters(ir), number, threads, waits, vote)));
         else if (counts)
             replace_call(*call, ir_call(ir, RUNTIME_COUNT_BLOCK, ir->i32, VALUES(counters(ir), aligned, vote)));
     }

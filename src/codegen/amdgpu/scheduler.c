@@ -1,6 +1,6 @@
-/* Lets the lanes of a wave progress independently, in the kernels that need it. Such a kernel becomes one loop. Wherever
- * a lane would wait, it notes what for and where it was, and jumps to the loop's end. There all lanes meet, the runtime
- * carries out the operations that are complete, and the lanes that may go on jump back to their places. */
+/* Lets the lanes of a wave progress independently, in the kernels that need it. Such a kernel becomes one loop.
+ * Wherever a lane would wait, it notes what for and where it was, and jumps to the loop's end. There all lanes meet,
+ * the runtime carries out the operations that are complete, and the lanes that may go on jump back to their places. */
 #include "codegen/amdgpu/amdgpu.h"
 #include "codegen/amdgpu/analysis.h"
 
@@ -37,7 +37,8 @@ static Scheduler begin_scheduler(Amdgpu *gpu, Value function)
         first = LLVMGetNextInstruction(first);
     LLVMBasicBlockRef start = split_before(gpu, first), entry = LLVMGetInsertBlock(ir->builder);
     Scheduler scheduler = {gpu};
-    Value *variables[] = {&scheduler.wait, &scheduler.mask, &scheduler.value, &scheduler.lane, &scheduler.place, &scheduler.result};
+    Value *variables[] = {&scheduler.wait, &scheduler.mask,  &scheduler.value,
+                          &scheduler.lane, &scheduler.place, &scheduler.result};
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         *variables[i] = ir_variable(ir, ir->i32);
         ir_store(ir, ir_i32(ir, 0), *variables[i], 4);
@@ -57,7 +58,8 @@ static Scheduler begin_scheduler(Amdgpu *gpu, Value function)
 
     LLVMPositionBuilderAtEnd(ir->builder, scheduler.meeting);
     Value turn = ir_call(ir, RUNTIME_TAKE_TURN, ir->i64,
-                         VALUES(load(ir, scheduler.wait), load(ir, scheduler.mask), load(ir, scheduler.value), load(ir, scheduler.lane)));
+                         VALUES(load(ir, scheduler.wait), load(ir, scheduler.mask), load(ir, scheduler.value),
+                                load(ir, scheduler.lane)));
     Value is_ready = ir_resize(ir, ir_lshr_by(ir, turn, TURN_READY_BIT), ir->i1, false);
     ir_store(ir, ir_resize(ir, turn, ir->i32, false), scheduler.result, 4);
     ir_store(ir, ir_select(ir, is_ready, load(ir, scheduler.place), ir_i32(ir, 0)), chosen, 4);
@@ -190,7 +192,8 @@ static void find_waiting_functions(Amdgpu *gpu)
     gpu->indirect_calls_wait = false;
     Values functions = defined_functions(gpu);
     VECTOR_EACH (function, functions)
-        gpu->indirect_calls_wait |= map_get_pointer(&gpu->waiting_functions, *function) && has_address_taken(gpu, *function);
+        gpu->indirect_calls_wait |=
+            map_get_pointer(&gpu->waiting_functions, *function) && has_address_taken(gpu, *function);
 }
 
 /* A poll in a function may serve a loop in its caller. */
@@ -225,9 +228,10 @@ void amdgpu_schedule_lanes(Amdgpu *gpu)
         if (kernel_of(gpu, *function) && !progress.calls_waiting_function)
             take_turns(gpu, *function, &progress);
         else
-            report_warning(gpu->codegen->reporter, place_of(gpu, *function),
-                           "threads of one warp may wait for each other in different branches here. On %s that can hang "
-                           "or go wrong, since recursive or indirect calls keep them from taking turns",
-                           gpu->name);
+            report_warning(
+                gpu->codegen->reporter, place_of(gpu, *function),
+                "threads of one warp may wait for each other in different branches here. On %s that can hang "
+                "or go wrong, since recursive or indirect calls keep them from taking turns",
+                gpu->name);
     }
 }

@@ -39,7 +39,8 @@ static bool evaluate_comparison(LLVMIntPredicate predicate, int32_t a, int32_t b
     return predicate == LLVMIntSGE || predicate == LLVMIntSLE;
 }
 
-/* The value in one lane of an expression such as the lowering writes for a source lane, if that is all it depends on. */
+/* The value in one lane of an expression such as the lowering writes for a source lane, if that is all it depends on.
+ */
 static bool evaluate(Value value, int32_t lane, unsigned depth, int32_t *result)
 {
     if (LLVMIsAConstantInt(value)) {
@@ -50,7 +51,8 @@ static bool evaluate(Value value, int32_t lane, unsigned depth, int32_t *result)
         *result = lane; /* the only one that is still unresolved */
         return true;
     }
-    if (depth == MAX_EXPRESSION_DEPTH || !(LLVMIsABinaryOperator(value) || LLVMIsAICmpInst(value) || LLVMIsASelectInst(value)))
+    if (depth == MAX_EXPRESSION_DEPTH ||
+        !(LLVMIsABinaryOperator(value) || LLVMIsAICmpInst(value) || LLVMIsASelectInst(value)))
         return false;
     int32_t a, b;
     if (!evaluate(LLVMGetOperand(value, 0), lane, depth + 1, &a))
@@ -58,7 +60,8 @@ static bool evaluate(Value value, int32_t lane, unsigned depth, int32_t *result)
     LLVMOpcode opcode = LLVMGetInstructionOpcode(value);
     if (opcode == LLVMSelect)
         return evaluate(LLVMGetOperand(value, a ? 1 : 2), lane, depth + 1, result);
-    if (ir_type_bits(LLVMTypeOf(LLVMGetOperand(value, 0))) != 32 || !evaluate(LLVMGetOperand(value, 1), lane, depth + 1, &b))
+    if (ir_type_bits(LLVMTypeOf(LLVMGetOperand(value, 0))) != 32 ||
+        !evaluate(LLVMGetOperand(value, 1), lane, depth + 1, &b))
         return false;
     switch (opcode) {
     case LLVMAdd: *result = (int32_t)((uint32_t)a + (uint32_t)b); return true;
@@ -95,7 +98,8 @@ static bool find_swizzle(Value source, Swizzle *swizzle)
 static Value move_by_dpp(const Ir *ir, Value value, int control)
 {
     Value all = ir_i32(ir, 0xf), zero_if_inactive = ir_constant(ir->i1, 1);
-    return ir_intrinsic(ir, "llvm.amdgcn.update.dpp", VALUES(LLVMGetPoison(ir->i32), value, ir_i32(ir, control), all, all, zero_if_inactive));
+    return ir_intrinsic(ir, "llvm.amdgcn.update.dpp",
+                        VALUES(LLVMGetPoison(ir->i32), value, ir_i32(ir, control), all, all, zero_if_inactive));
 }
 
 static Value swizzle_lanes(const Amdgpu *gpu, Value value, Swizzle swizzle)
@@ -155,8 +159,8 @@ static Value resolve(const Amdgpu *gpu, Placeholder placeholder, Value call)
 
 void amdgpu_resolve_warp_operations(Amdgpu *gpu)
 {
-    static const Placeholder operations[] = {PLACEHOLDER_SHUFFLE, PLACEHOLDER_BALLOT, PLACEHOLDER_ACTIVE_MASK, PLACEHOLDER_SPECIAL,
-                                             PLACEHOLDER_WARP_SYNC, PLACEHOLDER_BARRIER_SYNC};
+    static const Placeholder operations[] = {PLACEHOLDER_SHUFFLE, PLACEHOLDER_BALLOT,    PLACEHOLDER_ACTIVE_MASK,
+                                             PLACEHOLDER_SPECIAL, PLACEHOLDER_WARP_SYNC, PLACEHOLDER_BARRIER_SYNC};
     const Ir *ir = gpu->ir;
     for (size_t i = 0; i < COUNT_OF(operations); i++) {
         Values calls = calls_of(gpu, placeholder_function(ir->module, operations[i]));

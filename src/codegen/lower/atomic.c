@@ -1,5 +1,6 @@
 /* atom and red. What LLVM has no exact operation for is a loop round cmpxchg. */
 #include "codegen/lower/memory.h"
+#include "codegen/lower/real.h"
 
 Update take_update(Lowering *lowering)
 {
@@ -18,44 +19,17 @@ static Value compare_and_swap(const Ir *ir, Value pointer, Value expected, Value
     return LLVMBuildExtractValue(ir->builder, with_ordering(ir, pair, ordering), 0, "");
 }
 
-static Value flush_subnormal(const Ir *ir, Value bits)
-{
-    Value is_tiny = ir_compare_with(ir, LLVMIntEQ, ir_and_by(ir, bits, 0x7f800000), 0);
-    return ir_select(ir, is_tiny, ir_and_by(ir, bits, 0x80000000), bits);
-}
-
-static Value add_flushing(const Ir *ir, Value a, Value b)
-{
-    Value sum =
-        ir_fadd(ir, ir_bitcast(ir, flush_subnormal(ir, a), ir->f32), ir_bitcast(ir, flush_subnormal(ir, b), ir->f32));
-    return flush_subnormal(ir, ir_bits(ir, sum));
-}
-
-static Value widen_half(const Ir *ir, Type type, Value bits)
-{
-    if (type == TYPE_F16)
-        return ir_fpcast(ir, ir_bitcast(ir, bits, ir->f16), ir->f32);
-    return ir_bitcast(ir, ir_shl_by(ir, ir_resize(ir, bits, ir->i32, false), 16), ir->f32);
-}
-
-static Value narrow_half(const Ir *ir, Type type, Value value)
-{
-    if (type == TYPE_F16)
-        return ir_bits(ir, ir_fpcast(ir, value, ir->f16));
-    Value bits = ir_bits(ir, value), to_even = ir_and_by(ir, ir_lshr_by(ir, bits, 16), 1);
-    return split_bits(ir, ir_add(ir, bits, ir_add_by(ir, to_even, 0x7fff)), 1, 16);
-}
-
-/* Rounding twice is harmless, since f32 has more than twice the precision. */
-static Value combine_halves(Lowering *lowering, Update update, Type type, Value old, Value value)
+/* One lane of a float type. For halves, rounding twice is harmless, since f32 has over twice their precision. */
+static Value combine_floats(Lowering *lowering, Update update, Type type, Value old, Value value)
 {
     const Ir *ir = lowering->ir;
-    Value a = widen_half(ir, type, old), b = widen_half(ir, type, value);
-    Value result = update == UPDATE_ADD
-                       ? ir_fadd(ir, a, b)
-                       : ir_intrinsic(ir, update == UPDATE_MIN ? "llvm.minimumnum" : "llvm.maximumnum", VALUES(a, b));
-    return ir_select(ir, ir_fcompare(ir, LLVMRealUNO, result, result), ir_constant(ir->i16, 0x7fff),
-                     narrow_half(ir, type, result));
+    Value a = ir_bitcast(ir, old, llvm_type(lowering, type)), b = ir_bitcast(ir, value, llvm_type(lowering, type));
+    if (type == TYPE_F32)
+        return real_flush(ir, ir_fadd(ir, real_flush(ir, a, type), real_flush(ir, b, type)), type);
+    a = real_widen(ir, a, type);
+    b = real_widen(ir, b, type);
+    Value result = update == UPDATE_ADD ? ir_fadd(ir, a, b) : ir_intrinsic(ir, update == UPDATE_MIN ? "llvm.minimumnum" : "llvm.maximumnum", VALUES(a, b));
+    return real_narrow(ir, result, type, ROUND_NEAREST);
 }
 
 /* The bits to store, given the bits in memory. */
@@ -64,13 +38,10 @@ static Value combine(Lowering *lowering, Update update, Type type, Value old, Va
     const Ir *ir = lowering->ir;
     if (update == UPDATE_EXCHANGE)
         return value;
-    if (type == TYPE_F32)
-        return add_flushing(ir, old, value);
     Value lanes[2];
     for (unsigned i = 0; i < type_info[type].lanes; i++)
-        lanes[i] = combine_halves(lowering, update, type_info[type].lane, split_bits(ir, old, i, 16),
-                                  split_bits(ir, value, i, 16));
-    return join_bits(ir, lanes, type_info[type].lanes);
+        lanes[i] = combine_floats(lowering, update, type_info[type].lane, bits_lane(ir, old, type, i), bits_lane(ir, value, type, i));
+    return bits_join(ir, lanes, type_info[type].lanes);
 }
 
 static Value update_in_loop(Lowering *lowering, Update update, Type type, Value pointer, Value value, Ordering ordering)

@@ -77,3 +77,9 @@ Value bits_join(const Ir *ir, const Value *lanes, unsigned count)
             ir_or(ir, joined, ir_shl_by(ir, ir_resize(ir, ir_bits(ir, lanes[i]), type, false), (int64_t)i * width));
     return joined;
 }
+
+Value bits_part(const Ir *ir, Value whole, unsigned index, unsigned count)
+{
+    whole = ir_bits(ir, whole);
+    return ir_resize(ir, index ? ir_lshr_by(ir, whole, index * count) : whole, ir_integer_type(ir, count), false);
+}

@@ -48,6 +48,9 @@ Value bits_saturate(const Ir *ir, Value value, bool is_signed, unsigned count, b
 /* The integer that is one lane of a value of a packed type, or all of any other. */
 Value bits_lane(const Ir *ir, Value packed, Type type, unsigned lane);
 
+/* Part `index` of any value's bits, as an integer with `count` of them. */
+Value bits_part(const Ir *ir, Value whole, unsigned index, unsigned count);
+
 /* One integer from the bits of equally wide values, the first lowest. */
 Value bits_join(const Ir *ir, const Value *lanes, unsigned count);
 

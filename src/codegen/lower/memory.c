@@ -107,9 +107,9 @@ static Value regroup(const Ir *ir, const Value *parts, unsigned index, unsigned 
     if (bits == part_bits)
         return parts[index];
     if (bits > part_bits)
-        return join_bits(ir, parts + index * (bits / part_bits), bits / part_bits);
+        return bits_join(ir, parts + index * (bits / part_bits), bits / part_bits);
     unsigned per_part = part_bits / bits;
-    return split_bits(ir, parts[index / per_part], index % per_part, bits);
+    return bits_part(ir, parts[index / per_part], index % per_part, bits);
 }
 
 void lower_ld(Lowering *lowering)

@@ -2,6 +2,7 @@
 #ifndef GPULINK_CODEGEN_LOWER_MEMORY_H
 #define GPULINK_CODEGEN_LOWER_MEMORY_H
 
+#include "codegen/lower/bits.h"
 #include "codegen/lower/symbols.h"
 
 enum { MAX_VECTOR = 8 };
@@ -22,10 +23,6 @@ Value with_ordering(const Ir *ir, Value access, Ordering ordering);
 
 /* Eviction priorities, prefetch sizes and cache policies, which mean nothing off NVIDIA. */
 void take_cache_hints(Lowering *lowering);
-
-/* The integers `parts`, lowest first, as one; and one of them back. */
-Value join_bits(const Ir *ir, const Value *parts, unsigned count);
-Value split_bits(const Ir *ir, Value whole, unsigned index, unsigned bits);
 
 typedef enum Update {
     UPDATE_AND,

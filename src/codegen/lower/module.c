@@ -52,7 +52,8 @@ static void declare_function(Lowering *lowering, const Symbol *symbol)
     LLVMTypeRef type =
         is_kernel ? LLVMFunctionType(ir->none, NULL, 0, false) : function_type(lowering, symbol->function);
     /* The prefix keeps LLVM from taking a function for the C library's, and leaves a kernel's name to its entry. */
-    Value function = LLVMAddFunction(ir->module, arena_printf(lowering->arena, LOWERED_FUNCTION_PREFIX "%s", symbol->name), type);
+    Value function =
+        LLVMAddFunction(ir->module, arena_printf(lowering->arena, LOWERED_FUNCTION_PREFIX "%s", symbol->name), type);
     LLVMSetLinkage(function, LLVMInternalLinkage);
     ir_add_attribute(function, "nounwind");
     ir_add_attribute(function, "convergent");

@@ -1,22 +1,6 @@
 /* mov: copies, packs and unpacks. */
 #include "codegen/lower/memory.h"
 
-Value join_bits(const Ir *ir, const Value *parts, unsigned count)
-{
-    unsigned bits = ir_type_bits(LLVMTypeOf(parts[0]));
-    LLVMTypeRef type = ir_integer_type(ir, bits * count);
-    Value whole = ir_resize(ir, ir_bits(ir, parts[0]), type, false);
-    for (unsigned i = 1; i < count; i++)
-        whole = ir_or(ir, whole, ir_shl_by(ir, ir_resize(ir, ir_bits(ir, parts[i]), type, false), i * bits));
-    return whole;
-}
-
-Value split_bits(const Ir *ir, Value whole, unsigned index, unsigned bits)
-{
-    whole = ir_bits(ir, whole);
-    return ir_resize(ir, index ? ir_lshr_by(ir, whole, index * bits) : whole, ir_integer_type(ir, bits), false);
-}
-
 static Type part_type(Type whole, unsigned count)
 {
     unsigned bits = type_bits(whole) / count;
@@ -50,8 +34,8 @@ void lower_mov(Lowering *lowering)
             write_part(lowering, 0, i, parts[i], source_type);
         return;
     }
-    Value whole = join_bits(lowering->ir, parts, sources);
+    Value whole = bits_join(lowering->ir, parts, sources);
     Type result_type = part_type(type, results);
     for (unsigned i = 0; i < results; i++)
-        write_part(lowering, 0, i, split_bits(lowering->ir, whole, i, type_bits(result_type)), result_type);
+        write_part(lowering, 0, i, bits_part(lowering->ir, whole, i, type_bits(result_type)), result_type);
 }

@@ -166,7 +166,8 @@ void lay_out_shared_memory(Lowering *lowering, Lowered *lowered)
     qsort(statics, static_count, sizeof *statics, compare_sharing);
 
     VECTOR_EACH (kernel, lowered->description.kernels)
-        kernel->shared_bytes = globals->uses_reserved_shared ? RESERVED_SHARED_BYTES : lowering->machine->private_shared_bytes;
+        kernel->shared_bytes =
+            globals->uses_reserved_shared ? RESERVED_SHARED_BYTES : lowering->machine->private_shared_bytes;
     for (size_t i = 0; i < static_count; i++)
         place_variable(lowering, &statics[i], lowered->description.kernels.items);
     place_dynamic_memory(&walk, lowered, dynamic_alignment);

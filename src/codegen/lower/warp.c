@@ -1,4 +1,5 @@
 /* Warp operations, all built from shuffles and ballots. */
+#include "codegen/lower/bits.h"
 #include "codegen/lower/lower.h"
 
 Value warp_shuffle(Lowering *lowering, Value mask, Value value, Value lane)
@@ -137,8 +138,8 @@ static Value reduce_pair(const Ir *ir, Reduction reduction, bool is_signed, Valu
     case REDUCE_AND: return ir_and(ir, a, b);
     case REDUCE_OR: return ir_or(ir, a, b);
     case REDUCE_XOR: return ir_xor(ir, a, b);
-    case REDUCE_MIN: return ir_intrinsic(ir, is_signed ? "llvm.smin" : "llvm.umin", VALUES(a, b));
-    default: return ir_intrinsic(ir, is_signed ? "llvm.smax" : "llvm.umax", VALUES(a, b));
+    case REDUCE_MIN: return bits_min(ir, a, b, is_signed);
+    default: return bits_max(ir, a, b, is_signed);
     }
 }
 

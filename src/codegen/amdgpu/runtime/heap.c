@@ -22,7 +22,8 @@ static uint64_t next_word(uint64_t granule)
 static void release(uint32_t *bitmap, uint64_t first, uint64_t end)
 {
     for (uint64_t at = first; at < end; at = next_word(at))
-        __scoped_atomic_fetch_and(&bitmap[at / WORD_BITS], ~bits_from(at, end), __ATOMIC_RELEASE, __MEMORY_SCOPE_DEVICE);
+        __scoped_atomic_fetch_and(&bitmap[at / WORD_BITS], ~bits_from(at, end), __ATOMIC_RELEASE,
+                                  __MEMORY_SCOPE_DEVICE);
 }
 
 /* Takes [first, end) and returns 0, or takes nothing and returns the granule after one that is in the way. */
@@ -44,13 +45,17 @@ __attribute__((noinline)) uint64_t heap_allocate(uint64_t size)
 {
     if (!runtime || size >= runtime->heap_bytes)
         return 0;
-    uint64_t total = runtime->heap_bytes / GRANULE / WORD_BITS * WORD_BITS, count = (size + HEADER + GRANULE - 1) / GRANULE;
+    uint64_t total = runtime->heap_bytes / GRANULE / WORD_BITS * WORD_BITS,
+             count = (size + HEADER + GRANULE - 1) / GRANULE;
     uint64_t lowest = (runtime->heap_bytes / AMDGPU_HEAP_BITMAP_RATIO + GRANULE - 1) / GRANULE;
     if (lowest + count > total)
         return 0;
-    uint64_t first = lowest + __scoped_atomic_fetch_add(&runtime->heap_cursor, count, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE) % (total - lowest);
+    uint64_t first =
+        lowest + __scoped_atomic_fetch_add(&runtime->heap_cursor, count, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE) %
+                     (total - lowest);
     for (int laps = 0; laps < 2;) {
-        uint64_t past_obstacle = first + count > total ? lowest : claim((uint32_t *)runtime->heap, first, first + count);
+        uint64_t past_obstacle =
+            first + count > total ? lowest : claim((uint32_t *)runtime->heap, first, first + count);
         if (!past_obstacle) {
             uint64_t *header = (uint64_t *)(runtime->heap + first * GRANULE);
             *header = count;

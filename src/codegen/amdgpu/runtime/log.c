@@ -93,7 +93,8 @@ __attribute__((noinline)) static uint32_t add_record(const char *format, const c
         header.argument_bytes = walk.argument_bytes;
         header.format_offset = sizeof header + walk.argument_bytes;
         header.size = (header.format_offset + walk.end + 7) & -8u;
-        uint64_t start = __scoped_atomic_fetch_add(&runtime->log_used, header.size, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
+        uint64_t start =
+            __scoped_atomic_fetch_add(&runtime->log_used, header.size, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
         if (start + header.size > runtime->log_capacity)
             return walk.argument_count;
         record = (char *)(runtime->log + start);

@@ -16,7 +16,8 @@ static uint32_t companions(Wait wait, uint32_t mask)
     uint32_t found = 0;
     for (uint64_t left = wave_ballot(wait >= WAIT_SHUFFLE && wait <= WAIT_WARP); left;) {
         uint32_t first = (uint32_t)__builtin_ctzll(left);
-        uint32_t first_wait = __builtin_amdgcn_readlane(wait, first), first_mask = __builtin_amdgcn_readlane(mask, first);
+        uint32_t first_wait = __builtin_amdgcn_readlane(wait, first),
+                 first_mask = __builtin_amdgcn_readlane(mask, first);
         bool is_alike = wait == first_wait && mask == first_mask;
         uint64_t alike = wave_ballot(is_alike);
         found = is_alike ? own_warp(alike) : found;

@@ -25,10 +25,10 @@ typedef struct ElementType {
     unsigned mantissa; /* of a float, in bits, with the hidden one */
 } ElementType;
 
-static const ElementType types[] = {
-    {"u8", 1, 'u'},  {"u16", 2, 'u'}, {"u32", 4, 'u'},     {"u64", 8, 'u'},     {"s8", 1, 's'},      {"s16", 2, 's'},
-    {"s32", 4, 's'}, {"s64", 8, 's'}, {"b8", 1, 'b'},      {"b16", 2, 'b'},     {"b32", 4, 'b'},     {"b64", 8, 'b'},
-    {"bf16", 2, 'f', 8}, {"f16", 2, 'f', 11}, {"f32", 4, 'f', 24}, {"f64", 8, 'f', 53}};
+static const ElementType types[] = {{"u8", 1, 'u'},      {"u16", 2, 'u'},     {"u32", 4, 'u'},     {"u64", 8, 'u'},
+                                    {"s8", 1, 's'},      {"s16", 2, 's'},     {"s32", 4, 's'},     {"s64", 8, 's'},
+                                    {"b8", 1, 'b'},      {"b16", 2, 'b'},     {"b32", 4, 'b'},     {"b64", 8, 'b'},
+                                    {"bf16", 2, 'f', 8}, {"f16", 2, 'f', 11}, {"f32", 4, 'f', 24}, {"f64", 8, 'f', 53}};
 
 /* ---- Elements ---- */
 
@@ -163,14 +163,17 @@ static bool parse_setting(const ElementType *type, const char **text, uint64_t *
 
 static int fill_with_iota(Argument *argument, size_t count, const char *text)
 {
-    const ElementType *type = argument->type, *number = type->kind == 'f' ? &(ElementType){"f64", 8, 'f', 53} : &(ElementType){"b64", 8, 'b'};
+    const ElementType *type = argument->type,
+                      *number = type->kind == 'f' ? &(ElementType){"f64", 8, 'f', 53} : &(ElementType){"b64", 8, 'b'};
     uint64_t first = 0, step = type->kind == 'f' ? real_to_bits(number, 1) : 1;
     if (!parse_setting(number, &text, &first) || !parse_setting(number, &text, &step) || *text)
         return refuse(argument, "write iota, iota:FIRST or iota:FIRST:STEP");
     make_room(argument, count);
     for (size_t i = 0; i < count; i++) {
         bool is_real = type->kind == 'f';
-        store(argument, i, is_real ? real_to_bits(type, bits_to_real(number, first) + (double)i * bits_to_real(number, step)) : first + i * step);
+        store(argument, i,
+              is_real ? real_to_bits(type, bits_to_real(number, first) + (double)i * bits_to_real(number, step))
+                      : first + i * step);
     }
     return EXIT_DONE;
 }
@@ -204,7 +207,8 @@ static int fill_from_file(Argument *argument, size_t count, const char *path)
     if (size % element || (!size && !count))
         status = fail("%s has %zu bytes, which is no whole number of %s values", path, size, argument->type->name);
     else if (count && size / element > count)
-        status = fail("%s has %zu %s values, more than the %zu of '%s'", path, size / element, argument->type->name, count, argument->word);
+        status = fail("%s has %zu %s values, more than the %zu of '%s'", path, size / element, argument->type->name,
+                      count, argument->word);
     if (status == EXIT_DONE) {
         make_room(argument, count ? count : size / element);
         memcpy(argument->data, contents, size);

@@ -65,7 +65,10 @@ static bool try_device(const char *name, gpulink_log *log)
     if (status == GPULINK_OK)
         status = square_on(device, &number, log);
     bool works = status == GPULINK_OK && number == 49;
-    printf("  %-9s %s", name ? name : "default", works ? "works" : status ? gpulink_status_text(status) : "gave a wrong result");
+    printf("  %-9s %s", name ? name : "default",
+           works    ? "works"
+           : status ? gpulink_status_text(status)
+                    : "gave a wrong result");
     if (device) {
         const gpulink_device_info *info = gpulink_device_describe(device);
         printf(": %s (%s, %u processors)", info->name, info->target, info->processors);

@@ -74,7 +74,11 @@ static int parse_flags(Run *run, int argc, char **argv)
         case 'g':
         case 'b':
         case CLUSTER:
-            if (!parse_numbers(optarg, flag == 'g' ? run->launch.grid : flag == 'b' ? run->launch.block : run->launch.cluster, 3))
+            if (!parse_numbers(optarg,
+                               flag == 'g'   ? run->launch.grid
+                               : flag == 'b' ? run->launch.block
+                                             : run->launch.cluster,
+                               3))
                 return usage_error(run->command, "'%s' is not X[,Y,Z] with numbers above 0", optarg);
             break;
         case SHARED:
@@ -110,7 +114,8 @@ static int parse_words(Run *run, char **words, size_t count)
     run->arguments = allocate(count, sizeof *run->arguments);
     int status = EXIT_DONE;
     for (size_t i = 0; i < count && status == EXIT_DONE; i++)
-        status = is_argument(words[i]) ? argument_parse(words[i], &run->arguments[run->argument_count++]) : add_input(run, words[i]);
+        status = is_argument(words[i]) ? argument_parse(words[i], &run->arguments[run->argument_count++])
+                                       : add_input(run, words[i]);
     return status == EXIT_DONE && !run->input_count ? usage_error(run->command, "no inputs") : status;
 }
 
@@ -127,8 +132,8 @@ static int find_kernel(Run *run)
     if (!name)
         return fail("the inputs have no kernel");
     if (!run->kernel_name && gpulink_module_kernel_name(module, 1))
-        return usage_error(run->command, "there are several kernels, such as '%s' and '%s'; choose one with --kernel", name,
-                           gpulink_module_kernel_name(module, 1));
+        return usage_error(run->command, "there are several kernels, such as '%s' and '%s'; choose one with --kernel",
+                           name, gpulink_module_kernel_name(module, 1));
     return exit_status(gpulink_module_kernel(module, name, run->log, &run->kernel));
 }
 
@@ -136,8 +141,8 @@ static int match_parameters(Run *run)
 {
     const gpulink_kernel_info *info = gpulink_kernel_describe(run->kernel);
     if (run->argument_count != info->parameter_count)
-        return usage_error(run->command, "'%s' has %u parameter%s, and was given %zu", info->name, info->parameter_count,
-                           info->parameter_count == 1 ? "" : "s", run->argument_count);
+        return usage_error(run->command, "'%s' has %u parameter%s, and was given %zu", info->name,
+                           info->parameter_count, info->parameter_count == 1 ? "" : "s", run->argument_count);
     for (size_t i = 0; i < run->argument_count; i++) {
         const Argument *argument = &run->arguments[i];
         size_t size = argument->is_buffer ? sizeof argument->address : argument->size;
@@ -158,9 +163,11 @@ static gpulink_status upload(Run *run, void **values)
         values[i] = argument->is_buffer ? &argument->address : argument->data;
         if (!argument->is_buffer)
             continue;
-        status = gpulink_memory_allocate(run->device, GPULINK_MEMORY_DEVICE, argument->size, run->log, &argument->address);
+        status =
+            gpulink_memory_allocate(run->device, GPULINK_MEMORY_DEVICE, argument->size, run->log, &argument->address);
         if (status == GPULINK_OK)
-            status = gpulink_memory_copy(run->device, NULL, argument->address, argument->data, argument->size, run->log);
+            status =
+                gpulink_memory_copy(run->device, NULL, argument->address, argument->data, argument->size, run->log);
     }
     return status == GPULINK_OK ? gpulink_device_wait(run->device, run->log) : status;
 }
@@ -199,7 +206,8 @@ static int show_results(Run *run)
         Argument *argument = &run->arguments[i];
         if (!(has_outputs ? argument->is_output : argument->is_buffer))
             continue;
-        if (gpulink_memory_copy(run->device, NULL, argument->data, argument->address, argument->size, run->log) != GPULINK_OK)
+        if (gpulink_memory_copy(run->device, NULL, argument->data, argument->address, argument->size, run->log) !=
+            GPULINK_OK)
             return EXIT_FAULT;
         if (!argument->output_path)
             argument_print(argument);

@@ -28,7 +28,9 @@ static Value combine_floats(Lowering *lowering, Update update, Type type, Value 
         return real_flush(ir, ir_fadd(ir, real_flush(ir, a, type), real_flush(ir, b, type)), type);
     a = real_widen(ir, a, type);
     b = real_widen(ir, b, type);
-    Value result = update == UPDATE_ADD ? ir_fadd(ir, a, b) : ir_intrinsic(ir, update == UPDATE_MIN ? "llvm.minimumnum" : "llvm.maximumnum", VALUES(a, b));
+    Value result = update == UPDATE_ADD
+                       ? ir_fadd(ir, a, b)
+                       : ir_intrinsic(ir, update == UPDATE_MIN ? "llvm.minimumnum" : "llvm.maximumnum", VALUES(a, b));
     return real_narrow(ir, result, type, ROUND_NEAREST);
 }
 
@@ -40,7 +42,8 @@ static Value combine(Lowering *lowering, Update update, Type type, Value old, Va
         return value;
     Value lanes[2];
     for (unsigned i = 0; i < type_info[type].lanes; i++)
-        lanes[i] = combine_floats(lowering, update, type_info[type].lane, bits_lane(ir, old, type, i), bits_lane(ir, value, type, i));
+        lanes[i] = combine_floats(lowering, update, type_info[type].lane, bits_lane(ir, old, type, i),
+                                  bits_lane(ir, value, type, i));
     return bits_join(ir, lanes, type_info[type].lanes);
 }
 

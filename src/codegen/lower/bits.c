@@ -60,9 +60,7 @@ Value bits_saturate(const Ir *ir, Value value, bool is_signed, unsigned count, b
 
 Value bits_lane(const Ir *ir, Value packed, Type type, unsigned lane)
 {
-    unsigned width = type_bits(type_info[type].lane);
-    Value bits = ir_bits(ir, packed);
-    return ir_resize(ir, lane ? ir_lshr_by(ir, bits, (int64_t)lane * width) : bits, ir_integer_type(ir, width), false);
+    return bits_part(ir, packed, lane, type_bits(type_info[type].lane));
 }
 
 Value bits_join(const Ir *ir, const Value *lanes, unsigned count)

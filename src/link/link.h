@@ -64,6 +64,9 @@ void link_resolve(Link *link, const Names *kernels);
 /* Whether every target supplies this function. */
 bool link_is_built_in(const char *name);
 
+/* Each symbol that resolution did not replace by another, in the order of the inputs. */
+Symbols link_definitions(Link *link);
+
 /* Fills `nodes` with what the wanted kernels and the host can reach, and reports what is undefined there. */
 void link_find_live(Link *link, const Names *kernels);
 

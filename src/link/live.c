@@ -77,7 +77,7 @@ static void visit_found(Walk *walk)
     }
 }
 
-static Symbols all_symbols(Link *link)
+Symbols link_definitions(Link *link)
 {
     Symbols symbols = {0};
     VECTOR_EACH (unit, link->units) {
@@ -132,7 +132,7 @@ static void reach_function_tables(Walk *walk, const Symbols *symbols)
 void link_find_live(Link *link, const Names *kernels)
 {
     Walk walk = {.link = link};
-    Symbols symbols = all_symbols(link);
+    Symbols symbols = link_definitions(link);
     VECTOR_EACH (each, symbols) {
         const Symbol *symbol = *each;
         bool host_may_name = (symbol->kind == SYMBOL_KERNEL && symbol->is_defined) || symbol_is_lasting(symbol);

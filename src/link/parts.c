@@ -6,7 +6,7 @@
 
 enum { FIRST_SM_WITHOUT_LEGACY = 70 };
 
-static void merge_header(Header *merged, const Header *header)
+void parts_merge_header(Header *merged, const Header *header)
 {
     merged->version = MAX(merged->version, header->version);
     if (header->sm > merged->sm || (header->sm == merged->sm && merged->sm_suffix != 'a' && header->sm_suffix)) {
@@ -22,7 +22,7 @@ Part parts_merge(const Symbols *symbols)
 {
     Part part = {.symbols = *symbols};
     VECTOR_EACH (symbol, *symbols)
-        merge_header(&part.header, &(*symbol)->module->header);
+        parts_merge_header(&part.header, &(*symbol)->module->header);
     if (!symbols->count)
         part.header = (Header){.version = 70, .sm = 52, .address_size = 64};
     return part;

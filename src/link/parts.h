@@ -11,6 +11,9 @@ typedef struct Part {
 
 typedef VECTOR(Part) Parts;
 
+/* Raises `merged` until it covers `header`. */
+void parts_merge_header(Header *merged, const Header *header);
+
 /* All the symbols under one header that covers each of their modules. */
 Part parts_merge(const Symbols *symbols);
 

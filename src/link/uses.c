@@ -7,6 +7,14 @@ const Operand *call_callee(const Instruction *call)
     return &call->operands[call->operand_count > 1 && call->operands[0].kind == OPERAND_LIST];
 }
 
+const Operand *operand_parameter(const Operand *address)
+{
+    if (address->kind != OPERAND_ADDRESS || !address->count || address->items[0].kind != OPERAND_SYMBOL)
+        return NULL;
+    const Symbol *symbol = address->items[0].symbol;
+    return symbol->kind == SYMBOL_VARIABLE && symbol->variable->space == SPACE_PARAM ? &address->items[0] : NULL;
+}
+
 bool mnemonic_mentions(const Mnemonic *mnemonic, const char *modifier)
 {
     for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
@@ -16,17 +24,11 @@ bool mnemonic_mentions(const Mnemonic *mnemonic, const char *modifier)
     return false;
 }
 
-static bool has_items(const Operand *operand)
-{
-    return operand->kind == OPERAND_VECTOR || operand->kind == OPERAND_ADDRESS || operand->kind == OPERAND_LIST ||
-           operand->kind == OPERAND_PAIR;
-}
-
 /* ---- Function addresses and constants ---- */
 
 static bool names_code(const Operand *operand)
 {
-    for (uint32_t i = 0; has_items(operand) && i < operand->count; i++) {
+    for (uint32_t i = 0; operand_has_items(operand) && i < operand->count; i++) {
         if (names_code(&operand->items[i]))
             return true;
     }
@@ -104,11 +106,11 @@ static Holder *holder_of(Flow *flow, const Operand *operand)
 
 static void flow_into(Flow *flow, Holder *destination, const Operand *operand)
 {
-    if (operand->kind == OPERAND_REGISTER || operand->kind == OPERAND_SYMBOL) {
+    if (operand_has_symbol(operand)) {
         Holder *source = holder_of(flow, operand);
         VECTOR_PUSH(flow->arena, destination->sources, source);
     }
-    for (uint32_t i = 0; has_items(operand) && i < operand->count; i++)
+    for (uint32_t i = 0; operand_has_items(operand) && i < operand->count; i++)
         flow_into(flow, destination, &operand->items[i]);
 }
 
@@ -123,19 +125,10 @@ static bool is_among(const Symbols *symbols, const Symbol *symbol)
 
 static Holder *destination_of(Flow *flow, const Function *function, const Operand *operand)
 {
-    bool is_named = operand->kind == OPERAND_REGISTER || operand->kind == OPERAND_SYMBOL;
+    bool is_named = operand_has_symbol(operand);
     if (!is_named || !operand->symbol->in_function || is_among(&function->results, operand->symbol))
         return &flow->outside;
     return holder_of(flow, operand);
-}
-
-/* The .param that [name+offset] stands for, or NULL. */
-static const Operand *parameter_at(const Operand *address)
-{
-    if (address->kind != OPERAND_ADDRESS || !address->count || address->items[0].kind != OPERAND_SYMBOL)
-        return NULL;
-    const Symbol *symbol = address->items[0].symbol;
-    return symbol->kind == SYMBOL_VARIABLE && symbol->variable->space == SPACE_PARAM ? &address->items[0] : NULL;
 }
 
 static bool only_reads_arguments(const Instruction *call)
@@ -160,7 +153,7 @@ static void follow_instruction(Flow *flow, const Function *function, const Instr
     case OP_SETP: return;
     case OP_LD:
     case OP_LDU:
-        if (parameter_at(&operands[1]))
+        if (operand_parameter(&operands[1]))
             flow_into(flow, destination_of(flow, function, &operands[0]), &operands[1]);
         return;
     case OP_CALL:
@@ -168,8 +161,8 @@ static void follow_instruction(Flow *flow, const Function *function, const Instr
             return;
         break;
     case OP_ST:
-        if (parameter_at(&operands[0])) {
-            destination = destination_of(flow, function, parameter_at(&operands[0]));
+        if (operand_parameter(&operands[0])) {
+            destination = destination_of(flow, function, operand_parameter(&operands[0]));
             first_source = 1;
         }
         break;

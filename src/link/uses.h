@@ -19,6 +19,20 @@ void uses_find_escapes(Arena *arena, const Symbol *symbol, Symbols *escaped);
 /* The operand of a call that names the function, or holds its address. */
 const Operand *call_callee(const Instruction *call);
 
+/* The .param that an operand such as [name+8] names, or NULL. */
+const Operand *operand_parameter(const Operand *address);
+
 bool mnemonic_mentions(const Mnemonic *mnemonic, const char *modifier);
+
+static inline bool operand_has_items(const Operand *operand)
+{
+    return operand->kind == OPERAND_VECTOR || operand->kind == OPERAND_ADDRESS || operand->kind == OPERAND_LIST ||
+           operand->kind == OPERAND_PAIR;
+}
+
+static inline bool operand_has_symbol(const Operand *operand)
+{
+    return operand->kind == OPERAND_REGISTER || operand->kind == OPERAND_SYMBOL;
+}
 
 #endif

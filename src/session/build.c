@@ -1,6 +1,8 @@
 /* The steps of a link, in order. */
 #include "session/build.h"
 
+#include "link/inline.h"
+
 #include <time.h>
 
 double build_clock_ms(void)
@@ -105,6 +107,12 @@ static gpulink_status resolve_symbols(Build *build)
             check_module(build, (*unit)->module);
     }
     build_lap(build, build->reporter.log, "check and resolve");
+    /* LLVM inlines by itself; ptxas does not, from one module into another. */
+    if (!build->reporter.error_count && is_for(build, PROCESSOR_NVIDIA) && build->link.units.count > 1 &&
+        !options_is(&build->request->options, "inline", "off")) {
+        link_inline(&build->link);
+        build_lap(build, build->reporter.log, "inline");
+    }
     size_t errors = build->reporter.error_count;
     link_find_live(&build->link, &kernels);
     for (size_t i = 0; build->reporter.error_count > errors && i < build->unread_members.count; i++)

@@ -205,7 +205,7 @@ static gpulink_status compile_roots(void *context)
     size_t function_count = 0;
     VECTOR_EACH (symbol, symbols)
         function_count += symbol_is_code(*symbol) && (*symbol)->is_defined;
-    compilation->threads = function_count > 1 ? build->request->threads : 1;
+    compilation->threads = function_count > 1 ? build->request->threads : 0;
     VECTOR(JobInput) inputs = {0};
     VECTOR_EACH (part, parts) {
         JobInput input = {arena_printf(arena, PART_NAME "%zu", inputs.count), print_part(compilation, part)};

@@ -4,6 +4,7 @@
 #include "base/library.h"
 #include "base/log.h"
 #include "container/container.h"
+#include "container/elf.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -125,6 +126,10 @@ static void report_line(Run *run, const char *input, const char *line, gpulink_s
         if (number && number < mark)
             position = (Position){input, (uint32_t)strtoul(number + strlen(", line "), NULL, 10)};
     }
+    if (strstr(message, "cannot be statically determined"))
+        severity = GPULINK_NOTE; /* of the stack, and said of all recursion */
+    if (string_starts_with(message, "ptxas         . "))
+        message += strspn(message + strlen("ptxas"), " .") + strlen("ptxas");
     run->has_error |= severity == GPULINK_ERROR;
     log_add(run->log, severity, position, "%s: %s", string_starts_with(line, "ptxas") ? "ptxas" : "nvJitLink", message);
 }
@@ -174,8 +179,9 @@ static gpulink_status create(Run *run)
     options[count++] = arena_printf(arena, "-arch=%s", target);
     if (is_at_least(run->library, 12, 4))
         options[count++] = "-no-cache"; /* its own cache starts the driver */
-    if (run->threads > 1 && is_at_least(run->library, 12, 3))
-        options[count++] = arena_printf(arena, "-Xptxas=--split-compile=%u", run->threads);
+    /* Always one digit, so that forget_thread_count can overwrite it in place; 0 stands for every core. */
+    if (run->threads && is_at_least(run->library, 12, 3))
+        options[count++] = arena_printf(arena, "-Xptxas=--split-compile=%u", run->threads < 10 ? run->threads : 0);
     if (registers) {
         options[count++] = arena_printf(arena, "-maxrregcount=%s", registers);
         options[count++] = "-Xptxas=--override-directive-values"; /* or .maxntid would lift the cap in silence */
@@ -209,6 +215,19 @@ static gpulink_status add(Run *run, const JobInput *input)
                                                 : GPULINK_ERROR_COMPILER);
 }
 
+/* A note in the cubin repeats ptxas's options, and is all that differs between one thread and many. */
+static void forget_thread_count(uint8_t *cubin, size_t size)
+{
+    static const char option[] = "-split-compile ";
+    ElfFile elf;
+    ElfSection note;
+    if (!elf_open((Bytes){cubin, size}, &elf) || !elf_find_section(&elf, ".note.nv.tkinfo", &note))
+        return;
+    uint8_t *next = cubin + (note.bytes.data - cubin), *end = next + note.bytes.size;
+    while ((next = memmem(next, (size_t)(end - next), option, strlen(option))) && (next += strlen(option)) < end)
+        *next = '0';
+}
+
 static gpulink_status fetch_cubin(Run *run)
 {
     size_t size = 0;
@@ -218,6 +237,8 @@ static gpulink_status fetch_cubin(Run *run)
         if (!bytes)
             return log_out_of_memory(run->log);
         result = run->library->cubin(run->handle, bytes);
+        if (result == 0)
+            forget_thread_count(bytes, size);
     }
     return after_call(run, result, NULL, GPULINK_ERROR_COMPILER);
 }

@@ -122,7 +122,8 @@ static void precompile_trees(Run *run, char **paths)
         return;
     }
     for (FTSENT *entry; run->status != EXIT_USAGE && (entry = fts_read(walk));) {
-        bool was_named = entry->fts_level == FTS_ROOTLEVEL, is_folder = entry->fts_info == FTS_D || entry->fts_info == FTS_DP;
+        bool was_named = entry->fts_level == FTS_ROOTLEVEL,
+             is_folder = entry->fts_info == FTS_D || entry->fts_info == FTS_DP;
         if (entry->fts_info == FTS_DNR)
             count_failure(run, fail("cannot read %s: %s", entry->fts_path, strerror(entry->fts_errno)));
         else if (was_named ? !is_folder : entry->fts_info == FTS_F && entry->fts_statp->st_size > 0)

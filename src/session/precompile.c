@@ -55,7 +55,13 @@ gpulink_status precompile_request(Request *request, const Target *target, gpulin
     gpulink_status status = check_cache(&request->cache, log);
     if (status != GPULINK_OK)
         return status;
-    if (request->inputs.count != 1 || container_identify(request->inputs.items[0].bytes) != CONTENT_HOST_FILE)
+    const Input *first = request->inputs.items;
+    Content content = container_identify(first->bytes);
+    Header header;
+    /* Told apart from PTX with errors, so that a walk through a folder can pass over other text. */
+    if (content == CONTENT_PTX && !ptx_peek_header(first->bytes, &header))
+        return log_file_error(log, GPULINK_ERROR_FORMAT, first->name, "this text does not begin as PTX does");
+    if (request->inputs.count != 1 || content != CONTENT_HOST_FILE)
         return precompile_program(&call, &request->inputs);
     status = arena_guard(&call.arena, log, precompile_each_piece, &call);
     arena_free(&call.arena);

@@ -26,8 +26,8 @@ gpulink_status nvjitlink_open(gpulink_log *log, Nvjitlink *library);
 uint32_t nvjitlink_newest_ptx(const Nvjitlink *library);
 
 /* Like job_run: PTX, relocatable cubins and LTO-IR in, a cubin out. A NUL must follow each input of PTX. The job's
- * options are target, max_registers, line_info and any number of ptxas. ptxas splits its work over `threads`, which leave no trace
- * in the result; 0 asks for no splitting. */
+ * options are target, max_registers, line_info and any number of ptxas. ptxas splits its work over `threads`, which
+ * leave no trace in the result; 0 asks for no splitting. */
 gpulink_status nvjitlink_run(const Nvjitlink *library, const Job *job, unsigned threads, gpulink_log *log,
                              Buffer *cubin);
 

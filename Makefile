@@ -1,0 +1,40 @@
+# The commands of the README. CMake does the building; CMAKE_FLAGS reaches it when the build folder is first made.
+BUILD ?= build
+CASES ?= ../shared/cases
+PYTHON ?= /usr/bin/python3
+POCL ?= $(abspath $(BUILD))/pocl
+export GPULINK_BUILD = $(abspath $(BUILD))
+
+.PHONY: all product configure demo test test-cases lint bench clean
+
+all: configure
+	@cmake --build $(BUILD)
+
+# Without the tests, examples and benchmarks.
+product: configure
+	@cmake --build $(BUILD) --target gpulink_cli gpulink_plugin
+
+configure:
+	@scripts/install-packages scripts/packages.txt
+	@test -f $(BUILD)/build.ninja || cmake -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+
+demo: product
+	@examples/demo/run $(BUILD)/bin/gpulink
+
+test: all
+	$(PYTHON) -m pytest -q -n auto
+
+test-cases: all
+	scripts/replay-cases $(BUILD) $(CASES)
+
+lint: all
+	@scripts/install-packages scripts/lint-packages.txt
+	scripts/lint $(BUILD)
+
+# PoCL is the CPU's peer. Without micromamba to fetch it, the rows that need it say that they were skipped.
+bench: all
+	@test -d $(POCL) || ! command -v micromamba >/dev/null || micromamba create -qy -p $(POCL) -c conda-forge pocl-cpu=7.1 ocl-icd
+	@for run in bench/*/run; do echo "== $$run"; POCL=$(POCL) $$run || exit; done
+
+clean:
+	rm -rf $(BUILD)

@@ -47,8 +47,10 @@ static Lowered lower(CpuModule *cpu, const Module *slice)
     Codegen *codegen = cpu->codegen;
     LLVMModuleRef module = cpu->ir.module;
     LLVMSetDataLayout(module, arena_printf(codegen->arena, "%s-" LOWERED_LAYOUT, LLVMGetDataLayoutStr(module)));
-    Machine machine = {
-        .processor = PROCESSOR_CPU, .name = "cpu", .native = &cpu_native_forms, .marks_lines = cpu->checked};
+    Machine machine = {.processor = PROCESSOR_CPU,
+                       .name = "cpu",
+                       .native = cpu->level->has_fma ? &cpu_native_forms : NULL,
+                       .marks_lines = cpu->checked};
     Lowered lowered = {0};
     lower_module(codegen->arena, codegen->reporter, slice, &machine, &cpu->ir, &lowered);
     codegen_stop_on_error(codegen);

@@ -49,6 +49,8 @@ static const char *bind_library(void *handle, void *table)
     int (*version)(unsigned *, unsigned *) = (int (*)(unsigned *, unsigned *))dlsym(handle, "nvJitLinkVersion");
     if (version) /* from 12.3 on */
         version(&library->major, &library->minor);
+    else if (library->major == 12)
+        library->minor = dlsym(handle, "__nvJitLinkCreate_12_2") ? 2 : dlsym(handle, "__nvJitLinkCreate_12_1") != NULL;
     return NULL;
 }
 
@@ -169,6 +171,13 @@ static int input_type(const JobInput *input)
     return content == CONTENT_PTX ? INPUT_PTX : content == CONTENT_RELOCATABLE_CUBIN ? INPUT_CUBIN : INPUT_LTO_IR;
 }
 
+/* Always one digit, which forget_thread_count overwrites in place; 0 stands for every core. With 1, ptxas would lay
+ * the functions out in another order. */
+static unsigned split_count(unsigned threads)
+{
+    return threads >= 10 ? 0 : MAX(threads, 2);
+}
+
 static gpulink_status create(Run *run)
 {
     const Job *job = run->job;
@@ -177,15 +186,17 @@ static gpulink_status create(Run *run)
     const char **options = ARENA_ARRAY(arena, const char *, job->option_count + 8);
     uint32_t count = 0;
     options[count++] = arena_printf(arena, "-arch=%s", target);
-    if (is_at_least(run->library, 12, 4))
+    if (is_at_least(run->library, 12, 5))
         options[count++] = "-no-cache"; /* its own cache starts the driver */
-    /* Always one digit, so that forget_thread_count can overwrite it in place; 0 stands for every core. */
-    if (run->threads && is_at_least(run->library, 12, 3))
-        options[count++] = arena_printf(arena, "-Xptxas=--split-compile=%u", run->threads < 10 ? run->threads : 0);
-    if (registers) {
+    if (run->threads && is_at_least(run->library, 12, 8))
+        options[count++] = arena_printf(arena, "-Xptxas=--split-compile=%u", split_count(run->threads));
+    if (registers)
         options[count++] = arena_printf(arena, "-maxrregcount=%s", registers);
+    if (registers && is_at_least(run->library, 12, 4))
         options[count++] = "-Xptxas=--override-directive-values"; /* or .maxntid would lift the cap in silence */
-    }
+    else if (registers)
+        log_add(run->log, GPULINK_WARNING, (Position){0},
+                "before 12.4, nvJitLink does not cap the registers of kernels with .maxntid or .maxnreg");
     if (job_option(job, "line_info"))
         options[count++] = "-lineinfo";
     bool has_lto_ir = false;

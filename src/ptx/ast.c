@@ -1,6 +1,8 @@
 /* Small questions about the syntax tree. */
 #include "ptx/ptx.h"
 
+#include "ptx/forms.h"
+
 #include <stdlib.h>
 
 static const char *const opcode_names[OP_COUNT] = {
@@ -34,6 +36,16 @@ static int compare_with_name(const void *name, const void *entry)
     return strcmp(name, *(const char *const *)entry);
 }
 
+/* ptxas lets some modifiers stand twice. */
+static bool is_harmless_repeat(const char *const *modifiers, uint32_t index)
+{
+    for (uint32_t i = 0; i < index; i++) {
+        if (string_equal(modifiers[i], modifiers[index]))
+            return choices_hold("approx|cc|NaN|relu|sat|satfinite|shiftamt|sync|uni", modifiers[index]);
+    }
+    return false;
+}
+
 Mnemonic *ptx_new_mnemonic(Arena *arena, const char *text, size_t length)
 {
     const char *modifiers[MAX_MODIFIERS];
@@ -43,7 +55,8 @@ Mnemonic *ptx_new_mnemonic(Arena *arena, const char *text, size_t length)
     while (rest) {
         if (count == MAX_MODIFIERS)
             return NULL;
-        modifiers[count++] = strsep(&rest, ".");
+        modifiers[count] = strsep(&rest, ".");
+        count += !is_harmless_repeat(modifiers, count);
     }
     Type *types = ARENA_ARRAY(arena, Type, count);
     for (uint32_t i = 0; i < count; i++)

@@ -35,6 +35,8 @@ static bool type_suits(Type have, const Rule *rule)
         return true;
     if (rule->kind == RULE_VECTOR && rule->count > 1 && type_bits(have) == type_bits(want))
         return true;
+    if (type_info[want].lane == TYPE_BF16) /* no register has this type */
+        return is_integral(have) && type_bits(have) == type_bits(want);
     return is_integral(want) && (is_integral(have) || have == TYPE_F16X2);
 }
 
@@ -95,10 +97,7 @@ static bool check_selector(Checker *checker, const Operand *operand, unsigned ve
                checker_fail(checker, operand->place, "one of this vector's %u components is needed, such as .x",
                             vector);
     }
-    if (operand->selector[0])
-        return check_video_selector(checker, operand, rule);
-    return !rule->needs_selector ||
-           checker_fail(checker, operand->place, "merging into a result needs a selector such as .b0 or .h1");
+    return !operand->selector[0] || check_video_selector(checker, operand, rule);
 }
 
 /* ---- Scalars ---- */
@@ -331,8 +330,7 @@ static bool is_plainly_right(const Operand *operand, const Rule *rule)
         return false;
     const Variable *variable = operand->symbol->variable;
     return !(operand->inverted | operand->negated | operand->selector[0] | operand->offset) &&
-           !(rule->is_constant | rule->needs_predicate | rule->needs_selector) && variable->vector == 1 &&
-           type_suits(variable->type, rule);
+           !(rule->is_constant | rule->needs_predicate) && variable->vector == 1 && type_suits(variable->type, rule);
 }
 
 bool check_operand(Checker *checker, const Operand *operand, const Rule *rule)

@@ -11,7 +11,7 @@
  *     a%        may be a special register               a&        may be a variable, for its address
  *     d_        may be the sink _                       d|p       and a predicate   d{|p}     or without
  *     _         must be the sink
- *     a.part    may have a video selector of that kind, and with a ! must
+ *     a.part    may have a video selector of that kind
  *     a=0..15   if constant, is in this range; also =4/8/16 and =32n, a multiple
  *     a?        may be left out                         a?x|y     is there if one of these modifiers is
  *     {a*4}     four registers; the count can use the v of .v4, the x of .x4, and m, n and k of the shape
@@ -132,7 +132,7 @@ typedef struct Rule {
     const char *values; /* what follows the =, or NULL */
     bool is_written, is_constant, is_optional, is_address_sized, is_any_space;
     bool may_be_wider, may_be_special, may_be_variable, may_be_sink, may_be_negated;
-    bool may_have_predicate, needs_predicate, needs_selector;
+    bool may_have_predicate, needs_predicate;
 } Rule;
 
 enum { MAX_RULES = 12 };

@@ -1,6 +1,7 @@
 /* Instructions, by one grammar for all opcodes: a guard, a mnemonic and operands. */
 #include "ptx/parser.h"
 
+#include "ptx/forms.h"
 #include "ptx/special.h"
 
 static void keep_bytes(Parser *parser, const char *start, const char *end)
@@ -28,13 +29,8 @@ static Bytes read_spelling(Parser *parser)
     return spelling;
 }
 
-static const Mnemonic *parse_mnemonic(Parser *parser)
+static const Mnemonic *find_mnemonic(Parser *parser, Bytes spelling)
 {
-    if (parser->token.kind != TOKEN_WORD) {
-        parser_fail_expected(parser, "an instruction");
-        return NULL;
-    }
-    Bytes spelling = read_spelling(parser);
     void **slot = map_slot(&parser->mnemonics, parser->arena, spelling.data, spelling.size);
     if (!*slot) {
         Mnemonic *mnemonic = *slot = ptx_new_mnemonic(parser->arena, (const char *)spelling.data, spelling.size);
@@ -43,8 +39,23 @@ static const Mnemonic *parse_mnemonic(Parser *parser)
         else
             parser_fail(parser, parser->token.text, "this instruction has too many modifiers");
     }
-    advance(parser);
     return *slot;
+}
+
+static const Mnemonic *parse_mnemonic(Parser *parser)
+{
+    if (parser->token.kind != TOKEN_WORD) {
+        parser_fail_expected(parser, "an instruction");
+        return NULL;
+    }
+    const Mnemonic *mnemonic = find_mnemonic(parser, read_spelling(parser));
+    advance(parser);
+    return mnemonic;
+}
+
+static bool is_opcode(const Parser *parser, Opcode opcode)
+{
+    return parser->mnemonic && parser->mnemonic->opcode == opcode;
 }
 
 static bool is_name(const Token *token)
@@ -57,10 +68,11 @@ static bool is_register(const Symbol *symbol)
     return symbol->kind == SYMBOL_VARIABLE && symbol->variable->space == SPACE_REG;
 }
 
-static void resolve_name(Parser *parser, Opcode opcode, Operand *operand)
+static void resolve_name(Parser *parser, Operand *operand)
 {
     const Token *name = &parser->token;
-    Symbol *symbol = opcode == OP_BRA ? parser_use_label(parser, name) : parser_use(parser, name, &operand->number);
+    Symbol *symbol =
+        is_opcode(parser, OP_BRA) ? parser_use_label(parser, name) : parser_use(parser, name, &operand->number);
     if (symbol) {
         operand->kind = is_register(symbol) ? OPERAND_REGISTER : OPERAND_SYMBOL;
         operand->symbol = symbol;
@@ -69,7 +81,7 @@ static void resolve_name(Parser *parser, Opcode opcode, Operand *operand)
     } else if (special_find(name->text, name->length) || (name->text[0] == '%' && parser_is_newer(parser))) {
         operand->kind = OPERAND_SPECIAL;
         operand->name = arena_copy(parser->arena, name->text, name->length);
-    } else if (opcode == OP_UNKNOWN && parser_is_newer(parser)) {
+    } else if (is_opcode(parser, OP_UNKNOWN) && parser_is_newer(parser)) {
         operand->kind = OPERAND_SYMBOL;
         operand->symbol = parser_use_label(parser, name);
     } else {
@@ -105,44 +117,103 @@ static void wrap(Parser *parser, Operand *operand, OperandKind kind, uint32_t co
     *operand = (Operand){.kind = (uint8_t)kind, .items = items, .count = count, .place = operand->place};
 }
 
+static void add_instruction(Parser *parser, const char *text, uint32_t count, const Operand *operands)
+{
+    Instruction instruction = {find_mnemonic(parser, bytes_of_string(text)), NULL,
+                               arena_copy(parser->arena, operands, count * sizeof *operands), count};
+    parser_add_statement(parser, &(Statement){STATEMENT_INSTRUCTION, operands->place, .instruction = instruction});
+}
+
+static Operand add_register(Parser *parser, unsigned bits, Place place)
+{
+    Symbol *symbol = parser_new_symbol(parser, SYMBOL_VARIABLE, &(Token){.text = place});
+    symbol->name = arena_printf(parser->arena, "%%element%u$", parser->function->local_count);
+    symbol->variable = ARENA_NEW(parser->arena, Variable);
+    *symbol->variable =
+        (Variable){SPACE_REG, bits == 32 ? TYPE_B32 : TYPE_B64, 1, .alignment = bits / 8, .size = bits / 8};
+    parser_declare_local(parser, symbol);
+    parser_add_statement(parser, &(Statement){STATEMENT_DECLARATION, place, .symbol = symbol});
+    return (Operand){OPERAND_REGISTER, .symbol = symbol, .place = place};
+}
+
+static bool names_space(const Mnemonic *mnemonic)
+{
+    for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
+        if (modifier_space(mnemonic->modifiers[i]) != SPACE_GENERIC)
+            return true;
+    }
+    return false;
+}
+
+/* An operand has room for one name, so instructions are added that put the address of array[%r] in a register. */
+static void parse_variable_index(Parser *parser, Operand *array, uint64_t element_size, bool is_access)
+{
+    Operand index = {.place = parser->token.text},
+            scale = {OPERAND_INTEGER, .bits = element_size, .place = index.place};
+    resolve_name(parser, &index);
+    Type type = index.kind == OPERAND_REGISTER ? index.symbol->variable->type : TYPE_NONE;
+    if (type_bits(type) < 8 || type_bits(type) > 64 || type_is_float(type))
+        parser_fail(parser, index.place, "an index must be a constant or an integer register");
+    if (parser->failure)
+        return;
+    unsigned bits = !is_access && strstr(parser->mnemonic->text, "32") ? 32 : 64;
+    Operand address = add_register(parser, bits, array->place), position = add_register(parser, bits, index.place);
+    bool is_generic = is_access && !names_space(parser->mnemonic);
+    Arena *arena = parser->arena;
+    add_instruction(parser,
+                    arena_printf(arena, "%s%s.u%u", is_generic ? "cvta" : "mov",
+                                 is_generic ? ptx_space_name(array->symbol->variable->space) : "", bits),
+                    2, (Operand[]){address, *array});
+    add_instruction(parser,
+                    arena_printf(arena, "cvt.s%u.%c%u", bits, type_is_signed(type) ? 's' : 'u', type_bits(type)), 2,
+                    (Operand[]){position, index});
+    add_instruction(parser, arena_printf(arena, "mad.lo.s%u", bits), 4, (Operand[]){address, position, scale, address});
+    *array = address;
+    array->offset = (int64_t)((uint64_t)parse_offset(parser) * element_size);
+}
+
 /* array[3] is an address to mov and cvta, and the memory at that address to the others. */
-static void parse_element(Parser *parser, Opcode opcode, Operand *operand)
+static void parse_element(Parser *parser, Operand *operand)
 {
     const Symbol *symbol = operand->symbol;
     if (operand->kind != OPERAND_SYMBOL || symbol->kind != SYMBOL_VARIABLE) {
         parser_fail(parser, operand->place, "only a variable in memory has elements");
         return;
     }
+    bool is_access = !is_opcode(parser, OP_MOV) && !is_opcode(parser, OP_CVTA);
     uint64_t element_size = (uint64_t)type_bits(symbol->variable->type) / 8 * symbol->variable->vector;
-    operand->offset = (int64_t)(parse_integer(parser) * element_size);
+    if (is_name(&parser->token))
+        parse_variable_index(parser, operand, element_size, is_access);
+    else
+        operand->offset = (int64_t)(parse_integer(parser) * element_size);
     expect(parser, ']');
-    if (opcode != OP_MOV && opcode != OP_CVTA)
+    if (is_access)
         wrap(parser, operand, OPERAND_ADDRESS, 1);
 }
 
-static void parse_named(Parser *parser, Opcode opcode, Operand *operand)
+static void parse_named(Parser *parser, Operand *operand)
 {
-    resolve_name(parser, opcode, operand);
+    resolve_name(parser, operand);
     if (parser->token.kind == ',' || parser->token.kind == ';')
         return;
     if (parser->token.kind == TOKEN_DIRECTIVE && parser->token.text == parser->previous_end)
         parse_selector(parser, operand);
     if (accept(parser, '['))
-        parse_element(parser, opcode, operand);
+        parse_element(parser, operand);
     else
         operand->offset = parse_offset(parser);
 }
 
-static Operand *parse_operands(Parser *parser, Opcode opcode, int close, uint32_t *count);
+static Operand *parse_operands(Parser *parser, int close, uint32_t *count);
 
-static void parse_group(Parser *parser, Opcode opcode, Operand *operand, OperandKind kind, char close)
+static void parse_group(Parser *parser, Operand *operand, OperandKind kind, char close)
 {
     operand->kind = (uint8_t)kind;
     advance(parser);
     if (kind != OPERAND_LIST && parser->token.kind == close)
         parser_fail_expected(parser, "an operand");
     if (parser_descend(parser))
-        operand->items = parse_operands(parser, opcode, close, &operand->count);
+        operand->items = parse_operands(parser, close, &operand->count);
     parser->nesting--;
     expect(parser, close);
     operand->unified = kind == OPERAND_ADDRESS && accept_text(parser, ".unified");
@@ -156,23 +227,23 @@ static bool at_prefixed_name(const Parser *parser)
     return is_name(&next);
 }
 
-static void parse_term(Parser *parser, Opcode opcode, Operand *operand)
+static void parse_term(Parser *parser, Operand *operand)
 {
     int kind = parser->token.kind;
     *operand = (Operand){.place = parser->token.text};
     if (is_name(&parser->token)) {
-        parse_named(parser, opcode, operand);
+        parse_named(parser, operand);
     } else if (kind == '[') {
-        parse_group(parser, opcode, operand, OPERAND_ADDRESS, ']');
+        parse_group(parser, operand, OPERAND_ADDRESS, ']');
     } else if (kind == '{') {
-        parse_group(parser, opcode, operand, OPERAND_VECTOR, '}');
-    } else if (kind == '(' && opcode == OP_CALL && parser->nesting == 0) {
-        parse_group(parser, opcode, operand, OPERAND_LIST, ')');
+        parse_group(parser, operand, OPERAND_VECTOR, '}');
+    } else if (kind == '(' && is_opcode(parser, OP_CALL) && parser->nesting == 0) {
+        parse_group(parser, operand, OPERAND_LIST, ')');
     } else if (at_prefixed_name(parser)) {
         operand->inverted = kind == '!';
         operand->negated = kind == '-';
         advance(parser);
-        parse_named(parser, opcode, operand);
+        parse_named(parser, operand);
     } else {
         Constant value = parse_expression(parser);
         operand->kind = value.kind == TOKEN_F32 ? OPERAND_F32 : value.kind == TOKEN_F64 ? OPERAND_F64 : OPERAND_INTEGER;
@@ -180,15 +251,15 @@ static void parse_term(Parser *parser, Opcode opcode, Operand *operand)
     }
 }
 
-static Operand *parse_operands(Parser *parser, Opcode opcode, int close, uint32_t *count)
+static Operand *parse_operands(Parser *parser, int close, uint32_t *count)
 {
     size_t base = parser->operands.count;
     for (bool more = parser->token.kind != close; more; more = accept(parser, ',')) {
         Operand operand;
-        parse_term(parser, opcode, &operand);
+        parse_term(parser, &operand);
         if (accept(parser, '|')) {
             wrap(parser, &operand, OPERAND_PAIR, 2);
-            parse_term(parser, opcode, &operand.items[1]);
+            parse_term(parser, &operand.items[1]);
         }
         VECTOR_PUSH(parser->arena, parser->operands, operand);
     }
@@ -201,7 +272,7 @@ static Operand *parse_guard(Parser *parser)
     guard->place = parser->token.text;
     guard->inverted = accept(parser, '!');
     if (is_name(&parser->token))
-        resolve_name(parser, OP_MOV, guard);
+        resolve_name(parser, guard);
     else
         parser_fail_expected(parser, "a predicate");
     return guard;
@@ -211,12 +282,13 @@ void parse_instruction(Parser *parser)
 {
     Statement statement = {STATEMENT_INSTRUCTION};
     Instruction *instruction = &statement.instruction;
+    parser->mnemonic = NULL;
     instruction->guard = accept(parser, '@') ? parse_guard(parser) : NULL;
     statement.place = parser->token.text;
-    instruction->mnemonic = parse_mnemonic(parser);
+    instruction->mnemonic = parser->mnemonic = parse_mnemonic(parser);
     if (parser->failure)
         return;
-    instruction->operands = parse_operands(parser, instruction->mnemonic->opcode, ';', &instruction->operand_count);
+    instruction->operands = parse_operands(parser, ';', &instruction->operand_count);
     expect(parser, ';');
     parser_add_statement(parser, &statement);
 }

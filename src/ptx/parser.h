@@ -24,7 +24,8 @@ typedef struct Parser {
     Map mnemonics;
     Map undeclared; /* names that were reported as such */
 
-    Function *function; /* the one being parsed, or NULL */
+    Function *function;       /* the one being parsed, or NULL */
+    const Mnemonic *mnemonic; /* of the instruction whose operands are being parsed */
     uint64_t register_count;
     bool has_forwarded_labels;
     Symbols loose_labels;         /* undefined in the scope that is closing */

@@ -112,7 +112,6 @@ static void read_selector(RuleReader *reader, Rule *rule)
         if (take(reader, names[selector]))
             rule->selector = selector;
     }
-    rule->needs_selector = take(reader, "!");
 }
 
 static void read_marks(RuleReader *reader, Rule *rule)

@@ -31,7 +31,7 @@ def draw(build, per_form):
 
 def module(lines, version="9.0", target="90a"):
     """Line FIRST_LINE + n of the result is lines[n]."""
-    types = [name for name in REGISTER_TYPES if name != "b128" or any("%b128" in line for line in lines)]
+    types = [name for name in REGISTER_TYPES if any(f"%{name}_" in line for line in lines)]
     registers = " ".join(f".reg .{name} %{name}_<600>;" for name in types)
     return "\n".join(
         [

@@ -71,7 +71,7 @@ static void print_scalar(const Rule *rule, unsigned position)
         return;
     }
     print_register(rule->type, position);
-    if (rule->needs_selector || random_below(2))
+    if (random_below(2))
         printf("%s", selectors[rule->selector]);
 }
 

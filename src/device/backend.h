@@ -112,7 +112,7 @@ typedef struct Backend {
     gpulink_status (*run)(BackendDevice *device, const BackendLaunch *launch, BackendFault *fault);
 } Backend;
 
-extern const Backend cpu_backend __attribute__((weak));
+extern const Backend cpu_backend;
 extern const Backend hip_backend __attribute__((weak));
 extern const Backend cuda_backend __attribute__((weak));
 

@@ -16,7 +16,6 @@ enum {
     PROCESSOR_THREADS = 2048, /* what a processor claims to hold at once, as an H100's does */
     PROCESSOR_BLOCKS = 32,
     PARAMETER_ALIGNMENT = 256,
-    MAX_PARAMETER_BYTES = 32 << 10,
     CLOCK_KHZ = 1000 * 1000 /* %clock counts nanoseconds */
 };
 
@@ -42,9 +41,6 @@ static uint64_t memory_bytes(bool only_free)
 static gpulink_status open_device(const BackendSettings *settings, gpulink_log *log, gpulink_device_info *info,
                                   BackendDevice **result)
 {
-    if (settings->ordinal != 0)
-        return log_error(log, GPULINK_ERROR_NOT_FOUND, "there is no CPU device %u; all cores are one device",
-                         settings->ordinal);
     unsigned processors;
     gpulink_status status = parallel_thread_count(log, &processors);
     if (status)
@@ -210,9 +206,6 @@ static gpulink_status find_kernel(BackendDevice *device, BackendImage *image, gp
                          "the kernel '%s' was compiled for version %u of the CPU device, and this is version %d; link "
                          "it again",
                          info->name, kernel->abi_version, CPU_ABI_VERSION);
-    if (info->parameter_bytes > MAX_PARAMETER_BYTES)
-        return log_error(log, GPULINK_ERROR_LIMIT, "the kernel '%s' has %u bytes of parameters; the limit is %d",
-                         info->name, info->parameter_bytes, MAX_PARAMETER_BYTES);
     *result = (BackendKernel *)kernel;
     return GPULINK_OK;
 }

@@ -10,12 +10,11 @@ const char link_flags_help[] = "  --max-registers N    at most N registers a thr
                                "  --ptxas OPTION       pass an option to ptxas; may be repeated\n"
                                "  --cpu-path PATH      simd or threads (default: the fastest that is right)\n"
                                "  --check              make CPU code check its accesses to memory\n"
-                               "  --verbose            say which path each CPU kernel takes, and why\n"
                                "  --cache FOLDER|off   instead of GPULINK_CACHE\n"
                                "  --threads N          instead of GPULINK_THREADS\n"
                                "  --in-process         run LLVM in this process, not in workers\n"
                                "  --time-limit-ms N    stop a worker's job after N milliseconds\n"
-                               "  --time               show where the time went\n";
+                               "  --time               show where the time went, and which path each CPU kernel took\n";
 
 void link_options_add(LinkOptions *options, const char *flag, const char *value)
 {

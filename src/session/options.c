@@ -33,7 +33,6 @@ static const Rule rules[] = {
     {"in_process", FLAG},
     {"time_limit_ms", NUMBER, .maximum = INT32_MAX},
     {"time", FLAG},
-    {"verbose", FLAG, .jobs = CPU, .variable = "GPULINK_VERBOSE"},
 };
 
 static const Rule *find_rule(const char *name, size_t length)

@@ -73,8 +73,8 @@ def test_an_image_runs_on_its_level_and_is_refused_below(gpulink, squares, level
         assert level in gpulink("run", "image", *LAUNCH, status=1).stderr
 
 
-def test_verbose_names_the_path_and_the_reason(gpulink, squares):
-    notes = gpulink("run", squares, "--verbose", "--check", *LAUNCH).stderr
+def test_time_names_the_path_and_the_reason(gpulink, squares):
+    notes = gpulink("run", squares, "--time", "--check", *LAUNCH).stderr
     assert "kernel 'squares' takes the thread path: its accesses are checked" in notes
 
 

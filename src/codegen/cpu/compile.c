@@ -133,9 +133,8 @@ static void export_kernel(const CpuModule *cpu, const CpuKernelCode *kernel)
     const char *name = arena_printf(cpu->codegen->arena, CPU_KERNEL_PREFIX "%s", kernel->info->name);
     LLVMSetValueName2(record, name, strlen(name));
     LLVMSetLinkage(record, LLVMExternalLinkage);
-    if (job_option(cpu->codegen->job, "verbose"))
-        report_note(cpu->codegen->reporter, NULL, "kernel '%s' takes the %s path: %s", kernel->info->name,
-                    kernel->entry ? "SIMD" : "thread", kernel->reason);
+    report_note(cpu->codegen->reporter, NULL, "kernel '%s' takes the %s path: %s", kernel->info->name,
+                kernel->entry ? "SIMD" : "thread", kernel->reason);
 }
 
 /* Tuning for a named processor runs a scheduler that takes most of the compile time, and gains nothing. */

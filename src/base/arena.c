@@ -5,8 +5,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-enum { SMALLEST_CHUNK = 16 << 10, LARGEST_CHUNK = 4 << 20, ALIGNMENT = 8 };
+enum { SMALLEST_CHUNK = 16 << 10, LARGEST_CHUNK = 8 << 20, HUGE_PAGE = 2 << 20, ALIGNMENT = 8 };
 
 struct ArenaChunk {
     struct ArenaChunk *previous;
@@ -42,11 +43,20 @@ void arena_fail(Arena *arena, gpulink_status status)
     longjmp(*arena->exit, 1);
 }
 
+/* Faulting in small pages would take longer than parsing a large module does. */
+static void prefer_huge_pages(const char *bytes, size_t size)
+{
+    uintptr_t start = align_up((uintptr_t)bytes, HUGE_PAGE), end = ((uintptr_t)bytes + size) & -(uintptr_t)HUGE_PAGE;
+    if (start < end)
+        madvise((void *)start, end - start, MADV_HUGEPAGE);
+}
+
 static char *add_chunk(Arena *arena, size_t size)
 {
     struct ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
     if (!chunk)
         arena_fail(arena, GPULINK_ERROR_OUT_OF_MEMORY);
+    prefer_huge_pages(chunk->bytes, size);
     chunk->previous = arena->chunks;
     arena->chunks = chunk;
     arena->reserved += size;

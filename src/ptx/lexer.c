@@ -4,16 +4,22 @@
 #include <locale.h>
 #include <stdlib.h>
 
-enum { BLANK = 1, LETTER = 2, DIGIT = 4, IN_WORD = LETTER | DIGIT };
+enum { BLANK = 1, LETTER = 2, DIGIT = 4, SEPARATOR = 8, IN_WORD = LETTER | DIGIT };
 
 static const uint8_t character_classes[256] = {
-    ['\t' ... '\r'] = BLANK, [' '] = BLANK,  ['0' ... '9'] = DIGIT, ['a' ... 'z'] = LETTER,
-    ['A' ... 'Z'] = LETTER,  ['_'] = LETTER, ['$'] = LETTER,
+    ['\t' ... '\r'] = BLANK, [' '] = BLANK,     ['0' ... '9'] = DIGIT, ['a' ... 'z'] = LETTER,
+    ['A' ... 'Z'] = LETTER,  ['_'] = LETTER,    ['$'] = LETTER,        [','] = SEPARATOR,
+    [';'] = SEPARATOR,       ['['] = SEPARATOR, [']'] = SEPARATOR,
 };
 
 static bool is(char character, unsigned classes)
 {
     return character_classes[(uint8_t)character] & classes;
+}
+
+static bool is_word_start(const char *cursor)
+{
+    return is(*cursor, LETTER) || (*cursor == '%' && is(cursor[1], IN_WORD));
 }
 
 static const char *skip_word(const char *cursor)
@@ -48,7 +54,7 @@ static const char *skip_comment(const char *cursor, const char *end)
     return close ? close + 2 : cursor;
 }
 
-static inline const char *skip_space(const char *cursor, const char *end)
+const char *lexer_skip_space(const char *cursor, const char *end)
 {
     for (;;) {
         while (cursor < end && is(*cursor, BLANK))
@@ -60,11 +66,6 @@ static inline const char *skip_space(const char *cursor, const char *end)
             return cursor;
         cursor = after;
     }
-}
-
-const char *lexer_skip_space(const char *cursor, const char *end)
-{
-    return skip_space(cursor, end);
 }
 
 const char *lexer_skip_modifiers(const char *cursor)
@@ -178,7 +179,7 @@ static const char *read_operator(const char *start, Token *token)
     return start + 1;
 }
 
-static const char *read_rare(const char *start, const char *end, Token *token)
+static const char *read_mark(const char *start, const char *end, Token *token)
 {
     if (*start == '"')
         return read_string(start, end, token);
@@ -188,7 +189,7 @@ static const char *read_rare(const char *start, const char *end, Token *token)
         return invalid(token, "preprocessor directives must be expanded first", skip_word(start + 1));
     if (starts_with(start, end, "/*"))
         return invalid(token, "this comment is never closed", end);
-    if (strchr("(){}+-*/%~^?:@<>=!&|", *start))
+    if (strchr(",;[](){}+-*/%~^?:@<>=!&|", *start))
         return read_operator(start, token);
     const char *after = start + 1;
     while ((uint8_t)*after >= 0x80)
@@ -196,14 +197,10 @@ static const char *read_rare(const char *start, const char *end, Token *token)
     return invalid(token, "this character is not allowed outside comments and strings", after);
 }
 
-static inline const char *read_token(const char *start, const char *end, Token *token)
+static const char *read_token(const char *start, const char *end, Token *token)
 {
     char first = *start;
-    if (first == ',' || first == ';' || first == '[' || first == ']') {
-        token->kind = (uint8_t)first;
-        return start + 1;
-    }
-    if (is(first, LETTER) || (first == '%' && is(start[1], IN_WORD))) {
+    if (is_word_start(start)) {
         token->kind = TOKEN_WORD;
         return skip_word(start + 1);
     }
@@ -213,13 +210,27 @@ static inline const char *read_token(const char *start, const char *end, Token *
         token->kind = TOKEN_DIRECTIVE;
         return skip_word(start + 1);
     }
-    return read_rare(start, end, token);
+    return read_mark(start, end, token);
+}
+
+/* Out of line, so that the common tokens need no stack frame. */
+__attribute__((noinline)) static void read_any(const char *cursor, const char *end, Token *token)
+{
+    const char *start = lexer_skip_space(cursor, end);
+    token->text = start;
+    token->kind = TOKEN_END;
+    token->length = start == end ? 0 : (uint32_t)(read_token(start, end, token) - start);
 }
 
 void lexer_read(const char *cursor, const char *end, Token *token)
 {
-    const char *start = skip_space(cursor, end);
-    token->text = start;
-    token->kind = TOKEN_END;
-    token->length = start == end ? 0 : (uint32_t)(read_token(start, end, token) - start);
+    while (is(*cursor, BLANK))
+        cursor++;
+    if (is(*cursor, SEPARATOR)) {
+        *token = (Token){(uint8_t)*cursor, 1, cursor};
+    } else if (is_word_start(cursor)) {
+        *token = (Token){TOKEN_WORD, (uint32_t)(skip_word(cursor + 1) - cursor), cursor};
+    } else {
+        read_any(MIN(cursor, end), end, token);
+    }
 }

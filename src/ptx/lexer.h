@@ -41,7 +41,7 @@ typedef struct Token {
  * past `end`. */
 const char *lexer_skip_space(const char *cursor, const char *end);
 
-/* Reads the first token at or after `cursor`. A NUL or white space must lie at `end`. */
+/* Reads the first token at or after `cursor`. A NUL must follow `end`, with only white space between. */
 void lexer_read(const char *cursor, const char *end, Token *token);
 
 /* The end of the run of modifiers, such as ".shared::cta.2d", that starts at `cursor`. */

@@ -251,10 +251,38 @@ static void parse_term(Parser *parser, Operand *operand)
     }
 }
 
+/* Most of a module is "%r1, %r2, %r3;", which is read here without making tokens. Returns whether an operand follows.
+ */
+static bool parse_plain_registers(Parser *parser)
+{
+    const char *next = parser->token.text, *read = NULL;
+    bool more = true;
+    while (more && *next == '%' && parser->operands.count < parser->operands.capacity) {
+        const char *end = next;
+        uint32_t number;
+        Symbol *symbol = scope_read_register(&parser->scopes, &end, &number);
+        if (!symbol || (*end != ',' && *end != ';'))
+            break;
+        if (!symbol->first_use)
+            symbol->first_use = next;
+        parser->operands.items[parser->operands.count++] =
+            (Operand){OPERAND_REGISTER, .symbol = symbol, .number = number, .place = next};
+        more = *end == ',';
+        read = end + more;
+        next = read + (*read == ' ');
+    }
+    if (read) {
+        parser->previous_end = read;
+        lexer_read(read, parser->end, &parser->token);
+    }
+    return more;
+}
+
 static Operand *parse_operands(Parser *parser, int close, uint32_t *count)
 {
     size_t base = parser->operands.count;
-    for (bool more = parser->token.kind != close; more; more = accept(parser, ',')) {
+    bool more = parser->token.kind != close;
+    for (; more && !parser->failure && parse_plain_registers(parser); more = accept(parser, ',')) {
         Operand operand;
         parse_term(parser, &operand);
         if (accept(parser, '|')) {

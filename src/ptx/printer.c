@@ -22,21 +22,16 @@ typedef struct Printer {
 
 /* ---- Text ---- */
 
-static inline void put_bytes(Printer *printer, const char *bytes, size_t size)
-{
-    Buffer *text = printer->text;
-    if (text->capacity - text->size <= size) {
-        buffer_append(text, bytes, size);
-        return;
-    }
-    memcpy(text->data + text->size, bytes, size);
-    text->size += size;
-    text->data[text->size] = 0;
-}
-
+/* Most strings are so short that a loop beats strlen and memcpy. The closing NUL is left to ptx_print. */
 static inline void put(Printer *printer, const char *string)
 {
-    put_bytes(printer, string, strlen(string));
+    Buffer *text = printer->text;
+    size_t size = text->size, capacity = text->capacity;
+    for (uint8_t *data = text->data; *string && size + 1 < capacity;)
+        data[size++] = (uint8_t)*string++;
+    text->size = size;
+    if (*string)
+        buffer_append_string(text, string);
 }
 
 /* A word and a space, or nothing for no word. */
@@ -51,11 +46,12 @@ static void put_word(Printer *printer, const char *word)
 /* printf would take most of the printer's time. */
 static void put_unsigned(Printer *printer, uint64_t value)
 {
-    char digits[20], *end = digits + sizeof digits, *first = end;
+    char digits[21], *first = &digits[20];
+    *first = 0;
     do
         *--first = (char)('0' + value % 10);
     while (value /= 10);
-    put_bytes(printer, first, (size_t)(end - first));
+    put(printer, first);
 }
 
 static void put_signed(Printer *printer, int64_t value)
@@ -532,7 +528,7 @@ static void print_files(Printer *printer)
     for (size_t i = 0; i < printer->files.count; i++) {
         buffer_printf(printer->text, ".file %zu \"", i + 1);
         for (const char *name = printer->files.items[i]; *name; name++)
-            put_bytes(printer, (uint8_t)*name < 0x80 ? name : "?", 1);
+            put(printer, (char[]){(char)((uint8_t)*name < 0x80 ? *name : '?'), 0});
         print_line(printer, "\"", NULL);
     }
 }
@@ -550,6 +546,7 @@ void ptx_print(Arena *arena, const Header *header, const Symbols *symbols, bool 
             passes[pass](&printer, *symbol);
     }
     print_files(&printer);
+    buffer_extend(&printed->text, 0);
     if (printed->text.failed)
         arena_fail(arena, GPULINK_ERROR_OUT_OF_MEMORY);
 }

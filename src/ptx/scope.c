@@ -9,6 +9,17 @@ typedef struct Name {
     size_t numbered_singles; /* visible single names that are this one and digits */
 } Name;
 
+/* `spelling` is the name's bytes as one number. */
+static inline Name *find_short_name(Scopes *scopes, const char *text, size_t length, uint64_t spelling)
+{
+    __auto_type cached = &scopes->short_names[spelling * 0x9e3779b97f4a7c15 >> 58];
+    if (cached->spelling != spelling || !cached->name) {
+        cached->spelling = spelling;
+        cached->name = map_get(&scopes->names, text, length);
+    }
+    return cached->name;
+}
+
 static Name *find_name(Scopes *scopes, const char *text, size_t length)
 {
     if (length > sizeof(uint64_t))
@@ -16,12 +27,7 @@ static Name *find_name(Scopes *scopes, const char *text, size_t length)
     uint64_t spelling = 0;
     for (size_t i = 0; i < length; i++)
         spelling = spelling << 8 | (uint8_t)text[i];
-    __auto_type cached = &scopes->short_names[spelling * 0x9e3779b97f4a7c15 >> 58];
-    if (cached->spelling != spelling || !cached->name) {
-        cached->spelling = spelling;
-        cached->name = map_get(&scopes->names, text, length);
-    }
-    return cached->name;
+    return find_short_name(scopes, text, length, spelling);
 }
 
 static Name *add_name(Scopes *scopes, const char *text, size_t length)
@@ -58,6 +64,24 @@ Binding *scope_find(Scopes *scopes, const char *name, size_t length, uint32_t *n
         return single;
     *number = (uint32_t)value;
     return range;
+}
+
+Symbol *scope_read_register(Scopes *scopes, const char **cursor, uint32_t *number)
+{
+    const char *start = *cursor, *digits = start + 1, *end;
+    uint64_t spelling = (uint8_t)*start, value = 0;
+    for (; *digits >= 'a' && *digits <= 'z'; digits++)
+        spelling = spelling << 8 | (uint8_t)*digits;
+    for (end = digits; is_digit(*end); end++)
+        value = value * 10 + (uint64_t)(*end - '0');
+    if (end == digits || end - start > (ptrdiff_t)sizeof spelling + 1)
+        return NULL;
+    Name *stem = find_short_name(scopes, start, (size_t)(digits - start), spelling);
+    if (!stem || stem->numbered_singles || !stem->range || value >= stem->range->symbol->variable->register_count)
+        return NULL;
+    *cursor = end;
+    *number = (uint32_t)value;
+    return stem->range->symbol;
 }
 
 /* Returns the stem's entry, or NULL for a name that does not end in digits. */

@@ -29,6 +29,10 @@ typedef struct Scopes {
 /* The innermost symbol of this name, or NULL. For a member of a range, also sets `number`. */
 Binding *scope_find(Scopes *scopes, const char *name, size_t length, uint32_t *number);
 
+/* A shortcut through the lexer and scope_find for the commonest operand, a name such as %r15 that is in a range.
+ * Returns the range's symbol and moves `cursor` past the name, or else NULL. */
+Symbol *scope_read_register(Scopes *scopes, const char **cursor, uint32_t *number);
+
 /* Declares a symbol in the innermost scope. If that scope has its name already, returns the holder instead of NULL. */
 Symbol *scope_declare(Scopes *scopes, Symbol *symbol);
 

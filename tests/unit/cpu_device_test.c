@@ -111,6 +111,8 @@ static void faults_are_errors(void **state)
         {{"call_at", 1, 1, 0x200}, GPULINK_FAULT_ADDRESS, "address 0x200"},
         {{"print_string_at", 1, 1, 0x300}, GPULINK_FAULT_ADDRESS, "address 0x300"},
         {{"touch_shared", 1, 8, 1 << 20}, GPULINK_FAULT_ADDRESS, "illegal access"},
+        {{"touch_shared", 1, 8, 1 << 30}, GPULINK_FAULT_ADDRESS, "illegal access"},
+        {{"touch_buffer", 1, 8, 1 << 25}, GPULINK_FAULT_ADDRESS, "illegal access"},
         {{"free_twice", 1, 1}, GPULINK_FAULT_ADDRESS, "free already"},
         {{"trap_while_others_wait", 9, 2, 7}, GPULINK_FAULT_TRAP, "block (7,0,0)", "trap;"},
         {{"fail_assert", 2, 40}, GPULINK_FAULT_ASSERT, "a.cu:12: a.cu: Assertion `x > 0` failed"},
@@ -235,6 +237,20 @@ static void the_hosts_faults_reach_its_handler(void **state)
     munmap((void *)page, 1);
 }
 
+static void a_thread_that_blocks_signals_survives_a_fault(void **state)
+{
+    (void)state;
+    Bench bench = open_bench("1", paths[0]);
+    sigset_t all, before, after;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    gpulink_status status = run(&bench, (Run){"store_at_null", 1, 1});
+    pthread_sigmask(SIG_SETMASK, &before, &after);
+    assert_int_equal(status, GPULINK_FAULT_ADDRESS);
+    assert_true(sigismember(&after, SIGSEGV));
+    close_bench(&bench);
+}
+
 static int status_of_child(void (*body)(void))
 {
     pid_t child = fork();
@@ -321,6 +337,7 @@ int main(void)
         cmocka_unit_test(blocks_may_wait_for_later_ones),
         cmocka_unit_test(float_modes_are_kept_apart),
         cmocka_unit_test(the_hosts_faults_reach_its_handler),
+        cmocka_unit_test(a_thread_that_blocks_signals_survives_a_fault),
         cmocka_unit_test(without_a_handler_the_hosts_fault_ends_it),
         cmocka_unit_test(the_pool_sleeps_survives_fork_and_ends),
     };

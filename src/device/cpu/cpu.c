@@ -138,7 +138,7 @@ static gpulink_status available(BackendDevice *device, gpulink_log *log, size_t 
 static bool announce_variables(BackendDevice *device, const LoadedImage *image, bool present)
 {
     Heap *heap = &device->cpu.heap;
-    for (size_t i = 0; device->cpu.settings.check && i < image->symbols.count; i++) {
+    for (size_t i = 0; i < image->symbols.count; i++) {
         ElfSymbol symbol = elf_symbol(&image->symbols, i);
         void *address = loader_address(image, &symbol);
         Range known;

@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <utlist.h>
@@ -336,7 +335,11 @@ gpulink_status grid_run(Grid *grid)
         grid->launch.grid_barrier[0] = (uint32_t)((uintptr_t)&grid->barrier >> 32);
         grid->launch.grid_barrier[1] = (uint32_t)(uintptr_t)&grid->barrier;
     }
+    sigset_t host_mask;
+    bool was_blocked = signals_unblock(&host_mask);
     pool_run(work, grid, (unsigned)MIN(grid->launch.processor_count, grid->cluster_count) - 1);
+    if (was_blocked)
+        pthread_sigmask(SIG_SETMASK, &host_mask, NULL);
     return grid->status;
 }
 

@@ -30,9 +30,9 @@ typedef struct Grid {
     CpuLaunch launch;
     uint32_t parameter_bytes, shared_bytes; /* the second is static and dynamic together */
     bool cooperative;
+    BackendFault *fault;
     uint32_t cluster_blocks, clusters_across[3];
     uint64_t cluster_count;
-    BackendFault *fault;
     atomic_int status; /* of the first fault, which stops every worker */
     _Alignas(64) atomic_uint_fast64_t next_cluster;
     atomic_uint added_slots;
@@ -82,7 +82,7 @@ static inline Slot *slot_of(const CpuBlock *block)
     return ((const Block *)block)->slot;
 }
 
-/* Runs the grid, of which all before `cluster_blocks` and `fault` are filled in, and returns its status. */
+/* Runs the grid, whose fields before `cluster_blocks` are filled in, and returns its status. */
 gpulink_status grid_run(Grid *grid);
 void grid_free_workers(CpuDevice *device);
 

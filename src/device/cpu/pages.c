@@ -1,8 +1,20 @@
 #include "device/cpu/pages.h"
 
 #include <sys/mman.h>
+#include <sys/random.h>
 
 enum { GUARD_BYTES = HUGE_PAGE_BYTES };
+
+/* A random place in 16 TiB that processes leave empty, so that an index which is gigabytes off also meets nothing. It
+ * is only a hint: where it is taken, the system chooses. */
+static void *lonely_address(void)
+{
+    const uint64_t first = 17ull << 40, span = 16ull << 40;
+    uint64_t random;
+    if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random)
+        return NULL;
+    return (void *)align_up(first + random % span, HUGE_PAGE_BYTES);
+}
 
 bool pages_open(const Pages *pages, size_t offset, size_t size)
 {
@@ -19,7 +31,7 @@ bool pages_ensure(Pages *pages, size_t size, PageUse use)
     size = align_up(size, PAGE_BYTES);
     size_t mapping_size = size + 2 * GUARD_BYTES + HUGE_PAGE_BYTES;
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | (use == PAGES_DENSE ? 0 : MAP_NORESERVE);
-    void *mapping = mmap(NULL, mapping_size, PROT_NONE, flags, -1, 0);
+    void *mapping = mmap(lonely_address(), mapping_size, PROT_NONE, flags, -1, 0);
     if (mapping == MAP_FAILED)
         return false;
     uint8_t *data = (uint8_t *)align_up((uintptr_t)mapping + GUARD_BYTES, HUGE_PAGE_BYTES);

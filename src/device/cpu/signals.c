@@ -1,7 +1,7 @@
 #include "device/cpu/signals.h"
 
 #include <pthread.h>
-#include <signal.h>
+#include <unistd.h>
 
 static struct Watched {
     int number;
@@ -18,6 +18,19 @@ static _Thread_local SignalCatch *current __attribute__((tls_model("initial-exec
 void signals_catch(SignalCatch *catch)
 {
     current = catch;
+}
+
+bool signals_unblock(sigset_t *previous)
+{
+    sigset_t faults;
+    sigemptyset(&faults);
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        sigaddset(&faults, watched[i].number);
+    pthread_sigmask(SIG_UNBLOCK, &faults, previous);
+    bool changed = false;
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        changed |= sigismember(previous, watched[i].number) == 1;
+    return changed;
 }
 
 /* Does what the system would have done with the host's action. */
@@ -47,11 +60,13 @@ static void pass_on(struct sigaction *previous, int number, siginfo_t *info, voi
 static void handle(int number, siginfo_t *info, void *context)
 {
     SignalCatch *catch = current;
-    if (catch && info->si_code > 0) {
+    /* A handler that was put over ours, such as Python's faulthandler, may hand a fault back with raise. */
+    bool is_raised = info->si_code == SI_TKILL && info->si_pid == getpid();
+    if (catch && (info->si_code > 0 || is_raised)) {
         catch->number = number;
-        catch->has_address = info->si_code != SI_KERNEL;
+        catch->has_address = !is_raised && info->si_code != SI_KERNEL;
         catch->address = (uintptr_t)info->si_addr;
-        /* A later handler of the host's may have called this one with the signal blocked. */
+        /* Or it may call this one, with signals blocked. */
         pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
         fiber_leave(catch->handler);
     }

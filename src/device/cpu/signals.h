@@ -5,6 +5,8 @@
 
 #include "device/cpu/fiber.h"
 
+#include <signal.h>
+
 typedef struct SignalCatch {
     Fiber *handler; /* is switched to */
     int number;     /* 0 until a signal is caught */
@@ -14,6 +16,9 @@ typedef struct SignalCatch {
 
 void signals_retain(void);
 void signals_release(void);
+
+/* A fault that is blocked ends the process. Returns whether this thread's mask had to change from `previous`. */
+bool signals_unblock(sigset_t *previous);
 
 /* Faults of this host thread go to `catch` from now on; with NULL, to the host. */
 void signals_catch(SignalCatch *catch);

@@ -1,0 +1,5 @@
+find_package(OpenCL)
+if(OpenCL_FOUND)
+  add_executable(bench_launch launch.c)
+  target_link_libraries(bench_launch PRIVATE gpulink OpenCL::OpenCL)
+endif()

@@ -44,7 +44,7 @@ static Value combine(Lowering *lowering, Update update, Type type, Value old, Va
     for (unsigned i = 0; i < type_info[type].lanes; i++)
         lanes[i] = combine_floats(lowering, update, type_info[type].lane, bits_lane(ir, old, type, i),
                                   bits_lane(ir, value, type, i));
-    return bits_join(ir, lanes, type_info[type].lanes);
+    return ir_bits(ir, bits_join(ir, lanes, type_info[type].lanes));
 }
 
 static Value update_in_loop(Lowering *lowering, Update update, Type type, Value pointer, Value value, Ordering ordering)

@@ -93,10 +93,9 @@ static void walk_run_of_containers(Walk *walk, Bytes bytes)
 
 static bool holds_containers(const ElfSection *section)
 {
-    enum { SHT_LLVM_OFFLOADING = 0x6fff4c0b };
     return string_equal(section->name, ".nv_fatbin") || string_equal(section->name, "__nv_relfatbin") ||
            string_equal(section->name, ".hip_fatbin") || string_starts_with(section->name, OFFLOADING_SECTION) ||
-           section->header.sh_type == SHT_LLVM_OFFLOADING;
+           section->header.sh_type == OFFLOADING_SECTION_TYPE;
 }
 
 static void walk_host_file(Walk *walk, Bytes bytes)

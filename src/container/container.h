@@ -8,6 +8,7 @@
 
 /* Where a host file or module keeps LLVM offload binaries. */
 #define OFFLOADING_SECTION ".llvm.offloading"
+enum { OFFLOADING_SECTION_TYPE = 0x6fff4c0b };
 
 typedef enum Content {
     CONTENT_UNKNOWN,
@@ -22,6 +23,7 @@ typedef enum Content {
     CONTENT_AMD_OBJECT,
     CONTENT_CPU_IMAGE,  /* a shared object that gpulink linked */
     CONTENT_CPU_OBJECT, /* a relocatable object that gpulink compiled */
+    CONTENT_LISTING,    /* what IR became under emit=asm or emit=llvm; no input is identified as this */
     /* Containers. */
     CONTENT_HOST_FILE, /* any other ELF file: an object, a shared library or an executable */
     CONTENT_FATBIN,
@@ -34,6 +36,11 @@ Content container_identify(Bytes bytes);
 
 /* "ptx", "cubin", "hsaco", "fatbin" and so on. */
 const char *content_name(Content content);
+
+static inline bool content_is_llvm(Content content)
+{
+    return content == CONTENT_LLVM_TEXT || content == CONTENT_LLVM_BITCODE;
+}
 
 static inline bool content_is_container(Content content)
 {

@@ -1,7 +1,5 @@
 #include "container/elf.h"
 
-#include "base/buffer.h"
-
 static bool holds(Bytes bytes, uint64_t offset, uint64_t size)
 {
     return offset <= bytes.size && size <= bytes.size - offset;
@@ -47,6 +45,11 @@ static Elf64_Shdr section_header(const ElfFile *elf, size_t index)
     return header;
 }
 
+static size_t names_index(const ElfFile *elf)
+{
+    return elf->header.e_shstrndx == SHN_XINDEX ? section_header(elf, 0).sh_link : elf->header.e_shstrndx;
+}
+
 static bool holds_table(Bytes bytes, uint64_t offset, uint64_t count, size_t claimed_size, size_t entry_size)
 {
     return !count || (claimed_size == entry_size && count <= bytes.size && holds(bytes, offset, count * entry_size));
@@ -84,7 +87,7 @@ bool elf_open(Bytes bytes, ElfFile *elf)
     if (!holds_table(bytes, header->e_shoff, elf->section_count, header->e_shentsize, sizeof(Elf64_Shdr)) ||
         !holds_table(bytes, header->e_phoff, elf->segment_count, header->e_phentsize, sizeof(Elf64_Phdr)))
         return false;
-    elf->section_names = elf_section(elf, header->e_shstrndx == SHN_XINDEX ? first.sh_link : header->e_shstrndx).bytes;
+    elf->section_names = elf_section(elf, names_index(elf)).bytes;
     return holds_contents(elf);
 }
 
@@ -160,6 +163,41 @@ bool elf_next_note(Bytes *notes, const char *owner, uint32_t type, Bytes *descri
             return true;
     }
     return false;
+}
+
+/* Every old byte keeps its offset. New tables of names and of sections follow, and replace the old ones. */
+void elf_copy_with_section(const ElfFile *elf, const ElfSection *section, Buffer *copy)
+{
+    buffer_append(copy, elf->bytes.data, elf->bytes.size);
+    buffer_align(copy, section->header.sh_addralign);
+    Elf64_Shdr added = section->header;
+    added.sh_name = (uint32_t)elf->section_names.size;
+    added.sh_offset = copy->size;
+    added.sh_size = section->bytes.size;
+    buffer_append(copy, section->bytes.data, section->bytes.size);
+
+    size_t names_offset = copy->size;
+    buffer_append(copy, elf->section_names.data, elf->section_names.size);
+    buffer_append(copy, section->name, strlen(section->name) + 1);
+    size_t names_size = copy->size - names_offset, count = elf->section_count + 1;
+
+    buffer_align(copy, _Alignof(Elf64_Shdr));
+    Elf64_Ehdr header = elf->header;
+    header.e_shoff = copy->size;
+    header.e_shnum = count < SHN_LORESERVE ? (uint16_t)count : 0;
+    for (size_t i = 0; i < elf->section_count; i++) {
+        Elf64_Shdr entry = section_header(elf, i);
+        if (i == 0)
+            entry.sh_size = header.e_shnum ? 0 : count;
+        if (i == names_index(elf)) {
+            entry.sh_offset = names_offset;
+            entry.sh_size = names_size;
+        }
+        buffer_append(copy, &entry, sizeof entry);
+    }
+    buffer_append(copy, &added, sizeof added);
+    if (!copy->failed)
+        memcpy(copy->data, &header, sizeof header);
 }
 
 size_t elf_measure(const void *image)

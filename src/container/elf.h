@@ -3,7 +3,7 @@
 #ifndef GPULINK_CONTAINER_ELF_H
 #define GPULINK_CONTAINER_ELF_H
 
-#include "base/common.h"
+#include "base/buffer.h"
 
 #include <elf.h>
 
@@ -52,6 +52,9 @@ bool elf_find_symbol(const ElfSymbols *symbols, const char *name, ElfSymbol *sym
 
 /* Takes notes off the front of a note section or segment until one matches, and gives its descriptor. */
 bool elf_next_note(Bytes *notes, const char *owner, uint32_t type, Bytes *descriptor);
+
+/* Fills an empty buffer with a relocatable file that has one more section. The file must have section names. */
+void elf_copy_with_section(const ElfFile *elf, const ElfSection *section, Buffer *copy);
 
 /* The size that the headers at this address claim for their file. */
 size_t elf_measure(const void *image);

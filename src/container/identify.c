@@ -83,6 +83,7 @@ const char *content_name(Content content)
         [CONTENT_AMD_OBJECT] = "amdgpu-object",
         [CONTENT_CPU_IMAGE] = "cpu-image",
         [CONTENT_CPU_OBJECT] = "cpu-object",
+        [CONTENT_LISTING] = "listing",
         [CONTENT_HOST_FILE] = "host-file",
         [CONTENT_FATBIN] = "fatbin",
         [CONTENT_OFFLOAD_BINARY] = "offload-binary",

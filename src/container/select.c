@@ -98,16 +98,11 @@ bool container_code_runs_on(const char *code_target, const char *target)
     return machine_code_fit(code_target, target) != NO_FIT;
 }
 
-static bool is_llvm(const Piece *piece)
-{
-    return piece->content == CONTENT_LLVM_BITCODE || piece->content == CONTENT_LLVM_TEXT;
-}
-
 /* PTX, and the IR that becomes PTX. */
 static bool is_portable(const Piece *piece)
 {
     bool is_nvptx = piece->triple ? string_starts_with(piece->triple, "nvptx") : parse_sm(piece->target).number != 0;
-    return piece->content == CONTENT_PTX || (is_llvm(piece) && is_nvptx);
+    return piece->content == CONTENT_PTX || (content_is_llvm(piece->content) && is_nvptx);
 }
 
 static int fit(const Piece *piece, const char *target)
@@ -121,7 +116,7 @@ static int fit(const Piece *piece, const char *target)
         return !gpu.number ? portable_fit(code) : code.number ? nvidia_fit(code, false, gpu) : 1;
     if (piece->content == CONTENT_LTO_IR)
         return gpu.number && !code.number ? 1 : nvidia_fit(code, false, gpu);
-    if (is_llvm(piece) && !*piece->target)
+    if (content_is_llvm(piece->content) && !*piece->target)
         return !piece->triple || (string_starts_with(piece->triple, "amdgcn") && string_starts_with(target, "gfx"));
     return machine_code_fit(piece->target, target);
 }

@@ -36,6 +36,7 @@ void build_reset(Build *build)
     arena_free(&build->arena);
     build->reporter = (Reporter){0};
     build->unread_members = (Names){0};
+    build->ir_modules = (IrModules){0};
     build->finished = NULL;
 }
 
@@ -122,6 +123,23 @@ static gpulink_status resolve_symbols(Build *build)
     return GPULINK_OK;
 }
 
+/* For AMD and the CPU, gpulink's code and another compiler's follow different conventions. */
+static gpulink_status check_native_calls(Build *build)
+{
+    if (!build->link.has_native_code || !build->target || is_for(build, PROCESSOR_NVIDIA))
+        return GPULINK_OK;
+    VECTOR_EACH (node, build->link.nodes) {
+        const Symbol *symbol = (*node)->symbol;
+        const Global *global = map_get_string(&build->link.globals, symbol->name);
+        if (symbol->linkage != LINKAGE_INTERNAL && global && global->named_by_native_code &&
+            !link_is_built_in(symbol->name))
+            report_error(&build->reporter, GPULINK_ERROR_UNSUPPORTED, symbol->place,
+                         "'%s' is shared with machine code or IR for %s; PTX links only with PTX and nvptx64 IR there",
+                         symbol->name, build->target->name);
+    }
+    return GPULINK_OK;
+}
+
 static gpulink_status check_support(Build *build)
 {
     VECTOR_EACH (node, build->link.nodes) {
@@ -133,7 +151,7 @@ static gpulink_status check_support(Build *build)
 
 gpulink_status build_link(Build *build, gpulink_log *log)
 {
-    static BuildStep *const steps[] = {load_inputs, resolve_symbols, NULL};
+    static BuildStep *const steps[] = {load_inputs, resolve_symbols, check_native_calls, NULL};
     if (!build->inputs.count)
         return log_error(log, GPULINK_ERROR_USAGE, "there is no input");
     build->link = (Link){.arena = &build->arena, .reporter = &build->reporter};
@@ -158,6 +176,15 @@ static CacheKey library_key(void)
     return key_add_loaded_file((CacheKey){0}, &anchor);
 }
 
+static CacheKey add_plugin_id(CacheKey key)
+{
+    Buffer id = {0};
+    job_plugin_build_id(NULL, &id);
+    key = key_add(key, buffer_bytes(&id));
+    buffer_free(&id);
+    return key;
+}
+
 CacheKey build_key(const Build *build)
 {
     CacheKey key = key_add_string(library_key(), build->target->name);
@@ -168,6 +195,11 @@ CacheKey build_key(const Build *build)
     key = key_add_number(key, build->inputs.count);
     VECTOR_EACH (input, build->inputs)
         key = key_add(key, input->bytes);
+    /* IR may lie in anything but PTX, and the plugin decides what it becomes even for NVIDIA. */
+    VECTOR_EACH (input, build->inputs) {
+        if (container_identify(input->bytes) != CONTENT_PTX)
+            return add_plugin_id(key);
+    }
     return key;
 }
 

@@ -13,6 +13,13 @@ typedef struct Toolchain {
     Nvjitlink nvjitlink; /* for NVIDIA */
 } Toolchain;
 
+typedef struct IrModule {
+    Piece piece;
+    bool is_member; /* of an archive */
+} IrModule;
+
+typedef VECTOR(IrModule) IrModules;
+
 typedef struct Build {
     Request *request;
     const Target *target; /* NULL only to check inputs */
@@ -22,6 +29,7 @@ typedef struct Build {
     Link link;
     const Piece *finished; /* the one input, if it is loadable already; then nothing is linked */
     Names unread_members;  /* of archives, each with its reason */
+    IrModules ir_modules;
     Slicing slicing;
     Toolchain toolchain;
     atomic_bool has_warning; /* which a hit in the cache before parsing would hide */
@@ -66,6 +74,11 @@ double build_clock_ms(void);
 
 /* Makes a unit of each piece of code in the inputs. */
 gpulink_status load_inputs(Build *build);
+
+/* ---- load_ir.c ---- */
+
+/* Compiles `ir_modules` into one piece, once all other units are in. Its name is NULL if nothing of them is needed. */
+gpulink_status load_ir(Build *build, Piece *result);
 
 /* ---- compile.c ---- */
 

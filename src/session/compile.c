@@ -46,14 +46,11 @@ static void set_job_options(Compilation *compilation, const char *target)
 static gpulink_status run_compiler(Compilation *compilation)
 {
     Build *build = compilation->build;
-    const Options *options = &build->request->options;
     build->jobs_run++;
     if (is_for_nvidia(compilation))
         return nvjitlink_run(&build->toolchain.nvjitlink, &compilation->job, compilation->threads, compilation->job_log,
                              compilation->output);
-    JobControl control = {.in_process = options_get(options, "in_process"),
-                          .time_limit_ms = options_number(options, "time_limit_ms"),
-                          .cancelled = &build->request->cancelled};
+    JobControl control = request_job_control(build->request);
     return job_run(&compilation->job, &control, compilation->job_log, compilation->output);
 }
 

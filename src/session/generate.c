@@ -145,15 +145,20 @@ static gpulink_status compile_object(void *context, size_t slice, gpulink_log *l
 static gpulink_status join_slices(Build *build, gpulink_log *log, Buffer *image)
 {
     size_t count = build->slicing.slices.count;
-    Objects objects = {build, calloc(count, sizeof(Buffer))};
-    JobInput *inputs = calloc(count, sizeof *inputs);
+    Objects objects = {build, calloc(count + 1, sizeof(Buffer))};
+    JobInput *inputs = calloc(count + build->link.units.count, sizeof *inputs);
     gpulink_status status = GPULINK_ERROR_OUT_OF_MEMORY;
     if (objects.buffers && inputs) {
         status = generate_slices(build, compile_object, &objects, log);
         for (size_t i = 0; i < count; i++)
             inputs[i].bytes = buffer_bytes(&objects.buffers[i]);
+        size_t total = count;
+        VECTOR_EACH (unit, build->link.units) {
+            if (!(*unit)->module)
+                inputs[total++] = (JobInput){(*unit)->piece.name, (*unit)->piece.bytes};
+        }
         if (status == GPULINK_OK)
-            status = compile_link_objects(build, inputs, count, log, image);
+            status = compile_link_objects(build, inputs, total, log, image);
         build_lap(build, log, "join the objects");
         for (size_t i = 0; i < count; i++)
             buffer_free(&objects.buffers[i]);
@@ -165,10 +170,25 @@ static gpulink_status join_slices(Build *build, gpulink_log *log, Buffer *image)
     return status;
 }
 
+/* Only LLD joins objects, and it makes nothing but images. */
+static gpulink_status emit_native_code(const Build *build, const char *emit, gpulink_log *log, Buffer *output)
+{
+    const Piece *piece = &build->link.units.items[0]->piece;
+    if (build->link.units.count > 1 || (piece->content != CONTENT_LISTING && !string_equal(emit, "object")))
+        return log_error(log, GPULINK_ERROR_UNSUPPORTED,
+                         "these inputs hold machine code for %s, and cannot be linked into %s", build->target->name,
+                         string_equal(emit, "object") ? "one object" : emit);
+    buffer_append(output, piece->bytes.data, piece->bytes.size);
+    return output->failed ? log_out_of_memory(log) : GPULINK_OK;
+}
+
 gpulink_status generate_whole(Build *build, const char *emit, gpulink_log *log, Buffer *output)
 {
     static BuildStep *const steps[] = {cut_slices, NULL};
-    if (build->target->processor != PROCESSOR_NVIDIA && string_equal(emit, "image") && build->link.nodes.count) {
+    bool uses_lld = build->target->processor != PROCESSOR_NVIDIA;
+    if (uses_lld && build->link.has_native_code && !string_equal(emit, "image"))
+        return emit_native_code(build, emit, log, output);
+    if (uses_lld && string_equal(emit, "image") && (build->link.nodes.count || build->link.has_native_code)) {
         gpulink_status status = build_run(build, steps, log);
         return status == GPULINK_OK ? join_slices(build, log, output) : status;
     }

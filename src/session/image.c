@@ -16,6 +16,7 @@ struct gpulink_image {
 typedef struct Reading {
     gpulink_image *image;
     gpulink_log *log;
+    Bytes record;
 } Reading;
 
 /* A bundle is described by its first image. */
@@ -23,6 +24,9 @@ static gpulink_status describe(void *context)
 {
     const Reading *reading = context;
     gpulink_image *image = reading->image;
+    if (reading->record.size)
+        return description_read_records(&image->arena, reading->record, &image->description) ? GPULINK_ERROR_FORMAT
+                                                                                             : GPULINK_OK;
     Bytes bytes = buffer_bytes(&image->bytes);
     Content content = container_identify(bytes);
     if (content_is_finished(content))
@@ -43,7 +47,12 @@ static gpulink_status describe(void *context)
 
 gpulink_status image_adopt(Buffer *bytes, gpulink_log *log, gpulink_image **image)
 {
-    Reading reading = {bytes->failed ? NULL : calloc(1, sizeof(gpulink_image)), log};
+    return image_adopt_described(bytes, (Bytes){0}, log, image);
+}
+
+gpulink_status image_adopt_described(Buffer *bytes, Bytes record, gpulink_log *log, gpulink_image **image)
+{
+    Reading reading = {bytes->failed ? NULL : calloc(1, sizeof(gpulink_image)), log, record};
     *image = NULL;
     if (!reading.image) {
         buffer_free(bytes);

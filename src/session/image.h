@@ -7,4 +7,7 @@
 /* Takes over the buffer's bytes, even if it fails, and reads their description if they are machine code. */
 gpulink_status image_adopt(Buffer *bytes, gpulink_log *log, gpulink_image **image);
 
+/* The same, with the description in a record that description_write gave. */
+gpulink_status image_adopt_described(Buffer *bytes, Bytes record, gpulink_log *log, gpulink_image **image);
+
 #endif

@@ -42,12 +42,19 @@ static gpulink_status read_native_symbols(Build *build, Unit *unit, gpulink_log 
     return GPULINK_OK;
 }
 
-static gpulink_status check_processor(const Build *build, const Piece *piece, Processor processor, gpulink_log *log)
+static Processor processor_of(Content content)
+{
+    if (content == CONTENT_HSACO || content == CONTENT_AMD_OBJECT)
+        return PROCESSOR_AMD;
+    return content == CONTENT_CPU_IMAGE || content == CONTENT_CPU_OBJECT ? PROCESSOR_CPU : PROCESSOR_NVIDIA;
+}
+
+static gpulink_status check_processor(const Build *build, const Piece *piece, gpulink_log *log)
 {
     const Target *target = build->target;
     bool is_machine_code = *piece->target && piece->content != CONTENT_LTO_IR;
-    if (!target ||
-        (is_machine_code ? container_code_runs_on(piece->target, target->name) : target->processor == processor))
+    if (!target || (is_machine_code ? container_code_runs_on(piece->target, target->name)
+                                    : target->processor == processor_of(piece->content)))
         return GPULINK_OK;
     return log_file_error(log, GPULINK_ERROR_NO_CODE, piece->name, "this is %s%s%s, which %s cannot use",
                           content_name(piece->content), *piece->target ? " for " : "", piece->target, target->name);
@@ -60,9 +67,12 @@ static gpulink_status make_unit(Build *build, const Input *input, Unit *unit, gp
     switch (piece->content) {
     case CONTENT_PTX: return parse_ptx(build, input, unit, log);
     case CONTENT_RELOCATABLE_CUBIN:
-        status = check_processor(build, piece, PROCESSOR_NVIDIA, log);
+    case CONTENT_AMD_OBJECT:
+    case CONTENT_CPU_OBJECT:
+        status = check_processor(build, piece, log);
         return status == GPULINK_OK ? read_native_symbols(build, unit, log) : status;
-    case CONTENT_LTO_IR: unit->is_opaque = true; return check_processor(build, piece, PROCESSOR_NVIDIA, log);
+    case CONTENT_LTO_IR: unit->is_opaque = true; return check_processor(build, piece, log);
+    case CONTENT_LISTING: unit->is_opaque = true; return GPULINK_OK;
     case CONTENT_CUBIN:
     case CONTENT_HSACO:
     case CONTENT_CPU_IMAGE:
@@ -89,6 +99,10 @@ static gpulink_status load_pieces(Build *build, const Input *input, const Pieces
 {
     gpulink_status first = GPULINK_OK;
     VECTOR_EACH (piece, *pieces) {
+        if (content_is_llvm(piece->content)) {
+            VECTOR_PUSH(&build->arena, build->ir_modules, (IrModule){*piece, is_member});
+            continue;
+        }
         Unit *unit = ARENA_NEW(&build->arena, Unit);
         unit->piece = *piece;
         gpulink_status status = make_unit(build, input, unit, log);
@@ -127,10 +141,7 @@ static gpulink_status take_finished(Build *build, const Piece *piece)
     if (options_get(options, "max_registers") || options_get(options, "kernel"))
         log_add(build->reporter.log, GPULINK_WARNING, (Position){.file = piece->name},
                 "this %s is linked already, so it is taken as it is", content_name(piece->content));
-    Processor processor = piece->content == CONTENT_CUBIN   ? PROCESSOR_NVIDIA
-                          : piece->content == CONTENT_HSACO ? PROCESSOR_AMD
-                                                            : PROCESSOR_CPU;
-    return check_processor(build, piece, processor, build->reporter.log);
+    return check_processor(build, piece, build->reporter.log);
 }
 
 /* Finished machine code spares a compilation, unless an option asks for something else than it holds. */
@@ -164,6 +175,13 @@ static gpulink_status load_input(Build *build, const Input *input)
     return load_pieces(build, input, &pieces, false, log);
 }
 
+static gpulink_status load_compiled_ir(Build *build)
+{
+    Piece piece;
+    gpulink_status status = load_ir(build, &piece);
+    return piece.name ? load_pieces(build, &(Input){0}, &(Pieces){&piece, 1, 1}, false, build->reporter.log) : status;
+}
+
 gpulink_status load_inputs(Build *build)
 {
     gpulink_log *log = build->reporter.log;
@@ -173,6 +191,8 @@ gpulink_status load_inputs(Build *build)
         first = first == GPULINK_OK ? status : first;
     }
     build_lap(build, log, "parse");
+    if (first == GPULINK_OK && build->ir_modules.count)
+        first = load_compiled_ir(build);
     if (first != GPULINK_OK || build->finished)
         return first;
     /* Archives alone are taken whole, so then every member counts. */

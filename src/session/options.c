@@ -53,7 +53,7 @@ static JobOption *find_option(const Options *options, const char *name)
     return NULL;
 }
 
-static bool is_choice(const char *choices, const char *value)
+bool option_is_choice(const char *choices, const char *value)
 {
     for (size_t length; *choices; choices += length + strspn(choices + length, ", ")) {
         length = strcspn(choices, ",");
@@ -67,11 +67,11 @@ static bool is_choice(const char *choices, const char *value)
 static const char *expectation(Arena *arena, const Rule *rule, const char *value)
 {
     unsigned long number = value[strspn(value, "0123456789")] ? 0 : strtoul(value, NULL, 10);
-    if (rule->form == FLAG && !is_choice("0, 1", value))
+    if (rule->form == FLAG && !option_is_choice("0, 1", value))
         return "0 or 1";
     if (rule->form == NUMBER && (number < 1 || number > rule->maximum))
         return arena_printf(arena, "a number from 1 to %u", rule->maximum);
-    if (rule->form == CHOICE && !is_choice(rule->choices, value))
+    if (rule->form == CHOICE && !option_is_choice(rule->choices, value))
         return arena_printf(arena, "one of: %s", rule->choices);
     return *value ? NULL : "given a value";
 }

@@ -23,6 +23,9 @@ bool options_is(const Options *options, const char *name, const char *value);
 unsigned options_number(const Options *options, const char *name); /* 0 if it is absent */
 Names options_get_all(Arena *arena, const Options *options, const char *name);
 
+/* `choices` are joined by ", ". */
+bool option_is_choice(const char *choices, const char *value);
+
 /* Whether an option changes the code, and so belongs in cache keys and lazy images. */
 bool option_shapes_code(const JobOption *option);
 

@@ -100,6 +100,13 @@ void request_free(Request *request)
     arena_free(&request->arena);
 }
 
+JobControl request_job_control(const Request *request)
+{
+    return (JobControl){.in_process = options_get(&request->options, "in_process"),
+                        .time_limit_ms = options_number(&request->options, "time_limit_ms"),
+                        .cancelled = &request->cancelled};
+}
+
 gpulink_status request_check_cancelled(const Request *request, gpulink_log *log)
 {
     return request->cancelled ? log_error(log, GPULINK_ERROR_CANCELLED, "the link was cancelled") : GPULINK_OK;

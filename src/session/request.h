@@ -32,6 +32,9 @@ gpulink_status request_start(Request *request, const char *targets, const char *
 gpulink_status request_add(Request *request, const gpulink_input *input, gpulink_log *log);
 void request_free(Request *request);
 
+/* How the options say that jobs are to be run. */
+JobControl request_job_control(const Request *request);
+
 /* Logs and returns GPULINK_ERROR_CANCELLED once the request has been cancelled. */
 gpulink_status request_check_cancelled(const Request *request, gpulink_log *log);
 

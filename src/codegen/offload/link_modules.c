@@ -211,10 +211,23 @@ static void open_inputs(Linking *linking)
         if (index < linking->input_count)
             linking->inputs[index].role = ROLE_MEMBER;
     }
+    /* Archives alone are the program itself. */
+    for (size_t i = 0; i < linking->input_count && members.count == linking->input_count && !linking->kept.entries; i++)
+        linking->inputs[i].role = ROLE_PROGRAM;
     for (size_t i = 0; i < linking->input_count; i++) {
         linking->inputs[i].source = codegen->job->inputs[i];
         open_input(codegen, &linking->inputs[i]);
     }
+}
+
+/* Any that the program's first module suits. */
+static const char *guess_target(const Linking *linking)
+{
+    const Input *input = linking->inputs;
+    while (input + 1 < linking->inputs + linking->input_count && input->role != ROLE_PROGRAM)
+        input++;
+    const char *own = user_module_target(linking->codegen, input->module);
+    return *own ? own : input->family == FAMILY_AMDGCN ? "gfx1100" : "sm_80";
 }
 
 static Bytes compile(const Linking *linking)
@@ -229,11 +242,13 @@ static Bytes compile(const Linking *linking)
 Bytes job_compile_ir(Codegen *codegen)
 {
     size_t count = codegen->job->input_count;
-    Linking linking = {codegen, codegen_option(codegen, "target", NULL), ARENA_ARRAY(codegen->arena, Input, count),
-                       count};
+    Linking linking = {codegen, job_option(codegen->job, "target"), ARENA_ARRAY(codegen->arena, Input, count), count};
     read_names(&linking, "used", &linking.used);
     read_names(&linking, "defined", &linking.defined);
     open_inputs(&linking);
+    bool only_checks = !linking.target;
+    if (only_checks)
+        linking.target = guess_target(&linking);
     linking.family = choose_family(&linking);
     for (size_t i = 0; i < count; i++) {
         if (linking.inputs[i].role == ROLE_PROGRAM)
@@ -244,10 +259,11 @@ Bytes job_compile_ir(Codegen *codegen)
         for (size_t i = 0; i < count; i++)
             has_grown |= take_if_wanted(&linking, &linking.inputs[i]);
     }
+    bool is_compiled = linking.program && (!only_checks || linking.family == FAMILY_NVPTX);
     Buffer *answer = codegen_buffer(codegen);
     buffer_append_field(answer, bytes_of_string(!linking.program                 ? ""
                                                 : linking.family == FAMILY_NVPTX ? "ptx"
                                                                                  : "code"));
-    buffer_append_field(answer, linking.program ? compile(&linking) : (Bytes){0});
+    buffer_append_field(answer, is_compiled ? compile(&linking) : (Bytes){0});
     return codegen_buffer_bytes(codegen, answer);
 }

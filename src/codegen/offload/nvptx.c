@@ -135,7 +135,7 @@ static unsigned long choose_ptx_version(Codegen *codegen, LLVMModuleRef module, 
 
 static LLVMTargetMachineRef choose_machine(Codegen *codegen, LLVMModuleRef module)
 {
-    const char *target = codegen_option(codegen, "target", NULL), *own = user_module_target(codegen, module);
+    const char *target = codegen_option(codegen, "target", ""), *own = user_module_target(codegen, module);
     if (!sm_number(target))
         target = sm_number(own) > PORTABLE_SM ? own : arena_printf(codegen->arena, "sm_%d", PORTABLE_SM);
     MachineSpec spec = codegen_machine_spec(codegen, target);

@@ -80,10 +80,12 @@ Wait wait_of(Value instruction);
 /* Whether it reads memory that another thread may be about to change. */
 bool is_poll(Value instruction);
 
+typedef VECTOR(LLVMBasicBlockRef) Blocks;
+
 typedef struct Progress {
-    bool needs_turns;                        /* lanes of a wave may wait for each other in different places */
-    bool calls_waiting_function;             /* one that is not inlined */
-    VECTOR(LLVMBasicBlockRef) polling_loops; /* the headers of loops that wait for memory to change */
+    Blocks polling_loops; /* the headers of loops that wait for memory to change */
+    bool meets_across_branches;
+    bool calls_waiting_function; /* one that is not inlined */
 } Progress;
 
 Progress amdgpu_study_progress(Amdgpu *gpu, Value function);

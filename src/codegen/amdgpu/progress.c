@@ -15,7 +15,7 @@ typedef struct Node {
 /* The reachable blocks in reverse post-order, so that an edge which does not lead to a higher number closes a loop. */
 typedef struct Graph {
     Amdgpu *gpu;
-    VECTOR(LLVMBasicBlockRef) blocks;
+    Blocks blocks;
     Map nodes_by_block;
     Node *nodes;
     Numbers waiting; /* the blocks that have waits */
@@ -277,6 +277,6 @@ Progress amdgpu_study_progress(Amdgpu *gpu, Value function)
         if (graph.nodes[i].waits.count)
             VECTOR_PUSH(gpu->arena, graph.waiting, i);
     }
-    progress.needs_turns = progress.polling_loops.count || has_meeting_across_branches(&graph);
+    progress.meets_across_branches = has_meeting_across_branches(&graph);
     return progress;
 }

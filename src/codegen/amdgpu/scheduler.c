@@ -123,15 +123,49 @@ static void isolate_waits(Amdgpu *gpu, Value function, const Progress *progress)
     }
 }
 
+static bool starts_with_aligned_barrier(LLVMBasicBlockRef block)
+{
+    Value first = LLVMGetFirstInstruction(block);
+    return wait_of(first) == WAIT_BLOCK && !LLVMIsNull(LLVMGetOperand(first, 2));
+}
+
+/* Lanes that a polling loop parts are together again at the next aligned barrier, so warp operations beyond it can
+ * stay as they are. Returns the set of blocks whose first instruction, if it waits, must do so at the meeting. */
+static Map find_parted_blocks(Amdgpu *gpu, Blocks pending)
+{
+    Map parted = {0}, visited = {0};
+    while (pending.count) {
+        LLVMBasicBlockRef block = pending.items[--pending.count];
+        if (map_get_pointer(&visited, block))
+            continue;
+        map_put_pointer(&visited, gpu->arena, block, block);
+        Value terminator = LLVMGetBasicBlockTerminator(block);
+        for (unsigned i = 0; i < LLVMGetNumSuccessors(terminator); i++) {
+            LLVMBasicBlockRef next = LLVMGetSuccessor(terminator, i);
+            map_put_pointer(&parted, gpu->arena, next, next);
+            if (!starts_with_aligned_barrier(next))
+                VECTOR_PUSH(gpu->arena, pending, next);
+        }
+        if (starts_with_aligned_barrier(block))
+            continue;
+        for (LLVMUseRef use = LLVMGetFirstUse(LLVMBasicBlockAsValue(block)); use; use = LLVMGetNextUse(use))
+            VECTOR_PUSH(gpu->arena, pending, LLVMGetInstructionParent(LLVMGetUser(use)));
+    }
+    return parted;
+}
+
 static void take_turns(Amdgpu *gpu, Value function, const Progress *progress)
 {
     isolate_waits(gpu, function, progress);
+    Map parted = find_parted_blocks(gpu, progress->polling_loops);
     /* The new edges would break SSA form, so what outlives a block goes to memory until the next SROA. */
     llvm_demote_to_memory(function);
     Values instructions = instructions_of(gpu, function);
     Scheduler scheduler = begin_scheduler(gpu, function);
     VECTOR_EACH (instruction, instructions) {
-        if (wait_of(*instruction)) {
+        bool is_parted =
+            progress->meets_across_branches || map_get_pointer(&parted, LLVMGetInstructionParent(*instruction));
+        if (wait_of(*instruction) && is_parted) {
             wait_at_meeting(&scheduler, *instruction);
         } else if (LLVMIsAReturnInst(*instruction)) {
             LLVMPositionBuilderAtEnd(gpu->ir->builder, LLVMGetInstructionParent(*instruction));
@@ -196,6 +230,11 @@ static void find_waiting_functions(Amdgpu *gpu)
             map_get_pointer(&gpu->waiting_functions, *function) && has_address_taken(gpu, *function);
 }
 
+static bool needs_turns(Progress progress)
+{
+    return progress.polling_loops.count || progress.meets_across_branches;
+}
+
 /* A poll in a function may serve a loop in its caller. */
 static bool may_need_turns(Amdgpu *gpu)
 {
@@ -207,7 +246,7 @@ static bool may_need_turns(Amdgpu *gpu)
     find_waiting_functions(gpu);
     Values functions = defined_functions(gpu);
     VECTOR_EACH (function, functions) {
-        if (amdgpu_study_progress(gpu, *function).needs_turns)
+        if (needs_turns(amdgpu_study_progress(gpu, *function)))
             return true;
     }
     return false;
@@ -223,7 +262,7 @@ void amdgpu_schedule_lanes(Amdgpu *gpu)
     Values functions = defined_functions(gpu);
     VECTOR_EACH (function, functions) {
         Progress progress = amdgpu_study_progress(gpu, *function);
-        if (!progress.needs_turns)
+        if (!needs_turns(progress))
             continue;
         if (kernel_of(gpu, *function) && !progress.calls_waiting_function)
             take_turns(gpu, *function, &progress);

@@ -20,7 +20,7 @@ list(FILTER sources EXCLUDE REGEX /base/version.c$) # the one source of the libr
 add_library(gpulink_core STATIC ${sources})
 target_include_directories(gpulink_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gpulink_core PUBLIC GPULINK_LLVM_MAJOR=${GPULINK_LLVM_MAJOR})
-target_link_libraries(gpulink_core PUBLIC libboost_context.a zstd lz4 z pthread ${CMAKE_DL_LIBS} m)
+target_link_libraries(gpulink_core PUBLIC zstd lz4 z pthread ${CMAKE_DL_LIBS} m)
 
 add_library(gpulink SHARED base/version.c)
 add_library(gpulink::gpulink ALIAS gpulink)

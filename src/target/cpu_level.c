@@ -77,10 +77,21 @@ void cpu_host_name(char name[CPU_NAME_BYTES])
     snprintf(name, CPU_NAME_BYTES, "%.*s", length, brand);
 }
 
-void cpu_reset_float_mode(void)
+/* Kernels use only MXCSR, but printf rounds as the x87 does. */
+CpuFloatMode cpu_reset_float_mode(void)
 {
+    CpuFloatMode mode = {_mm_getcsr(), fegetround()};
+    if (mode.rounding != FE_TONEAREST)
+        fesetround(FE_TONEAREST);
     _mm_setcsr(_MM_MASK_MASK);
-    fesetround(FE_TONEAREST); /* printf follows the x87's mode */
+    return mode;
+}
+
+void cpu_restore_float_mode(CpuFloatMode mode)
+{
+    if (mode.rounding != FE_TONEAREST)
+        fesetround(mode.rounding);
+    _mm_setcsr(mode.control);
 }
 
 void cpu_relax(void)

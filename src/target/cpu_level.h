@@ -1,5 +1,5 @@
 /* The instruction sets that CPU images are compiled for. A level fixes every feature that code may use, so its target
- * name is all that a cache key needs. What is particular to x86-64 is in cpu_level.c. */
+ * name is all that a cache key needs. What is particular to x86-64 is in cpu_level.c and cpu_switch.S. */
 #ifndef GPULINK_TARGET_CPU_LEVEL_H
 #define GPULINK_TARGET_CPU_LEVEL_H
 
@@ -39,8 +39,21 @@ CpuRelocation cpu_relocation(uint32_t elf_type);
 enum { CPU_NAME_BYTES = 64 };
 void cpu_host_name(char name[CPU_NAME_BYTES]);
 
-/* Rounds to nearest, keeps subnormals and masks exceptions, on this fiber. */
-void cpu_reset_float_mode(void);
+typedef struct CpuFloatMode {
+    unsigned control;
+    int rounding;
+} CpuFloatMode;
+
+/* Makes this thread round to nearest, keep subnormals and mask exceptions. Returns what it did before, and its flags.
+ */
+CpuFloatMode cpu_reset_float_mode(void);
+void cpu_restore_float_mode(CpuFloatMode mode);
+
+/* Returns what to give cpu_switch_stack to call body(argument) there. `top` is aligned to 16. */
+void *cpu_prepare_stack(void *top, void (*body)(void *argument), void *argument);
+
+/* Stops this stack, and makes the call that stopped another return `value`. */
+uint32_t cpu_switch_stack(void **stopped_at, void *resume_at, uint32_t value);
 
 /* For the body of a loop that waits for another core. */
 void cpu_relax(void);

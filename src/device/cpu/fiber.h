@@ -1,23 +1,30 @@
-/* Stacks that take turns on one host thread, over Boost.Context's C-level switch. Each has its own floating-point mode,
- * which starts as its creator's. A fiber needs no clean-up, so one may be abandoned at any switch. */
+/* Stacks that take turns on one host thread. A fiber needs no clean-up, so one may be abandoned at any switch. */
 #ifndef GPULINK_DEVICE_CPU_FIBER_H
 #define GPULINK_DEVICE_CPU_FIBER_H
 
-#include "base/common.h"
+#include "target/cpu_level.h"
 
 typedef struct Fiber {
-    void *context;
-    void (*body)(void *argument); /* never returns */
-    void *argument;
+    void *stopped_at;
 } Fiber;
 
-/* The body starts at the first switch to the fiber. */
-void fiber_prepare(Fiber *fiber, uint8_t *stack, size_t size, void (*body)(void *argument), void *argument);
+/* The body starts at the first switch to the fiber, and must never return. */
+static inline void fiber_prepare(Fiber *fiber, uint8_t *stack_top, void (*body)(void *argument), void *argument)
+{
+    fiber->stopped_at = cpu_prepare_stack(stack_top, body, argument);
+}
 
-/* Keeps the caller's place in `from`, which needs no preparing. */
-void fiber_switch(Fiber *from, Fiber *to);
+/* Keeps the caller's place in `from`, which needs no preparing. The call that stopped `to` returns `value`. */
+static inline uint32_t fiber_switch(Fiber *from, const Fiber *to, uint32_t value)
+{
+    return cpu_switch_stack(&from->stopped_at, to->stopped_at, value);
+}
 
-/* Never comes back. */
-__attribute__((noreturn)) void fiber_leave(Fiber *to);
+__attribute__((noreturn)) static inline void fiber_leave(const Fiber *to, uint32_t value)
+{
+    Fiber abandoned;
+    fiber_switch(&abandoned, to, value);
+    __builtin_unreachable();
+}
 
 #endif

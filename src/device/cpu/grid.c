@@ -3,7 +3,6 @@
 
 #include "device/cpu/pool.h"
 #include "device/cpu/team.h"
-#include "target/cpu_level.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -59,7 +58,7 @@ void grid_fault(const CpuBlock *block, uint32_t thread, gpulink_status status, u
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
     record_fault(worker->grid, block, thread, status, line, what);
-    fiber_leave(&worker->home);
+    fiber_leave(&worker->home, 0);
 }
 
 static void record_signal(const Slot *slot, const SignalCatch *catch)
@@ -134,7 +133,6 @@ static void run_clusters(void *argument)
     Worker *worker = slot->worker;
     const Grid *grid = worker->grid;
     const CpuKernel *kernel = grid->launch.kernel;
-    cpu_reset_float_mode();
     while (has_clusters(worker)) {
         worker->clusters_started++;
         place_blocks(slot, grid, worker->next_cluster++);
@@ -148,14 +146,14 @@ static void run_clusters(void *argument)
         }
     }
     slot->state = SLOT_DONE;
-    fiber_leave(&worker->home);
+    fiber_leave(&worker->home, 0);
 }
 
 void grid_yield(CpuBlock *block, uint32_t waiting)
 {
     Slot *slot = slot_of(block);
     slot->state = waiting ? SLOT_WAITING : SLOT_WORKING;
-    fiber_switch(&slot->fiber, &slot->worker->home);
+    fiber_switch(&slot->fiber, &slot->worker->home, 0);
 }
 
 /* ---- A worker's slots ---- */
@@ -198,7 +196,7 @@ static bool prepare_slot(Slot *slot, Worker *worker)
         uint8_t *window = slot->windows.data + PAGE_BYTES + (size_t)rank * CPU_WINDOW_STRIDE;
         slot->blocks[rank] = (Block){{grid->launch, window, slot->scratch.data, .processor = worker->seat}, slot};
     }
-    fiber_prepare(&slot->fiber, slot->stack.data, slot->stack.size, run_clusters, slot);
+    fiber_prepare(&slot->fiber, slot->stack.data + slot->stack.size, run_clusters, slot);
     return is_simd || team_prepare(slot);
 }
 
@@ -248,9 +246,11 @@ static bool run_round(Worker *worker)
     bool all_waiting = true;
     for (Slot *slot = worker->slots, *next; slot && !worker->grid->status; slot = next) {
         next = slot->next;
+        CpuFloatMode host_mode = cpu_reset_float_mode();
         signals_catch(&worker->catch);
-        fiber_switch(&worker->home, &slot->fiber);
+        fiber_switch(&worker->home, &slot->fiber, 0);
         signals_catch(NULL);
+        cpu_restore_float_mode(host_mode);
         if (worker->catch.number)
             record_signal(slot, &worker->catch);
         pass_output_on(worker);

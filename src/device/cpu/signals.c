@@ -68,7 +68,7 @@ static void handle(int number, siginfo_t *info, void *context)
         catch->address = (uintptr_t)info->si_addr;
         /* Or it may call this one, with signals blocked. */
         pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
-        fiber_leave(catch->handler);
+        fiber_leave(catch->handler, 0);
     }
     for (size_t i = 0; i < COUNT_OF(watched); i++)
         if (watched[i].number == number)

@@ -10,7 +10,9 @@ enum {
     STACK_RESERVE = 64 << 10,   /* below the local window, for the runtime's calls and for signal handlers */
     RECURSION_BYTES = 64 << 10, /* what every thread has beyond the kernel's own bound and the device's limit */
     FRAME_GROWTH = 4,           /* the host's frames may be this much larger than a GPU's */
-    STACK_STAGGER = 5 * 64,     /* keeps the tops of stacks out of each other's cache sets */
+    CACHE_LINE_BYTES = 64,
+    PREFETCH_DISTANCE = 2, /* in threads: they mostly run in order, and each stack is a page of its own */
+    STACK_STAGGER = 5 * CACHE_LINE_BYTES, /* keeps the tops of stacks out of each other's cache sets */
     POLLS_PER_TURN = 16,
     BUSY_TURNS = 256 /* a thread that keeps reading new things yields rarely, since that splits its warp */
 };
@@ -82,12 +84,13 @@ bool team_prepare(Slot *slot)
     team->spare_stack_count = team->stacks_made = 0;
 
     size_t threads = (size_t)team->block_count * team->block_threads, warps = team->block_count * team->block_warps;
-    if (!pages_ensure(&team->records, threads * (sizeof(Thread) + sizeof(Stack)) + warps * sizeof(Warp),
+    if (!pages_ensure(&team->records,
+                      (threads + PREFETCH_DISTANCE) * (sizeof(Thread) + sizeof(Stack)) + warps * sizeof(Warp),
                       PAGES_SPARSE) ||
         !pages_ensure(&team->stacks, (threads + 1) * team->stack_bytes, PAGES_SPARSE))
         return false;
     team->threads = (Thread *)team->records.data;
-    team->warps = (Warp *)(team->threads + threads);
+    team->warps = (Warp *)(team->threads + threads + PREFETCH_DISTANCE);
     team->warps_end = team->warps + warps;
     team->spare_stacks = (Stack *)team->warps_end;
     for (uint32_t rank = 0; rank < team->block_count; rank++)
@@ -221,7 +224,7 @@ static inline Thread *finish(Team *team, Thread *thread)
         return next;
     }
     team->spare_stacks[team->spare_stack_count++] = stack;
-    fiber_leave(next ? &next->fiber : &team->owner);
+    fiber_leave(next ? &next->fiber : &team->owner, next ? next->result : 0);
 }
 
 static void run_threads(void *first)
@@ -242,19 +245,13 @@ static Stack take_stack(Team *team)
     return (Stack){base, base + team->stack_bytes - index * STACK_STAGGER % PAGE_BYTES};
 }
 
-static void prepare_fiber(Thread *thread, void (*body)(void *thread))
-{
-    Stack stack = stack_of(thread);
-    fiber_prepare(&thread->fiber, stack.base, (size_t)(stack.top - stack.base), body, thread);
-}
-
-static void switch_to(Team *team, Fiber *from, Thread *thread)
+static inline uint32_t switch_to(Team *team, Fiber *from, Thread *thread)
 {
     if (!thread->stack_top) {
         begin(thread, take_stack(team));
-        prepare_fiber(thread, run_threads);
+        fiber_prepare(&thread->fiber, thread->stack_top, run_threads, thread);
     }
-    fiber_switch(from, &thread->fiber);
+    return fiber_switch(from, &thread->fiber, thread->result);
 }
 
 void team_run(Team *team)
@@ -282,8 +279,8 @@ static void finish_on_empty_stack(void *exiting)
 void team_exit(CpuThread *caller)
 {
     Thread *thread = (Thread *)caller;
-    prepare_fiber(thread, finish_on_empty_stack);
-    fiber_leave(&thread->fiber);
+    fiber_prepare(&thread->fiber, thread->stack_top, finish_on_empty_stack, thread);
+    fiber_leave(&thread->fiber, 0);
 }
 
 /* ---- Waiting ---- */
@@ -293,9 +290,10 @@ static uint32_t wait_as(Thread *thread, LaneState state)
     Warp *warp = thread->warp;
     warp->lanes[state] |= 1u << thread->abi.lane;
     Thread *next = next_thread(warp->team, warp);
-    if (next != thread)
-        switch_to(warp->team, &thread->fiber, next);
-    return thread->result;
+    const char *upcoming = next[PREFETCH_DISTANCE].fiber.stopped_at;
+    __builtin_prefetch(upcoming);
+    __builtin_prefetch(upcoming + CACHE_LINE_BYTES);
+    return next == thread ? thread->result : switch_to(warp->team, &thread->fiber, next);
 }
 
 static uint32_t meet(CpuThread *caller, LaneState operation, uint32_t mask, uint32_t value, uint32_t source)

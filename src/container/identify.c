@@ -1,6 +1,7 @@
 /* Tells what bytes are, and which target they are for, from the bytes alone. */
 #include "container/description_formats.h"
 #include "container/formats.h"
+#include "container/lazy_header.h"
 
 #include <ctype.h>
 
@@ -140,6 +141,11 @@ Bytes container_measure(const void *image)
         memcpy(&wrapper, image, sizeof wrapper);
         bool is_fatbin = wrapper.fatbin && string_starts_with((const char *)wrapper.fatbin, FATBIN_MAGIC);
         return is_fatbin ? (Bytes){wrapper.fatbin, fatbin_measure(wrapper.fatbin)} : start;
+    }
+    if (lazy_image_is(start)) {
+        LazyImageHeader header;
+        memcpy(&header, image, sizeof header);
+        return (Bytes){image, header.size};
     }
     if (bytes_start_with(start, ELFMAG))
         return (Bytes){image, elf_measure(image)};

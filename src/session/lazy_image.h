@@ -3,23 +3,8 @@
 #ifndef GPULINK_SESSION_LAZY_IMAGE_H
 #define GPULINK_SESSION_LAZY_IMAGE_H
 
+#include "container/lazy_header.h"
 #include "session/request.h"
-
-/* It holds no NUL, so strncmp can test memory of unknown size for it. */
-#define LAZY_IMAGE_MAGIC "\177GPULAZY"
-
-typedef struct LazyImageHeader {
-    char magic[8];
-    uint32_t version;
-    uint32_t input_count;
-    uint64_t size; /* of the whole image */
-} LazyImageHeader;
-
-static inline bool lazy_image_is(Bytes bytes)
-{
-    return bytes.size >= strlen(LAZY_IMAGE_MAGIC) &&
-           memcmp(bytes.data, LAZY_IMAGE_MAGIC, strlen(LAZY_IMAGE_MAGIC)) == 0;
-}
 
 /* Fills an empty buffer. */
 void lazy_image_write(const Request *request, Buffer *image);

@@ -118,6 +118,9 @@ typedef struct CpuRuntime {
                   uint32_t writes);
     void (*declare_local)(CpuThread *thread, CpuLocal *record, const void *start, uint64_t size);
     void (*forget_locals)(CpuThread *thread, const void *below); /* those whose record lies below this */
+
+    /* ---- For the SIMD path ---- */
+    const struct SimdRuntime *simd;
 } CpuRuntime;
 
 #endif

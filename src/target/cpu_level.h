@@ -55,6 +55,9 @@ void *cpu_prepare_stack(void *top, void (*body)(void *argument), void *argument)
 /* Stops this stack, and makes the call that stopped another return `value`. */
 uint32_t cpu_switch_stack(void **stopped_at, void *resume_at, uint32_t value);
 
+/* Compiles a function for wide vectors as well, and lets the loader choose. */
+#define CPU_VECTOR_CLONES __attribute__((target_clones("avx2", "default")))
+
 /* For the body of a loop that waits for another core. */
 void cpu_relax(void);
 

@@ -9,6 +9,7 @@
 
 enum {
     SIMD_MAX_OPERANDS = 160, /* of a warp routine, and also its results */
+    SIMD_PATIENCE = 256,
     SIMD_SHARED_SLACK = 1024 /* generated code may load, and store back unchanged, this far outside a shared window */
 };
 
@@ -43,6 +44,7 @@ typedef struct SimdGang {
 typedef enum SimdWait {
     SIMD_WAIT_YIELD,
     SIMD_WAIT_BARRIER,
+    SIMD_WAIT_COUNT, /* a barrier with votes */
     SIMD_WAIT_ARRIVE,
     SIMD_WAIT_WARP_SYNC,
     SIMD_WAIT_SHUFFLE,

@@ -5,8 +5,6 @@
 
 #include <llvm-c/Target.h>
 
-#pragma weak simd_compile
-
 #define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 #define SCALAR_ATTRIBUTE "gpulink-scalar"
 #define WARP_ROUTINE_ATTRIBUTE "gpulink-warp-routine"
@@ -14,7 +12,7 @@
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
 static const char scalar_passes[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
 static const char checked_scalar_passes[] = "function(mem2reg,unreachableblockelim)";
-static const char final_passes[] = "always-inline,function(early-cse,simplifycfg),globaldce";
+static const char final_passes[] = "always-inline,function(sroa,early-cse,simplifycfg),globaldce";
 
 static bool has_text_attribute(Value function, const char *name)
 {
@@ -89,7 +87,6 @@ static void choose_paths(CpuModule *cpu, const char *wanted)
 {
     const char *refusal = cpu->checked                      ? "its accesses are checked"
                           : string_equal(wanted, "threads") ? "the option cpu_path asks for it"
-                          : !simd_compile                   ? "there is no other"
                                                             : NULL;
     if (!refusal)
         simd_compile(cpu);

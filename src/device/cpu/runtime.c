@@ -2,6 +2,7 @@
  * here as it would in the kernel, so none is followed while a lock is held. */
 #include "base/device_printf.h"
 #include "device/cpu/check.h"
+#include "device/cpu/gangs.h"
 #include "device/cpu/pool.h"
 #include "device/cpu/team.h"
 
@@ -85,4 +86,5 @@ const CpuRuntime cpu_runtime = {
     .check = check_access,
     .declare_local = check_declare_local,
     .forget_locals = check_forget_locals,
+    .simd = &simd_runtime,
 };

@@ -1,0 +1,152 @@
+/* Finds frontiers and shapes together, since each depends on the other: a varying condition widens frontiers, and a
+ * value that is written while it is live in a frontier varies. Both start out as small as can be, and only grow. */
+#include "codegen/cpu/simd/plan.h"
+
+typedef struct Analysis {
+    Plan *plan;
+    bool changed; /* something that this pass has already relied on */
+} Analysis;
+
+bool node_always_waits(const Node *node)
+{
+    Placeholder placeholder = node->wait ? placeholder_called_by(node->wait) : PLACEHOLDER_NONE;
+    return placeholder == PLACEHOLDER_BARRIER_SYNC || placeholder == PLACEHOLDER_BARRIER_ARRIVE ||
+           placeholder == PLACEHOLDER_BARRIER_COUNT || placeholder == PLACEHOLDER_SLEEP;
+}
+
+bool node_may_wait(const Node *node)
+{
+    return node->polls || (node->wait && (node->frontier.count || node->may_be_split || node_always_waits(node)));
+}
+
+/* ---- Frontiers ---- */
+
+bool nodes_contain(Nodes nodes, const Node *node)
+{
+    VECTOR_EACH (member, nodes)
+        if (*member == node)
+            return true;
+    return false;
+}
+
+static bool insert_in_order(Arena *arena, Nodes *nodes, Node *node)
+{
+    if (nodes_contain(*nodes, node))
+        return false;
+    VECTOR_PUSH(arena, *nodes, node);
+    size_t at = nodes->count - 1;
+    for (; at > 0 && nodes->items[at - 1]->order > node->order; at--)
+        nodes->items[at] = nodes->items[at - 1];
+    nodes->items[at] = node;
+    return true;
+}
+
+Nodes plan_pending_after(const Plan *plan, Nodes frontier, Node *const *targets, unsigned count, size_t *last)
+{
+    Nodes pending = {0};
+    bool drops_lanes = count == 0;
+    VECTOR_EACH (node, frontier)
+        VECTOR_PUSH(plan->arena, pending, *node);
+    for (unsigned i = 0; i < count; i++)
+        if (targets[i]->only_exits)
+            drops_lanes = true;
+        else
+            insert_in_order(plan->arena, &pending, targets[i]);
+    *last = 0;
+    for (size_t i = 0; i < pending.count && !drops_lanes; i++)
+        if (pending.items[i] == targets[0] || pending.items[i] == targets[count - 1])
+            *last = i + 1;
+    return pending;
+}
+
+/* What holds of a gang as it leaves a node. */
+typedef struct Departure {
+    Nodes frontier;
+    bool may_be_split, may_have_gaps;
+} Departure;
+
+static void follow(Analysis *analysis, const Node *from, Departure departure, Node *const *targets, unsigned count)
+{
+    size_t last;
+    Nodes pending = plan_pending_after(analysis->plan, departure.frontier, targets, count, &last);
+    departure.may_have_gaps |= last == 0;
+    for (size_t i = 0; i < (last ? last : pending.count); i++) {
+        Node *node = pending.items[i];
+        bool grew = departure.may_be_split > node->may_be_split || departure.may_have_gaps > node->may_have_gaps;
+        node->may_be_split |= departure.may_be_split;
+        node->may_have_gaps |= departure.may_have_gaps;
+        for (size_t j = i + 1; j < pending.count; j++)
+            grew |= insert_in_order(analysis->plan->arena, &node->frontier, pending.items[j]);
+        analysis->changed |= grew && node->order <= from->order;
+    }
+}
+
+static void follow_edges(Analysis *analysis, const Node *node)
+{
+    Departure departure = {node->frontier, node->may_be_split, node->may_have_gaps};
+    if (node_may_wait(node) && node->frontier.count) {
+        departure.may_be_split = true;
+        follow(analysis, node, departure, NULL, 0);
+    }
+    departure.frontier = node_body_frontier(node);
+    if (node->diverges || node->successor_count == 0)
+        follow(analysis, node, departure, node->successors, node->successor_count);
+    else
+        for (unsigned i = 0; i < node->successor_count; i++)
+            follow(analysis, node, departure, &node->successors[i], 1);
+}
+
+/* ---- Shapes ---- */
+
+static void shape_instructions(Plan *plan, const Node *node)
+{
+    plan_mark_live(plan, node_body_frontier(node), NULL);
+    VECTOR_EACH (entry, node->instructions) {
+        Fact *fact = *entry;
+        fact->computed = shape_of_result(plan, fact);
+        fact->is_blended = fact->mark == plan->mark && !shape_is_constant(fact->computed);
+        fact->shape = fact->is_blended ? (Shape){SHAPE_VARYING} : fact->computed;
+    }
+}
+
+static void shape_phis(Analysis *analysis, const Node *from, unsigned edge)
+{
+    Plan *plan = analysis->plan;
+    const Node *to = from->successors[edge];
+    if (to->phis.count)
+        plan_mark_live(plan, node_body_frontier(from), from->diverges ? from->successors[1 - edge] : NULL);
+    VECTOR_EACH (entry, to->phis) {
+        Fact *phi = *entry;
+        phi->is_blended |= phi->mark == plan->mark;
+        Shape old = phi->shape;
+        phi->shape = phi->is_blended ? (Shape){SHAPE_VARYING}
+                                     : shape_meet(old, shape_of(plan, plan_incoming(phi->value, from)));
+        analysis->changed |=
+            to->order <= from->order && (old.kind != phi->shape.kind || old.base_bits != phi->shape.base_bits);
+    }
+}
+
+static void visit(Analysis *analysis, Node *node)
+{
+    shape_instructions(analysis->plan, node);
+    if (node->successor_count == 2)
+        node->diverges |= shape_of(analysis->plan, LLVMGetCondition(node->terminator)).kind != SHAPE_UNIFORM;
+    for (unsigned edge = 0; edge < node->successor_count; edge++)
+        shape_phis(analysis, node, edge);
+    follow_edges(analysis, node);
+}
+
+void plan_analyse(Plan *plan)
+{
+    plan->nodes.items[0]->may_be_split = plan->variant.starts_split;
+    plan->nodes.items[0]->may_have_gaps = !plan->variant.starts_full;
+    for (Analysis analysis = {plan, true}; analysis.changed;) {
+        analysis.changed = false;
+        VECTOR_EACH (node, plan->nodes)
+            visit(&analysis, *node);
+    }
+    VECTOR_EACH (node, plan->nodes)
+        if (node_may_wait(*node))
+            VECTOR_EACH (fact, (*node)->live)
+                (*fact)->in_frame = true;
+}

@@ -1,0 +1,350 @@
+/* The frame of the wide function, and the flow of lanes between its nodes.
+ *
+ * Each node has a mask of the lanes that are pending at it, which means something only while the node is in the
+ * frontier. After a node, the gang goes to the lowest that has lanes. If it never waits, the function is a loop over
+ * the block's rows. Otherwise it is a loop over frames that resumes each where it stopped. */
+#include "codegen/cpu/simd/emit.h"
+
+static Value load_mask(const Emitter *emitter, Value variable)
+{
+    return LLVMBuildLoad2(emitter->ir->builder, emitter->mask_type, variable, "");
+}
+
+static void store(const Emitter *emitter, Value value, Value variable)
+{
+    LLVMBuildStore(emitter->ir->builder, value, variable);
+}
+
+static Value pending_at(Emitter *emitter, const Node *node)
+{
+    if (!emitter->pending[node->order])
+        emitter->pending[node->order] = ir_variable(emitter->ir, emitter->mask_type);
+    return emitter->pending[node->order];
+}
+
+static Value has_lanes(const Emitter *emitter, Value mask)
+{
+    return ir_compare_with(emitter->ir, LLVMIntNE, mask, 0);
+}
+
+static void clear_pending(Emitter *emitter, Nodes frontier, Nodes except)
+{
+    VECTOR_EACH (node, frontier)
+        if (!nodes_contain(except, *node))
+            store(emitter, LLVMConstNull(emitter->mask_type), pending_at(emitter, *node));
+}
+
+/* `last` is as from plan_pending_after. */
+static void go_to_lowest(Emitter *emitter, Nodes pending, size_t last)
+{
+    const Ir *ir = emitter->ir;
+    for (size_t i = 0; i < pending.count; i++) {
+        const Node *node = pending.items[i];
+        Value lanes = load_mask(emitter, pending_at(emitter, node));
+        LLVMBasicBlockRef otherwise = i + 1 == last ? NULL : ir_if(ir, has_lanes(emitter, lanes));
+        store(emitter, lanes, emitter->entering);
+        clear_pending(emitter, node->frontier, pending);
+        LLVMBuildBr(ir->builder, emitter->starts[node->order]);
+        if (!otherwise)
+            return;
+        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+    }
+    LLVMBuildBr(ir->builder, emitter->gang_ends);
+}
+
+/* ---- Edges ---- */
+
+static Wide *read_incoming(Emitter *emitter, const Node *to)
+{
+    Wide *values = ARENA_ARRAY(emitter->plan->arena, Wide, to->phis.count + 1);
+    for (size_t i = 0; i < to->phis.count; i++)
+        values[i] = wide_of(emitter, plan_incoming(to->phis.items[i]->value, emitter->node));
+    return values;
+}
+
+/* `other` is where the rest of the active lanes go, if they can. */
+static void take_edge(Emitter *emitter, const Node *to, const Node *other, const Wide *values, Value lanes)
+{
+    const Ir *ir = emitter->ir;
+    Nodes frontier = node_body_frontier(emitter->node);
+    if (to->only_exits)
+        return;
+    if (to->phis.count)
+        plan_mark_live(emitter->plan, frontier, other);
+    /* Most turns of a loop lose no lane, and need not blend what it hands on. */
+    bool is_rare = other && to->phis.count && other->order <= emitter->node->order && to->order > emitter->node->order;
+    LLVMBasicBlockRef after = is_rare ? ir_if(ir, has_lanes(emitter, lanes)) : NULL;
+    for (size_t i = 0; i < to->phis.count; i++) {
+        const Fact *phi = to->phis.items[i];
+        emit_write(emitter, phi, values[i], phi->mark == emitter->plan->mark ? lanes : NULL);
+    }
+    if (after)
+        ir_continue_in(ir, after);
+    if (nodes_contain(frontier, to))
+        lanes = ir_or(ir, lanes, load_mask(emitter, pending_at(emitter, to)));
+    store(emitter, lanes, pending_at(emitter, to));
+}
+
+static void go_on(Emitter *emitter, Node *const *targets, unsigned count)
+{
+    size_t last;
+    Nodes pending = plan_pending_after(emitter->plan, node_body_frontier(emitter->node), targets, count, &last);
+    go_to_lowest(emitter, pending, last);
+}
+
+static void go_together(Emitter *emitter, Node *const *target)
+{
+    take_edge(emitter, *target, NULL, read_incoming(emitter, *target), emitter->active);
+    go_on(emitter, target, 1);
+}
+
+static void leave_node(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    const Node *node = emitter->node;
+    Node *const *to = node->successors;
+    if (node->successor_count == 0) {
+        go_on(emitter, NULL, 0);
+    } else if (node->successor_count == 1) {
+        go_together(emitter, to);
+    } else if (!node->diverges) {
+        LLVMBasicBlockRef otherwise = ir_if(ir, wide_of(emitter, LLVMGetCondition(node->terminator)).base);
+        go_together(emitter, to);
+        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+        go_together(emitter, to + 1);
+    } else {
+        Value taken = ir_and(ir, wide_bits(emitter, wide_of(emitter, LLVMGetCondition(node->terminator))), emitter->active);
+        const Wide *first = read_incoming(emitter, to[0]), *second = read_incoming(emitter, to[1]);
+        take_edge(emitter, to[0], to[1], first, taken);
+        take_edge(emitter, to[1], to[0], second, ir_xor(ir, emitter->active, taken));
+        go_on(emitter, to, 2);
+    }
+}
+
+/* ---- Waiting ---- */
+
+static uint32_t add_point(Emitter *emitter, SimdWait wait, unsigned operand_count)
+{
+    Arena *arena = emitter->plan->arena;
+    SimdPoint point = {wait, operand_count, emitter->slots.count};
+    VECTOR_EACH (fact, emitter->node->live)
+        for (unsigned i = 0; i < (*fact)->home->cell_count; i++, point.slot_count++)
+            VECTOR_PUSH(arena, emitter->slots, (*fact)->home->cells[i].slot);
+    VECTOR_PUSH(arena, emitter->points, point);
+    return SIMD_RESUME_FIRST_POINT + emitter->points.count - 1;
+}
+
+/* Lanes that are pending elsewhere keep the frame, and those that wait get a copy. */
+static void split_off(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    Nodes frontier = emitter->node->frontier;
+    Value others = LLVMConstNull(emitter->mask_type);
+    VECTOR_EACH (node, frontier)
+        others = ir_or(ir, others, load_mask(emitter, pending_at(emitter, *node)));
+    LLVMBasicBlockRef splits = ir_block(ir);
+    emit_likely_branch(emitter, ir_not(ir, has_lanes(emitter, others)), emitter->next_gang, splits);
+    LLVMPositionBuilderAtEnd(ir->builder, splits);
+    emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, split)),
+                      VALUES(emitter->round, emitter->gang));
+    go_to_lowest(emitter, frontier, frontier.count);
+}
+
+static void resume_here(Emitter *emitter, uint32_t resume)
+{
+    const Ir *ir = emitter->ir;
+    LLVMBasicBlockRef block = ir_block(ir);
+    LLVMAddCase(emitter->dispatch, ir_i32(ir, resume), block);
+    LLVMPositionBuilderAtEnd(ir->builder, block);
+    emitter->active = ir_resize(ir, GANG_LOAD(emitter, lanes), emitter->mask_type, false);
+    store(emitter, emitter->active, emitter->entering);
+}
+
+void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count)
+{
+    const Ir *ir = emitter->ir;
+    const Node *node = emitter->node;
+    uint32_t resume = add_point(emitter, wait, operand_count);
+    GANG_STORE(emitter, resume, ir_i32(ir, resume));
+    if (!node_is_full(node))
+        GANG_STORE(emitter, lanes, emitter->active);
+    if (wait == SIMD_WAIT_BARRIER && emitter->plan->scalar->plain_barriers)
+        store(emitter, ir_constant(ir->i1, 1), emitter->at_barrier);
+    else
+        store(emitter, ir_i32(ir, 1), emit_field(emitter, emitter->round, offsetof(SimdRound, needs_scheduler)));
+    if (node->frontier.count)
+        split_off(emitter);
+    else
+        LLVMBuildBr(ir->builder, emitter->next_gang);
+    resume_here(emitter, resume);
+    clear_pending(emitter, node_body_frontier(node), (Nodes){0});
+}
+
+/* ---- The function ---- */
+
+static void emit_node(Emitter *emitter, const Node *node)
+{
+    LLVMPositionBuilderAtEnd(emitter->ir->builder, emitter->starts[node->order]);
+    emitter->node = node;
+    emitter->position = 0;
+    emitter->active = load_mask(emitter, emitter->entering);
+    if (node->polls || node->wait)
+        emit_wait(emitter);
+    if (node_is_full(node))
+        emitter->active = ir_constant(emitter->mask_type, -1);
+    for (; emitter->position < node->instructions.count; emitter->position++)
+        emit_instruction(emitter, node->instructions.items[emitter->position]);
+    leave_node(emitter);
+}
+
+/* A blend reads what was there, which would otherwise keep the last gang's values alive. */
+static void forget_variables(const Emitter *emitter)
+{
+    unsigned seen = ++emitter->plan->mark;
+    VECTOR_EACH (node, emitter->plan->nodes)
+        VECTOR_EACH (entry, (*node)->live) {
+            Fact *fact = *entry;
+            for (unsigned i = 0; !fact->in_frame && fact->mark != seen && i < fact->home->cell_count; i++)
+                store(emitter, LLVMGetUndef(fact->home->cells[i].type), fact->home->cells[i].variable);
+            fact->mark = seen;
+        }
+}
+
+static Value block_size(const Emitter *emitter, unsigned axis)
+{
+    return cpu_block_special(emitter->ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
+}
+
+/* The gang's head is a variable here, and its index counts through the block. */
+static void loop_over_rows(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    emitter->gang = ir_variable(ir, LLVMArrayType2(ir->i32, sizeof(SimdGang) / sizeof(uint32_t)));
+    GANG_STORE(emitter, index[2], ir_i32(ir, 0));
+    LLVMBasicBlockRef layer = ir_do(ir);
+    GANG_STORE(emitter, index[1], ir_i32(ir, 0));
+    LLVMBasicBlockRef row = ir_do(ir);
+    GANG_STORE(emitter, index[0], ir_i32(ir, 0));
+    LLVMBasicBlockRef gang = ir_do(ir);
+    Value x = GANG_LOAD(emitter, index[0]), y = GANG_LOAD(emitter, index[1]), z = GANG_LOAD(emitter, index[2]);
+    Value rows = ir_add(ir, ir_mul(ir, z, block_size(emitter, 1)), y);
+    GANG_STORE(emitter, thread, ir_add(ir, ir_mul(ir, rows, block_size(emitter, 0)), x));
+    Value count = ir_intrinsic(ir, "llvm.umin", VALUES(ir_sub(ir, block_size(emitter, 0), x), ir_i32(ir, emitter->width)));
+    Value lanes = ir_lshr(ir, ir_i32(ir, -1), ir_sub(ir, ir_i32(ir, 32), count));
+    store(emitter, ir_resize(ir, lanes, emitter->mask_type, false), emitter->entering);
+    forget_variables(emitter);
+    LLVMBuildBr(ir->builder, emitter->starts[0]);
+
+    LLVMPositionBuilderAtEnd(ir->builder, emitter->gang_ends);
+    LLVMBasicBlockRef loops[] = {gang, row, layer};
+    Value indices[] = {x, y, z};
+    for (unsigned axis = 0; axis < 3; axis++) {
+        Value next = ir_add_by(ir, indices[axis], axis == 0 ? emitter->width : 1);
+        store(emitter, next, emit_field(emitter, emitter->gang, offsetof(SimdGang, index) + axis * sizeof(uint32_t)));
+        ir_while(ir, loops[axis], ir_compare(ir, LLVMIntULT, next, block_size(emitter, axis)));
+    }
+    LLVMBuildRetVoid(ir->builder);
+}
+
+static void loop_over_frames(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    Value cursor = ir_variable(ir, emitter->pointer);
+    Value first = ir_load(ir, emitter->pointer, emit_field(emitter, emitter->round, offsetof(SimdRound, gangs)), 8);
+    Value end = ir_load(ir, emitter->pointer, emit_field(emitter, emitter->round, offsetof(SimdRound, end)), 8);
+    emitter->at_barrier = ir_variable(ir, ir->i1);
+    emitter->next_gang = LLVMAppendBasicBlockInContext(ir->context, emitter->function, "");
+    LLVMBasicBlockRef round = ir_do(ir);
+    store(emitter, first, cursor);
+    store(emitter, ir_constant(ir->i1, 0), emitter->at_barrier);
+    LLVMBasicBlockRef gang = ir_do(ir);
+    emitter->gang = LLVMBuildLoad2(ir->builder, emitter->pointer, cursor, "");
+    forget_variables(emitter);
+    emitter->dispatch = LLVMBuildSwitch(ir->builder, GANG_LOAD(emitter, resume), emitter->next_gang, 4);
+    resume_here(emitter, SIMD_RESUME_START);
+    LLVMBuildBr(ir->builder, emitter->starts[0]);
+
+    LLVMPositionBuilderAtEnd(ir->builder, emitter->gang_ends);
+    GANG_STORE(emitter, resume, ir_i32(ir, SIMD_RESUME_IDLE));
+    GANG_STORE(emitter, lanes, ir_i32(ir, 0));
+    ir_continue_in(ir, emitter->next_gang);
+    Value next = emit_field(emitter, emitter->gang, emitter->frame_bytes);
+    store(emitter, next, cursor);
+    ir_while(ir, gang, ir_compare(ir, LLVMIntNE, next, end));
+    Value needs_scheduler = ir_load(ir, ir->i32, emit_field(emitter, emitter->round, offsetof(SimdRound, needs_scheduler)), 4);
+    Value at_barrier = LLVMBuildLoad2(ir->builder, ir->i1, emitter->at_barrier, "");
+    ir_while(ir, round, ir_and(ir, at_barrier, ir_compare_with(ir, LLVMIntEQ, needs_scheduler, 0)));
+    LLVMBuildRetVoid(ir->builder);
+}
+
+static Value describe_program(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    const Plan *plan = emitter->plan;
+    uint32_t flags =
+        (plan->variant.whole_warps ? SIMD_WHOLE_WARPS : 0) | (plan->scalar->plain_barriers ? SIMD_PLAIN_BARRIERS : 0);
+    Value members[] = {emitter->function,
+                       emit_table(emitter, emitter->points.items, emitter->points.count * sizeof(SimdPoint)),
+                       emit_table(emitter, emitter->slots.items, emitter->slots.count * sizeof(SimdSlot)),
+                       ir_i32(ir, emitter->width),
+                       ir_i32(ir, flags),
+                       ir_i32(ir, emitter->frame_bytes),
+                       ir_i32(ir, plan->scalar->local_bytes)};
+    Value value = LLVMConstStructInContext(ir->context, members, COUNT_OF(members), false);
+    Value program = LLVMAddGlobal(ir->module, LLVMTypeOf(value), "gpulink.simd.program");
+    LLVMSetInitializer(program, value);
+    LLVMSetGlobalConstant(program, true);
+    LLVMSetLinkage(program, LLVMPrivateLinkage);
+    return program;
+}
+
+static void open_function(Emitter *emitter, bool waits)
+{
+    const Ir *ir = emitter->ir;
+    Arena *arena = emitter->plan->arena;
+    size_t length, count = emitter->plan->nodes.count;
+    const char *name = LLVMGetValueName2(emitter->plan->scalar->function, &length);
+    LLVMTypeRef parameters[] = {emitter->pointer, emitter->pointer};
+    emitter->function = LLVMAddFunction(ir->module, arena_printf(arena, "%s.x%u", name, emitter->width),
+                                        LLVMFunctionType(ir->none, parameters, 1 + waits, false));
+    LLVMSetLinkage(emitter->function, LLVMInternalLinkage);
+    ir_add_attribute(emitter->function, "nounwind");
+    emitter->block = LLVMGetParam(emitter->function, 0);
+    emitter->round = waits ? LLVMGetParam(emitter->function, 1) : NULL;
+    LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, emitter->function, ""));
+    emitter->starts = ARENA_ARRAY(arena, LLVMBasicBlockRef, count);
+    emitter->pending = ARENA_ARRAY(arena, Value, count);
+    for (size_t i = 0; i < count; i++)
+        emitter->starts[i] = LLVMAppendBasicBlockInContext(ir->context, emitter->function, "");
+    emitter->gang_ends = LLVMAppendBasicBlockInContext(ir->context, emitter->function, "");
+    emitter->entering = ir_variable(ir, emitter->mask_type);
+    emitter->scratch = ir_variable(ir, LLVMArrayType2(ir->i8, SCRATCH_ROWS * sizeof(SimdRow)));
+    LLVMSetAlignment(emitter->scratch, 64);
+}
+
+WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
+{
+    const Ir *ir = &cpu->ir;
+    unsigned width = plan->variant.width;
+    Emitter emitter = {cpu, ir, plan, width, ir_integer_type(ir, width), ir_pointer_type(ir, ADDRESS_GENERIC)};
+    WideKernel kernel = {0};
+    bool waits = plan->variant.starts_split;
+    VECTOR_EACH (node, plan->nodes)
+        waits |= node_may_wait(*node);
+    open_function(&emitter, waits);
+    emit_allocate_homes(&emitter);
+    if (waits)
+        loop_over_frames(&emitter);
+    else
+        loop_over_rows(&emitter);
+    VECTOR_EACH (node, plan->nodes)
+        emit_node(&emitter, *node);
+    VECTOR_EACH (point, emitter.points)
+        kernel.polls |= point->wait == SIMD_WAIT_YIELD;
+    kernel.function = emitter.function;
+    kernel.program = waits ? describe_program(&emitter) : NULL;
+    kernel.frame_bytes = waits ? emitter.frame_bytes : 0;
+    /* At worst every value is spilled, and has 16 bytes a lane. */
+    kernel.stack_bytes = MIN(SCRATCH_ROWS * sizeof(SimdRow) + plan->scalar->size * width * 16, INT32_MAX);
+    return kernel;
+}

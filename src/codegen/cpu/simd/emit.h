@@ -1,0 +1,166 @@
+/* Builds the wide function of a plan. A mask is an integer with a bit for each lane, and no code runs with an empty
+ * one, so whatever is uniform can be done once, as it stands. */
+#ifndef GPULINK_CODEGEN_CPU_SIMD_EMIT_H
+#define GPULINK_CODEGEN_CPU_SIMD_EMIT_H
+
+#include "codegen/cpu/simd/plan.h"
+
+/* A value in all lanes. One that varies has a vector; an i1 may have `bits` as well, or instead. */
+typedef struct Wide {
+    Shape shape;
+    Value base, index;
+    Value vector, bits;
+} Wide;
+
+/* One part of a variable: an alloca, or else a slot of the frame. */
+typedef struct Cell {
+    LLVMTypeRef type;
+    Value variable;
+    SimdSlot slot;
+} Cell;
+
+typedef struct Home {
+    Wide current; /* for users in its own node */
+    Cell cells[2];
+    unsigned cell_count;
+    struct Record *record; /* of an access that is made together with its neighbours */
+} Home;
+
+/* The scratch buffer is this many rows; the second half takes results. */
+enum { SCRATCH_ROWS = 2 * SIMD_MAX_OPERANDS };
+
+typedef struct Emitter {
+    const CpuModule *cpu;
+    const Ir *ir;
+    Plan *plan;
+    unsigned width;
+    LLVMTypeRef mask_type, pointer;
+    Map tables;
+
+    Value function, block;
+    Value round; /* NULL if gangs never wait: then each is run to its end, without a frame */
+    Value gang, scratch;
+    uint32_t frame_bytes;
+    VECTOR(SimdPoint) points;
+    VECTOR(SimdSlot) slots;
+
+    /* Control. The arrays have an item for each node. */
+    LLVMBasicBlockRef *starts, next_gang, gang_ends;
+    Value *pending, entering, at_barrier, dispatch;
+
+    const Node *node;
+    size_t position; /* of the instruction in the node */
+    Value active;
+} Emitter;
+
+typedef struct WideKernel {
+    Value function; /* void(block), or with a program, its `run` */
+    Value program;  /* a SimdProgram, or NULL */
+    uint32_t frame_bytes;
+    uint32_t stack_bytes;
+    bool polls;
+} WideKernel;
+
+WideKernel emit_kernel(const CpuModule *cpu, Plan *plan);
+
+/* ---- values.c ---- */
+
+/* Gives each value its home, and sets frame_bytes. */
+void emit_allocate_homes(Emitter *emitter);
+
+Wide wide_of(Emitter *emitter, Value scalar);
+Value wide_vector(Emitter *emitter, Wide wide);
+Value wide_bits(Emitter *emitter, Wide wide);
+
+static inline Wide wide_varying(Value vector)
+{
+    return (Wide){{SHAPE_VARYING}, .vector = vector};
+}
+
+static inline Wide wide_uniform(Value value)
+{
+    return (Wide){{SHAPE_UNIFORM, .base_bits = UINT64_MAX}, .base = value};
+}
+
+static inline Value vector_of(Emitter *emitter, Value scalar)
+{
+    return wide_vector(emitter, wide_of(emitter, scalar));
+}
+
+/* With a mask, the other lanes keep what they had. */
+void emit_write(Emitter *emitter, const Fact *fact, Wide value, Value mask);
+
+/* Makes `value` the result of an instruction of the current node. */
+void emit_define(Emitter *emitter, const Fact *fact, Wide value);
+
+/* A vector of the lanes' type, or a structure of those. */
+LLVMTypeRef emit_vector_type(const Emitter *emitter, LLVMTypeRef scalar);
+Value emit_splat(const Emitter *emitter, Value scalar);
+Value emit_mask_to_vector(const Emitter *emitter, Value mask);
+Value emit_pick(const Emitter *emitter, Value a, Value b, const unsigned *indices, unsigned count);
+
+/* In memory, each element has a power of two of whole bytes. */
+LLVMTypeRef emit_stored_type(const Emitter *emitter, LLVMTypeRef type);
+Value emit_load_padded(const Emitter *emitter, LLVMTypeRef type, Value pointer);
+void emit_store_padded(const Emitter *emitter, Value value, Value pointer);
+
+/* Constant data; equal tables are one. */
+Value emit_table(Emitter *emitter, const void *data, size_t size);
+
+static inline Value emit_field(const Emitter *emitter, Value structure, size_t offset)
+{
+    return ir_offset(emitter->ir, structure, ir_i64(emitter->ir, (int64_t)offset));
+}
+
+/* The 32-bit members of the current SimdGang. */
+#define GANG_LOAD(emitter, member)                                                                                     \
+    ir_load((emitter)->ir, (emitter)->ir->i32, emit_field(emitter, (emitter)->gang, offsetof(SimdGang, member)), 4)
+#define GANG_STORE(emitter, member, value)                                                                             \
+    ir_store((emitter)->ir, ir_resize((emitter)->ir, value, (emitter)->ir->i32, false),                                \
+             emit_field(emitter, (emitter)->gang, offsetof(SimdGang, member)), 4)
+
+static inline Value emit_scratch_row(const Emitter *emitter, size_t row)
+{
+    return emit_field(emitter, emitter->scratch, row * sizeof(SimdRow));
+}
+
+/* Loads the pointer at that offset of SimdRuntime; and calls one that returns nothing. */
+Value emit_runtime_member(const Ir *ir, Value block, size_t offset);
+void emit_call_pointer(const Ir *ir, Value function, Value *arguments, unsigned count);
+
+/* A branch whose second way is seldom taken. */
+void emit_likely_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual, LLVMBasicBlockRef rare);
+
+/* ---- The instructions ---- */
+
+void emit_instruction(Emitter *emitter, const Fact *fact);
+
+/* A load, a store or an atomic operation. */
+void emit_access(Emitter *emitter, const Fact *fact);
+
+/* Any instruction, for each active lane in turn. */
+Wide emit_lane_by_lane(Emitter *emitter, Value instruction);
+
+/* The instruction for one lane, an i32; NULL will do if every operand is uniform. */
+Value emit_scalar(Emitter *emitter, Value instruction, Value *operands, Value lane);
+
+/* The address of the block's shared window, and of lane 0's local one. */
+Value emit_window(const Emitter *emitter, unsigned space);
+
+/* The start of a node that polls or has a wait. */
+void emit_wait(Emitter *emitter);
+
+/* Leaves the active lanes waiting at a new point, and goes on with others. The builder is left where they resume. */
+void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count);
+
+/* ---- x86.c: each gives NULL where the processor has nothing better than the general way ---- */
+
+/* values[lanes[i]] for each i, of 32 i32s. */
+Value emit_native_permute(const Emitter *emitter, Value values, Value lanes);
+
+static inline bool emit_has_mask_registers(const Emitter *emitter)
+{
+    return emitter->cpu->level->vector_bits >= 512;
+}
+
+#endif

@@ -1,0 +1,256 @@
+/* Cuts a kernel into nodes, puts them in the order in which gangs prefer them, and finds what is live at each. */
+#include "codegen/cpu/simd/plan.h"
+
+typedef VECTOR(Fact *) Facts;
+
+static Node *new_node(Plan *plan, LLVMBasicBlockRef block)
+{
+    Node *node = ARENA_NEW(plan->arena, Node);
+    node->block = block;
+    return node;
+}
+
+static bool may_wait(Value instruction)
+{
+    switch (placeholder_called_by(instruction)) {
+    case PLACEHOLDER_SHUFFLE:
+    case PLACEHOLDER_BALLOT:
+    case PLACEHOLDER_WARP_SYNC:
+    case PLACEHOLDER_BARRIER_SYNC:
+    case PLACEHOLDER_BARRIER_ARRIVE:
+    case PLACEHOLDER_BARRIER_COUNT:
+    case PLACEHOLDER_SLEEP: return true;
+    default: return LLVMIsACallInst(instruction) && simd_routine_of(LLVMGetCalledValue(instruction)) >= 0;
+    }
+}
+
+/* Returns the first of the block's nodes. */
+static Node *cut_block(Plan *plan, LLVMBasicBlockRef block)
+{
+    Node *first = new_node(plan, block), *node = first;
+    Value terminator = LLVMGetBasicBlockTerminator(block);
+    for (Value at = LLVMGetFirstInstruction(block); at != terminator; at = LLVMGetNextInstruction(at)) {
+        if (placeholder_called_by(at) == PLACEHOLDER_EXIT)
+            continue; /* the terminator that follows ends the thread */
+        if (may_wait(at)) {
+            node->successor_count = 1;
+            node = node->successors[0] = new_node(plan, block);
+            node->wait = at;
+        }
+        Fact *fact = ARENA_NEW(plan->arena, Fact);
+        *fact = (Fact){at, node, .is_variable = LLVMIsAPHINode(at)};
+        map_put_pointer(&plan->facts, plan->arena, at, fact);
+        if (fact->is_variable)
+            VECTOR_PUSH(plan->arena, node->phis, fact);
+        else
+            VECTOR_PUSH(plan->arena, node->instructions, fact);
+    }
+    node->terminator = terminator;
+    node->only_exits = LLVMGetNumSuccessors(terminator) == 0 && node->instructions.count == 0 && node->phis.count == 0;
+    return first;
+}
+
+static void find_successors(Plan *plan, Map *first_nodes, Node *node)
+{
+    for (unsigned i = 0; node->terminator && i < LLVMGetNumSuccessors(node->terminator); i++) {
+        LLVMBasicBlockRef block = LLVMGetSuccessor(node->terminator, i);
+        if (!map_get_pointer(first_nodes, block))
+            map_put_pointer(first_nodes, plan->arena, block, cut_block(plan, block));
+        Node *successor = map_get_pointer(first_nodes, block);
+        if (successor != node->successors[0])
+            node->successors[node->successor_count++] = successor;
+    }
+    for (unsigned i = 0; i < node->successor_count; i++)
+        VECTOR_PUSH(plan->arena, node->successors[i]->predecessors, node);
+}
+
+/* ---- Order ---- */
+
+static void list_in_reverse_postorder(Plan *plan)
+{
+    Map first_nodes = {0};
+    Nodes path = {0}, finished = {0};
+    unsigned seen = ++plan->mark;
+    VECTOR_PUSH(plan->arena, path, cut_block(plan, LLVMGetEntryBasicBlock(plan->scalar->function)));
+    while (path.count) {
+        Node *node = path.items[path.count - 1], *next = NULL;
+        if (node->mark != seen)
+            find_successors(plan, &first_nodes, node);
+        node->mark = seen;
+        for (unsigned i = 0; i < node->successor_count; i++)
+            if (node->successors[i]->mark != seen)
+                next = node->successors[i];
+        if (next) {
+            VECTOR_PUSH(plan->arena, path, next);
+        } else {
+            VECTOR_PUSH(plan->arena, finished, node);
+            path.count--;
+        }
+    }
+    for (size_t i = finished.count; i-- > 0;) {
+        finished.items[i]->order = plan->nodes.count;
+        VECTOR_PUSH(plan->arena, plan->nodes, finished.items[i]);
+    }
+}
+
+/* Moves the nodes that lead back to `head` in front of those that do not, so that lanes which leave a loop wait for
+ * the rest. Forward edges stay forward, whether or not the loop is reducible. */
+static void gather_loop(Plan *plan, Node *head, Nodes *work)
+{
+    unsigned in_loop = ++plan->mark;
+    size_t end = head->order;
+    work->count = 0;
+    VECTOR_PUSH(plan->arena, *work, head);
+    while (work->count) {
+        const Node *node = work->items[--work->count];
+        VECTOR_EACH (predecessor, node->predecessors)
+            if ((*predecessor)->order > head->order && (*predecessor)->mark != in_loop) {
+                (*predecessor)->mark = in_loop;
+                end = MAX(end, (*predecessor)->order);
+                VECTOR_PUSH(plan->arena, *work, *predecessor);
+            }
+    }
+    Node **nodes = plan->nodes.items;
+    size_t next = head->order + 1;
+    for (size_t i = next; i <= end; i++)
+        if (nodes[i]->mark == in_loop)
+            nodes[next++] = nodes[i];
+        else
+            VECTOR_PUSH(plan->arena, *work, nodes[i]);
+    VECTOR_EACH (node, *work)
+        nodes[next++] = *node;
+    for (size_t i = head->order; i <= end; i++)
+        nodes[i]->order = i;
+}
+
+/* ---- Liveness ---- */
+
+Value plan_incoming(Value phi, const Node *from)
+{
+    unsigned i = 0;
+    while (LLVMGetIncomingBlock(phi, i) != from->block)
+        i++;
+    return LLVMGetIncomingValue(phi, i);
+}
+
+/* A phi is written on the edges into its node, so it is live at the start of that. */
+static void make_live(Plan *plan, Fact *fact, Node *user, Nodes *work)
+{
+    bool is_phi = LLVMIsAPHINode(fact->value);
+    VECTOR_PUSH(plan->arena, *work, user);
+    while (work->count) {
+        Node *node = work->items[--work->count];
+        bool is_known = node->live.count && node->live.items[node->live.count - 1] == fact;
+        if (is_known || (node == fact->node && !is_phi))
+            continue;
+        fact->is_variable = true;
+        VECTOR_PUSH(plan->arena, node->live, fact);
+        if (node != fact->node)
+            VECTOR_EACH (predecessor, node->predecessors)
+                VECTOR_PUSH(plan->arena, *work, *predecessor);
+    }
+}
+
+static void trace_uses(Plan *plan, const Map *last_nodes, Fact *fact, Nodes *work)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(fact->value); use; use = LLVMGetNextUse(use)) {
+        Value user = LLVMGetUser(use);
+        const Fact *known = plan_fact(plan, user);
+        if (known && LLVMIsAPHINode(user)) {
+            VECTOR_EACH (from, known->node->predecessors)
+                if (plan_incoming(user, *from) == fact->value)
+                    make_live(plan, fact, *from, work);
+            continue;
+        }
+        Node *node = known ? known->node : map_get_pointer(last_nodes, user);
+        if (node)
+            make_live(plan, fact, node, work);
+    }
+}
+
+static void find_live_values(Plan *plan, Nodes *work)
+{
+    Map last_nodes = {0};
+    VECTOR_EACH (node, plan->nodes)
+        if ((*node)->terminator)
+            map_put_pointer(&last_nodes, plan->arena, (*node)->terminator, *node);
+    work->count = 0;
+    VECTOR_EACH (node, plan->nodes) {
+        VECTOR_EACH (fact, (*node)->phis)
+            trace_uses(plan, &last_nodes, *fact, work);
+        VECTOR_EACH (fact, (*node)->instructions)
+            trace_uses(plan, &last_nodes, *fact, work);
+    }
+}
+
+void plan_mark_live(Plan *plan, Nodes nodes, const Node *other)
+{
+    plan->mark++;
+    for (size_t i = 0; i < nodes.count + (other != NULL); i++) {
+        const Node *node = i < nodes.count ? nodes.items[i] : other;
+        VECTOR_EACH (fact, node->live)
+            (*fact)->mark = plan->mark;
+    }
+}
+
+/* ---- Loops that poll ---- */
+
+static void note_decisive(Plan *plan, Value value, Facts *work)
+{
+    Fact *fact = plan_fact(plan, value);
+    if (fact && !fact->decides) {
+        fact->decides = true;
+        VECTOR_PUSH(plan->arena, *work, fact);
+    }
+}
+
+/* A value that is stored may come back by a load, so it counts too. */
+static void find_decisive_values(Plan *plan)
+{
+    Facts work = {0};
+    VECTOR_EACH (node, plan->nodes) {
+        if ((*node)->successor_count == 2)
+            note_decisive(plan, LLVMGetCondition((*node)->terminator), &work);
+        VECTOR_EACH (fact, (*node)->instructions)
+            if (LLVMIsAStoreInst((*fact)->value))
+                note_decisive(plan, LLVMGetOperand((*fact)->value, 0), &work);
+    }
+    while (work.count) {
+        Value value = work.items[--work.count]->value;
+        for (unsigned i = 0; i < simd_operand_count(value); i++)
+            note_decisive(plan, LLVMGetOperand(value, i), &work);
+    }
+}
+
+static bool has_poll(const Node *node)
+{
+    VECTOR_EACH (fact, node->instructions) {
+        Value value = (*fact)->value;
+        if ((*fact)->decides && simd_accessed_pointer(value) && (!LLVMIsALoadInst(value) || simd_is_observed(value)))
+            return true;
+    }
+    return false;
+}
+
+/* Every cycle through a node has a backward edge that spans it. */
+static void find_polling_loops(Plan *plan)
+{
+    find_decisive_values(plan);
+    const Node *last_poll = NULL;
+    VECTOR_EACH (node, plan->nodes) {
+        if (has_poll(*node))
+            last_poll = *node;
+        for (unsigned i = 0; last_poll && i < (*node)->successor_count; i++)
+            (*node)->successors[i]->polls |= (*node)->successors[i]->order <= last_poll->order;
+    }
+}
+
+void plan_build_graph(Plan *plan)
+{
+    Nodes work = {0};
+    list_in_reverse_postorder(plan);
+    for (size_t i = 0; i < plan->nodes.count; i++)
+        gather_loop(plan, plan->nodes.items[i], &work);
+    find_live_values(plan, &work);
+    find_polling_loops(plan);
+}

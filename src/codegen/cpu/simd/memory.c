@@ -1,0 +1,393 @@
+/* Widens loads and stores. Neighbouring ones, such as the parts of PTX's vectors, are taken together as a record for
+ * each lane. Where the lanes' records lie close together, in a pattern known here, they move as whole vectors. The
+ * runtime's gathers and scatters take the rest, and also the rare gang whose 32-bit index wraps between its lanes. */
+#include "codegen/cpu/simd/emit.h"
+
+enum {
+    MAX_FIELDS = 4,
+    LOOK_AHEAD = 24,
+    MAX_SPAN = 128,     /* elements that are moved to get at some of them */
+    OFFSETS_ROW = 8,    /* of the scratch buffer, after the fields */
+    MAX_STEP = 1 << 30, /* below this, sums of steps and window offsets do not wrap */
+};
+_Static_assert(MAX_SPAN * 8 <= SIMD_SHARED_SLACK, "a span with one valid element stays within the slack");
+
+typedef struct Record {
+    const Fact *fields[MAX_FIELDS]; /* in the order of their addresses, which is that of the code */
+    unsigned count;
+    bool stores;
+    unsigned space, size; /* of a field */
+    LLVMTypeRef type;
+} Record;
+
+/* Each lane's address is base + offsets[lane], or else base + steps[lane] as long as `holds` is true or NULL. */
+typedef struct Addresses {
+    Value base, offsets, holds;
+    int64_t steps[WARP_SIZE];
+    Wide extended; /* with `holds`, the exact form */
+} Addresses;
+
+/* The elements that the records cover, from the lowest. */
+typedef struct Span {
+    int64_t start;
+    unsigned length;
+    unsigned first[WARP_SIZE]; /* each lane's */
+} Span;
+
+static LLVMTypeRef moved_type(const Emitter *emitter, Value access)
+{
+    return simd_lane_type(emitter->ir, LLVMTypeOf(LLVMIsAStoreInst(access) ? LLVMGetOperand(access, 0) : access));
+}
+
+/* ---- Records ---- */
+
+static Value root_of(Value pointer, int64_t *offset)
+{
+    for (*offset = 0;; pointer = LLVMGetOperand(pointer, 0)) {
+        LLVMOpcode opcode = LLVMGetInstructionOpcode(pointer);
+        bool adds = opcode == LLVMAdd || (opcode == LLVMOr && LLVMGetIsDisjoint(pointer));
+        if (adds && LLVMIsAConstantInt(LLVMGetOperand(pointer, 1)))
+            *offset = (int64_t)((uint64_t)*offset + LLVMConstIntGetSExtValue(LLVMGetOperand(pointer, 1)));
+        else if (opcode != LLVMIntToPtr && opcode != LLVMPtrToInt)
+            return pointer;
+    }
+}
+
+static bool continues(const Emitter *emitter, const Record *record, Value access)
+{
+    Value first = record->fields[0]->value;
+    if (LLVMGetInstructionOpcode(access) != LLVMGetInstructionOpcode(first) || simd_is_observed(access) ||
+        ir_type_bits(moved_type(emitter, access)) != record->size * 8 ||
+        simd_space_of(simd_accessed_pointer(access)) != record->space)
+        return false;
+    int64_t start, offset;
+    return root_of(simd_accessed_pointer(first), &start) == root_of(simd_accessed_pointer(access), &offset) &&
+           (uint64_t)offset - (uint64_t)start == (uint64_t)record->count * record->size;
+}
+
+/* Loads are made at the first of them and stores at the last, so nothing in between may mind. */
+static bool stands_between(const Record *record, Value instruction)
+{
+    if (LLVMIsALoadInst(instruction))
+        return record->stores || simd_is_observed(instruction);
+    if (LLVMIsACallInst(instruction))
+        return !LLVMIsAIntrinsicInst(instruction) || LLVMIsAMemIntrinsic(instruction);
+    return simd_accessed_pointer(instruction) || LLVMIsAFenceInst(instruction);
+}
+
+static void add_neighbours(Emitter *emitter, Record *record)
+{
+    const Node *node = emitter->node;
+    size_t end = MIN(node->instructions.count, emitter->position + LOOK_AHEAD);
+    for (size_t i = emitter->position + 1; i < end && record->count < MAX_FIELDS; i++) {
+        const Fact *next = node->instructions.items[i];
+        if (!next->home->record && continues(emitter, record, next->value))
+            record->fields[record->count++] = next;
+        else if (stands_between(record, next->value))
+            break;
+    }
+    if (record->count == 3)
+        record->count = 2;
+}
+
+/* ---- Addresses ---- */
+
+static bool steps_are_small(const Emitter *emitter, Shape shape)
+{
+    bool small = shape.kind != SHAPE_EXTENDED || (shape.scale > -MAX_STEP && shape.scale < MAX_STEP);
+    for (unsigned lane = 0; shape.steps && lane < emitter->width; lane++)
+        small &= shape.steps[lane] > -MAX_STEP && shape.steps[lane] < MAX_STEP;
+    return small;
+}
+
+static void locate_extended(const Emitter *emitter, Wide address, Addresses *addresses)
+{
+    const Ir *ir = emitter->ir;
+    int64_t lowest = 0, highest = 0, least = address.shape.is_signed ? INT32_MIN : 0;
+    for (unsigned lane = 0; lane < emitter->width; lane++) {
+        lowest = MIN(lowest, address.shape.steps[lane]);
+        highest = MAX(highest, address.shape.steps[lane]);
+        addresses->steps[lane] = address.shape.steps[lane] * address.shape.scale;
+    }
+    Value index = ir_resize(ir, address.index, ir->i64, address.shape.is_signed);
+    addresses->base = ir_add(ir, address.base, ir_mul_by(ir, index, address.shape.scale));
+    addresses->holds =
+        ir_compare_with(ir, LLVMIntULE, ir_add_by(ir, address.index, lowest - least), UINT32_MAX - (highest - lowest));
+    addresses->extended = address;
+}
+
+static Addresses locate(Emitter *emitter, const Record *record)
+{
+    const Ir *ir = emitter->ir;
+    Wide address = wide_of(emitter, simd_accessed_pointer(record->fields[0]->value));
+    bool in_window = record->space == ADDRESS_SHARED || record->space == ADDRESS_LOCAL;
+    int64_t stride = record->space == ADDRESS_LOCAL ? emitter->plan->scalar->local_bytes : 0;
+    Addresses addresses = {in_window ? emit_window(emitter, record->space) : ir_i64(ir, 0)};
+    for (unsigned lane = 0; lane < emitter->width; lane++)
+        addresses.steps[lane] = stride * lane;
+    if (address.shape.kind == SHAPE_VARYING || !steps_are_small(emitter, address.shape)) {
+        Value offsets = ir_resize(ir, wide_vector(emitter, address), emit_vector_type(emitter, ir->i64), true);
+        addresses.offsets = stride ? ir_add(ir, offsets, shape_steps_vector(emitter->plan, addresses.steps, ir->i64)) : offsets;
+    } else if (address.shape.kind == SHAPE_EXTENDED) {
+        locate_extended(emitter, address, &addresses);
+    } else {
+        addresses.base = ir_add(ir, addresses.base, ir_resize(ir, address.base, ir->i64, true));
+        for (unsigned lane = 0; address.shape.steps && lane < emitter->width; lane++)
+            addresses.steps[lane] += address.shape.steps[lane];
+    }
+    return addresses;
+}
+
+/* A store needs every element of the span exactly once; a load may skip and repeat some. */
+static bool find_span(const Emitter *emitter, const Record *record, const Addresses *addresses, Span *span)
+{
+    if (addresses->offsets)
+        return false;
+    *span = (Span){addresses->steps[0]};
+    for (unsigned lane = 0; lane < emitter->width; lane++)
+        span->start = MIN(span->start, addresses->steps[lane]);
+    bool taken[MAX_SPAN] = {0};
+    for (unsigned lane = 0; lane < emitter->width; lane++) {
+        int64_t offset = addresses->steps[lane] - span->start;
+        if (offset % record->size || offset / record->size + record->count > MAX_SPAN)
+            return false;
+        span->first[lane] = offset / record->size;
+        span->length = MAX(span->length, span->first[lane] + record->count);
+        for (unsigned field = 0; field < record->count; field++) {
+            if (record->stores && taken[span->first[lane] + field])
+                return false;
+            taken[span->first[lane] + field] = true;
+        }
+    }
+    return record->stores ? span->length == emitter->width * record->count
+                          : span->length <= emitter->width * record->count * 4;
+}
+
+static bool is_contiguous(const Emitter *emitter, const Record *record, const Span *span)
+{
+    bool contiguous = record->count == 1;
+    for (unsigned lane = 0; lane < emitter->width; lane++)
+        contiguous &= span->first[lane] == lane;
+    return contiguous;
+}
+
+/* ---- Moving. `fields` holds a vector of record->type for each field. ---- */
+
+static Value join_fields(const Emitter *emitter, Value *fields, unsigned count)
+{
+    if (count == 1)
+        return fields[0];
+    unsigned order[MAX_SPAN];
+    for (unsigned i = 0; i < MAX_SPAN; i++)
+        order[i] = i;
+    return emit_pick(emitter, join_fields(emitter, fields, count / 2), join_fields(emitter, fields + count / 2, count / 2),
+                     order, count * emitter->width);
+}
+
+static void move_span(const Emitter *emitter, const Record *record, const Span *span, Value pointer, Value *fields)
+{
+    const Ir *ir = emitter->ir;
+    unsigned order[MAX_SPAN];
+    bool is_observed = simd_is_observed(record->fields[0]->value);
+    if (record->stores) {
+        for (unsigned field = 0; field < record->count; field++)
+            for (unsigned lane = 0; lane < emitter->width; lane++)
+                order[span->first[lane] + field] = field * emitter->width + lane;
+        Value all = emit_pick(emitter, join_fields(emitter, fields, record->count), NULL, order, span->length);
+        LLVMSetVolatile(ir_store(ir, all, pointer, 1), is_observed);
+        return;
+    }
+    Value all = ir_load(ir, LLVMVectorType(record->type, span->length), pointer, 1);
+    LLVMSetVolatile(all, is_observed);
+    for (unsigned field = 0; field < record->count; field++) {
+        for (unsigned lane = 0; lane < emitter->width; lane++)
+            order[lane] = span->first[lane] + field;
+        fields[field] = emit_pick(emitter, all, NULL, order, emitter->width);
+    }
+}
+
+static void move_masked(const Emitter *emitter, const Record *record, Value pointer, Value *field)
+{
+    const Ir *ir = emitter->ir;
+    const char *name = record->stores ? "llvm.masked.store" : "llvm.masked.load";
+    LLVMTypeRef types[] = {emit_vector_type(emitter, record->type), emitter->pointer};
+    Value function = LLVMGetIntrinsicDeclaration(ir->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
+    Value mask = emit_mask_to_vector(emitter, emitter->active);
+    if (record->stores)
+        ir_call_function(ir, function, VALUES(*field, pointer, mask));
+    else
+        *field = ir_call_function(ir, function, VALUES(pointer, mask, LLVMConstNull(types[0])));
+}
+
+/* Only one host thread sees shared memory, so idle lanes may store what is there. */
+static void store_blended(const Emitter *emitter, Value pointer, Value value)
+{
+    const Ir *ir = emitter->ir;
+    Value old = ir_load(ir, LLVMTypeOf(value), pointer, 1);
+    ir_store(ir, ir_select(ir, emit_mask_to_vector(emitter, emitter->active), value, old), pointer, 1);
+}
+
+static Value offsets_in_memory(Emitter *emitter, const Addresses *addresses)
+{
+    const Ir *ir = emitter->ir;
+    Value row = emit_scratch_row(emitter, OFFSETS_ROW);
+    Shape shape = addresses->extended.shape;
+    if (addresses->offsets)
+        emit_store_padded(emitter, addresses->offsets, row);
+    else if (addresses->holds)
+        emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, spread)),
+                          VALUES(row, addresses->extended.index, emit_table(emitter, shape.steps, sizeof addresses->steps),
+                                 ir_i64(ir, shape.scale), ir_i32(ir, shape.is_signed)));
+    else
+        return emit_table(emitter, addresses->steps, sizeof addresses->steps);
+    return row;
+}
+
+static void move_in_runtime(Emitter *emitter, const Record *record, const Addresses *addresses, Value *fields)
+{
+    const Ir *ir = emitter->ir;
+    size_t size = __builtin_ctz(record->size), count = __builtin_ctz(record->count);
+    size_t routine = (record->stores ? offsetof(SimdRuntime, scatter) : offsetof(SimdRuntime, gather)) +
+                     size * sizeof(SimdTransfer[3]) + count * sizeof(SimdTransfer);
+    Value offsets = offsets_in_memory(emitter, addresses), rows[MAX_FIELDS];
+    for (unsigned field = 0; field < record->count; field++) {
+        rows[field] = emit_field(emitter, emitter->scratch, (size_t)field * record->size * WARP_SIZE);
+        if (record->stores)
+            emit_store_padded(emitter, fields[field], rows[field]);
+    }
+    emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, routine),
+                      VALUES(emitter->scratch, addresses->holds ? addresses->extended.base : addresses->base, offsets,
+                             ir_resize(ir, emitter->active, ir->i32, false)));
+    for (unsigned field = 0; !record->stores && field < record->count; field++)
+        fields[field] = emit_load_padded(emitter, emit_vector_type(emitter, record->type), rows[field]);
+}
+
+/* Two ways to make an access, of which the first is taken if `condition` is true or NULL. */
+typedef struct Choice {
+    LLVMBasicBlockRef rare, usual_end, after;
+    Value usual[MAX_FIELDS];
+} Choice;
+
+static Choice begin_usual_way(const Emitter *emitter, Value condition)
+{
+    Choice choice = {.after = ir_block(emitter->ir)};
+    choice.rare = ir_block(emitter->ir);
+    LLVMBasicBlockRef usual = ir_block(emitter->ir);
+    emit_likely_branch(emitter, condition, usual, choice.rare);
+    LLVMPositionBuilderAtEnd(emitter->ir->builder, usual);
+    return choice;
+}
+
+static void begin_rare_way(const Ir *ir, Choice *choice, const Value *fields)
+{
+    memcpy((void *)choice->usual, (const void *)fields, sizeof choice->usual);
+    choice->usual_end = LLVMGetInsertBlock(ir->builder);
+    LLVMBuildBr(ir->builder, choice->after);
+    LLVMPositionBuilderAtEnd(ir->builder, choice->rare);
+}
+
+static void join_ways(const Ir *ir, const Choice *choice, const Record *record, Value *fields)
+{
+    LLVMBasicBlockRef ends[] = {choice->usual_end, LLVMGetInsertBlock(ir->builder)};
+    ir_continue_in(ir, choice->after);
+    for (unsigned field = 0; !record->stores && field < record->count; field++) {
+        Value phi = LLVMBuildPhi(ir->builder, LLVMTypeOf(fields[field]), "");
+        LLVMAddIncoming(phi, (Value[]){choice->usual[field], fields[field]}, ends, 2);
+        fields[field] = phi;
+    }
+}
+
+static void move_record(Emitter *emitter, const Record *record, Value *fields)
+{
+    const Ir *ir = emitter->ir;
+    Addresses addresses = locate(emitter, record);
+    Span span;
+    if (!find_span(emitter, record, &addresses, &span)) {
+        move_in_runtime(emitter, record, &addresses, fields);
+        return;
+    }
+    Value pointer = ir_to_pointer(ir, ir_add_by(ir, addresses.base, span.start), emitter->pointer);
+    bool contiguous = is_contiguous(emitter, record, &span), is_shared = record->space == ADDRESS_SHARED;
+    bool minds_gaps = !node_is_full(emitter->node) && (record->stores || !is_shared);
+    bool is_masked = minds_gaps && contiguous && emit_has_mask_registers(emitter) && !is_shared &&
+                     !simd_is_observed(record->fields[0]->value);
+    Value condition = addresses.holds;
+    if (minds_gaps && !is_masked) {
+        Value is_full = ir_compare_with(ir, LLVMIntEQ, emitter->active, -1);
+        condition = condition ? ir_and(ir, condition, is_full) : is_full;
+    }
+    Choice choice = condition ? begin_usual_way(emitter, condition) : (Choice){0};
+    if (is_masked)
+        move_masked(emitter, record, pointer, fields);
+    else
+        move_span(emitter, record, &span, pointer, fields);
+    if (!condition)
+        return;
+    begin_rare_way(ir, &choice, fields);
+    if (is_shared && contiguous)
+        store_blended(emitter, pointer, fields[0]);
+    else
+        move_in_runtime(emitter, record, &addresses, fields);
+    join_ways(ir, &choice, record, fields);
+}
+
+static void emit_record(Emitter *emitter, const Record *record)
+{
+    const Ir *ir = emitter->ir;
+    Value fields[MAX_FIELDS] = {0};
+    for (unsigned i = 0; record->stores && i < record->count; i++)
+        fields[i] = ir_bitcast(ir, vector_of(emitter, LLVMGetOperand(record->fields[i]->value, 0)),
+                               emit_vector_type(emitter, record->type));
+    move_record(emitter, record, fields);
+    for (unsigned i = 0; !record->stores && i < record->count; i++) {
+        LLVMTypeRef type = emit_vector_type(emitter, LLVMTypeOf(record->fields[i]->value));
+        emit_define(emitter, record->fields[i], wide_varying(ir_bitcast(ir, fields[i], type)));
+    }
+}
+
+/* Without an order to keep, an atomic access is a plain one that is not torn, and vectors tear no element. */
+static bool can_be_vector(const Emitter *emitter, Value access)
+{
+    if (!LLVMIsALoadInst(access) && !LLVMIsAStoreInst(access))
+        return false;
+    unsigned bits = ir_type_bits(moved_type(emitter, access));
+    return bits >= 8 && bits <= 64 && (bits & (bits - 1)) == 0 &&
+           (LLVMGetOrdering(access) <= LLVMAtomicOrderingMonotonic ||
+            simd_space_of(simd_accessed_pointer(access)) == ADDRESS_SHARED);
+}
+
+static void start_record(Emitter *emitter, const Fact *fact)
+{
+    Record *record = ARENA_NEW(emitter->plan->arena, Record);
+    LLVMTypeRef type = moved_type(emitter, fact->value);
+    *record = (Record){{fact}, 1, LLVMIsAStoreInst(fact->value), simd_space_of(simd_accessed_pointer(fact->value)),
+                       ir_type_bits(type) / 8, type};
+    Shape shape = shape_of(emitter->plan, simd_accessed_pointer(fact->value));
+    /* Lanes that are one element apart have no records, however their accesses overlap. */
+    bool overlaps = shape.steps && record->space != ADDRESS_LOCAL &&
+                    shape.steps[1] * (uint64_t)(shape.kind == SHAPE_EXTENDED ? shape.scale : 1) ==
+                        shape.steps[0] * (uint64_t)(shape.kind == SHAPE_EXTENDED ? shape.scale : 1) + record->size;
+    bool is_uniform = shape.kind == SHAPE_UNIFORM && record->space != ADDRESS_LOCAL;
+    if (!overlaps && !is_uniform && !simd_is_observed(fact->value))
+        add_neighbours(emitter, record);
+    for (unsigned i = 0; i < record->count; i++)
+        record->fields[i]->home->record = record;
+}
+
+void emit_access(Emitter *emitter, const Fact *fact)
+{
+    if (fact->computed.kind == SHAPE_UNIFORM) {
+        Value operands[2] = {0};
+        for (unsigned i = 0; i < simd_operand_count(fact->value); i++)
+            operands[i] = wide_of(emitter, LLVMGetOperand(fact->value, i)).base;
+        emit_define(emitter, fact, wide_uniform(emit_scalar(emitter, fact->value, operands, NULL)));
+    } else if (!can_be_vector(emitter, fact->value)) {
+        emit_define(emitter, fact, emit_lane_by_lane(emitter, fact->value));
+    } else {
+        if (!fact->home->record)
+            start_record(emitter, fact);
+        const Record *record = fact->home->record;
+        if (fact == record->fields[record->stores ? record->count - 1 : 0])
+            emit_record(emitter, record);
+    }
+}

@@ -1,0 +1,201 @@
+/* What is worked out about a scalar kernel before it is widened: the order of its code, where lanes can be waiting,
+ * and how each value differs from lane to lane.
+ *
+ * A gang runs one node at a time, for the lanes that are at it, and always takes the lowest node that has any. The
+ * nodes where its other lanes may be pending meanwhile are that node's frontier. A write needs a mask only if the
+ * value is live in the frontier, and only such a write makes a value vary that otherwise would not. */
+#ifndef GPULINK_CODEGEN_CPU_SIMD_PLAN_H
+#define GPULINK_CODEGEN_CPU_SIMD_PLAN_H
+
+#include "base/map.h"
+#include "codegen/cpu/cpu.h"
+#include "target/cpu_simd_abi.h"
+
+/* ---- The scalar kernel ---- */
+
+/* A kernel with its calls inlined. Its only pointer operations are loads, stores, atomics, casts to and from integers,
+ * and those that move or compare a pointer, so a pointer can be widened as an integer. */
+typedef struct Scalar {
+    Value function;
+    size_t size; /* in instructions */
+    uint32_t local_bytes;
+    bool needs_warps;    /* it can tell which threads share a warp */
+    bool reads_rows;     /* it reads the thread's y or z */
+    bool plain_barriers; /* each of them is for all threads */
+} Scalar;
+
+/* Calls that give the generic address of a window, as an i64. */
+#define SHARED_WINDOW_NAME "gpulink.simd.shared"
+#define LOCAL_WINDOW_NAME "gpulink.simd.local"
+
+/* Each returns why the kernel cannot be widened, or NULL. The first is for a kernel that still has its calls. */
+const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
+const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
+
+void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
+
+/* The number of the SimdWarpRoutine that stands for a function, or -1. */
+int simd_routine_of(Value function);
+
+/* "" for a value that is no direct call. */
+const char *simd_callee_name(Value value);
+
+/* The integer that stands for a pointer; any other type itself. */
+LLVMTypeRef simd_lane_type(const Ir *ir, LLVMTypeRef type);
+
+/* The pointer of a load, a store or an atomic operation; otherwise NULL. */
+Value simd_accessed_pointer(Value instruction);
+
+static inline unsigned simd_space_of(Value pointer)
+{
+    return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
+}
+
+/* Without the callee of a call. */
+static inline unsigned simd_operand_count(Value instruction)
+{
+    return LLVMIsACallInst(instruction) ? LLVMGetNumArgOperands(instruction) : (unsigned)LLVMGetNumOperands(instruction);
+}
+
+/* A load or store that other threads may watch, or that watches them. */
+static inline bool simd_is_observed(Value access)
+{
+    return LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic;
+}
+
+/* ---- Shapes ---- */
+
+typedef enum ShapeKind {
+    SHAPE_UNKNOWN,
+    SHAPE_UNIFORM,  /* base */
+    SHAPE_AFFINE,   /* base + steps[lane] */
+    SHAPE_EXTENDED, /* base + scale * (index + steps[lane]), where the inner sum wraps at 32 bits */
+    SHAPE_VARYING
+} ShapeKind;
+
+typedef struct Shape {
+    ShapeKind kind;
+    bool is_signed;       /* how the inner sum is extended */
+    uint64_t base_bits;   /* those that may be set in the base */
+    int64_t scale;
+    const int64_t *steps; /* equal steps are the same array */
+} Shape;
+
+/* Then the steps are the lanes' values. */
+static inline bool shape_is_constant(Shape shape)
+{
+    return shape.kind == SHAPE_AFFINE && shape.base_bits == 0;
+}
+
+/* ---- The graph ---- */
+
+/* An instruction, and what is known of its result. */
+typedef struct Fact {
+    Value value;
+    struct Node *node;
+    Shape computed; /* as the instruction gives it */
+    Shape shape;    /* as its users see it */
+    bool is_variable; /* it is a phi, or is used in another node */
+    bool is_blended;  /* some write of it must spare other lanes */
+    bool in_frame;    /* it is live at a point where gangs wait */
+    bool decides;     /* a loop's course may depend on it */
+    unsigned mark;
+    struct Home *home; /* the emitter's */
+} Fact;
+
+typedef VECTOR(struct Node *) Nodes;
+
+/* Straight code. Only its start can be a place to wait. */
+typedef struct Node {
+    LLVMBasicBlockRef block;
+    VECTOR(Fact *) phis, instructions; /* without the terminator */
+    Value terminator;                  /* NULL if the block goes on in the next node */
+    Value wait;                        /* the first instruction, if that may have to wait */
+    bool polls;                        /* it heads a loop that may be waiting for another thread */
+    bool only_exits;                   /* lanes that are bound here can simply be dropped */
+    struct Node *successors[2];
+    unsigned successor_count;
+    Nodes predecessors;
+    size_t order;
+    unsigned mark;
+    VECTOR(Fact *) live; /* at its start, with its phis */
+
+    Nodes frontier;     /* at its start, in order */
+    bool diverges;      /* its lanes may take different branches */
+    bool may_be_split;  /* lanes of the warp may be in other gangs */
+    bool may_have_gaps; /* the gang may have fewer lanes than its width */
+} Node;
+
+typedef struct Variant {
+    unsigned width;
+    bool whole_warps;
+    bool starts_split; /* a warp may span rows, and then starts as a gang for each */
+    bool starts_full;
+    uint32_t row_limit; /* above every x */
+} Variant;
+
+typedef struct Plan {
+    Arena *arena;
+    const Ir *ir;
+    const Scalar *scalar;
+    Variant variant;
+    Nodes nodes; /* in order */
+    Map facts, steps;
+    unsigned mark;
+} Plan;
+
+/* Fills in the nodes, their order and their live values. */
+void plan_build_graph(Plan *plan);
+
+/* Fills in frontiers and shapes. */
+void plan_analyse(Plan *plan);
+
+/* NULL for a constant. */
+static inline Fact *plan_fact(const Plan *plan, Value value)
+{
+    return LLVMIsAInstruction(value) ? map_get_pointer(&plan->facts, value) : NULL;
+}
+
+/* Sets the mark of each value that is live in one of `nodes`, or in `other`, to the plan's new mark. */
+void plan_mark_live(Plan *plan, Nodes nodes, const Node *other);
+
+/* The value that a phi takes on the way from a node. */
+Value plan_incoming(Value phi, const Node *from);
+
+/* Whether gangs may stop at its start, and whether they always do. */
+bool node_may_wait(const Node *node);
+bool node_always_waits(const Node *node);
+
+/* The frontier once the node is past its wait. */
+static inline Nodes node_body_frontier(const Node *node)
+{
+    return node_always_waits(node) ? (Nodes){0} : node->frontier;
+}
+
+static inline bool node_is_full(const Node *node)
+{
+    return !node->may_have_gaps && !node->may_be_split && node->frontier.count == 0;
+}
+
+/* Where lanes may be pending once some have gone to `targets`, in order. `last` gets the number of nodes among which
+ * the lowest with lanes must be, or 0 if none need have any. */
+Nodes plan_pending_after(const Plan *plan, Nodes frontier, Node *const *targets, unsigned count, size_t *last);
+
+bool nodes_contain(Nodes nodes, const Node *node);
+
+Shape shape_of(const Plan *plan, Value value);
+Shape shape_of_result(Plan *plan, const Fact *fact);
+
+/* The shape of a phi that had `old` and now also takes `incoming`. */
+Shape shape_meet(Shape old, Shape incoming);
+
+/* Steps of 0, stride, 2 * stride and so on. */
+const int64_t *shape_stride(Plan *plan, int64_t stride);
+
+/* The steps as a constant vector. */
+Value shape_steps_vector(const Plan *plan, const int64_t *steps, LLVMTypeRef element);
+
+/* Builds the same operation as an instruction that is no call, access or phi, on scalars or on vectors. */
+Value simd_build_operation(const Ir *ir, Value instruction, Value *operands, LLVMTypeRef result);
+
+#endif

@@ -1,0 +1,216 @@
+/* Decides whether a kernel can be widened, notes what it asks of its gangs, and brings it into the form that the
+ * widener takes. */
+#include "codegen/cpu/simd/plan.h"
+
+#include <stdlib.h>
+
+enum { MAX_CALL_DEPTH = 200, MAX_LOCAL_BYTES = 512 << 10, MAX_CALL_OPERANDS = 8 };
+
+const char *simd_callee_name(Value value)
+{
+    size_t length;
+    return LLVMIsACallInst(value) ? LLVMGetValueName2(LLVMGetCalledValue(value), &length) : "";
+}
+
+int simd_routine_of(Value function)
+{
+    static const char name[] = "gpulink-warp-routine";
+    LLVMAttributeRef attribute =
+        LLVMIsAFunction(function)
+            ? LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, sizeof name - 1)
+            : NULL;
+    unsigned length;
+    return attribute ? (int)strtol(LLVMGetStringAttributeValue(attribute, &length), NULL, 10) : -1;
+}
+
+Value simd_accessed_pointer(Value instruction)
+{
+    switch (LLVMGetInstructionOpcode(instruction)) {
+    case LLVMLoad:
+    case LLVMAtomicRMW:
+    case LLVMAtomicCmpXchg: return LLVMGetOperand(instruction, 0);
+    case LLVMStore: return LLVMGetOperand(instruction, 1);
+    default: return NULL;
+    }
+}
+
+/* ---- Before inlining ---- */
+
+typedef struct Callee {
+    size_t size;
+    bool is_measured;
+} Callee;
+
+typedef struct CallWalk {
+    Arena *arena;
+    Map callees;
+    const char *objection;
+} CallWalk;
+
+static size_t inlined_size_of(CallWalk *walk, Value function, unsigned depth);
+
+static size_t call_size(CallWalk *walk, Value call, unsigned depth)
+{
+    Value callee = LLVMGetCalledValue(call);
+    if (!LLVMIsAFunction(callee) || LLVMGlobalGetValueType(callee) != LLVMGetCalledFunctionType(call))
+        walk->objection = "it calls through a pointer";
+    else if (!LLVMIsDeclaration(callee) && simd_routine_of(callee) < 0)
+        return inlined_size_of(walk, callee, depth + 1);
+    return 1;
+}
+
+static size_t inlined_size_of(CallWalk *walk, Value function, unsigned depth)
+{
+    Callee *callee = map_get_pointer(&walk->callees, function);
+    if (callee && callee->is_measured)
+        return callee->size;
+    if (callee || depth > MAX_CALL_DEPTH) {
+        walk->objection = callee ? "it is recursive" : "its calls nest too deeply";
+        return 0;
+    }
+    callee = ARENA_NEW(walk->arena, Callee);
+    map_put_pointer(&walk->callees, walk->arena, function, callee);
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block))
+        for (Value at = LLVMGetFirstInstruction(block); at && !walk->objection; at = LLVMGetNextInstruction(at)) {
+            size_t size = LLVMIsACallInst(at) ? call_size(walk, at, depth) : 1;
+            callee->size = MIN(callee->size + size, UINT32_MAX);
+        }
+    callee->is_measured = true;
+    return callee->size;
+}
+
+const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size)
+{
+    CallWalk walk = {arena};
+    *inlined_size = inlined_size_of(&walk, kernel, 0);
+    return walk.objection;
+}
+
+/* ---- After inlining ---- */
+
+static bool is_hint(Value instruction)
+{
+    static const char *const hints[] = {"llvm.assume",    "llvm.lifetime.",         "llvm.prefetch", "llvm.sideeffect",
+                                        "llvm.donothing", "llvm.experimental.noalias", "gpulink.line"};
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        if (string_starts_with(simd_callee_name(instruction), hints[i]))
+            return true;
+    return false;
+}
+
+static bool is_aggregate(Value value)
+{
+    LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(value));
+    return kind == LLVMStructTypeKind || kind == LLVMArrayTypeKind;
+}
+
+static void note_special(Scalar *scalar, uint64_t special)
+{
+    scalar->needs_warps |= special == SPECIAL_LANE || special == SPECIAL_WARP;
+    scalar->reads_rows |= special == SPECIAL_THREAD_X + 1 || special == SPECIAL_THREAD_X + 2;
+}
+
+static const char *survey_call(Scalar *scalar, Value call)
+{
+    Placeholder placeholder = placeholder_called_by(call);
+    switch (placeholder) {
+    case PLACEHOLDER_CLUSTER_ARRIVE:
+    case PLACEHOLDER_CLUSTER_WAIT: return "it has a cluster barrier";
+    case PLACEHOLDER_SPECIAL:
+        if (!LLVMIsAConstantInt(LLVMGetOperand(call, 0)))
+            return "it chooses a special register at run time";
+        note_special(scalar, LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0)));
+        return NULL;
+    case PLACEHOLDER_BARRIER_SYNC:
+    case PLACEHOLDER_BARRIER_COUNT:
+    case PLACEHOLDER_BARRIER_ARRIVE:
+        if (placeholder == PLACEHOLDER_BARRIER_ARRIVE || !LLVMIsNull(LLVMGetOperand(call, 1))) {
+            scalar->needs_warps = true;
+            scalar->plain_barriers = false;
+        }
+        return NULL;
+    case PLACEHOLDER_ACTIVE_MASK:
+    case PLACEHOLDER_SHUFFLE:
+    case PLACEHOLDER_BALLOT:
+    case PLACEHOLDER_WARP_SYNC: scalar->needs_warps = true; return NULL;
+    case PLACEHOLDER_NONE: break;
+    default: return NULL;
+    }
+    if (simd_routine_of(LLVMGetCalledValue(call)) >= 0) {
+        scalar->needs_warps = true;
+        return NULL;
+    }
+    if (string_starts_with(simd_callee_name(call), "llvm.stack"))
+        return "it has alloca";
+    bool is_intrinsic = string_starts_with(simd_callee_name(call), "llvm.");
+    return is_intrinsic && simd_operand_count(call) <= MAX_CALL_OPERANDS ? NULL : "it has a call that was not inlined";
+}
+
+static const char *survey_types(Value instruction)
+{
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    bool has_vector = LLVMGetTypeKind(LLVMTypeOf(instruction)) == LLVMVectorTypeKind;
+    bool moves_aggregate = is_aggregate(instruction) && opcode != LLVMCall && opcode != LLVMAtomicCmpXchg;
+    for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
+        Value operand = LLVMGetOperand(instruction, i);
+        has_vector |= LLVMGetTypeKind(LLVMTypeOf(operand)) == LLVMVectorTypeKind;
+        moves_aggregate |= is_aggregate(operand) && (opcode != LLVMExtractValue || !LLVMIsAInstruction(operand));
+    }
+    return has_vector ? "it computes on vectors" : moves_aggregate ? "it moves a structure as a whole" : NULL;
+}
+
+static const char *survey(Scalar *scalar, Value instruction)
+{
+    const char *objection = survey_types(instruction);
+    if (objection)
+        return objection;
+    switch (LLVMGetInstructionOpcode(instruction)) {
+    case LLVMCall: return survey_call(scalar, instruction);
+    case LLVMAlloca:
+        return LLVMIsAConstantInt(LLVMGetOperand(instruction, 0)) &&
+                       LLVMGetInstructionParent(instruction) == LLVMGetEntryBasicBlock(scalar->function)
+                   ? NULL
+                   : "it has alloca";
+    case LLVMLoad:
+    case LLVMStore:
+        /* Older code relies on a warp's lanes being in step when they talk through volatile memory. */
+        scalar->needs_warps |=
+ simd_is_observed(instruction) && simd_space_of(simd_accessed_pointer(instruction)) != ADDRESS_GLOBAL;
+        return NULL;
+    case LLVMSwitch:
+    case LLVMIndirectBr: return "it has a jump table";
+    default: return NULL;
+    }
+}
+
+/* So that no aggregate is ever live from one node to another. */
+static void move_beside_aggregate(const Ir *ir, Value extraction)
+{
+    LLVMInstructionRemoveFromParent(extraction);
+    LLVMPositionBuilderBefore(ir->builder, LLVMGetNextInstruction(LLVMGetOperand(extraction, 0)));
+    LLVMInsertIntoBuilder(ir->builder, extraction);
+}
+
+const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
+{
+    VECTOR(Value) extractions = {0};
+    scalar->plain_barriers = true;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block; block = LLVMGetNextBasicBlock(block))
+        for (Value next, instruction = LLVMGetFirstInstruction(block); instruction; instruction = next) {
+            next = LLVMGetNextInstruction(instruction);
+            if (is_hint(instruction)) {
+                LLVMInstructionEraseFromParent(instruction);
+                continue;
+            }
+            const char *objection = survey(scalar, instruction);
+            if (objection)
+                return objection;
+            if (LLVMIsAExtractValueInst(instruction))
+                VECTOR_PUSH(arena, extractions, instruction);
+            scalar->size++;
+        }
+    VECTOR_EACH (extraction, extractions)
+        move_beside_aggregate(ir, *extraction);
+    simd_flatten_pointers(ir, scalar);
+    return scalar->local_bytes > MAX_LOCAL_BYTES ? "it has too much local memory" : NULL;
+}

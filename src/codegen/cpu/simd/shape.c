@@ -1,0 +1,366 @@
+/* The shape of an instruction's result, from those of its operands.
+ *
+ * Unless a result varies or is constant, its base is the same operation on the operands' bases. Bitwise operations
+ * keep a shape only while the base and the steps have no bit in common, which is why a shape knows its base's bits. */
+#include "codegen/cpu/simd/plan.h"
+
+static const Shape varying = {SHAPE_VARYING};
+static const Shape any_uniform = {SHAPE_UNIFORM, .base_bits = UINT64_MAX};
+static const int64_t no_steps[WARP_SIZE];
+
+/* An instruction on integers of at most 64 bits. */
+typedef struct Operation {
+    Plan *plan;
+    Value instruction;
+    unsigned bits; /* of the result */
+    Shape a, b;
+    Value constant; /* the second operand, if that is a number */
+} Operation;
+
+static uint64_t low_bits(unsigned count)
+{
+    return count < 64 ? (1ull << count) - 1 : UINT64_MAX;
+}
+
+static int64_t sign_extend(uint64_t value, unsigned bits)
+{
+    return (int64_t)(value << (64 - bits)) >> (64 - bits);
+}
+
+/* The lowest bit that is set, and all above it. */
+static uint64_t from_lowest_bit(uint64_t bits)
+{
+    return bits | (0 - bits);
+}
+
+/* 0 for a value that is no integer or pointer, or is too wide. */
+static unsigned integer_bits(const Plan *plan, Value value)
+{
+    LLVMTypeRef type = simd_lane_type(plan->ir, LLVMTypeOf(value));
+    return LLVMGetTypeKind(type) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(type) <= 64 ? LLVMGetIntTypeWidth(type)
+                                                                                           : 0;
+}
+
+static const int64_t *steps_of(Shape shape)
+{
+    return shape.steps ? shape.steps : no_steps;
+}
+
+static uint64_t step_bits(const Plan *plan, Shape shape, unsigned bits)
+{
+    uint64_t all = 0;
+    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+        all |= (uint64_t)steps_of(shape)[lane];
+    return all & low_bits(bits);
+}
+
+static const int64_t *intern(Plan *plan, const uint64_t *steps, unsigned bits)
+{
+    int64_t normal[WARP_SIZE] = {0};
+    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+        normal[lane] = sign_extend(steps[lane], bits);
+    void **known = map_slot(&plan->steps, plan->arena, normal, sizeof normal);
+    if (!*known)
+        *known = arena_copy(plan->arena, normal, sizeof normal);
+    return *known;
+}
+
+static Shape linear(Plan *plan, uint64_t base_bits, const uint64_t *steps, unsigned bits)
+{
+    Shape shape = {SHAPE_UNIFORM, .base_bits = base_bits & low_bits(bits)};
+    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+        if (steps[lane] & low_bits(bits))
+            return (Shape){SHAPE_AFFINE, .base_bits = shape.base_bits, .steps = intern(plan, steps, bits)};
+    return shape;
+}
+
+const int64_t *shape_stride(Plan *plan, int64_t stride)
+{
+    uint64_t steps[WARP_SIZE];
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = (uint64_t)stride * lane;
+    return intern(plan, steps, 64);
+}
+
+Value shape_steps_vector(const Plan *plan, const int64_t *steps, LLVMTypeRef element)
+{
+    Value lanes[WARP_SIZE];
+    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+        lanes[lane] = ir_constant(element, steps[lane]);
+    return LLVMConstVector(lanes, plan->variant.width);
+}
+
+Shape shape_of(const Plan *plan, Value value)
+{
+    const Fact *fact = plan_fact(plan, value);
+    if (fact)
+        return fact->shape;
+    if (LLVMIsAConstantInt(value) && integer_bits(plan, value))
+        return (Shape){SHAPE_UNIFORM, .base_bits = LLVMConstIntGetZExtValue(value)};
+    return any_uniform;
+}
+
+Shape shape_meet(Shape old, Shape incoming)
+{
+    if (old.kind != SHAPE_UNKNOWN && (old.kind != incoming.kind || old.steps != incoming.steps ||
+                                      old.scale != incoming.scale || old.is_signed != incoming.is_signed))
+        return varying;
+    /* Only alignment is kept, so that loops settle soon; and a phi is never constant. */
+    if (incoming.kind != SHAPE_VARYING)
+        incoming.base_bits = from_lowest_bit(old.base_bits | incoming.base_bits | 1ull << 31);
+    return incoming;
+}
+
+/* ---- Constants ---- */
+
+static bool can_fold(LLVMOpcode opcode)
+{
+    return opcode == LLVMICmp || opcode == LLVMSelect || opcode == LLVMTrunc || opcode == LLVMZExt ||
+           opcode == LLVMSExt || (opcode >= LLVMAdd && opcode <= LLVMXor);
+}
+
+/* Varying unless every operand is known in every lane. */
+static Shape folded(const Operation *operation)
+{
+    Plan *plan = operation->plan;
+    Value instruction = operation->instruction, operands[3];
+    if (!can_fold(LLVMGetInstructionOpcode(instruction)))
+        return varying;
+    for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
+        Value operand = LLVMGetOperand(instruction, i);
+        LLVMTypeRef type = simd_lane_type(plan->ir, LLVMTypeOf(operand));
+        Shape shape = shape_of(plan, operand);
+        if (shape_is_constant(shape))
+            operands[i] = shape_steps_vector(plan, shape.steps, type);
+        else if (LLVMIsAConstantInt(operand) && integer_bits(plan, operand))
+            operands[i] = ir_constant(LLVMVectorType(type, plan->variant.width), LLVMConstIntGetSExtValue(operand));
+        else
+            return varying;
+    }
+    LLVMTypeRef type = LLVMVectorType(ir_integer_type(plan->ir, operation->bits), plan->variant.width);
+    Value vector = simd_build_operation(plan->ir, instruction, operands, type);
+    uint64_t steps[WARP_SIZE];
+    for (unsigned lane = 0; lane < plan->variant.width; lane++) {
+        Value element = LLVMGetAggregateElement(vector, lane);
+        steps[lane] = element && LLVMIsAConstantInt(element) ? LLVMConstIntGetZExtValue(element) : 0; /* or poison */
+    }
+    return (Shape){SHAPE_AFFINE, .steps = intern(plan, steps, operation->bits)};
+}
+
+/* ---- Arithmetic ---- */
+
+static Shape sum(const Operation *operation, bool subtracts)
+{
+    Shape a = operation->a, b = operation->b;
+    if (a.kind == SHAPE_EXTENDED || b.kind == SHAPE_EXTENDED)
+        return b.kind == SHAPE_UNIFORM ? a : a.kind == SHAPE_UNIFORM && !subtracts ? b : varying;
+    uint64_t steps[WARP_SIZE], bits = a.base_bits | b.base_bits;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = (uint64_t)steps_of(a)[lane] + (subtracts ? UINT64_MAX : 1) * (uint64_t)steps_of(b)[lane];
+    bool carries = subtracts ? b.base_bits : a.base_bits & b.base_bits;
+    return linear(operation->plan, carries ? from_lowest_bit(bits) : bits, steps, operation->bits);
+}
+
+static Shape product(const Operation *operation, uint64_t factor)
+{
+    Shape a = operation->a;
+    if (a.kind == SHAPE_EXTENDED) {
+        a.scale = (int64_t)((uint64_t)a.scale * factor);
+        return a;
+    }
+    uint64_t steps[WARP_SIZE], power = factor & (0 - factor);
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = (uint64_t)steps_of(a)[lane] * factor;
+    uint64_t bits = a.base_bits * power;
+    return linear(operation->plan, factor == power ? bits : from_lowest_bit(bits), steps, operation->bits);
+}
+
+/* A number's bits go with the base where that may have them, and otherwise with the steps. */
+static Shape bitwise(const Operation *operation, LLVMOpcode opcode)
+{
+    Plan *plan = operation->plan;
+    Shape a = operation->a, b = operation->b;
+    uint64_t number = 0;
+    if (operation->constant && a.kind == SHAPE_AFFINE) {
+        number = b.base_bits & ~a.base_bits;
+        b.base_bits &= a.base_bits;
+    }
+    uint64_t in_steps = step_bits(plan, a, operation->bits) | step_bits(plan, b, operation->bits);
+    if (a.kind == SHAPE_EXTENDED || b.kind == SHAPE_EXTENDED || ((a.base_bits | b.base_bits) & in_steps))
+        return varying;
+    uint64_t steps[WARP_SIZE];
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        uint64_t x = (uint64_t)steps_of(a)[lane], y = (uint64_t)steps_of(b)[lane] | number;
+        steps[lane] = opcode == LLVMAnd ? x & y : opcode == LLVMOr ? x | y : x ^ y;
+    }
+    return linear(plan, opcode == LLVMAnd ? a.base_bits & b.base_bits : a.base_bits | b.base_bits, steps,
+                  operation->bits);
+}
+
+/* The steps neither carry into the base nor reach its sign. */
+static bool is_separate(const Plan *plan, Shape shape, unsigned bits)
+{
+    return shape.kind != SHAPE_EXTENDED && !(step_bits(plan, shape, bits) & (shape.base_bits | 1ull << (bits - 1)));
+}
+
+static Shape right_shift(const Operation *operation, unsigned count, bool is_signed)
+{
+    Shape a = operation->a;
+    if (!is_separate(operation->plan, a, operation->bits))
+        return varying;
+    uint64_t steps[WARP_SIZE], bits = a.base_bits & low_bits(operation->bits);
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = (uint64_t)steps_of(a)[lane] >> count;
+    bits = is_signed ? (uint64_t)(sign_extend(bits, operation->bits) >> count) : bits >> count;
+    return linear(operation->plan, bits, steps, operation->bits);
+}
+
+static Shape resized(const Operation *operation, bool is_signed)
+{
+    Plan *plan = operation->plan;
+    Shape a = operation->a;
+    unsigned from = integer_bits(plan, LLVMGetOperand(operation->instruction, 0)), to = operation->bits;
+    uint64_t steps[WARP_SIZE];
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = (uint64_t)steps_of(a)[lane] * (a.kind == SHAPE_EXTENDED ? (uint64_t)a.scale : 1);
+    if (from == to || from == 0)
+        return a;
+    if (a.kind == SHAPE_EXTENDED)
+        return to <= 32 ? linear(plan, UINT64_MAX, steps, to) : varying;
+    if (to < from)
+        return linear(plan, a.base_bits, steps, to);
+    if (is_separate(plan, a, from))
+        return linear(plan, is_signed ? (uint64_t)sign_extend(a.base_bits, from) : a.base_bits & low_bits(from), steps, to);
+    /* Lane 0 may be idle and below zero, which a signed sum takes in its stride. */
+    is_signed |= LLVMIsAZExtInst(operation->instruction) && LLVMGetNNeg(operation->instruction);
+    return from == 32 && to == 64 ? (Shape){SHAPE_EXTENDED, is_signed, UINT64_MAX, 1, a.steps} : varying;
+}
+
+/* All lanes agree if they lie in one aligned range and the bound is at its edge, as in threadIdx.x < 32. */
+static Shape comparison(const Operation *operation)
+{
+    if (!operation->constant || operation->a.kind != SHAPE_AFFINE)
+        return varying;
+    unsigned bits = integer_bits(operation->plan, operation->constant);
+    uint64_t bound = operation->b.base_bits, spread = step_bits(operation->plan, operation->a, bits);
+    uint64_t range = spread ? UINT64_MAX >> __builtin_clzll(spread) : 0;
+    switch (LLVMGetICmpPredicate(operation->instruction)) {
+    case LLVMIntEQ:
+    case LLVMIntNE: return varying;
+    case LLVMIntUGT:
+    case LLVMIntSGT:
+    case LLVMIntULE:
+    case LLVMIntSLE: bound++; break;
+    default: break;
+    }
+    return range & (bound | operation->a.base_bits | 1ull << (bits - 1)) ? varying : any_uniform;
+}
+
+static Shape chosen(const Operation *operation)
+{
+    if (operation->a.kind != SHAPE_UNIFORM || operation->b.kind == SHAPE_EXTENDED)
+        return varying;
+    Shape other = shape_of(operation->plan, LLVMGetOperand(operation->instruction, 2)), shape = operation->b;
+    shape.base_bits |= other.base_bits;
+    return shape.kind == other.kind && shape.steps == other.steps ? shape : varying;
+}
+
+static Shape integer_result(const Operation *operation)
+{
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(operation->instruction);
+    uint64_t number = operation->b.base_bits;
+    bool shifts = operation->constant && number < operation->bits;
+    switch (opcode) {
+    case LLVMAdd: return sum(operation, false);
+    case LLVMSub: return sum(operation, true);
+    case LLVMMul: return operation->constant ? product(operation, number) : varying;
+    case LLVMShl: return shifts ? product(operation, 1ull << number) : varying;
+    case LLVMLShr:
+    case LLVMAShr: return shifts ? right_shift(operation, number, opcode == LLVMAShr) : varying;
+    case LLVMOr: return LLVMGetIsDisjoint(operation->instruction) ? sum(operation, false) : bitwise(operation, opcode);
+    case LLVMAnd:
+    case LLVMXor: return bitwise(operation, opcode);
+    case LLVMSExt: return resized(operation, true);
+    case LLVMZExt:
+    case LLVMTrunc:
+    case LLVMIntToPtr:
+    case LLVMPtrToInt:
+    case LLVMFreeze: return resized(operation, false);
+    case LLVMICmp: return comparison(operation);
+    case LLVMSelect: return chosen(operation);
+    default: return varying;
+    }
+}
+
+/* ---- Calls and memory ---- */
+
+static Shape special(Plan *plan, uint64_t which)
+{
+    const Variant *variant = &plan->variant;
+    if (which == SPECIAL_LANE)
+        return (Shape){SHAPE_AFFINE, .steps = shape_stride(plan, 1)};
+    if (which != SPECIAL_THREAD_X)
+        return any_uniform;
+    uint64_t bits = low_bits(32 - __builtin_clz(MAX(variant->row_limit - 1, 1))) & ~(uint64_t)(variant->width - 1);
+    return (Shape){SHAPE_AFFINE, .base_bits = variant->starts_split ? UINT32_MAX : bits,
+                   .steps = shape_stride(plan, 1)};
+}
+
+static bool operand_is_uniform(const Plan *plan, Value instruction, unsigned index)
+{
+    return shape_of(plan, LLVMGetOperand(instruction, index)).kind == SHAPE_UNIFORM;
+}
+
+static Shape call_result(Plan *plan, const Fact *fact, bool uniform_operands)
+{
+    Value call = fact->value;
+    bool is_uniform = uniform_operands;
+    switch (placeholder_called_by(call)) {
+    case PLACEHOLDER_SPECIAL: return special(plan, LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0)));
+    case PLACEHOLDER_SHUFFLE:
+        is_uniform =
+            operand_is_uniform(plan, call, 2) || (operand_is_uniform(plan, call, 1) && !node_may_wait(fact->node));
+        break;
+    case PLACEHOLDER_BALLOT: is_uniform = operand_is_uniform(plan, call, 0); break;
+    case PLACEHOLDER_BARRIER_COUNT: is_uniform = true; break;
+    case PLACEHOLDER_VPRINTF:
+    case PLACEHOLDER_ASSERTFAIL:
+    case PLACEHOLDER_MALLOC:
+    case PLACEHOLDER_FREE: return varying;
+    case PLACEHOLDER_NONE:
+        if (string_equal(simd_callee_name(call), LOCAL_WINDOW_NAME))
+            return (Shape){SHAPE_AFFINE, .base_bits = UINT64_MAX, .steps = shape_stride(plan, plan->scalar->local_bytes)};
+        is_uniform &= call != fact->node->wait && !LLVMIsAMemIntrinsic(call);
+        break;
+    default: break;
+    }
+    return is_uniform ? any_uniform : varying;
+}
+
+Shape shape_of_result(Plan *plan, const Fact *fact)
+{
+    Value instruction = fact->value, pointer = simd_accessed_pointer(instruction);
+    unsigned count = simd_operand_count(instruction);
+    ShapeKind worst = SHAPE_UNIFORM;
+    for (unsigned i = 0; i < count; i++)
+        worst = MAX(worst, shape_of(plan, LLVMGetOperand(instruction, i)).kind);
+    if (LLVMIsACallInst(instruction))
+        return call_result(plan, fact, worst == SHAPE_UNIFORM);
+    if (pointer) {
+        bool once = LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
+        return once && worst == SHAPE_UNIFORM && simd_space_of(pointer) != ADDRESS_LOCAL ? any_uniform : varying;
+    }
+    Operation operation = {plan, instruction, integer_bits(plan, instruction)};
+    Shape shape = varying;
+    if (operation.bits && worst != SHAPE_VARYING) {
+        operation.a = shape_of(plan, LLVMGetOperand(instruction, 0));
+        Value second = count > 1 ? LLVMGetOperand(instruction, 1) : NULL;
+        operation.b = second ? shape_of(plan, second) : any_uniform;
+        operation.constant = second && LLVMIsAConstantInt(second) && integer_bits(plan, second) ? second : NULL;
+        if (worst == SHAPE_AFFINE)
+            shape = folded(&operation);
+        if (shape.kind == SHAPE_VARYING)
+            shape = integer_result(&operation);
+    }
+    return worst == SHAPE_UNIFORM && shape.kind != SHAPE_UNIFORM ? any_uniform : shape;
+}

@@ -1,0 +1,311 @@
+/* Where wide values are kept, and how one form of a value becomes another. A value that is live where gangs wait has
+ * its home in the frame, written once and read at each use, so waiting itself saves nothing. */
+#include "codegen/cpu/simd/emit.h"
+
+enum { VECTOR_ALIGNMENT = 64 };
+
+static bool is_vector(LLVMTypeRef type)
+{
+    return LLVMGetTypeKind(type) == LLVMVectorTypeKind;
+}
+
+LLVMTypeRef emit_vector_type(const Emitter *emitter, LLVMTypeRef scalar)
+{
+    if (LLVMGetTypeKind(scalar) != LLVMStructTypeKind)
+        return LLVMVectorType(simd_lane_type(emitter->ir, scalar), emitter->width);
+    unsigned count = LLVMCountStructElementTypes(scalar);
+    LLVMTypeRef *fields = ARENA_ARRAY(emitter->plan->arena, LLVMTypeRef, count);
+    for (unsigned i = 0; i < count; i++)
+        fields[i] = emit_vector_type(emitter, LLVMStructGetTypeAtIndex(scalar, i));
+    return LLVMStructTypeInContext(emitter->ir->context, fields, count, false);
+}
+
+Value emit_pick(const Emitter *emitter, Value a, Value b, const unsigned *indices, unsigned count)
+{
+    Value *mask = ARENA_ARRAY(emitter->plan->arena, Value, count);
+    for (unsigned i = 0; i < count; i++)
+        mask[i] = ir_i32(emitter->ir, indices[i]);
+    return LLVMBuildShuffleVector(emitter->ir->builder, a, b ? b : LLVMGetPoison(LLVMTypeOf(a)),
+                                  LLVMConstVector(mask, count), "");
+}
+
+Value emit_splat(const Emitter *emitter, Value scalar)
+{
+    const Ir *ir = emitter->ir;
+    Value none = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), emitter->width));
+    return LLVMBuildShuffleVector(ir->builder, LLVMBuildInsertElement(ir->builder, none, scalar, ir_i32(ir, 0), ""), none,
+                                  LLVMConstNull(LLVMVectorType(ir->i32, emitter->width)), "");
+}
+
+Value emit_mask_to_vector(const Emitter *emitter, Value mask)
+{
+    const Ir *ir = emitter->ir;
+    if (emit_has_mask_registers(emitter))
+        return ir_bitcast(ir, mask, LLVMVectorType(ir->i1, emitter->width));
+    int64_t powers[WARP_SIZE];
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        powers[lane] = 1ll << lane;
+    Value own = shape_steps_vector(emitter->plan, powers, ir->i32);
+    return ir_compare(ir, LLVMIntEQ, ir_and(ir, emit_splat(emitter, ir_resize(ir, mask, ir->i32, false)), own), own);
+}
+
+static Value plus_steps(Emitter *emitter, Value base, const int64_t *steps)
+{
+    return ir_add(emitter->ir, emit_splat(emitter, base), shape_steps_vector(emitter->plan, steps, LLVMTypeOf(base)));
+}
+
+Value wide_vector(Emitter *emitter, Wide wide)
+{
+    const Ir *ir = emitter->ir;
+    switch (wide.shape.kind) {
+    case SHAPE_UNIFORM: return emit_splat(emitter, wide.base);
+    case SHAPE_AFFINE: return plus_steps(emitter, wide.base, wide.shape.steps);
+    case SHAPE_EXTENDED: {
+        Value sum = ir_resize(ir, plus_steps(emitter, wide.index, wide.shape.steps), emit_vector_type(emitter, ir->i64),
+                              wide.shape.is_signed);
+        return ir_add(ir, emit_splat(emitter, wide.base), ir_mul_by(ir, sum, wide.shape.scale));
+    }
+    default: return wide.vector ? wide.vector : emit_mask_to_vector(emitter, wide.bits);
+    }
+}
+
+Value wide_bits(Emitter *emitter, Wide wide)
+{
+    const Ir *ir = emitter->ir;
+    if (wide.bits)
+        return wide.bits;
+    if (shape_is_constant(wide.shape)) {
+        int64_t bits = 0;
+        for (unsigned lane = 0; lane < emitter->width; lane++)
+            bits |= (wide.shape.steps[lane] & 1) << lane;
+        return ir_constant(emitter->mask_type, bits);
+    }
+    /* Poison in an idle lane must not spoil the others. */
+    if (wide.shape.kind == SHAPE_UNIFORM)
+        return ir_resize(ir, LLVMBuildFreeze(ir->builder, wide.base, ""), emitter->mask_type, true);
+    return ir_bitcast(ir, LLVMBuildFreeze(ir->builder, wide_vector(emitter, wide), ""), emitter->mask_type);
+}
+
+/* ---- Memory ---- */
+
+LLVMTypeRef emit_stored_type(const Emitter *emitter, LLVMTypeRef type)
+{
+    if (is_vector(type))
+        return LLVMVectorType(emit_stored_type(emitter, LLVMGetElementType(type)), LLVMGetVectorSize(type));
+    if (LLVMGetTypeKind(type) != LLVMIntegerTypeKind)
+        return type;
+    unsigned bits = 8;
+    while (bits < LLVMGetIntTypeWidth(type))
+        bits *= 2;
+    return ir_integer_type(emitter->ir, bits);
+}
+
+static unsigned stored_bytes(const Emitter *emitter, LLVMTypeRef type)
+{
+    return ir_type_bits(emit_stored_type(emitter, type)) / 8;
+}
+
+static unsigned stored_alignment(const Emitter *emitter, LLVMTypeRef type)
+{
+    return MIN(stored_bytes(emitter, type), VECTOR_ALIGNMENT);
+}
+
+Value emit_load_padded(const Emitter *emitter, LLVMTypeRef type, Value pointer)
+{
+    Value value = ir_load(emitter->ir, emit_stored_type(emitter, type), pointer, stored_alignment(emitter, type));
+    return LLVMTypeOf(value) == type ? value : ir_resize(emitter->ir, value, type, false);
+}
+
+void emit_store_padded(const Emitter *emitter, Value value, Value pointer)
+{
+    LLVMTypeRef type = emit_stored_type(emitter, LLVMTypeOf(value));
+    ir_store(emitter->ir, LLVMTypeOf(value) == type ? value : ir_resize(emitter->ir, value, type, false), pointer,
+             stored_alignment(emitter, type));
+}
+
+Value emit_table(Emitter *emitter, const void *data, size_t size)
+{
+    Value bytes = LLVMConstStringInContext2(emitter->ir->context, data, size, true);
+    Value table = map_get_pointer(&emitter->tables, bytes);
+    if (!table) {
+        table = LLVMAddGlobal(emitter->ir->module, LLVMTypeOf(bytes), "gpulink.simd.table");
+        LLVMSetInitializer(table, bytes);
+        LLVMSetGlobalConstant(table, true);
+        LLVMSetLinkage(table, LLVMPrivateLinkage);
+        LLVMSetAlignment(table, 8);
+        map_put_pointer(&emitter->tables, emitter->plan->arena, bytes, table);
+    }
+    return table;
+}
+
+/* ---- Homes ---- */
+
+static void add_cell(Emitter *emitter, const Fact *fact, LLVMTypeRef type, SimdSlotKind kind)
+{
+    Cell *cell = &fact->home->cells[fact->home->cell_count++];
+    cell->type = type;
+    cell->slot.kind = kind;
+    cell->slot.size = stored_bytes(emitter, is_vector(type) ? LLVMGetElementType(type) : type);
+    if (!fact->in_frame)
+        cell->variable = ir_variable(emitter->ir, type);
+}
+
+static void make_home(Emitter *emitter, Fact *fact)
+{
+    LLVMTypeRef type = simd_lane_type(emitter->ir, LLVMTypeOf(fact->value));
+    fact->home = ARENA_NEW(emitter->plan->arena, Home);
+    if (!fact->is_variable || shape_is_constant(fact->shape))
+        return;
+    if (fact->shape.kind != SHAPE_VARYING)
+        add_cell(emitter, fact, type, SIMD_SLOT_SCALAR);
+    else if (type == emitter->ir->i1)
+        add_cell(emitter, fact, emitter->mask_type, SIMD_SLOT_BITS);
+    else
+        add_cell(emitter, fact, emit_vector_type(emitter, type), SIMD_SLOT_VECTOR);
+    if (fact->shape.kind == SHAPE_EXTENDED)
+        add_cell(emitter, fact, emitter->ir->i32, SIMD_SLOT_SCALAR);
+}
+
+static void place_in_frame(Emitter *emitter, const Fact *fact, bool vectors)
+{
+    for (unsigned i = 0; fact->in_frame && i < fact->home->cell_count; i++) {
+        Cell *cell = &fact->home->cells[i];
+        if (is_vector(cell->type) != vectors)
+            continue;
+        cell->slot.offset = align_up(emitter->frame_bytes, stored_alignment(emitter, cell->type));
+        emitter->frame_bytes = cell->slot.offset + stored_bytes(emitter, cell->type);
+    }
+}
+
+void emit_allocate_homes(Emitter *emitter)
+{
+    VECTOR(Fact *) facts = {0};
+    unsigned rows = 0;
+    VECTOR_EACH (entry, emitter->plan->nodes) {
+        const Node *node = *entry;
+        VECTOR_EACH (fact, node->phis)
+            VECTOR_PUSH(emitter->plan->arena, facts, *fact);
+        VECTOR_EACH (fact, node->instructions)
+            VECTOR_PUSH(emitter->plan->arena, facts, *fact);
+        if (node->wait && node_may_wait(node) && !node_always_waits(node))
+            rows = MAX(rows, 1 + simd_operand_count(node->wait));
+    }
+    emitter->frame_bytes = sizeof(SimdGang) + rows * sizeof(SimdRow);
+    VECTOR_EACH (fact, facts) {
+        make_home(emitter, *fact);
+        place_in_frame(emitter, *fact, false);
+    }
+    VECTOR_EACH (fact, facts)
+        place_in_frame(emitter, *fact, true);
+    emitter->frame_bytes = align_up(emitter->frame_bytes, VECTOR_ALIGNMENT);
+}
+
+static Value read_cell(const Emitter *emitter, const Cell *cell)
+{
+    return cell->variable ? LLVMBuildLoad2(emitter->ir->builder, cell->type, cell->variable, "")
+                          : emit_load_padded(emitter, cell->type, emit_field(emitter, emitter->gang, cell->slot.offset));
+}
+
+static void write_cell(const Emitter *emitter, const Cell *cell, Value value)
+{
+    if (cell->variable)
+        LLVMBuildStore(emitter->ir->builder, value, cell->variable);
+    else
+        emit_store_padded(emitter, value, emit_field(emitter, emitter->gang, cell->slot.offset));
+}
+
+/* The scalar kernel lies in a copy of the module, so its globals are found again by name. */
+static Value translate_constant(const Emitter *emitter, Value constant)
+{
+    LLVMModuleRef module = emitter->ir->module;
+    LLVMTypeRef type = simd_lane_type(emitter->ir, LLVMTypeOf(constant));
+    if (!LLVMIsAGlobalValue(constant))
+        return LLVMIsUndef(constant) || LLVMIsNull(constant) ? LLVMConstNull(type) : constant;
+    size_t length;
+    const char *name = LLVMGetValueName2(constant, &length);
+    Value global = LLVMIsAFunction(constant)      ? LLVMGetNamedFunction(module, name)
+                   : LLVMIsAGlobalAlias(constant) ? LLVMGetNamedGlobalAlias(module, name, length)
+                                                  : LLVMGetNamedGlobal(module, name);
+    return LLVMBuildFreeze(emitter->ir->builder, LLVMConstPtrToInt(global, type), "");
+}
+
+Wide wide_of(Emitter *emitter, Value scalar)
+{
+    const Fact *fact = plan_fact(emitter->plan, scalar);
+    if (!fact)
+        return wide_uniform(translate_constant(emitter, scalar));
+    Wide wide = {fact->shape};
+    const Cell *cells = fact->home->cells;
+    if (shape_is_constant(fact->shape))
+        wide.base = LLVMConstNull(simd_lane_type(emitter->ir, LLVMTypeOf(scalar)));
+    else if (fact->node == emitter->node && !LLVMIsAPHINode(scalar))
+        wide = fact->home->current;
+    else if (fact->shape.kind != SHAPE_VARYING)
+        wide.base = read_cell(emitter, &cells[0]);
+    else if (cells[0].slot.kind == SIMD_SLOT_BITS)
+        wide.bits = read_cell(emitter, &cells[0]);
+    else
+        wide.vector = read_cell(emitter, &cells[0]);
+    if (wide.shape.kind == SHAPE_EXTENDED && !wide.index)
+        wide.index = read_cell(emitter, &cells[1]);
+    return wide;
+}
+
+void emit_write(Emitter *emitter, const Fact *fact, Wide value, Value mask)
+{
+    const Ir *ir = emitter->ir;
+    const Cell *cell = fact->home->cells;
+    if (fact->home->cell_count == 0)
+        return;
+    Value whole = value.base;
+    if (cell->slot.kind == SIMD_SLOT_BITS) {
+        whole = wide_bits(emitter, value);
+        if (mask)
+            whole = ir_or(ir, ir_and(ir, whole, mask), ir_and(ir, read_cell(emitter, cell), ir_not(ir, mask)));
+    } else if (cell->slot.kind == SIMD_SLOT_VECTOR) {
+        whole = wide_vector(emitter, value);
+        if (mask)
+            whole = ir_select(ir, emit_mask_to_vector(emitter, mask), whole, read_cell(emitter, cell));
+    }
+    write_cell(emitter, cell, whole);
+    if (fact->shape.kind == SHAPE_EXTENDED)
+        write_cell(emitter, cell + 1, value.index);
+}
+
+void emit_define(Emitter *emitter, const Fact *fact, Wide value)
+{
+    /* Users were planned for a value that varies, whatever form this one happens to have. */
+    if (fact->shape.kind == SHAPE_VARYING && value.shape.kind != SHAPE_VARYING)
+        value = wide_varying(wide_vector(emitter, value));
+    value.shape = fact->shape;
+    fact->home->current = value;
+    emit_write(emitter, fact, value, fact->is_blended ? emitter->active : NULL);
+}
+
+/* ---- Calls and branches ---- */
+
+Value emit_runtime_member(const Ir *ir, Value block, size_t offset)
+{
+    LLVMTypeRef pointer = ir_pointer_type(ir, ADDRESS_GENERIC);
+    Value runtime = cpu_load_fixed(ir, pointer, block, offsetof(CpuBlock, launch.runtime));
+    return cpu_load_fixed(ir, pointer, cpu_load_fixed(ir, pointer, runtime, offsetof(CpuRuntime, simd)), offset);
+}
+
+void emit_call_pointer(const Ir *ir, Value function, Value *arguments, unsigned count)
+{
+    LLVMTypeRef parameters[8];
+    for (unsigned i = 0; i < count; i++)
+        parameters[i] = LLVMTypeOf(arguments[i]);
+    LLVMBuildCall2(ir->builder, LLVMFunctionType(ir->none, parameters, count, false), function, arguments, count, "");
+}
+
+void emit_likely_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual, LLVMBasicBlockRef rare)
+{
+    static const char name[] = "branch_weights";
+    const Ir *ir = emitter->ir;
+    LLVMMetadataRef weights[] = {LLVMMDStringInContext2(ir->context, name, sizeof name - 1),
+                                 LLVMValueAsMetadata(ir_i32(ir, 1000)), LLVMValueAsMetadata(ir_i32(ir, 1))};
+    LLVMSetMetadata(LLVMBuildCondBr(ir->builder, condition, usual, rare),
+                    LLVMGetMDKindIDInContext(ir->context, "prof", strlen("prof")),
+                    LLVMMetadataAsValue(ir->context, LLVMMDNodeInContext2(ir->context, weights, COUNT_OF(weights))));
+}

@@ -1,0 +1,68 @@
+/* Runs a workload on gpulink's CPU device, with as many threads as GPULINK_THREADS says. */
+#include "bench.h"
+
+#include <gpulink/device.h>
+#include <stdio.h>
+
+typedef struct Run {
+    gpulink_log *log;
+    gpulink_device *device;
+    gpulink_kernel *kernel;
+    gpulink_launch launch;
+} Run;
+
+static void check(const Run *run, gpulink_status status)
+{
+    if (status != GPULINK_OK)
+        fail("%s%s", gpulink_log_text(run->log), gpulink_status_text(status));
+}
+
+static void launch(void *context)
+{
+    Run *run = context;
+    check(run, gpulink_kernel_launch(run->kernel, &run->launch, run->log));
+    check(run, gpulink_device_wait(run->device, run->log));
+}
+
+static void load(Run *run, const Workload *workload, const char *cpu_path)
+{
+    char file[256], option[32];
+    snprintf(file, sizeof file, "%s/%s.ptx", workload->folder, workload->name);
+    snprintf(option, sizeof option, "cpu_path=%s", cpu_path ? cpu_path : "");
+    const char *options[] = {cpu_path ? option : NULL, NULL};
+    gpulink_module *module;
+    check(run, gpulink_device_open("cpu", NULL, run->log, &run->device));
+    check(run, gpulink_module_load(run->device, &(gpulink_input){.name = file}, 1, options, run->log, &module));
+    check(run, gpulink_module_kernel(module, workload->name, run->log, &run->kernel));
+}
+
+double run_on_gpulink(Workload *workload, const char *cpu_path)
+{
+    Run run = {gpulink_log_create()};
+    load(&run, workload, cpu_path);
+    /* Triton's kernels end in two more pointers, which these do not use. */
+    void *buffers[MAX_ARGUMENTS] = {0}, *values[MAX_ARGUMENTS];
+    for (int i = 0; i < MAX_ARGUMENTS; i++) {
+        Argument *argument = &workload->arguments[i];
+        values[i] = argument->content == CONTENT_SCALAR ? (void *)&argument->scalar : (void *)&buffers[i];
+        if (!argument->bytes)
+            continue;
+        check(&run, gpulink_memory_allocate(run.device, GPULINK_MEMORY_DEVICE, argument->bytes, run.log, &buffers[i]));
+        check(&run, gpulink_memory_copy(run.device, NULL, buffers[i], argument->before, argument->bytes, run.log));
+    }
+    run.launch = (gpulink_launch){.grid = {workload->grid[0], workload->grid[1]},
+                                  .block = {workload->block[0], workload->block[1]},
+                                  .shared_bytes = workload->shared_bytes,
+                                  .arguments = values};
+    launch(&run);
+    for (int i = 0; i < MAX_ARGUMENTS; i++)
+        if (buffers[i])
+            check(&run, gpulink_memory_copy(run.device, NULL, workload->arguments[i].after, buffers[i],
+                                            workload->arguments[i].bytes, run.log));
+    if (!workload->is_right(workload))
+        fail("%s: gpulink's result is wrong", workload->name);
+    double milliseconds = best_milliseconds(launch, &run);
+    gpulink_device_free(run.device);
+    gpulink_log_free(run.log);
+    return milliseconds;
+}

@@ -1,0 +1,63 @@
+"""The Triton kernels of the CPU benchmark. Running this file writes their PTX beside it; it needs no GPU."""
+
+from pathlib import Path
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+
+@triton.jit
+def matmul(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, TILE: tl.constexpr, DEPTH: tl.constexpr
+) -> None:
+    """c = a @ b for row-major n x n matrices of f16, summed in f32. n is a multiple of TILE."""
+    rows = tl.program_id(1) * TILE + tl.arange(0, TILE)
+    columns = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    inner = tl.arange(0, DEPTH)
+    total = tl.zeros((TILE, TILE), tl.float32)
+    for k in range(0, n, DEPTH):
+        left = tl.load(a + rows[:, None] * n + (k + inner)[None, :])
+        right = tl.load(b + (k + inner)[:, None] * n + columns[None, :])
+        total = tl.dot(left, right, total)
+    tl.store(c + rows[:, None] * n + columns[None, :], total.to(tl.float16))
+
+
+@triton.jit
+def attention(
+    q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, n: tl.tensor, TILE: tl.constexpr, DEPTH: tl.constexpr
+) -> None:
+    """Flash attention: out = softmax(q @ k.T / sqrt(DEPTH)) @ v, for heads of n x DEPTH f16 values."""
+    head = tl.program_id(1) * n * DEPTH
+    tile = head + tl.arange(0, TILE)[:, None] * DEPTH + tl.arange(0, DEPTH)[None, :]
+    own = tile + tl.program_id(0) * TILE * DEPTH
+    queries = tl.load(q + own)
+    highest = tl.full((TILE,), float("-inf"), tl.float32)
+    weight = tl.zeros((TILE,), tl.float32)
+    total = tl.zeros((TILE, DEPTH), tl.float32)
+    for first in range(0, n, TILE):
+        scores = tl.dot(queries, tl.trans(tl.load(k + tile + first * DEPTH))) * (1.44269504 / DEPTH**0.5)
+        new_highest = tl.maximum(highest, tl.max(scores, 1))
+        shares = tl.exp2(scores - new_highest[:, None])
+        fading = tl.exp2(highest - new_highest)
+        weight = weight * fading + tl.sum(shares, 1)
+        total = tl.dot(shares.to(tl.float16), tl.load(v + tile + first * DEPTH), total * fading[:, None])
+        highest = new_highest
+    tl.store(out + own, (total / weight[:, None]).to(tl.float16))
+
+
+def write_ptx(kernel: triton.JITFunction, tile: int, depth: int) -> None:
+    """Compiles for sm_80 with four warps, as Triton would for aligned tensors."""
+    pointers = kernel.arg_names[:-3]
+    signature = dict.fromkeys(pointers, "*fp16") | {"n": "i32", "TILE": "constexpr", "DEPTH": "constexpr"}
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(pointers) + 1)}
+    source = triton.compiler.ASTSource(kernel, signature, {"TILE": tile, "DEPTH": depth}, aligned)
+    compiled = triton.compile(source, target=GPUTarget("cuda", 80, 32), options={"num_warps": 4, "num_stages": 2})
+    head = f"// From kernels.py, by Triton {triton.__version__}. Dynamic shared memory: {compiled.metadata.shared} bytes.\n"
+    Path(__file__).with_name(f"{kernel.__name__}.ptx").write_text(head + compiled.asm["ptx"])
+
+
+if __name__ == "__main__":
+    triton.knobs.compilation.disable_line_info = True
+    write_ptx(matmul, tile=128, depth=32)
+    write_ptx(attention, tile=64, depth=64)

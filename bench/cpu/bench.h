@@ -8,7 +8,14 @@
 
 enum { MAX_ARGUMENTS = 8 };
 
-typedef enum Content { CONTENT_NONE, CONTENT_SCALAR, CONTENT_ZEROS, CONTENT_WORDS, CONTENT_FLOATS, CONTENT_HALVES } Content;
+typedef enum Content {
+    CONTENT_NONE,
+    CONTENT_SCALAR,
+    CONTENT_ZEROS,
+    CONTENT_WORDS,
+    CONTENT_FLOATS,
+    CONTENT_HALVES
+} Content;
 
 typedef struct Argument {
     Content content;

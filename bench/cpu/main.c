@@ -118,8 +118,8 @@ static void print_classics(const Results *results, FILE *ratios)
     if (count)
         printf("| geometric mean | | | **%.2f** | |\n", exp(logarithms / count));
     if (results->c_saxpy)
-        printf("\nsaxpy runs at %.0f%% of a vectorised C loop (%.2f ms).\n", 100 * results->c_saxpy / results->gpulink[0],
-               results->c_saxpy);
+        printf("\nsaxpy runs at %.0f%% of a vectorised C loop (%.2f ms).\n",
+               100 * results->c_saxpy / results->gpulink[0], results->c_saxpy);
 }
 
 static void print_scaling(const Results *one, const Results *all)

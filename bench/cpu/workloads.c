@@ -141,7 +141,8 @@ static bool blackscholes_is_right(const Workload *workload)
     for (int i = 0; i < workload->size; i++) {
         double spot = INPUT(float, 0)[i], strike = INPUT(float, 1)[i], years = INPUT(float, 2)[i];
         double spread = 0.3 * sqrt(years), d = (log(spot / strike) + (0.02 + 0.5 * 0.3 * 0.3) * years) / spread;
-        double p1 = erfc(-d / M_SQRT2) / 2, p2 = erfc((spread - d) / M_SQRT2) / 2, discounted = strike * exp(-0.02 * years);
+        double p1 = erfc(-d / M_SQRT2) / 2, p2 = erfc((spread - d) / M_SQRT2) / 2,
+               discounted = strike * exp(-0.02 * years);
         right &= is_near(OUTPUT(float, 3)[i], spot * p1 - discounted * p2, 1e-4) &&
                  is_near(OUTPUT(float, 4)[i], discounted * (1 - p2) - spot * (1 - p1), 1e-4);
     }
@@ -253,9 +254,10 @@ Workload workload_triton(size_t index)
 {
     enum { N = 1024, VALUES = HEADS * N * HEAD_SIZE };
     const Workload all[TRITON_COUNT] = {
-        {TRITON(matmul, N), .grid = {N / 128, N / 128}, .block = {128, 1}, .shared_bytes = 32768, .flops = 2.0 * N * N * N,
-         .arguments = {HALVES(N * N, 1), HALVES(N * N, 1), ZEROS(N * N / 2), INTEGER(N)}},
-        {TRITON(attention, N), .grid = {N / 64, HEADS}, .block = {128, 1}, .shared_bytes = 32768, .flops = 4.0 * VALUES * N,
+        {TRITON(matmul, N), .grid = {N / 128, N / 128}, .block = {128, 1}, .shared_bytes = 32768,
+         .flops = 2.0 * N * N * N, .arguments = {HALVES(N * N, 1), HALVES(N * N, 1), ZEROS(N * N / 2), INTEGER(N)}},
+        {TRITON(attention, N), .grid = {N / 64, HEADS}, .block = {128, 1}, .shared_bytes = 32768,
+         .flops = 4.0 * VALUES * N,
          .arguments = {HALVES(VALUES, 3), HALVES(VALUES, 3), HALVES(VALUES, 1), ZEROS(VALUES / 2), INTEGER(N)}},
     };
     return all[index];

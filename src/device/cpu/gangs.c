@@ -306,7 +306,8 @@ static void report_deadlock(const Schedule *schedule)
     if (point_of(schedule, gang)->wait >= SIMD_WAIT_WARP_SYNC)
         grid_fault(schedule->block, gang->thread + lane, GPULINK_FAULT_DEADLOCK, 0,
                    "deadlock: a warp operation with the mask 0x%08x can never complete", gang->rows[0][lane]);
-    grid_fault(schedule->block, gang->thread + lane, GPULINK_FAULT_DEADLOCK, 0, "deadlock: a barrier can never complete");
+    grid_fault(schedule->block, gang->thread + lane, GPULINK_FAULT_DEADLOCK, 0,
+               "deadlock: a barrier can never complete");
 }
 
 /* Returns false when all gangs have ended. */

@@ -33,8 +33,8 @@ INLINE void gather_quads(uint8_t *rows, uint8_t *base, const int64_t *offsets)
     Words8 v[4];
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++)
-        v[i] = __builtin_shufflevector(*(Words4 *)address(base, offsets[i]), *(Words4 *)address(base, offsets[i + 4]), 0,
-                                       1, 2, 3, 4, 5, 6, 7);
+        v[i] = __builtin_shufflevector(*(Words4 *)address(base, offsets[i]), *(Words4 *)address(base, offsets[i + 4]),
+                                       0, 1, 2, 3, 4, 5, 6, 7);
     transpose(v);
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++)

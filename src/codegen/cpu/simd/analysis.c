@@ -119,8 +119,8 @@ static void shape_phis(Analysis *analysis, const Node *from, unsigned edge)
         Fact *phi = *entry;
         phi->is_blended |= phi->mark == plan->mark;
         Shape old = phi->shape;
-        phi->shape = phi->is_blended ? (Shape){SHAPE_VARYING}
-                                     : shape_meet(old, shape_of(plan, plan_incoming(phi->value, from)));
+        phi->shape =
+            phi->is_blended ? (Shape){SHAPE_VARYING} : shape_meet(old, shape_of(plan, plan_incoming(phi->value, from)));
         analysis->changed |=
             to->order <= from->order && (old.kind != phi->shape.kind || old.base_bits != phi->shape.base_bits);
     }

@@ -113,7 +113,8 @@ static void leave_node(Emitter *emitter)
         LLVMPositionBuilderAtEnd(ir->builder, otherwise);
         go_together(emitter, to + 1);
     } else {
-        Value taken = ir_and(ir, wide_bits(emitter, wide_of(emitter, LLVMGetCondition(node->terminator))), emitter->active);
+        Value taken =
+            ir_and(ir, wide_bits(emitter, wide_of(emitter, LLVMGetCondition(node->terminator))), emitter->active);
         const Wide *first = read_incoming(emitter, to[0]), *second = read_incoming(emitter, to[1]);
         take_edge(emitter, to[0], to[1], first, taken);
         take_edge(emitter, to[1], to[0], second, ir_xor(ir, emitter->active, taken));
@@ -229,7 +230,8 @@ static void loop_over_rows(Emitter *emitter)
     Value x = GANG_LOAD(emitter, index[0]), y = GANG_LOAD(emitter, index[1]), z = GANG_LOAD(emitter, index[2]);
     Value rows = ir_add(ir, ir_mul(ir, z, block_size(emitter, 1)), y);
     GANG_STORE(emitter, thread, ir_add(ir, ir_mul(ir, rows, block_size(emitter, 0)), x));
-    Value count = ir_intrinsic(ir, "llvm.umin", VALUES(ir_sub(ir, block_size(emitter, 0), x), ir_i32(ir, emitter->width)));
+    Value count =
+        ir_intrinsic(ir, "llvm.umin", VALUES(ir_sub(ir, block_size(emitter, 0), x), ir_i32(ir, emitter->width)));
     Value lanes = ir_lshr(ir, ir_i32(ir, -1), ir_sub(ir, ir_i32(ir, 32), count));
     store(emitter, ir_resize(ir, lanes, emitter->mask_type, false), emitter->entering);
     forget_variables(emitter);
@@ -271,7 +273,8 @@ static void loop_over_frames(Emitter *emitter)
     Value next = emit_field(emitter, emitter->gang, emitter->frame_bytes);
     store(emitter, next, cursor);
     ir_while(ir, gang, ir_compare(ir, LLVMIntNE, next, end));
-    Value needs_scheduler = ir_load(ir, ir->i32, emit_field(emitter, emitter->round, offsetof(SimdRound, needs_scheduler)), 4);
+    Value needs_scheduler =
+        ir_load(ir, ir->i32, emit_field(emitter, emitter->round, offsetof(SimdRound, needs_scheduler)), 4);
     Value at_barrier = LLVMBuildLoad2(ir->builder, ir->i1, emitter->at_barrier, "");
     ir_while(ir, round, ir_and(ir, at_barrier, ir_compare_with(ir, LLVMIntEQ, needs_scheduler, 0)));
     LLVMBuildRetVoid(ir->builder);

@@ -106,8 +106,8 @@ static void expand_operands(const Ir *ir, Value instruction)
         if (!LLVMIsAConstantExpr(operand))
             continue;
         bool is_phi = LLVMIsAPHINode(instruction);
-        LLVMPositionBuilderBefore(ir->builder, is_phi ? LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(instruction, i))
-                                                      : instruction);
+        LLVMPositionBuilderBefore(
+            ir->builder, is_phi ? LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(instruction, i)) : instruction);
         LLVMSetOperand(instruction, i, expanded(ir, operand));
     }
 }
@@ -125,7 +125,8 @@ static Value place_local(const Ir *ir, Scalar *scalar, Value variable, uint32_t 
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar)
 {
     uint32_t alignment = 16;
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block; block = LLVMGetNextBasicBlock(block))
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block;
+         block = LLVMGetNextBasicBlock(block))
         for (Value next, instruction = LLVMGetFirstInstruction(block); instruction; instruction = next) {
             next = LLVMGetNextInstruction(instruction);
             LLVMPositionBuilderBefore(ir->builder, instruction);

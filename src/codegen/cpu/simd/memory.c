@@ -127,7 +127,8 @@ static Addresses locate(Emitter *emitter, const Record *record)
         addresses.steps[lane] = stride * lane;
     if (address.shape.kind == SHAPE_VARYING || !steps_are_small(emitter, address.shape)) {
         Value offsets = ir_resize(ir, wide_vector(emitter, address), emit_vector_type(emitter, ir->i64), true);
-        addresses.offsets = stride ? ir_add(ir, offsets, shape_steps_vector(emitter->plan, addresses.steps, ir->i64)) : offsets;
+        addresses.offsets =
+            stride ? ir_add(ir, offsets, shape_steps_vector(emitter->plan, addresses.steps, ir->i64)) : offsets;
     } else if (address.shape.kind == SHAPE_EXTENDED) {
         locate_extended(emitter, address, &addresses);
     } else {
@@ -180,8 +181,8 @@ static Value join_fields(const Emitter *emitter, Value *fields, unsigned count)
     unsigned order[MAX_SPAN];
     for (unsigned i = 0; i < MAX_SPAN; i++)
         order[i] = i;
-    return emit_pick(emitter, join_fields(emitter, fields, count / 2), join_fields(emitter, fields + count / 2, count / 2),
-                     order, count * emitter->width);
+    return emit_pick(emitter, join_fields(emitter, fields, count / 2),
+                     join_fields(emitter, fields + count / 2, count / 2), order, count * emitter->width);
 }
 
 static void move_span(const Emitter *emitter, const Record *record, const Span *span, Value pointer, Value *fields)
@@ -236,8 +237,9 @@ static Value offsets_in_memory(Emitter *emitter, const Addresses *addresses)
         emit_store_padded(emitter, addresses->offsets, row);
     else if (addresses->holds)
         emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, spread)),
-                          VALUES(row, addresses->extended.index, emit_table(emitter, shape.steps, sizeof addresses->steps),
-                                 ir_i64(ir, shape.scale), ir_i32(ir, shape.is_signed)));
+                          VALUES(row, addresses->extended.index,
+                                 emit_table(emitter, shape.steps, sizeof addresses->steps), ir_i64(ir, shape.scale),
+                                 ir_i32(ir, shape.is_signed)));
     else
         return emit_table(emitter, addresses->steps, sizeof addresses->steps);
     return row;
@@ -360,8 +362,12 @@ static void start_record(Emitter *emitter, const Fact *fact)
 {
     Record *record = ARENA_NEW(emitter->plan->arena, Record);
     LLVMTypeRef type = moved_type(emitter, fact->value);
-    *record = (Record){{fact}, 1, LLVMIsAStoreInst(fact->value), simd_space_of(simd_accessed_pointer(fact->value)),
-                       ir_type_bits(type) / 8, type};
+    *record = (Record){{fact},
+                       1,
+                       LLVMIsAStoreInst(fact->value),
+                       simd_space_of(simd_accessed_pointer(fact->value)),
+                       ir_type_bits(type) / 8,
+                       type};
     Shape shape = shape_of(emitter->plan, simd_accessed_pointer(fact->value));
     /* Lanes that are one element apart have no records, however their accesses overlap. */
     bool overlaps = shape.steps && record->space != ADDRESS_LOCAL &&

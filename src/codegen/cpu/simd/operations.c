@@ -132,8 +132,7 @@ static VectorForm vector_form(Value call)
     const char *callee = simd_callee_name(call);
     for (VectorForm form = FORM_PLAIN; form < COUNT_OF(names); form++)
         for (const char *name = names[form] + 1; *name; name += strcspn(name, " ") + 1)
-            if (
-                strncmp(callee + strlen("llvm."), name, strcspn(name, " ")) == 0 &&
+            if (strncmp(callee + strlen("llvm."), name, strcspn(name, " ")) == 0 &&
                 callee[strlen("llvm.") + strcspn(name, " ")] == '.')
                 return form;
     return FORM_NONE;

@@ -54,7 +54,8 @@ static inline unsigned simd_space_of(Value pointer)
 /* Without the callee of a call. */
 static inline unsigned simd_operand_count(Value instruction)
 {
-    return LLVMIsACallInst(instruction) ? LLVMGetNumArgOperands(instruction) : (unsigned)LLVMGetNumOperands(instruction);
+    return LLVMIsACallInst(instruction) ? LLVMGetNumArgOperands(instruction)
+                                        : (unsigned)LLVMGetNumOperands(instruction);
 }
 
 /* A load or store that other threads may watch, or that watches them. */
@@ -75,8 +76,8 @@ typedef enum ShapeKind {
 
 typedef struct Shape {
     ShapeKind kind;
-    bool is_signed;       /* how the inner sum is extended */
-    uint64_t base_bits;   /* those that may be set in the base */
+    bool is_signed;     /* how the inner sum is extended */
+    uint64_t base_bits; /* those that may be set in the base */
     int64_t scale;
     const int64_t *steps; /* equal steps are the same array */
 } Shape;
@@ -93,8 +94,8 @@ static inline bool shape_is_constant(Shape shape)
 typedef struct Fact {
     Value value;
     struct Node *node;
-    Shape computed; /* as the instruction gives it */
-    Shape shape;    /* as its users see it */
+    Shape computed;   /* as the instruction gives it */
+    Shape shape;      /* as its users see it */
     bool is_variable; /* it is a phi, or is used in another node */
     bool is_blended;  /* some write of it must spare other lanes */
     bool in_frame;    /* it is live at a point where gangs wait */

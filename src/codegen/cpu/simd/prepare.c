@@ -90,8 +90,9 @@ const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size)
 
 static bool is_hint(Value instruction)
 {
-    static const char *const hints[] = {"llvm.assume",    "llvm.lifetime.",         "llvm.prefetch", "llvm.sideeffect",
-                                        "llvm.donothing", "llvm.experimental.noalias", "gpulink.line"};
+    static const char *const hints[] = {"llvm.assume",     "llvm.lifetime.", "llvm.prefetch",
+                                        "llvm.sideeffect", "llvm.donothing", "llvm.experimental.noalias",
+                                        "gpulink.line"};
     for (size_t i = 0; i < COUNT_OF(hints); i++)
         if (string_starts_with(simd_callee_name(instruction), hints[i]))
             return true;
@@ -175,7 +176,7 @@ static const char *survey(Scalar *scalar, Value instruction)
     case LLVMStore:
         /* Older code relies on a warp's lanes being in step when they talk through volatile memory. */
         scalar->needs_warps |=
- simd_is_observed(instruction) && simd_space_of(simd_accessed_pointer(instruction)) != ADDRESS_GLOBAL;
+            simd_is_observed(instruction) && simd_space_of(simd_accessed_pointer(instruction)) != ADDRESS_GLOBAL;
         return NULL;
     case LLVMSwitch:
     case LLVMIndirectBr: return "it has a jump table";
@@ -195,7 +196,8 @@ const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
 {
     VECTOR(Value) extractions = {0};
     scalar->plain_barriers = true;
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block; block = LLVMGetNextBasicBlock(block))
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block;
+         block = LLVMGetNextBasicBlock(block))
         for (Value next, instruction = LLVMGetFirstInstruction(block); instruction; instruction = next) {
             next = LLVMGetNextInstruction(instruction);
             if (is_hint(instruction)) {

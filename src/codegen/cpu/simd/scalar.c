@@ -17,7 +17,8 @@ static Value flat_pointer(const Emitter *emitter, Value original, Value address,
     if (is_private(space))
         address = ir_add(ir, emit_window(emitter, space), ir_resize(ir, address, ir->i64, true));
     if (space == ADDRESS_LOCAL)
-        address = ir_add(ir, address, ir_mul_by(ir, ir_resize(ir, lane, ir->i64, false), emitter->plan->scalar->local_bytes));
+        address =
+            ir_add(ir, address, ir_mul_by(ir, ir_resize(ir, lane, ir->i64, false), emitter->plan->scalar->local_bytes));
     return ir_to_pointer(ir, address, emitter->pointer);
 }
 
@@ -59,7 +60,8 @@ static Value scalar_access(const Emitter *emitter, Value instruction, Value *ope
 {
     const Ir *ir = emitter->ir;
     bool stores = LLVMIsAStoreInst(instruction);
-    Value original = simd_accessed_pointer(instruction), pointer = flat_pointer(emitter, original, operands[stores], lane);
+    Value original = simd_accessed_pointer(instruction),
+          pointer = flat_pointer(emitter, original, operands[stores], lane);
     if (LLVMIsAAtomicRMWInst(instruction))
         return read_modify_write(ir, instruction, pointer, operands[1], simd_space_of(original));
     if (LLVMIsAAtomicCmpXchgInst(instruction))
@@ -78,7 +80,8 @@ static Value scalar_access(const Emitter *emitter, Value instruction, Value *ope
 
 static Value fence(const Ir *ir, Value instruction)
 {
-    bool within_block = LLVMGetAtomicSyncScopeID(instruction) == LLVMGetSyncScopeID(ir->context, "workgroup", strlen("workgroup"));
+    bool within_block =
+        LLVMGetAtomicSyncScopeID(instruction) == LLVMGetSyncScopeID(ir->context, "workgroup", strlen("workgroup"));
     return LLVMBuildFence(ir->builder, LLVMGetOrdering(instruction), within_block, "");
 }
 
@@ -100,7 +103,8 @@ static Value thread_number(const Emitter *emitter, Value lane)
 {
     const Ir *ir = emitter->ir;
     if (!lane)
-        lane = ir_intrinsic(ir, "llvm.cttz", VALUES(ir_resize(ir, emitter->active, ir->i32, false), ir_constant(ir->i1, 1)));
+        lane = ir_intrinsic(ir, "llvm.cttz",
+                            VALUES(ir_resize(ir, emitter->active, ir->i32, false), ir_constant(ir->i1, 1)));
     return ir_add(ir, GANG_LOAD(emitter, thread), lane);
 }
 
@@ -117,8 +121,9 @@ static Value scalar_call(const Emitter *emitter, Value call, Value *operands, Va
     case PLACEHOLDER_FREE:
         return CPU_CALL(ir, block, release, ir->none, VALUES(block, thread_number(emitter, lane), operands[0]));
     case PLACEHOLDER_ASSERTFAIL:
-        return CPU_CALL(ir, block, assert_fail, ir->none,
-                        VALUES(block, thread_number(emitter, lane), operands[0], operands[1], operands[2], operands[3]));
+        return CPU_CALL(
+            ir, block, assert_fail, ir->none,
+            VALUES(block, thread_number(emitter, lane), operands[0], operands[1], operands[2], operands[3]));
     case PLACEHOLDER_TRAP:
         return CPU_CALL(ir, block, fault, ir->none,
                         VALUES(block, thread_number(emitter, lane), ir_i32(ir, GPULINK_FAULT_TRAP), operands[0]));
@@ -134,7 +139,8 @@ Value emit_scalar(Emitter *emitter, Value instruction, Value *operands, Value la
         return scalar_call(emitter, instruction, operands, lane);
     if (LLVMIsAFenceInst(instruction))
         return fence(emitter->ir, instruction);
-    return simd_build_operation(emitter->ir, instruction, operands, simd_lane_type(emitter->ir, LLVMTypeOf(instruction)));
+    return simd_build_operation(emitter->ir, instruction, operands,
+                                simd_lane_type(emitter->ir, LLVMTypeOf(instruction)));
 }
 
 /* ---- The loop over lanes. Operands and results pass through the scratch buffer. ---- */
@@ -194,7 +200,8 @@ Wide emit_lane_by_lane(Emitter *emitter, Value instruction)
     for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
         operands[i] = wide_of(emitter, LLVMGetOperand(instruction, i));
         if (operands[i].shape.kind != SHAPE_UNIFORM)
-            emit_store_padded(emitter, wide_vector(emitter, operands[i]), emit_scratch_row(emitter, (size_t)i * ROWS_PER_OPERAND));
+            emit_store_padded(emitter, wide_vector(emitter, operands[i]),
+                              emit_scratch_row(emitter, (size_t)i * ROWS_PER_OPERAND));
     }
     Value remaining = ir_variable(ir, ir->i32);
     ir_store(ir, ir_resize(ir, emitter->active, ir->i32, false), remaining, 4);

@@ -230,7 +230,8 @@ static Shape resized(const Operation *operation, bool is_signed)
     if (to < from)
         return linear(plan, a.base_bits, steps, to);
     if (is_separate(plan, a, from))
-        return linear(plan, is_signed ? (uint64_t)sign_extend(a.base_bits, from) : a.base_bits & low_bits(from), steps, to);
+        return linear(plan, is_signed ? (uint64_t)sign_extend(a.base_bits, from) : a.base_bits & low_bits(from), steps,
+                      to);
     /* Lane 0 may be idle and below zero, which a signed sum takes in its stride. */
     is_signed |= LLVMIsAZExtInst(operation->instruction) && LLVMGetNNeg(operation->instruction);
     return from == 32 && to == 64 ? (Shape){SHAPE_EXTENDED, is_signed, UINT64_MAX, 1, a.steps} : varying;
@@ -329,7 +330,8 @@ static Shape call_result(Plan *plan, const Fact *fact, bool uniform_operands)
     case PLACEHOLDER_FREE: return varying;
     case PLACEHOLDER_NONE:
         if (string_equal(simd_callee_name(call), LOCAL_WINDOW_NAME))
-            return (Shape){SHAPE_AFFINE, .base_bits = UINT64_MAX, .steps = shape_stride(plan, plan->scalar->local_bytes)};
+            return (Shape){SHAPE_AFFINE, .base_bits = UINT64_MAX,
+                           .steps = shape_stride(plan, plan->scalar->local_bytes)};
         is_uniform &= call != fact->node->wait && !LLVMIsAMemIntrinsic(call);
         break;
     default: break;

@@ -33,8 +33,8 @@ Value emit_splat(const Emitter *emitter, Value scalar)
 {
     const Ir *ir = emitter->ir;
     Value none = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), emitter->width));
-    return LLVMBuildShuffleVector(ir->builder, LLVMBuildInsertElement(ir->builder, none, scalar, ir_i32(ir, 0), ""), none,
-                                  LLVMConstNull(LLVMVectorType(ir->i32, emitter->width)), "");
+    return LLVMBuildShuffleVector(ir->builder, LLVMBuildInsertElement(ir->builder, none, scalar, ir_i32(ir, 0), ""),
+                                  none, LLVMConstNull(LLVMVectorType(ir->i32, emitter->width)), "");
 }
 
 Value emit_mask_to_vector(const Emitter *emitter, Value mask)
@@ -202,8 +202,9 @@ void emit_allocate_homes(Emitter *emitter)
 
 static Value read_cell(const Emitter *emitter, const Cell *cell)
 {
-    return cell->variable ? LLVMBuildLoad2(emitter->ir->builder, cell->type, cell->variable, "")
-                          : emit_load_padded(emitter, cell->type, emit_field(emitter, emitter->gang, cell->slot.offset));
+    return cell->variable
+               ? LLVMBuildLoad2(emitter->ir->builder, cell->type, cell->variable, "")
+               : emit_load_padded(emitter, cell->type, emit_field(emitter, emitter->gang, cell->slot.offset));
 }
 
 static void write_cell(const Emitter *emitter, const Cell *cell, Value value)

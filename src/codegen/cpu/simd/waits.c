@@ -40,8 +40,8 @@ static void poll(Emitter *emitter)
     Value last = emit_field(emitter, emitter->round, offsetof(SimdRound, last_polling_lanes));
     Value lanes = ir_resize(ir, emitter->active, ir->i32, false);
     Value is_stuck = ir_compare(ir, LLVMIntEQ, ir_load(ir, ir->i32, last, 4), lanes);
-    Value left =
-        ir_sub(ir, ir_load(ir, ir->i32, patience, 4), ir_select(ir, is_stuck, ir_i32(ir, COST_OF_NO_PROGRESS), ir_i32(ir, 1)));
+    Value left = ir_sub(ir, ir_load(ir, ir->i32, patience, 4),
+                        ir_select(ir, is_stuck, ir_i32(ir, COST_OF_NO_PROGRESS), ir_i32(ir, 1)));
     ir_store(ir, lanes, last, 4);
     ir_store(ir, left, patience, 4);
     LLVMBasicBlockRef after = begin_detour(emitter, ir_compare_with(ir, LLVMIntSGE, left, 0));
@@ -141,7 +141,8 @@ static Value permute(Emitter *emitter, Value values, Wide lanes)
         return result;
     Value from = emit_scratch_row(emitter, 1), offsets = emit_scratch_row(emitter, 2);
     emit_store_padded(emitter, values, from);
-    emit_store_padded(emitter, ir_resize(ir, ir_mul_by(ir, indices, 4), emit_vector_type(emitter, ir->i64), false), offsets);
+    emit_store_padded(emitter, ir_resize(ir, ir_mul_by(ir, indices, 4), emit_vector_type(emitter, ir->i64), false),
+                      offsets);
     emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, gather[2][0])),
                       VALUES(emitter->scratch, from, offsets, ir_i32(ir, -1)));
     return emit_load_padded(emitter, LLVMTypeOf(values), emitter->scratch);
@@ -180,7 +181,8 @@ static Wide ballot(Emitter *emitter)
 static void call_routine(Emitter *emitter, int number)
 {
     const Ir *ir = emitter->ir;
-    Value call = emitter->node->wait, operands[SIMD_MAX_OPERANDS], results = emit_scratch_row(emitter, SIMD_MAX_OPERANDS);
+    Value call = emitter->node->wait, operands[SIMD_MAX_OPERANDS],
+          results = emit_scratch_row(emitter, SIMD_MAX_OPERANDS);
     unsigned count = simd_operand_count(call);
     for (unsigned i = 0; i < count; i++)
         operands[i] = wide_vector(emitter, argument(emitter, i));

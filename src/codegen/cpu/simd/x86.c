@@ -45,5 +45,6 @@ static Value permute(const Emitter *emitter, Value values, Value lanes)
 Value emit_native_permute(const Emitter *emitter, Value values, Value lanes)
 {
     const CpuLevel *level = emitter->cpu->level;
-    return string_starts_with(level->triple, "x86_64") && level->vector_bits >= 256 ? permute(emitter, values, lanes) : NULL;
+    return string_starts_with(level->triple, "x86_64") && level->vector_bits >= 256 ? permute(emitter, values, lanes)
+                                                                                    : NULL;
 }

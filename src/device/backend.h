@@ -113,7 +113,7 @@ typedef struct Backend {
 } Backend;
 
 extern const Backend cpu_backend;
-extern const Backend hip_backend __attribute__((weak));
-extern const Backend cuda_backend __attribute__((weak));
+extern const Backend hip_backend;
+extern const Backend cuda_backend;
 
 #endif

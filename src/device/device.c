@@ -36,7 +36,7 @@ static gpulink_status open_named(gpulink_device *device, const char *name, gpuli
 {
     for (size_t i = 0; i < COUNT_OF(backends); i++) {
         const Backend *backend = backends[i];
-        if (!backend || !string_starts_with(name, backend->kind))
+        if (!string_starts_with(name, backend->kind))
             continue;
         const char *rest = name + strlen(backend->kind);
         size_t digits = *rest == ':' ? strspn(rest + 1, "0123456789") : 0;
@@ -62,8 +62,6 @@ static gpulink_status open_best(gpulink_device *device, gpulink_log *log)
         return log_out_of_memory(log);
     gpulink_status status = GPULINK_ERROR_NOT_FOUND;
     for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        if (!backends[i])
-            continue;
         gpulink_log_clear(attempt);
         status = open_backend(device, backends[i], 0, attempt);
         if (status != GPULINK_ERROR_MISSING_LIBRARY && status != GPULINK_ERROR_NOT_FOUND)

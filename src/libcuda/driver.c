@@ -7,6 +7,9 @@
 
 enum { DEFAULT_CAPABILITY = 80 };
 
+/* By this gpulink's NVIDIA device tells this library from the driver, and programs may too. */
+GPULINK_API const char gpulink_libcuda_version[] = GPULINK_VERSION;
+
 DeviceFacts device_facts;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

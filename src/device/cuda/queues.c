@@ -1,0 +1,118 @@
+/* The NVIDIA device's streams and events, which are the driver's own. */
+#include "device/cuda/nvidia.h"
+
+enum { STREAM_NON_BLOCKING = 1, ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER_DIMENSION = 4 };
+
+#define EXTRA_BUFFER_POINTER ((void *)1)
+#define EXTRA_BUFFER_SIZE ((void *)2)
+
+static gpulink_status stream_create(BackendDevice *device, gpulink_log *log, BackendStream **stream)
+{
+    return NVIDIA_CALL(device, log, cuStreamCreate, (void **)stream, STREAM_NON_BLOCKING);
+}
+
+static void stream_free(BackendDevice *device, BackendStream *stream)
+{
+    NVIDIA_CALL(device, NULL, cuStreamDestroy_v2, stream);
+}
+
+static gpulink_status stream_wait(BackendDevice *device, BackendStream *stream, bool block, gpulink_log *log)
+{
+    return block ? NVIDIA_CALL(device, log, cuStreamSynchronize, stream)
+                 : NVIDIA_CALL(device, log, cuStreamQuery, stream);
+}
+
+static gpulink_status device_wait(BackendDevice *device, gpulink_log *log)
+{
+    return NVIDIA_CALL(device, log, cuCtxSynchronize, );
+}
+
+static gpulink_status launch(BackendDevice *device, BackendStream *stream, const BackendLaunch *given, gpulink_log *log)
+{
+    NvidiaAttribute attributes[2];
+    NvidiaLaunch config = {.shared_bytes = given->shared_bytes, .stream = stream, .attributes = attributes};
+    memcpy(config.grid, given->grid, sizeof config.grid);
+    memcpy(config.block, given->block, sizeof config.block);
+    if (given->cooperative)
+        attributes[config.attribute_count++] = (NvidiaAttribute){ATTRIBUTE_COOPERATIVE, {.values = {1}}};
+    if (given->has_cluster)
+        attributes[config.attribute_count++] = (NvidiaAttribute){
+            ATTRIBUTE_CLUSTER_DIMENSION, {.values = {given->cluster[0], given->cluster[1], given->cluster[2]}}};
+    size_t size = given->info->parameter_bytes;
+    void *extra[] = {EXTRA_BUFFER_POINTER, (void *)given->parameters, EXTRA_BUFFER_SIZE, &size, NULL};
+    return NVIDIA_CALL(device, log, cuLaunchKernelEx, &config, given->kernel, NULL, size ? extra : NULL);
+}
+
+static gpulink_status copy(BackendDevice *device, BackendStream *stream, void *destination, const void *source,
+                           size_t size, gpulink_log *log)
+{
+    return NVIDIA_CALL(device, log, cuMemcpyAsync, destination, source, size, stream);
+}
+
+static gpulink_status fill(BackendDevice *device, BackendStream *stream, void *destination, uint32_t value,
+                           size_t element_size, size_t count, gpulink_log *log)
+{
+    if (element_size == 1)
+        return NVIDIA_CALL(device, log, cuMemsetD8Async, destination, (unsigned char)value, count, stream);
+    if (element_size == 2)
+        return NVIDIA_CALL(device, log, cuMemsetD16Async, destination, (unsigned short)value, count, stream);
+    return NVIDIA_CALL(device, log, cuMemsetD32Async, destination, value, count, stream);
+}
+
+static gpulink_status call(BackendDevice *device, BackendStream *stream, void (*function)(void *context), void *context,
+                           gpulink_log *log)
+{
+    return NVIDIA_CALL(device, log, cuLaunchHostFunc, stream, function, context);
+}
+
+static gpulink_status event_create(BackendDevice *device, gpulink_log *log, BackendEvent **event)
+{
+    return NVIDIA_CALL(device, log, cuEventCreate, (void **)event, 0);
+}
+
+static void event_free(BackendDevice *device, BackendEvent *event)
+{
+    NVIDIA_CALL(device, NULL, cuEventDestroy_v2, event);
+}
+
+static gpulink_status event_record(BackendDevice *device, BackendEvent *event, BackendStream *stream, gpulink_log *log)
+{
+    return NVIDIA_CALL(device, log, cuEventRecord, event, stream);
+}
+
+static gpulink_status event_wait(BackendDevice *device, BackendEvent *event, bool block, gpulink_log *log)
+{
+    return block ? NVIDIA_CALL(device, log, cuEventSynchronize, event) : NVIDIA_CALL(device, log, cuEventQuery, event);
+}
+
+static gpulink_status event_precede(BackendDevice *device, BackendEvent *event, BackendStream *stream, gpulink_log *log)
+{
+    return NVIDIA_CALL(device, log, cuStreamWaitEvent, stream, event, 0);
+}
+
+static gpulink_status event_elapsed(BackendDevice *device, BackendEvent *start, BackendEvent *end, gpulink_log *log,
+                                    double *milliseconds)
+{
+    float elapsed;
+    gpulink_status status = NVIDIA_CALL(device, log, cuEventElapsedTime, &elapsed, start, end);
+    if (!status)
+        *milliseconds = elapsed;
+    return status;
+}
+
+const BackendQueues nvidia_queues = {
+    .stream_create = stream_create,
+    .stream_free = stream_free,
+    .stream_wait = stream_wait,
+    .device_wait = device_wait,
+    .launch = launch,
+    .copy = copy,
+    .fill = fill,
+    .call = call,
+    .event_create = event_create,
+    .event_free = event_free,
+    .event_record = event_record,
+    .event_wait = event_wait,
+    .event_precede = event_precede,
+    .event_elapsed = event_elapsed,
+};

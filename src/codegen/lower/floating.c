@@ -22,6 +22,8 @@ static Form take_form(Lowering *lowering)
 {
     Form form = {.type = take_type(lowering)};
     form.rounding = take_rounding(lowering);
+    if (form.rounding != ROUND_NEAREST && type_bits(type_info[form.type].lane) == 16)
+        refuse(lowering, "arithmetic of 16 bits rounds only to nearest");
     form.flushes = take(lowering, "ftz");
     form.saturates = take(lowering, "sat");
     form.relu = take(lowering, "relu");
@@ -88,7 +90,7 @@ static Value finish_lane(const Ir *ir, const Form *form, Value wide)
         wide = real_saturate(ir, wide);
     if (form->relu)
         wide = real_relu(ir, wide);
-    Value stored = real_narrow(ir, wide, lane, form->rounding);
+    Value stored = real_narrow(ir, wide, lane, ROUND_NEAREST);
     return form->flushes ? real_flush(ir, stored, lane) : stored;
 }
 
@@ -109,11 +111,9 @@ static Value compute_lane(const Ir *ir, const Form *form, Arithmetic operation, 
     Value wide[3] = {0};
     for (unsigned i = 0; i < count; i++)
         wide[i] = floating_lane(ir, sources[i], form->type, lane);
-    /* Rounding to a float first is harmless, but for an fma that is then rounded to the nearest of 16 bits. */
-    bool could_round_twice =
-        operation == ARITHMETIC_FMA && form->rounding == ROUND_NEAREST && type_bits(type_info[form->type].lane) == 16;
-    Value result = could_round_twice ? real_fma_of_halves(ir, wide[0], wide[1], wide[2])
-                                     : real_arithmetic(ir, operation, wide, form->rounding);
+    if (operation != ARITHMETIC_FMA || type_bits(type_info[form->type].lane) > 16)
+        return real_arithmetic(ir, operation, wide, form->rounding);
+    Value result = real_fma_of_halves(ir, wide[0], wide[1], wide[2]);
     return form->zeroes_out_of_bounds ? zero_if_out_of_bounds(ir, sources, form->type, lane, result) : result;
 }
 
@@ -121,8 +121,7 @@ static void compute(Lowering *lowering, const Form *form, Arithmetic operation, 
 {
     const Ir *ir = lowering->ir;
     const TypeInfo *info = &type_info[form->type];
-    bool is_plain = form->rounding == ROUND_NEAREST && !form->flushes && !form->saturates && !form->relu &&
-                    !form->zeroes_out_of_bounds;
+    bool is_plain = !form->flushes && !form->saturates && !form->relu && !form->zeroes_out_of_bounds;
     Value result = NULL, lanes[2];
     if (info->lane == TYPE_F16 && is_plain)
         result = NATIVE_FORM(lowering->machine, half_arithmetic, ir, operation, sources);

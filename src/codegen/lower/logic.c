@@ -183,17 +183,19 @@ static Value extend_low_bits(const Ir *ir, Value value, Value count, bool is_sig
     return bits_shift_right(ir, bits_shift_left(ir, value, excess), excess, true);
 }
 
-static Value read_field_bound(Lowering *lowering, unsigned index)
+/* PTX allows 0 to 255. Of anything more, the hardware takes the low byte, but only for 32 bits. */
+static Value read_field_bound(Lowering *lowering, unsigned index, Type type)
 {
-    return ir_and_by(lowering->ir, read_source(lowering, index, TYPE_U32), 0xff);
+    Value bound = read_source(lowering, index, TYPE_U32);
+    return type_bits(type) == 32 ? ir_and_by(lowering->ir, bound, 0xff) : bound;
 }
 
 void lower_bfe(Lowering *lowering)
 {
     const Ir *ir = lowering->ir;
     Type type = take_type(lowering);
-    Value a = read_source(lowering, 1, type), position = read_field_bound(lowering, 2);
-    Value count = read_field_bound(lowering, 3), moved = bits_shift_right(ir, a, position, type_is_signed(type));
+    Value a = read_source(lowering, 1, type), position = read_field_bound(lowering, 2, type);
+    Value count = read_field_bound(lowering, 3, type), moved = bits_shift_right(ir, a, position, type_is_signed(type));
     write_result(lowering, extend_low_bits(ir, moved, count, type_is_signed(type)), type);
 }
 
@@ -202,7 +204,7 @@ void lower_bfi(Lowering *lowering)
     const Ir *ir = lowering->ir;
     Type type = take_type(lowering);
     Value field = read_source(lowering, 1, type), base = read_source(lowering, 2, type);
-    Value position = read_field_bound(lowering, 3), count = read_field_bound(lowering, 4);
+    Value position = read_field_bound(lowering, 3, type), count = read_field_bound(lowering, 4, type);
     Value mask = bits_shift_left(ir, bits_low_mask(ir, LLVMTypeOf(base), count), position);
     write_result(lowering, bits_blend(ir, mask, bits_shift_left(ir, field, position), base), type);
 }

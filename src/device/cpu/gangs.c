@@ -191,7 +191,7 @@ static uint32_t ready_lanes(const SimdRow members, uint32_t waiting, uint32_t li
         named |= mask;
     }
     /* Masks that overlap but differ pass on hardware, if all their lanes are there. */
-    return named & live & ~waiting ? ready : waiting;
+    return ready || named & live & ~waiting ? ready : waiting;
 }
 
 static void exchange_operands(const Schedule *schedule, SimdGang *first, uint32_t wait, uint32_t ready, uint32_t count)

@@ -244,7 +244,7 @@ Value real_arithmetic(const Ir *ir, Arithmetic operation, const Value *sources, 
     Value result = redirect(ir, nearest, error, rounding);
     if (rounding != ROUND_DOWN || (operation != ARITHMETIC_ADD && operation != ARITHMETIC_FMA))
         return result;
-    Value is_exact = real_compare_with(ir, LLVMRealOEQ, error, 0);
+    Value is_exact = real_compare_with(ir, LLVMRealUEQ, error, 0);
     return ir_select(ir, is_exact, with_sign_of_cancellation(ir, operation, sources, result), result);
 }
 

@@ -44,6 +44,8 @@ static bool bind_release(void *handle, unsigned major, Nvjitlink *library)
 static const char *bind_library(void *handle, void *table)
 {
     Nvjitlink *library = table;
+    if (dlsym(handle, "gpulink_stand_in_version"))
+        return "this is the stand-in of 'gpulink exec'";
     if (!bind_release(handle, 13, library) && !bind_release(handle, 12, library))
         return "it is not nvJitLink 12 or 13";
     int (*version)(unsigned *, unsigned *) = (int (*)(unsigned *, unsigned *))dlsym(handle, "nvJitLinkVersion");

@@ -1,0 +1,138 @@
+/* gpulink exec: runs a program of the CUDA driver API on gpulink's libcuda.so.1. It only sets the environment. */
+#include "cli.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <gpulink/device.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char help[] =
+    "usage: gpulink exec [OPTION]... [--] PROGRAM [ARGUMENT]...\n\n"
+    "Runs a program that uses the CUDA driver API, with or without a GPU. The exit status is the program's.\n\n"
+    "  -d, --device NAME             cpu, hip or cuda (default: GPULINK_DEVICE, or a GPU if there is one)\n"
+    "      --check                   check every access of every kernel, on the CPU\n"
+    "      --trace                   print every call of the driver API\n"
+    "      --compute-capability X.Y  what the device reports (default: 8.0, or an NVIDIA GPU's own)\n";
+
+static void prepend(const char *variable, const char *item)
+{
+    const char *old = getenv(variable);
+    char *list = old && *old ? format_string("%s:%s", item, old) : format_string("%s", item);
+    setenv(variable, list, true);
+    free(list);
+}
+
+/* Beside libgpulink.so. NULL, having said why, if it will not do. */
+static char *find_private_folder(void)
+{
+    Dl_info library;
+    char *path = dladdr(gpulink_version(), &library) ? realpath(library.dli_fname, NULL) : NULL;
+    char *folder = format_string("%s/gpulink", path ? dirname(path) : ".");
+    char *driver = format_string("%s/libcuda.so.1", folder);
+    bool is_usable = false;
+    if (access(driver, R_OK) != 0)
+        fail("%s: %s", driver, strerror(errno));
+    else if (strpbrk(folder, ":;"))
+        fail("%s cannot be on the library path, as its name holds ':' or ';'", folder);
+    else
+        is_usable = true;
+    free(path);
+    free(driver);
+    if (is_usable)
+        return folder;
+    free(folder);
+    return NULL;
+}
+
+/* LD_PRELOAD cannot hold a space, but takes names from the library path too. */
+static void preload(const char *folder, const char *name)
+{
+    char *path = format_string("%s/%s", folder, name);
+    prepend("LD_PRELOAD", strchr(path, ' ') ? name : path);
+    free(path);
+}
+
+/* NVIDIA's Python packages open their own nvJitLink by its full path, unless one of its name is loaded already. */
+static void steer_to_ptx(const char *folder)
+{
+    char *stand_ins = format_string("%s/stand-in", folder), *ptxas = format_string("%s/ptxas", stand_ins);
+    if (strchr(stand_ins, ' '))
+        prepend("LD_LIBRARY_PATH", stand_ins);
+    preload(stand_ins, "libnvJitLink.so.12");
+    preload(stand_ins, "libnvJitLink.so.13");
+    setenv("TRITON_PTXAS_PATH", ptxas, true);
+    setenv("TRITON_PTXAS_BLACKWELL_PATH", ptxas, true);
+    setenv("PYCUDA_DEFAULT_NVCC_FLAGS", "-ptx -o kernel.cubin", false);
+    free(ptxas);
+    free(stand_ins);
+}
+
+/* Opens the device here, so that a wrong setting is reported by gpulink, and the program's processes agree on it. */
+static int choose_device(gpulink_log *log, bool *is_nvidia)
+{
+    gpulink_device *device;
+    gpulink_status status = gpulink_device_open(NULL, NULL, log, &device);
+    if (status != GPULINK_OK)
+        return exit_status(status);
+    const char *kind = gpulink_device_describe(device)->kind, *chosen = getenv("GPULINK_DEVICE");
+    if (!chosen || !*chosen)
+        setenv("GPULINK_DEVICE", kind, true);
+    *is_nvidia = strcmp(kind, "cuda") == 0;
+    gpulink_device_free(device);
+    return EXIT_DONE;
+}
+
+static int start(char **program, gpulink_log *log)
+{
+    bool is_nvidia = false;
+    int status = choose_device(log, &is_nvidia);
+    if (status != EXIT_DONE)
+        return status;
+    char *folder = find_private_folder();
+    if (!folder)
+        return EXIT_FAULT;
+    prepend("LD_LIBRARY_PATH", folder);
+    setenv("GPULINK_TRACE", "errors", false);
+    setenv("TRITON_LIBCUDA_PATH", folder, true);
+    setenv("DEV", "CUDA:PTX", false); /* tinygrad's, for which it then needs no library of NVIDIA's */
+    if (!is_nvidia)
+        steer_to_ptx(folder);
+    free(folder);
+    flush_log(log);
+    execvp(program[0], program);
+    return fail("cannot run %s: %s", program[0], strerror(errno));
+}
+
+static bool is_capability(const char *text)
+{
+    size_t major = strspn(text, "0123456789");
+    return major >= 1 && major <= 2 && text[major] == '.' && strspn(text + major + 1, "0123456789") == 1 &&
+           !text[major + 2];
+}
+
+int command_exec(int argc, char **argv, gpulink_log *log)
+{
+    static const struct option flags[] = {
+        {"device", required_argument, NULL, 'd'}, {"check", no_argument, NULL, 'c'},
+        {"trace", no_argument, NULL, 't'},        {"compute-capability", required_argument, NULL, 'C'},
+        {"help", no_argument, NULL, 'h'},         {0}};
+    for (int flag; (flag = getopt_long(argc, argv, "+d:h", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'd': setenv("GPULINK_DEVICE", optarg, true); break;
+        case 'c': setenv("GPULINK_CHECK", "1", true); break;
+        case 't': setenv("GPULINK_TRACE", "calls", true); break;
+        case 'C':
+            if (!is_capability(optarg))
+                return usage_error(argv[0], "a compute capability is like 8.0, not '%s'", optarg);
+            setenv("GPULINK_COMPUTE_CAPABILITY", optarg, true);
+            break;
+        case 'h': return fputs(help, stdout) < 0;
+        default: return usage_error(argv[0], NULL);
+        }
+    }
+    return optind < argc ? start(argv + optind, log) : usage_error(argv[0], "give a program to run");
+}

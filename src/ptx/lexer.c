@@ -186,7 +186,7 @@ static const char *read_mark(const char *start, const char *end, Token *token)
     if (*start == 0)
         return invalid(token, "a NUL byte lies within the text", start + 1);
     if (*start == '#')
-        return invalid(token, "preprocessor directives must be expanded first", skip_word(start + 1));
+        return invalid(token, "preprocessor directives must be expanded first", MIN(start + strcspn(start, "\n"), end));
     if (starts_with(start, end, "/*"))
         return invalid(token, "this comment is never closed", end);
     if (strchr(",;[](){}+-*/%~^?:@<>=!&|", *start))

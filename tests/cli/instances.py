@@ -29,23 +29,36 @@ def draw(build, per_form):
     return [Instance(int(version), *rest) for version, *rest in rows]
 
 
+def preamble(version, target):
+    """Four lines."""
+    variables = ".global .align 16 .b8 in_global[256]; .shared .align 16 .b8 in_shared[256];"
+    return f".version {version}\n.target sm_{target}\n.address_size 64\n{variables} .func function() {{ ret; }}\n"
+
+
+def kernel(name, lines):
+    types = [type_name for type_name in REGISTER_TYPES if any(f"%{type_name}_" in line for line in lines)]
+    registers = " ".join(f".reg .{type_name} %{type_name}_<600>;" for type_name in types)
+    others = ".param .align 32 .b8 argument[32]; .reg .v2 .b32 %pair; labels: .branchtargets label;"
+    return "\n".join([f".visible .entry {name}(.param .u64 out) {{ {registers} {others}", *lines, "label: ret; }\n"])
+
+
 def module(lines, version="9.0", target="90a"):
     """Line FIRST_LINE + n of the result is lines[n]."""
-    types = [name for name in REGISTER_TYPES if any(f"%{name}_" in line for line in lines)]
-    registers = " ".join(f".reg .{name} %{name}_<600>;" for name in types)
-    return "\n".join(
-        [
-            f".version {version}",
-            f".target sm_{target}",
-            ".address_size 64",
-            ".global .align 16 .b8 in_global[256]; .shared .align 16 .b8 in_shared[256]; .func function() { ret; }",
-            ".visible .entry probe(.param .u64 out) { .param .align 32 .b8 argument[32]; .reg .v2 .b32 %pair; "
-            + registers
-            + " labels: .branchtargets label;",
-            *lines,
-            "label: ret; }\n",
-        ]
-    )
+    return preamble(version, target) + kernel("probe", lines)
+
+
+def with_live_registers(line):
+    """Loads what the instruction names and stores it afterwards, so that the optimiser keeps it."""
+    registers = re.findall(r"%([a-z]+\d+)_(\d+)", line)
+    places = [(f"b{name[1:]}", f"%{name}_{number}", f"[out_address+{16 * int(number)}]") for name, number in registers]
+    loads = [f"ld.volatile.{kind} {register}, {place};" for kind, register, place in places]
+    stores = [f"st.volatile.{kind} {place}, {register};" for kind, register, place in places]
+    return " ".join(["{ .reg .b64 out_address; ld.param.u64 out_address, [out];", *loads, line, *stores, "}"])
+
+
+def kernels(lines, version="9.0", target="90a"):
+    """A kernel for each instruction."""
+    return preamble(version, target) + "".join(kernel(f"k{n}", [with_live_registers(line)]) for n, line in enumerate(lines))
 
 
 def register_of(type_name):

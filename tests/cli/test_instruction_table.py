@@ -1,0 +1,103 @@
+"""The instruction table against its page, against ptxas, and against what the back ends really compile.
+
+GPULINK_TEST_ROUNDS=50 makes the comparison with ptxas that many times longer."""
+
+import os
+import random
+import re
+import shutil
+import subprocess
+
+import instances
+import pytest
+
+ROUNDS = int(os.environ.get("GPULINK_TEST_ROUNDS", "1"))
+PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path=os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin")
+needs_ptxas = pytest.mark.skipif(not PTXAS, reason="ptxas is not installed")
+BATCH = 190  # fewer than the errors that gpulink shows
+
+# ptxas lets some things through that have no meaning. gpulink refuses them rather than guess at one.
+MEANINGLESS = [
+    # It ignores other instructions' modifiers and types, and does not miss testp's own.
+    r"\.(finite|infinite|number|notanumber|normal|subnormal|texref|samplerref|surfref|acc::\w+|b[46]x16_p\d+)\b",
+    r"\.(rank|box_dim|global_\w+|element_stride|elemtype|interleave_layout|swizzle_\w+|fill_mode)\b",
+    r"^(?!and|or|xor|not|mov|vote|bar).*\.pred\b|^testp\.f\d+ |^fence\.proxy",
+    # It takes these for operands of nearly any type.
+    r"function|%f16x2_7|%pair|\{%b32_1, %b32_2\}",
+    # It looks at few operands of these.
+    r"^(w?mma|wgmma|movmatrix|multimem|red|(st|cp)\.(reduce\.)?async|cvt\.pack|createpolicy|mov\.(v\d|b128))",
+    r"^atom(?!.*(cas|hint)).*\], [^,]*, |^v\w+\.\S* [^%]|^set\..*bf16",
+]
+
+
+def batches(lines):
+    return [lines[start : start + BATCH] for start in range(0, len(lines), BATCH)]
+
+
+def refused_by_gpulink(build, folder, lines, *header):
+    (folder / "check.ptx").write_text(instances.module(lines, *header))
+    result = subprocess.run([build / "bin/gpulink", "check", folder / "check.ptx"], capture_output=True, text=True)
+    assert result.returncode in (0, 1), result.stderr
+    errors = re.findall(r"check\.ptx:(\d+):\d+: error: (.*)", result.stderr)
+    return {lines[int(line) - instances.FIRST_LINE]: message for line, message in errors}
+
+
+def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
+    """A last, wrong line shows that ptxas read them all, and keeps it from generating code."""
+    (folder / "ptxas.ptx").write_text(instances.module([*lines, "not.b32 1;"], version, target))
+    arch = target if int(target.rstrip("a")) >= 75 else "75"
+    command = [PTXAS, f"-arch=sm_{arch}", folder / "ptxas.ptx", "-o", folder / "out.cubin"]
+    errors = re.findall(r"line (\d+); (?:error|fatal) *: (.*)", subprocess.run(command, capture_output=True, text=True).stderr)
+    found = {int(line) - instances.FIRST_LINE: message for line, message in errors}
+    refused = {lines[index]: message for index, message in found.items() if 0 <= index < len(lines)}
+    if len(lines) in found:
+        return refused
+    if len(lines) == 1:
+        return {lines[0]: "ptxas stopped"}
+    cut = max(found) + 1 if found and 0 <= max(found) < len(lines) - 1 else len(lines) // 2
+    for part in (lines[cut:], lines[:cut] if cut - 1 not in found else []):
+        refused |= refused_by_ptxas(folder, part, version, target) if part else {}
+    return refused
+
+
+def test_the_page_is_current(build, root):
+    page = subprocess.check_output([build / "tests/instruction_table", "page"], text=True)
+    assert (root / "docs/instructions.md").read_text() == page, "run: build/tests/instruction_table page > docs/instructions.md"
+
+
+def test_every_form_passes_the_checker(build, tmp_path):
+    lines = [instance.text for instance in instances.draw(build, 20) if instance.runs_on != "retired"]
+    assert refused_by_gpulink(build, tmp_path, lines, "9.0", "120a") == {}
+
+
+@needs_ptxas
+@pytest.mark.parametrize("header", [("6.0", "50"), ("6.5", "75"), ("7.0", "80"), ("7.8", "89"), ("8.0", "90"), ("9.0", "90a")])
+def test_versions_and_targets_ask_no_more_than_ptxas(build, tmp_path, header):
+    lines = [instance.text for instance in instances.draw(build, 2 * ROUNDS) if instance.runs_on != "nvidia"]
+    for batch in batches(lines):
+        ours, theirs = refused_by_gpulink(build, tmp_path, batch, *header), refused_by_ptxas(tmp_path, batch, *header)
+        assert {line: message for line, message in ours.items() if line not in theirs} == {}
+
+
+@needs_ptxas
+def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path):
+    sound = [instance for instance in instances.draw(build, 20) if instance.runs_on == "all"]
+    lines = list(dict.fromkeys(instances.changed(sound, 3000 * ROUNDS, random.Random(1))))
+    ours, theirs = {}, {}
+    for batch in batches(lines):
+        ours |= refused_by_gpulink(build, tmp_path, batch)
+        theirs |= refused_by_ptxas(tmp_path, batch)
+    wrongly_refused = {line: message for line, message in ours.items() if line not in theirs}
+    assert {line: why for line, why in wrongly_refused.items() if not re.search("|".join(MEANINGLESS), line)} == {}
+    assert len(wrongly_refused) < 0.02 * len(lines)
+    # Most of the leniency is for modifiers in another order.
+    assert len(theirs.keys() - ours.keys()) < 0.04 * len(theirs)
+
+
+@pytest.mark.parametrize("target", ["cpu", "gfx1100"])
+def test_what_the_table_says_runs_does_compile(build, gpulink, tmp_path, target):
+    drawn = instances.draw(build, 3 * ROUNDS)
+    for runs_on, sm in (("all", "90a"), ("retired", "60")):
+        lines = [instance.text for instance in drawn if instance.runs_on == runs_on]
+        (tmp_path / "forms.ptx").write_text(instances.kernels(lines, target=sm))
+        gpulink("link", "forms.ptx", "-t", target, "--emit", "llvm", "-o", "forms.ll")

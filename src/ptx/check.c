@@ -2,20 +2,6 @@
  * instructions is tried against. */
 #include "ptx/checker.h"
 
-#include "ptx/special.h"
-
-/* A form that a mnemonic fits. */
-typedef struct Candidate {
-    struct Candidate *next;
-    const Form *form;
-    Needs needs;
-    bool is_available; /* to the module's version and target */
-    bool is_newer;     /* the module's version is, so its operands may not suit the form */
-    uint32_t fewest, most;
-    uint32_t rule_count;
-    Rule rules[];
-} Candidate;
-
 bool checker_fail(Checker *checker, Place place, const char *format, ...)
 {
     va_list arguments;
@@ -60,7 +46,7 @@ static Candidate *new_candidate(Checker *checker, const Form *form, const Mnemon
     return candidate;
 }
 
-static Candidate *find_candidates(Checker *checker, const Mnemonic *mnemonic)
+const Candidate *find_candidates(Checker *checker, const Mnemonic *mnemonic)
 {
     Candidate *first = NULL, **last = &first;
     for (const Form *form = NULL; (form = form_next(mnemonic->opcode, form));) {
@@ -152,7 +138,7 @@ static uint32_t count_suitable(Checker *checker, const Candidate *candidate, con
     return instruction->operand_count;
 }
 
-static const Candidate *choose_form(Checker *checker, const Candidate *candidate, const Instruction *instruction)
+const Candidate *choose_form(Checker *checker, const Candidate *candidate, const Instruction *instruction)
 {
     for (; candidate; candidate = candidate->next) {
         if (candidate->is_available && takes_count(candidate, instruction) &&
@@ -248,70 +234,5 @@ void ptx_check(Arena *arena, Reporter *reporter, const Module *module)
             if (statement->kind == STATEMENT_INSTRUCTION && reporter->error_count <= REPORTER_MAX_ERRORS)
                 check_instruction(&checker);
         }
-    }
-}
-
-/* ---- Support ---- */
-
-static const Operand *find_unknown_special(const Operand *operands, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        const Operand *operand = &operands[i];
-        if (operand->kind >= OPERAND_VECTOR && (operand = find_unknown_special(operand->items, operand->count)))
-            return operand;
-        if (operand && operand->kind == OPERAND_SPECIAL && !special_find(operand->name, strlen(operand->name)))
-            return operand;
-    }
-    return NULL;
-}
-
-static bool is_surely_portable(const Candidate *candidates)
-{
-    for (const Candidate *candidate = candidates; candidate; candidate = candidate->next) {
-        if (candidate->is_newer || needs_nvidia(candidate->needs))
-            return false;
-    }
-    return candidates != NULL;
-}
-
-static void check_portable(Checker *checker, const Candidate *candidates, const char *processor)
-{
-    const Statement *statement = checker->statement;
-    const Instruction *instruction = &statement->instruction;
-    const Candidate *chosen = choose_form(checker, candidates, instruction);
-    const Operand *special = find_unknown_special(instruction->operands, instruction->operand_count);
-    if (!chosen || special)
-        report_error(checker->reporter, GPULINK_ERROR_UNSUPPORTED, special ? special->place : statement->place,
-                     "'%s' is not in PTX %d.%d as it is used here, so it cannot run on %s",
-                     special ? special->name : instruction->mnemonic->text, PTX_NEWEST_VERSION / 10,
-                     PTX_NEWEST_VERSION % 10, processor);
-    else if (needs_nvidia(chosen->needs))
-        report_error(checker->reporter, GPULINK_ERROR_UNSUPPORTED, statement->place,
-                     "'%s' is valid PTX, but cannot run on %s: it needs an NVIDIA GPU", instruction->mnemonic->text,
-                     processor);
-}
-
-void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor)
-{
-    if (processor == PROCESSOR_NVIDIA)
-        return;
-    const char *name = processor == PROCESSOR_AMD ? "an AMD GPU" : "the CPU";
-    Checker checker = {arena, reporter, .function = function, .is_quiet = true};
-    Map unchecked = {0}; /* candidates for the mnemonics that the linker made */
-    if (function->module && function->module->header.address_size != 64)
-        report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
-                     "'%s' cannot run on %s, since its module lacks .address_size 64", function->name, name);
-    VECTOR_EACH (statement, function->function->body) {
-        if (statement->kind != STATEMENT_INSTRUCTION)
-            continue;
-        const Mnemonic *mnemonic = statement->instruction.mnemonic;
-        const Candidate *candidates = mnemonic->candidates;
-        if (!candidates) {
-            void **slot = map_slot(&unchecked, arena, mnemonic->text, strlen(mnemonic->text));
-            candidates = *slot = *slot ? *slot : find_candidates(&checker, mnemonic);
-        }
-        checker.statement = statement;
-        if (!is_surely_portable(candidates))
-            check_portable(&checker, candidates, name);
     }
 }

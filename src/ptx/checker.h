@@ -3,7 +3,6 @@
 #define GPULINK_PTX_CHECKER_H
 
 #include "ptx/forms.h"
-#include "ptx/ptx.h"
 
 typedef struct Checker {
     Arena *arena;
@@ -13,6 +12,23 @@ typedef struct Checker {
     const Statement *statement;
     bool is_quiet; /* forms are being tried, so problems are not reported */
 } Checker;
+
+/* A form that a mnemonic fits. */
+typedef struct Candidate {
+    struct Candidate *next;
+    const Form *form;
+    Needs needs;
+    bool is_available; /* to the module's version and target */
+    bool is_newer;     /* the module's version is, so its operands may not suit the form */
+    uint32_t fewest, most;
+    uint32_t rule_count;
+    Rule rules[];
+} Candidate;
+
+const Candidate *find_candidates(Checker *checker, const Mnemonic *mnemonic);
+
+/* The first that the instruction suits, or NULL. */
+const Candidate *choose_form(Checker *checker, const Candidate *candidate, const Instruction *instruction);
 
 /* Returns false, for the caller to return. */
 bool checker_fail(Checker *checker, Place place, const char *format, ...) PRINTF_LIKE(3);

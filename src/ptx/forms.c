@@ -2,7 +2,6 @@
 #include "ptx/forms.h"
 
 #include "ptx/lexer.h"
-#include "ptx/ptx.h"
 
 const Form ptx_forms[] = {
 #include "ptx/table/arithmetic.def"

@@ -22,12 +22,13 @@
 #ifndef GPULINK_PTX_FORMS_H
 #define GPULINK_PTX_FORMS_H
 
-#include "ptx/ast.h"
+#include "ptx/ptx.h"
 
 enum {
     SPECIFIC = 1, /* needs a target with a suffix, such as sm_90a */
     RETIRED = 2,  /* gone from sm_70 on, since PTX 6.4 */
     NVIDIA = 4,   /* no other processor runs it; nor what needs sm_100 */
+    NOT_AMD = 8,
 };
 
 typedef struct Needs {
@@ -35,9 +36,11 @@ typedef struct Needs {
     uint8_t flags;
 } Needs;
 
-static inline bool needs_nvidia(Needs needs)
+static inline bool runs_on(Needs needs, Processor processor)
 {
-    return (needs.flags & NVIDIA) || needs.sm >= 100;
+    if ((needs.flags & NVIDIA) || needs.sm >= 100)
+        return processor == PROCESSOR_NVIDIA;
+    return processor != PROCESSOR_AMD || !(needs.flags & NOT_AMD);
 }
 
 typedef struct Form {

@@ -15,7 +15,7 @@ ODD_OPERANDS += ["in_shared", "in_global", "function", "label", "{%b32_1, %b32_2
 class Instance:
     version: int
     target: str
-    runs_on: str  # all, nvidia or retired
+    runs_on: str  # all, not-amd, nvidia, or retired (all, before sm_70)
     text: str
 
     @property
@@ -49,16 +49,25 @@ def module(lines, version="9.0", target="90a"):
 
 def with_live_registers(line):
     """Loads what the instruction names and stores it afterwards, so that the optimiser keeps it."""
-    registers = re.findall(r"%([a-z]+\d+)_(\d+)", line)
-    places = [(f"b{name[1:]}", f"%{name}_{number}", f"[out_address+{16 * int(number)}]") for name, number in registers]
-    loads = [f"ld.volatile.{kind} {register}, {place};" for kind, register, place in places]
-    stores = [f"st.volatile.{kind} {place}, {register};" for kind, register, place in places]
-    return " ".join(["{ .reg .b64 out_address; ld.param.u64 out_address, [out];", *loads, line, *stores, "}"])
+    loads, stores = [], []
+    for name, number in re.findall(r"%(pred|[busf]\d+)_(\d+)", line):
+        register, place = f"%{name}_{number}", f"[base+{16 * int(number)}]"
+        if name == "pred":
+            loads.append(f"ld.global.b32 flag, {place}; setp.ne.b32 {register}, flag, 0;")
+            stores.append(f"@{register} st.global.b32 {place}, 7;")
+        else:
+            loads.append(f"ld.global.b{name[1:]} {register}, {place};")
+            stores.append(f"st.global.b{name[1:]} {place}, {register};")
+    return " ".join([*loads, "add.u64 base, base, step;", line, *stores])
 
 
-def kernels(lines, version="9.0", target="90a"):
-    """A kernel for each instruction."""
-    return preamble(version, target) + "".join(kernel(f"k{n}", [with_live_registers(line)]) for n, line in enumerate(lines))
+def kernels(lines, version="9.0", target="90a", per_kernel=10):
+    """Small kernels in which every instruction has an effect, and each thread has other values."""
+    start = ".reg .b64 base, step; .reg .b32 flag; ld.param.u64 base, [out]; mov.u32 flag, %tid.x;"
+    start += " mad.wide.u32 base, flag, 16, base; ld.global.u64 step, [base];"
+    groups = [lines[first : first + per_kernel] for first in range(0, len(lines), per_kernel)]
+    bodies = [kernel(f"k{n}", [start, *map(with_live_registers, group)]) for n, group in enumerate(groups)]
+    return preamble(version, target) + "".join(bodies)
 
 
 def register_of(type_name):

@@ -47,7 +47,9 @@ def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
     (folder / "ptxas.ptx").write_text(instances.module([*lines, "not.b32 1;"], version, target))
     arch = target if int(target.rstrip("a")) >= 75 else "75"
     command = [PTXAS, f"-arch=sm_{arch}", folder / "ptxas.ptx", "-o", folder / "out.cubin"]
-    errors = re.findall(r"line (\d+); (?:error|fatal) *: (.*)", subprocess.run(command, capture_output=True, text=True).stderr)
+    errors = re.findall(
+        r"line (\d+); (?:error|fatal) *: (.*)", subprocess.run(command, capture_output=True, text=True).stderr
+    )
     found = {int(line) - instances.FIRST_LINE: message for line, message in errors}
     refused = {lines[index]: message for index, message in found.items() if 0 <= index < len(lines)}
     if len(lines) in found:
@@ -62,7 +64,9 @@ def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
 
 def test_the_page_is_current(build, root):
     page = subprocess.check_output([build / "tests/instruction_table", "page"], text=True)
-    assert (root / "docs/instructions.md").read_text() == page, "run: build/tests/instruction_table page > docs/instructions.md"
+    assert (root / "docs/instructions.md").read_text() == page, (
+        "run: build/tests/instruction_table page > docs/instructions.md"
+    )
 
 
 def test_every_form_passes_the_checker(build, tmp_path):
@@ -71,7 +75,9 @@ def test_every_form_passes_the_checker(build, tmp_path):
 
 
 @needs_ptxas
-@pytest.mark.parametrize("header", [("6.0", "50"), ("6.5", "75"), ("7.0", "80"), ("7.8", "89"), ("8.0", "90"), ("9.0", "90a")])
+@pytest.mark.parametrize(
+    "header", [("6.0", "50"), ("6.5", "75"), ("7.0", "80"), ("7.8", "89"), ("8.0", "90"), ("9.0", "90a")]
+)
 def test_versions_and_targets_ask_no_more_than_ptxas(build, tmp_path, header):
     lines = [instance.text for instance in instances.draw(build, 2 * ROUNDS) if instance.runs_on != "nvidia"]
     for batch in batches(lines):
@@ -94,10 +100,38 @@ def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path):
     assert len(theirs.keys() - ours.keys()) < 0.04 * len(theirs)
 
 
+RUNS_ON = {"cpu": ["all", "not-amd"], "gfx1100": ["all"]}
+
+
+def portable(build, per_form, runs_on):
+    """What ends a thread comes last, so that it hides nothing."""
+    lines = [instance.text for instance in instances.draw(build, per_form) if instance.runs_on in runs_on]
+    return sorted(lines, key=lambda line: bool(re.match(r"ret|exit|trap|brkpt|bra|brx", line)))
+
+
 @pytest.mark.parametrize("target", ["cpu", "gfx1100"])
-def test_what_the_table_says_runs_does_compile(build, gpulink, tmp_path, target):
-    drawn = instances.draw(build, 3 * ROUNDS)
-    for runs_on, sm in (("all", "90a"), ("retired", "60")):
-        lines = [instance.text for instance in drawn if instance.runs_on == runs_on]
-        (tmp_path / "forms.ptx").write_text(instances.kernels(lines, target=sm))
-        gpulink("link", "forms.ptx", "-t", target, "--emit", "llvm", "-o", "forms.ll")
+def test_every_form_that_is_said_to_run_is_lowered(build, gpulink, tmp_path, target):
+    lines = portable(build, 6 * ROUNDS, RUNS_ON[target])
+    (tmp_path / "new.ptx").write_text(instances.module([line for line in lines if len(line) < 500]))
+    (tmp_path / "old.ptx").write_text(instances.module(portable(build, 6, ["retired"]), target="60"))
+    for name in ("new.ptx", "old.ptx"):
+        gpulink("link", name, "-t", target, "--emit", "llvm", "-o", "out.ll")
+
+
+@pytest.mark.parametrize("target", ["cpu", "gfx1100"])
+def test_every_form_that_is_said_to_run_becomes_machine_code(build, gpulink, tmp_path, target):
+    (tmp_path / "forms.ptx").write_text(
+        instances.kernels([line for line in portable(build, ROUNDS, RUNS_ON[target]) if len(line) < 500])
+    )
+    gpulink("link", "forms.ptx", "-t", target, "-o", "out")
+
+
+@pytest.mark.parametrize("target", ["cpu", "gfx1100"])
+def test_every_other_form_is_refused_as_unsupported(build, gpulink, tmp_path, target):
+    lines = [
+        instance.text for instance in instances.draw(build, 1) if instance.runs_on not in [*RUNS_ON[target], "retired"]
+    ]
+    for batch in batches(lines):
+        (tmp_path / "forms.ptx").write_text(instances.module(batch, target="120a"))
+        errors = gpulink("check", "forms.ptx", "-t", target, status=1).stderr
+        assert errors.count("is valid PTX, but cannot run on") == len(batch)

@@ -95,6 +95,13 @@ static void print_operand(const Rule *rule, unsigned position)
         printf("|%%pred_9");
 }
 
+static const char *reach(Needs needs)
+{
+    if (!runs_on(needs, PROCESSOR_AMD))
+        return runs_on(needs, PROCESSOR_CPU) ? "not-amd" : "nvidia";
+    return needs.flags & RETIRED ? "retired" : "all";
+}
+
 static void print_instance(const Form *form, const Mnemonic *mnemonic)
 {
     Rule rules[MAX_RULES];
@@ -102,11 +109,7 @@ static void print_instance(const Form *form, const Mnemonic *mnemonic)
     if (count > 1 && rules[count - 1].is_optional && (rules[count - 1].kind == RULE_REST || random_below(2)))
         count--;
     Needs needs = form_needs(form, mnemonic);
-    printf("%u\t%u%s\t%s\t%s", needs.version, needs.sm, target_suffix(needs),
-           needs_nvidia(needs)     ? "nvidia"
-           : needs.flags & RETIRED ? "retired"
-                                   : "all",
-           mnemonic->text);
+    printf("%u\t%u%s\t%s\t%s", needs.version, needs.sm, target_suffix(needs), reach(needs), mnemonic->text);
     for (uint32_t i = 0; i < count; i++) {
         printf(i > 0 ? ", " : " ");
         print_operand(&rules[i], i);
@@ -139,11 +142,13 @@ static gpulink_status print_instances(void *context)
 
 static const char introduction[] =
     "# Instructions\n\n"
-    "Every form of the %d opcodes of PTX ISA %d.%d, with the oldest `.version` and `.target` that have it, and where it\n"
+    "Every form of the %d opcodes of PTX ISA %d.%d, with the oldest `.version` and `.target` that have it, and where "
+    "it\n"
     "runs. NVIDIA GPUs run them all. `gpulink check -t TARGET` tells invalid PTX from valid PTX that a target cannot\n"
     "run. [Floating point](floating-point.md) says how exact the results are.\n\n"
     "Forms are written as in NVIDIA's manual: `.a|b` is one of two, `{.a}` is optional, and `$name` is one of a\n"
-    "[set](#sets). Some [modifiers](#modifiers) need more than their form does. AMD GPUs have no clusters: there every\n"
+    "[set](#sets). Some [modifiers](#modifiers) need more than their form does. AMD GPUs have no clusters: there "
+    "every\n"
     "block is a cluster of its own, and a launch that asks for larger ones is refused.\n\n"
     "This page is generated from `src/ptx/table/`, by `build/tests/instruction_table page`.\n\n"
     "## Forms\n\n"
@@ -166,10 +171,12 @@ static void print_operand_names(const char *operands)
         bool is_optional = memchr(cursor, '?', length), is_vector = strchr("{<", *cursor), is_address = *cursor == '[';
         const char *name = cursor + is_vector + is_address;
         size_t name_length = strspn(name, *name == '.' ? "." : "abcdefghijklmnopqrstuvwxyz_");
-        const char *predicate = memmem(cursor, length, "{|p}", 4) ? "{|p}" : memmem(cursor, length, "|p", 2) ? "|p" : "";
+        const char *predicate = memmem(cursor, length, "{|p}", 4) ? "{|p}"
+                                : memmem(cursor, length, "|p", 2) ? "|p"
+                                                                  : "";
         buffer_printf(&text, "%s%s%s%.*s%s%s%s", is_optional ? "{" : "", text.size ? ", " : "", is_address ? "[" : "",
-                      (int)(name_length - (name_length > 1 && name[name_length - 1] == '_')), name, is_address ? "]" : "", predicate,
-                      is_optional ? "}" : "");
+                      (int)(name_length - (name_length > 1 && name[name_length - 1] == '_')), name,
+                      is_address ? "]" : "", predicate, is_optional ? "}" : "");
         cursor += length;
     }
     print_cell(buffer_text(&text), text.size);
@@ -190,7 +197,8 @@ static void print_page(void)
             print_cell(form->pattern, strlen(form->pattern));
             print_operand_names(form->operands);
             print_needs(form->needs);
-            printf(needs_nvidia(form->needs) ? "| no | no |\n" : "| yes | yes |\n");
+            printf("| %s | %s |\n", runs_on(form->needs, PROCESSOR_AMD) ? "yes" : "no",
+                   runs_on(form->needs, PROCESSOR_CPU) ? "yes" : "no");
         }
     }
     printf("\n## Modifiers\n\n| modifiers | of | PTX | target |\n| --- | --- | --- | --- |\n");

@@ -1,4 +1,5 @@
-/* The checker's messages, and the soundness of its table. tests/cli/test_instruction_table.py compares it with ptxas. */
+/* The checker's messages, and the soundness of its table. tests/cli/test_instruction_table.py compares it with ptxas.
+ */
 #include "ptx_front.h"
 
 #include "ptx/forms.h"
@@ -42,7 +43,8 @@ static void points_at_the_modifier(void **state)
         {KERNEL("mul.s32 %r0, %r0, %r0;"), "'mul.s32' needs one of .hi, .lo"},
         {KERNEL("cvt.f32.s32 %f0, %r0;"), "'cvt.f32.s32' needs one of .rn"},
         {KERNEL("shfl.up.b32 %r0, %r0, 1, 0;"), "needs .sync from sm_70 on"},
-        {".version 6.0\n.target sm_80\n.entry k() { .reg .f32 f; tanh.approx.f32 f, f; }", "needs .version 7.0 or later"},
+        {".version 6.0\n.target sm_80\n.entry k() { .reg .f32 f; tanh.approx.f32 f, f; }",
+         "needs .version 7.0 or later"},
         {".version 8.0\n.target sm_90\n.entry k() { wgmma.fence.sync.aligned; }", "needs .target sm_90a"},
         {".version 8.0\n.target sm_80\n.entry k() { fence.sc.cluster; }", "needs .target sm_90 or later"},
     };
@@ -64,7 +66,8 @@ static void points_at_the_operand(void **state)
         {KERNEL("ld.v4.u32 {%r0, %r1}, [%rd0];"), "5:11: error: expected a vector of 4 items, not 2"},
         {KERNEL("mov.b64 {%r0, %h1}, %rd0;"), "5:15: error: this register is a .b16"},
         {KERNEL("ld.u32 %r0, %rd0;"), "5:13: error: expected an address"},
-        {KERNEL("ld.global.u64 %rd0, [out];"), "5:22: error: 'out' is in .param, but the instruction's address is in .global"},
+        {KERNEL("ld.global.u64 %rd0, [out];"),
+         "5:22: error: 'out' is in .param, but the instruction's address is in .global"},
         {KERNEL("st.param.u64 [out], %rd0;"), "5:15: error: the parameter 'out' can only be read"},
         {KERNEL("bar.sync 16;"), "5:10: error: this operand must be within 0..15, not 16"},
         {KERNEL("bar.sync 0, 33;"), "5:13: error: this operand must be a multiple of 32"},
@@ -104,14 +107,16 @@ static void tells_unsupported_from_invalid(void **state)
     static const char textures[] = KERNEL("txq.width.b32 %r0, [%rd0]; ret;\nmultimem.st.b32 [%rd0], %r0;");
     static const char blackwell[] = ".version 8.8\n.target sm_100\n.address_size 64\n"
                                     ".entry k() { .reg .f32 f; min.f32 f, f, f; min.f32 f, f, f, f; }";
-    static const char newer[] = ".version 9.9\n.target sm_80\n.address_size 64\n"
-                                ".entry k() { .reg .b32 r; blend r; not.novel.b32 r, r; not.b32 r, r, r; not.b32 r, r;\n"
-                                "mov.b32 r, %novel; }";
+    static const char newer[] =
+        ".version 9.9\n.target sm_80\n.address_size 64\n"
+        ".entry k() { .reg .b32 r; blend r; not.novel.b32 r, r; not.b32 r, r, r; not.b32 r, r;\n"
+        "mov.b32 r, %novel; }";
     Front *front = *state;
     assert_int_equal(count_unsupported(front, textures, PROCESSOR_NVIDIA), 0);
     assert_int_equal(count_unsupported(front, textures, PROCESSOR_AMD), 2);
     assert_int_equal(front->reporter.status, GPULINK_ERROR_UNSUPPORTED);
-    assert_holds(gpulink_log_text(front->reporter.log), "6:1: error: 'multimem.st.b32' is valid PTX, but cannot run on");
+    assert_holds(gpulink_log_text(front->reporter.log),
+                 "6:1: error: 'multimem.st.b32' is valid PTX, but cannot run on");
     assert_int_equal(count_unsupported(front, blackwell, PROCESSOR_CPU), 1);
     assert_int_equal(count_unsupported(front, newer, PROCESSOR_NVIDIA), 0);
     assert_int_equal(count_unsupported(front, newer, PROCESSOR_CPU), 4);

@@ -31,9 +31,10 @@ static void folds_constant_expressions(void **state)
 
 static void lays_out_initialisers(void **state)
 {
-    Module *module = front_accept(*state, HEADER ".global .f32 floats[] = {1.5, 0f40000000, -.25e1};\n"
-                                                 ".const .v2 .u16 pairs[3] = {{1, 2}, {3, -1}};\n"
-                                                 ".global .u8 bytes[] = {7, 0xff00(generic(pairs) + 4), 0xff00(0x1234)};");
+    Module *module =
+        front_accept(*state, HEADER ".global .f32 floats[] = {1.5, 0f40000000, -.25e1};\n"
+                                    ".const .v2 .u16 pairs[3] = {{1, 2}, {3, -1}};\n"
+                                    ".global .u8 bytes[] = {7, 0xff00(generic(pairs) + 4), 0xff00(0x1234)};");
     const Variable *floats = symbol_named(module, "floats")->variable, *pairs = symbol_named(module, "pairs")->variable;
     assert_int_equal(floats->size, 12);
     assert_memory_equal(floats->initial.data, ((float[]){1.5f, 2, -2.5f}), 12);
@@ -54,7 +55,8 @@ static void lays_out_initialisers(void **state)
 static void short_rows_close_up_with_a_warning(void **state)
 {
     Front *front = *state;
-    const Variable *rows = symbol_named(front_accept(front, HEADER ".global .u8 x[][2] = {{1}, {2}, {3}};"), "x")->variable;
+    const Variable *rows =
+        symbol_named(front_accept(front, HEADER ".global .u8 x[][2] = {{1}, {2}, {3}};"), "x")->variable;
     assert_true(rows->size == 6 && rows->initial.size == 3);
     assert_memory_equal(rows->initial.data, "\1\2\3", 3);
     assert_holds(gpulink_log_text(front->reporter.log), "4:23: warning: this row is short");
@@ -87,8 +89,10 @@ static void a_branch_takes_the_nearest_label_wherever_it_is_defined(void **state
 
 static void lists_each_reference_once(void **state)
 {
-    Module *module = front_accept(*state, KERNEL_AFTER(".global .u32 a, b, c;", ".global .u64 own = c;\n"
-                                                       "ld.u32 %r0, [b]; ld.u32 %r0, b[2]; { .reg .b32 a; not.b32 a, a; }"));
+    Module *module =
+        front_accept(*state, KERNEL_AFTER(".global .u32 a, b, c;",
+                                          ".global .u64 own = c;\n"
+                                          "ld.u32 %r0, [b]; ld.u32 %r0, b[2]; { .reg .b32 a; not.b32 a, a; }"));
     const Symbols *references = &symbol_named(module, "k")->function->references;
     assert_int_equal(references->count, 2);
     assert_string_equal(references->items[0]->name, "c");
@@ -191,7 +195,8 @@ static void refuses_what_is_past_a_limit(void **state)
         assert_null(front_read_bytes(front, bytes_of_string(texts[i])));
         assert_int_equal(front->reporter.status, GPULINK_ERROR_LIMIT);
     }
-    front_accept(front, repeated(front, repeated(front, ".entry k() ", '{', LIMIT_NESTING, "") + strlen(HEADER), '}', LIMIT_NESTING, ""));
+    front_accept(front, repeated(front, repeated(front, ".entry k() ", '{', LIMIT_NESTING, "") + strlen(HEADER), '}',
+                                 LIMIT_NESTING, ""));
 }
 
 static void describes_a_kernel(void **state)

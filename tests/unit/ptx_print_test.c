@@ -22,11 +22,17 @@ static void keeps_every_kind_of_statement(void **state)
         ".global .samplerref sampler = {filter_mode = nearest};",
     };
     static const char *const statements[] = {
-        "@!%p1 setp.lt.and.s32 %p0|_, %r1, -5, !%p2;", "ld.global.v2.u32 {%r0, _}, [%rd1+-8].unified;",
-        "vmad.s32.s32.s32 %r0, -%r1.h1, %r2.b3, %r3;", "mov.u32 %r0, %tid.y;",
-        "add.f32 %f0, 0f7FC00001, 0d3FF8000000000000;", "mov.u64 %rd0, 9223372036854775808;",
-        "P: .callprototype (.param .b32 _) _ (.reg .b32 _);", "call (%r0), %rd0, (%r1), P;",
-        "T: .branchtargets L, L;", "L:", ".pragma \"nounroll\", \"x\";",
+        "@!%p1 setp.lt.and.s32 %p0|_, %r1, -5, !%p2;",
+        "ld.global.v2.u32 {%r0, _}, [%rd1+-8].unified;",
+        "vmad.s32.s32.s32 %r0, -%r1.h1, %r2.b3, %r3;",
+        "mov.u32 %r0, %tid.y;",
+        "add.f32 %f0, 0f7FC00001, 0d3FF8000000000000;",
+        "mov.u64 %rd0, 9223372036854775808;",
+        "P: .callprototype (.param .b32 _) _ (.reg .b32 _);",
+        "call (%r0), %rd0, (%r1), P;",
+        "T: .branchtargets L, L;",
+        "L:",
+        ".pragma \"nounroll\", \"x\";",
     };
     Front *front = *state;
     Buffer text = {0};
@@ -52,7 +58,8 @@ static void no_local_name_hides_a_renamed_symbol(void **state)
     static const char *const new_names[] = {"out", "own", "L", "%r3", "%r"};
     Front *front = *state;
     for (size_t i = 0; i < COUNT_OF(new_names); i++) {
-        Module *module = front_accept(front, KERNEL_AFTER(".global .u32 g;", "{ .local .u32 own; ld.u32 %r3, [g]; } L:"));
+        Module *module =
+            front_accept(front, KERNEL_AFTER(".global .u32 g;", "{ .local .u32 own; ld.u32 %r3, [g]; } L:"));
         symbol_named(module, "g")->name = new_names[i];
         module = front_accept(front, front_print(front, module));
         assert_ptr_equal(nth_instruction(module, 0)->operands[1].items[0].symbol, symbol_named(module, new_names[i]));
@@ -84,10 +91,11 @@ static void declares_variables_before_their_use(void **state)
 static void keeps_lines_and_drops_dwarf(void **state)
 {
     Front *front = *state;
-    Module *module = front_accept(front, ".version 8.0\n.target sm_80, debug\n.address_size 64\n"
-                                         ".entry k() {\n.loc 7 12 3, function_name $L__name, inlined_at 7 1 1\nret;\n}\n"
-                                         ".file 3 \"unused.h\"\n.file 7 \"k.cu\", 1700000000, 99\n"
-                                         ".section .debug_str { $L__name: .b8 107, 0 .b32 .debug_line+4 }");
+    Module *module =
+        front_accept(front, ".version 8.0\n.target sm_80, debug\n.address_size 64\n"
+                            ".entry k() {\n.loc 7 12 3, function_name $L__name, inlined_at 7 1 1\nret;\n}\n"
+                            ".file 3 \"unused.h\"\n.file 7 \"k.cu\", 1700000000, 99\n"
+                            ".section .debug_str { $L__name: .b8 107, 0 .b32 .debug_line+4 }");
     assert_string_equal(front_print(front, module), ".version 8.0\n.target sm_80\n.address_size 64\n\n\n"
                                                     ".entry k()\n{\n\t.loc 1 12 3\n\tret;\n}\n.file 1 \"k.cu\"\n");
     assert_int_equal(front->printed.places.count, 11);

@@ -3,6 +3,7 @@ project(gpulink VERSION 0.1.0 LANGUAGES C CXX ASM DESCRIPTION "One run-time link
 
 option(GPULINK_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GPULINK_WARNINGS_AS_ERRORS "Stop at the first compiler warning" ${PROJECT_IS_TOP_LEVEL})
+option(GPULINK_LIBFUZZER "Build tests/fuzz with libFuzzer, ASan and UBSan; needs clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -17,6 +18,10 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections
                     $<$<BOOL:${GPULINK_WARNINGS_AS_ERRORS}>:-Werror>)
+if(GPULINK_LIBFUZZER)
+  add_compile_options(-g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 include(cmake/LLVM.cmake)
 add_subdirectory(src)

@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 POCL ?= $(abspath $(BUILD))/pocl
 export GPULINK_BUILD = $(abspath $(BUILD))
 
-.PHONY: all product configure demo test test-cases lint bench clean
+.PHONY: all product configure demo test test-cases lint bench fuzz package clean
 
 all: configure
 	@cmake --build $(BUILD)
@@ -35,6 +35,20 @@ lint: all
 bench: all
 	@test -d $(POCL) || ! command -v micromamba >/dev/null || micromamba create -qy -p $(POCL) -c conda-forge pocl-cpu=7.1 ocl-icd
 	@for run in bench/*/run; do echo "== $$run"; POCL=$(POCL) $$run || exit; done
+
+# Each fuzzer in turn, under ASan and UBSan.
+FUZZ_SECONDS ?= 600
+fuzz: product
+	@scripts/install-packages tests/fuzz/packages.txt
+	@cmake -B $(BUILD)-fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DGPULINK_LIBFUZZER=ON
+	@cmake --build $(BUILD)-fuzz --target fuzzers
+	tests/fuzz/seed $(BUILD)/bin/gpulink $(BUILD)-fuzz/corpus
+	tests/fuzz/run $(BUILD)-fuzz/tests $(BUILD)-fuzz/corpus $(FUZZ_SECONDS)
+
+# A .deb and a tarball, in $(BUILD)/packages.
+package: configure
+	@cmake --build $(BUILD) --target gpulink_installed
+	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
 
 clean:
 	rm -rf $(BUILD)

@@ -68,6 +68,9 @@ void *arena_alloc(Arena *arena, size_t count, size_t size)
     size_t total;
     if (__builtin_mul_overflow(count, size, &total) || total > PTRDIFF_MAX / 2)
         arena_fail(arena, GPULINK_ERROR_OUT_OF_MEMORY);
+#ifdef __SANITIZE_ADDRESS__
+    return add_chunk(arena, total); /* so that the sanitizer sees where each allocation ends */
+#endif
     total = align_up(MAX(total, 1), ALIGNMENT);
     if (total > (size_t)(arena->end - arena->next)) {
         size_t chunk_size = MIN(MAX(arena->reserved / 2, SMALLEST_CHUNK), LARGEST_CHUNK);

@@ -50,12 +50,19 @@ static uint32_t arrive(SHARED uint64_t *word, uint32_t warps, uint32_t votes)
     return __builtin_bit_cast(Barrier, old).round;
 }
 
+/* From the hidden arguments. clang's built-ins for this ask a device library which version of them there is. */
+static uint32_t block_threads(void)
+{
+    enum { HIDDEN_GROUP_SIZE = 12 };
+    const __attribute__((address_space(4))) uint16_t *size = __builtin_amdgcn_implicitarg_ptr() + HIDDEN_GROUP_SIZE;
+    return (uint32_t)size[0] * size[1] * size[2];
+}
+
 uint32_t named_barrier(SHARED Counters *counters, uint32_t number, uint32_t threads, bool waits, bool vote)
 {
     SHARED uint64_t *word = &counters->barriers[number];
     if (threads == 0)
-        threads = __builtin_amdgcn_workgroup_size_x() * __builtin_amdgcn_workgroup_size_y() *
-                  __builtin_amdgcn_workgroup_size_z();
+        threads = block_threads();
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     uint32_t members = ballot(~0u, true), votes = (uint32_t)__builtin_popcount(ballot(~0u, vote)), round = 0;
     if (leads(members))

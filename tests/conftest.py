@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from toolchains import Toolchains
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GPULINK_BUILD", ROOT / "build")).resolve()
@@ -50,3 +51,9 @@ def gpulink(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def tools(tmp_path):
+    """tools("clang", ...) runs a program of LLVM's, CUDA's or the system's in the test's own folder."""
+    return Toolchains(BUILD, tmp_path)

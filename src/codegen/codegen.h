@@ -125,6 +125,6 @@ Bytes codegen_emit(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef 
 
 /* LLD, in memory: relocatable objects into a shared object, which for AMDGPU is an hsaco. An undefined symbol is an
  * error for AMDGPU; a CPU image may leave symbols to its loader. */
-Bytes codegen_link_objects(Codegen *codegen, const JobInput *objects, size_t count);
+Bytes codegen_link_objects(Codegen *codegen, const JobInput *inputs, size_t count);
 
 #endif

@@ -1,7 +1,5 @@
-/* From a module to bytes, and from objects to an image. */
+/* From a module to bytes. */
 #include "codegen/codegen.h"
-#include "codegen/lld.h"
-#include "container/elf.h"
 
 #include <llvm-c/BitWriter.h>
 
@@ -55,41 +53,4 @@ Bytes codegen_emit(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef 
     }
     JobInput object = {NULL, generate(codegen, module, machine, LLVMObjectFile)};
     return codegen_link_objects(codegen, &object, 1);
-}
-
-/* LLD would read anything that is not ELF as a linker script. */
-static uint16_t check_object(Codegen *codegen, JobInput object)
-{
-    ElfFile elf;
-    if (!elf_open(object.bytes, &elf) || elf.header.e_type != ET_REL)
-        codegen_fail_in(codegen, GPULINK_ERROR_FORMAT, object.name, "this is not a relocatable object, or is damaged");
-    return elf.header.e_machine;
-}
-
-Bytes codegen_link_objects(Codegen *codegen, const JobInput *objects, size_t count)
-{
-    LldInput *inputs = ARENA_ARRAY(codegen->arena, LldInput, count);
-    bool is_amd = false;
-    for (size_t i = 0; i < count; i++) {
-        is_amd |= check_object(codegen, objects[i]) == EM_AMDGPU;
-        inputs[i].name = objects[i].name ? objects[i].name : arena_printf(codegen->arena, "object %zu", i + 1);
-        inputs[i].bytes = objects[i].bytes;
-    }
-    static const char *const amd_flags[] = {"--no-undefined", NULL};
-    static const char *const cpu_flags[] = {"-Bsymbolic", "--eh-frame-hdr", "--hash-style=both", NULL};
-    Buffer *image = codegen_buffer(codegen), *messages = codegen_buffer(codegen);
-    bool is_linked = lld_link(inputs, count, is_amd ? amd_flags : cpu_flags, image, messages);
-    Bytes bytes = codegen_buffer_bytes(codegen, image);
-    while (messages->size && messages->data[messages->size - 1] == '\n')
-        buffer_truncate(messages, messages->size - 1);
-    if (!is_linked)
-        codegen_fail(codegen, GPULINK_ERROR_LINK, "%s", buffer_text(messages));
-    if (messages->size)
-        report_warning(codegen->reporter, NULL, "%s", buffer_text(messages));
-    return bytes;
-}
-
-Bytes job_link_objects(Codegen *codegen)
-{
-    return codegen_link_objects(codegen, codegen->job->inputs, codegen->job->input_count);
 }

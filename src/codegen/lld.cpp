@@ -81,7 +81,10 @@ create_output(StringRef, size_t size, unsigned) __asm__("__wrap__ZN4llvm16FileOu
 
 Expected<std::unique_ptr<FileOutputBuffer>> create_output(StringRef, size_t size, unsigned)
 {
-    constexpr size_t largest_image = size_t(4) << 30;
+    /* One damaged alignment can ask for terabytes of padding. */
+    size_t largest_image = size_t(256) << 20;
+    for (const LldInput &input : running->inputs)
+        largest_image += 2 * input.bytes.size;
     buffer_truncate(running->image, 0);
     if (size > largest_image || !buffer_extend(running->image, size))
         return errorCodeToError(std::make_error_code(std::errc::file_too_large));

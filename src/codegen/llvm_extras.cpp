@@ -31,18 +31,33 @@ static bool is_bitcode(Bytes bytes)
 
 static thread_local gpulink_log *fatal_error_log;
 
-static void leave_on_fatal_error(void *, const char *reason, bool)
+static void leave_job()
 {
-    log_error(fatal_error_log, GPULINK_ERROR_COMPILER, "LLVM cannot compile this: %.1000s",
-              StringRef(reason).rtrim().str().c_str());
     if (CrashRecoveryContext *recovery = CrashRecoveryContext::GetCurrent())
         recovery->HandleExit(1);
+}
+
+static void leave_on_fatal_error(void *, const char *reason, bool)
+{
+    constexpr size_t longest_reason = 1000;
+    log_error(fatal_error_log, GPULINK_ERROR_COMPILER, "LLVM cannot compile this: %.*s",
+              static_cast<int>(StringRef(reason).take_front(longest_reason).rtrim().size()), reason);
+    leave_job();
+}
+
+static void leave_on_failed_allocation(void *, const char *, bool)
+{
+    log_error(fatal_error_log, GPULINK_ERROR_COMPILER, "LLVM ran out of memory");
+    leave_job();
+    abort();
 }
 
 void llvm_catch_fatal_errors()
 {
     CrashRecoveryContext::Enable(); /* without its signal handlers: lld.cpp stands in for sigaction */
     install_fatal_error_handler(leave_on_fatal_error);
+    install_bad_alloc_error_handler(leave_on_failed_allocation);
+    install_out_of_memory_new_handler(); /* of the plugin's own libstdc++ */
 }
 
 bool llvm_run_until_fatal_error(void (*body)(void *context), void *context, gpulink_log *log)
@@ -51,6 +66,7 @@ bool llvm_run_until_fatal_error(void (*body)(void *context), void *context, gpul
     const void *stack = SavePrettyStackState();
     bool has_returned = CrashRecoveryContext().RunSafely([&] { body(context); });
     RestorePrettyStackState(stack);
+    fatal_error_log = nullptr;
     return has_returned;
 }
 

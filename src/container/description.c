@@ -131,16 +131,23 @@ static const gpulink_kernel_info *find_kernel_with_stray_parameter(const Descrip
 
 gpulink_status description_read(Arena *arena, Bytes image, gpulink_log *log, Description *description)
 {
+    return description_read_named(arena, NULL, image, log, description);
+}
+
+gpulink_status description_read_named(Arena *arena, const char *name, Bytes image, gpulink_log *log,
+                                      Description *description)
+{
     ElfFile elf;
     if (!elf_open(image, &elf))
-        return log_error(log, GPULINK_ERROR_FORMAT, "the image is damaged or cut short: it is no whole ELF file");
+        return log_file_error(log, GPULINK_ERROR_FORMAT, name,
+                              "the image is damaged or cut short: it is no whole ELF file");
     const char *problem = describe(arena, &elf, description);
     if (problem)
-        return log_error(log, GPULINK_ERROR_FORMAT, "%s", problem);
+        return log_file_error(log, GPULINK_ERROR_FORMAT, name, "%s", problem);
     const gpulink_kernel_info *damaged = find_kernel_with_stray_parameter(description);
     if (damaged)
-        return log_error(log, GPULINK_ERROR_FORMAT, "the image is damaged: a parameter of '%s' lies outside its buffer",
-                         damaged->name);
+        return log_file_error(log, GPULINK_ERROR_FORMAT, name,
+                              "the image is damaged: a parameter of '%s' lies outside its buffer", damaged->name);
     return GPULINK_OK;
 }
 

@@ -28,5 +28,7 @@ const char *description_read_records(Arena *arena, Bytes section, Description *d
 
 /* Describes a cubin, an hsaco or a CPU image, from gpulink or another compiler. Call it under the arena's guard. */
 gpulink_status description_read(Arena *arena, Bytes image, gpulink_log *log, Description *description);
+gpulink_status description_read_named(Arena *arena, const char *name, Bytes image, gpulink_log *log,
+                                      Description *description);
 
 #endif

@@ -194,6 +194,7 @@ Description offload_describe(Offload *offload, const Piece *piece)
     if (content_is_llvm(piece->content))
         return offload_read_ir(offload, piece->name, piece->bytes, false).description;
     if (piece->content != CONTENT_LTO_IR && piece->content != CONTENT_UNKNOWN)
-        offload_check(offload, description_read(&offload->arena, piece->bytes, offload->log, &description));
+        offload_check(offload,
+                      description_read_named(&offload->arena, piece->name, piece->bytes, offload->log, &description));
     return description;
 }

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 /* Values of nvJitLinkInputType and nvJitLinkResult. */
-enum { INPUT_CUBIN = 1, INPUT_PTX = 2, INPUT_LTO_IR = 3 };
+enum { INPUT_CUBIN = 1, INPUT_PTX = 2, INPUT_LTO_IR = 3, INPUT_FATBIN = 4 };
 enum { INVALID_INPUT = 3, PTX_COMPILE = 4, UNRECOGNIZED_ARCH = 16, UNSUPPORTED_ARCH = 17 };
 
 /* ---- Finding the library ---- */
@@ -170,6 +170,8 @@ static gpulink_status after_call(Run *run, int result, const char *input, gpulin
 static int input_type(const JobInput *input)
 {
     Content content = container_identify(input->bytes);
+    if (content == CONTENT_FATBIN) /* of one entry of LTO-IR, which only nvJitLink can unscramble */
+        return INPUT_FATBIN;
     return content == CONTENT_PTX ? INPUT_PTX : content == CONTENT_RELOCATABLE_CUBIN ? INPUT_CUBIN : INPUT_LTO_IR;
 }
 
@@ -203,7 +205,7 @@ static gpulink_status create(Run *run)
         options[count++] = "-lineinfo";
     bool has_lto_ir = false;
     for (size_t i = 0; i < job->input_count; i++)
-        has_lto_ir |= input_type(&job->inputs[i]) == INPUT_LTO_IR;
+        has_lto_ir |= input_type(&job->inputs[i]) == INPUT_LTO_IR || input_type(&job->inputs[i]) == INPUT_FATBIN;
     if (has_lto_ir)
         options[count++] = "-lto";
     for (size_t i = 0; i < job->option_count; i++) {

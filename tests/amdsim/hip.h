@@ -23,6 +23,8 @@ void __hipRegisterFunction(void **binary, const void *stub, char *name, const ch
                            void *thread, void *block, Dimensions *block_size, Dimensions *grid_size, int *warp_size);
 void __hipRegisterVar(void **binary, void *shadow, char *name, char *name_again, int is_extern, size_t size,
                       int is_constant, int is_global);
+void __hipRegisterManagedVar(void **binary, void **pointer, void *initial, const char *name, size_t size,
+                             unsigned alignment);
 HipError hipLaunchKernel(const void *stub, Dimensions grid, Dimensions block, void **arguments, size_t shared_bytes,
                          HipStream stream);
 HipError hipGetSymbolAddress(void **address, const void *shadow);

@@ -3,6 +3,7 @@
 #include "hip.h"
 #include "memory.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { WRAPPER_MAGIC = 0x48495046 /* "HIPF" */ };
@@ -70,6 +71,15 @@ void __hipRegisterVar(void **binary, void *shadow, char *name, char *name_again,
 {
     (void)name_again, (void)is_extern, (void)size, (void)is_constant, (void)is_global;
     add_symbol(binary, shadow, name);
+}
+
+/* LLVM's registration code refers to it even for a program that has none. */
+void __hipRegisterManagedVar(void **binary, void **pointer, void *initial, const char *name, size_t size,
+                             unsigned alignment)
+{
+    (void)binary, (void)pointer, (void)initial, (void)size, (void)alignment;
+    fprintf(stderr, "amdsim: the managed variable '%s' is not supported\n", name);
+    abort();
 }
 
 static HipError find_symbol(const void *host, const Symbol **symbol)

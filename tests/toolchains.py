@@ -1,0 +1,74 @@
+"""Other people's tools, which make inputs for gpulink and read its outputs. A test that lacks one is skipped."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+FIXTURES = Path(__file__).parent / "cli/offload"
+
+
+def llvm_config(build, what):
+    cache = (build / "CMakeCache.txt").read_text().splitlines()
+    program = next(line.split("=", 1)[1] for line in cache if line.startswith("GPULINK_LLVM_CONFIG:"))
+    return Path(subprocess.check_output([program, what], text=True).strip())
+
+
+class Toolchains:
+    """Runs programs in the test's own folder."""
+
+    def __init__(self, build, folder):
+        self.folder = folder
+        self.llvm = llvm_config(build, "--bindir")
+        self.cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+
+    def run(self, *command, env=None):
+        result = subprocess.run(
+            list(map(str, command)),
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def __call__(self, tool, *arguments):
+        path = shutil.which(tool, path=os.pathsep.join([str(self.llvm), str(self.cuda / "bin"), os.environ["PATH"]]))
+        if not path:
+            pytest.skip(f"{tool} is not installed")
+        return self.run(path, *arguments)
+
+    def write(self, name, contents):
+        (self.folder / name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return name
+
+    def read(self, name):
+        return (self.folder / name).read_bytes()
+
+    def need(self, path):
+        if not path.exists():
+            pytest.skip(f"{path.name} is not installed")
+        return path
+
+    def cuda_file(self, relative):
+        return self.need(self.cuda / relative)
+
+    def need_nvjitlink(self):
+        self.cuda_file("lib64/libnvJitLink.so")
+
+    def need_nvidia_gpu(self):
+        if not Path("/dev/nvidiactl").exists():
+            pytest.skip("there is no NVIDIA GPU")
+
+    def link_program(self, name, *objects, libraries):
+        folders = {library.parent for library in libraries}
+        self("cc", *objects, *libraries, *(f"-Wl,-rpath,{folder}" for folder in folders), "-o", name)
+        return self.folder / name
+
+    def openmp_libraries(self):
+        return [self.need(self.llvm.parent / "lib" / name) for name in ("libomptarget.so", "libomp.so")]

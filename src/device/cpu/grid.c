@@ -16,9 +16,10 @@ enum {
     /* How long a worker's clusters may go on before it starts another beside them. */
     WAITING_PATIENCE_NANOSECONDS = 200 * 1000,
     WORKING_PATIENCE_NANOSECONDS = 50 * 1000 * 1000,
-    /* What the slots added for a launch may hold: about as much as the largest GPUs do at once. */
-    MAX_ADDED_THREADS = 1 << 18,
-    MAX_ADDED_BLOCKS = 2048,
+    SLOT_GROWTH = 4, /* while they only wait, a worker adds one for each so many that it has */
+    /* What the slots added for a launch may hold: as much as an H100 does at once. */
+    MAX_ADDED_THREADS = 132 * 2048,
+    MAX_ADDED_BLOCKS = 132 * 32,
     KEPT_SLOTS = 4
 };
 
@@ -208,7 +209,8 @@ static void add_slot(Worker *worker)
     else
         slot = calloc(1, sizeof *slot);
     if (slot && prepare_slot(slot, worker)) {
-        LL_APPEND(worker->slots, slot);
+        DL_APPEND(worker->slots, slot);
+        worker->slot_count++;
         return;
     }
     if (slot)
@@ -219,7 +221,8 @@ static void add_slot(Worker *worker)
 
 static void retire_slot(Worker *worker, Slot *slot)
 {
-    LL_DELETE(worker->slots, slot);
+    DL_DELETE(worker->slots, slot);
+    worker->slot_count--;
     int kept;
     const Slot *spare;
     LL_COUNT(worker->spare_slots, spare, kept);
@@ -267,6 +270,15 @@ static bool may_add_slot(Grid *grid)
     return grid->added_slots < blocks / grid->cluster_blocks && ++grid->added_slots;
 }
 
+static void add_slots(Worker *worker, uint64_t count)
+{
+    Grid *grid = worker->grid;
+    uint64_t untaken = grid->cluster_count - MIN(grid->next_cluster, grid->cluster_count);
+    count = MIN(count, worker->end_cluster - MIN(worker->next_cluster, worker->end_cluster) + untaken);
+    while (count-- && !grid->status && (grid->cooperative || may_add_slot(grid)))
+        add_slot(worker);
+}
+
 static void run_slots(Worker *worker)
 {
     Grid *grid = worker->grid;
@@ -281,11 +293,13 @@ static void run_slots(Worker *worker)
             started = worker->clusters_started;
             stalled_since = now;
         }
-        bool overdue = now - stalled_since > (waiting ? WAITING_PATIENCE_NANOSECONDS : WORKING_PATIENCE_NANOSECONDS);
-        bool any_left = worker->next_cluster < worker->end_cluster || grid->next_cluster < grid->cluster_count;
-        if (any_left && (grid->cooperative || (overdue && may_add_slot(grid))))
-            add_slot(worker);
-        else if (waiting)
+        unsigned slots = worker->slot_count;
+        uint64_t patience = waiting ? WAITING_PATIENCE_NANOSECONDS : WORKING_PATIENCE_NANOSECONDS;
+        if (grid->cooperative) /* each worker takes its share, and more only if the others do not come */
+            patience *= slots >= howmany(grid->cluster_count, grid->launch.processor_count);
+        if (now - stalled_since >= patience)
+            add_slots(worker, 1 + (waiting ? slots / SLOT_GROWTH : 0));
+        if (waiting && slots == worker->slot_count)
             sched_yield(); /* what they wait for may need this core */
     }
     while (worker->slots)

@@ -48,7 +48,7 @@ typedef enum SlotState { SLOT_WORKING, SLOT_WAITING, SLOT_DONE } SlotState;
 
 typedef struct Slot {
     struct Worker *worker;
-    struct Slot *next;
+    struct Slot *prev, *next;
     Fiber fiber;
     SlotState state;
     Pages stack, scratch, windows;
@@ -67,6 +67,7 @@ typedef struct Worker {
     Fiber home; /* the host thread's own stack */
     SignalCatch catch;
     Slot *slots, *spare_slots;
+    unsigned slot_count;
     uint64_t next_cluster, end_cluster; /* taken from the grid, and not yet started */
     uint64_t clusters_started;
     Buffer output; /* what kernels printed */

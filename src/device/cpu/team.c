@@ -31,8 +31,8 @@ struct Team {
     uint32_t live_threads, cluster_phase, cluster_missing;
     BlockBarriers blocks[CPU_MAX_CLUSTER_BLOCKS];
 
-    Pages records; /* holds the next three */
-    Thread *threads;
+    size_t record_bytes;
+    Thread *threads; /* its allocation holds the warps and the spare stacks too */
     Warp *warps, *warps_end;
     Stack *spare_stacks;
     size_t spare_stack_count, stacks_made;
@@ -67,6 +67,21 @@ static void number_threads(Team *team, uint32_t rank)
     team->blocks[rank] = (BlockBarriers){.warps = warps};
 }
 
+static bool lay_out_records(Team *team, size_t threads, size_t warps)
+{
+    size_t bytes = (threads + PREFETCH_DISTANCE) * sizeof(Thread) + warps * sizeof(Warp) + threads * sizeof(Stack);
+    if (bytes > team->record_bytes) {
+        free(team->threads);
+        if (!(team->threads = calloc(1, bytes)))
+            return false;
+        team->record_bytes = bytes;
+    }
+    team->warps = (Warp *)(team->threads + threads + PREFETCH_DISTANCE);
+    team->warps_end = team->warps + warps;
+    team->spare_stacks = (Stack *)team->warps_end;
+    return true;
+}
+
 bool team_prepare(Slot *slot)
 {
     if (!slot->team && !(slot->team = calloc(1, sizeof *slot->team)))
@@ -83,16 +98,10 @@ bool team_prepare(Slot *slot)
         STACK_RESERVE + RECURSION_BYTES + FRAME_GROWTH * grid->device->stack_limit + kernel->stack_bytes, PAGE_BYTES);
     team->spare_stack_count = team->stacks_made = 0;
 
-    size_t threads = (size_t)team->block_count * team->block_threads, warps = team->block_count * team->block_warps;
-    if (!pages_ensure(&team->records,
-                      (threads + PREFETCH_DISTANCE) * (sizeof(Thread) + sizeof(Stack)) + warps * sizeof(Warp),
-                      PAGES_SPARSE) ||
+    size_t threads = (size_t)team->block_count * team->block_threads;
+    if (!lay_out_records(team, threads, (size_t)team->block_count * team->block_warps) ||
         !pages_ensure(&team->stacks, (threads + 1) * team->stack_bytes, PAGES_SPARSE))
         return false;
-    team->threads = (Thread *)team->records.data;
-    team->warps = (Warp *)(team->threads + threads + PREFETCH_DISTANCE);
-    team->warps_end = team->warps + warps;
-    team->spare_stacks = (Stack *)team->warps_end;
     for (uint32_t rank = 0; rank < team->block_count; rank++)
         number_threads(team, rank);
     return true;
@@ -102,7 +111,7 @@ void team_free(Team *team)
 {
     if (!team)
         return;
-    pages_free(&team->records);
+    free(team->threads);
     pages_free(&team->stacks);
     free(team);
 }

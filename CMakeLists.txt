@@ -16,7 +16,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-unterminated-string-initialization
+                    -ffunction-sections -fdata-sections
                     $<$<BOOL:${GPULINK_WARNINGS_AS_ERRORS}>:-Werror>)
 if(GPULINK_LIBFUZZER)
   add_compile_options(-g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)

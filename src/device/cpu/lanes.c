@@ -120,7 +120,7 @@ CPU_VECTOR_CLONES static void spread(int64_t *restrict offsets, uint32_t first, 
         offsets[lane] = (int64_t)(((uint64_t)(first + (uint32_t)steps[lane] + bias) - bias) * (uint64_t)scale);
 }
 
-extern const SimdWarpRoutine simd_warp_routines[] __attribute__((weak));
+extern const SimdWarpRoutine simd_warp_routines[];
 
 #define BY_COUNT(name, size) {name##_##size##x1, name##_##size##x2, name##_##size##x4}
 #define BY_SIZE(name) {BY_COUNT(name, 1), BY_COUNT(name, 2), BY_COUNT(name, 4), BY_COUNT(name, 8)}

@@ -21,7 +21,7 @@ typedef struct Scalar {
     uint32_t local_bytes;
     bool needs_warps;    /* it can tell which threads share a warp */
     bool reads_rows;     /* it reads the thread's y or z */
-    bool plain_barriers; /* each of them is for all threads */
+    bool plain_barriers; /* each of them is barrier 0, for all threads */
 } Scalar;
 
 /* Calls that give the generic address of a window, as an i64. */

@@ -125,7 +125,8 @@ static const char *survey_call(Scalar *scalar, Value call)
     case PLACEHOLDER_BARRIER_SYNC:
     case PLACEHOLDER_BARRIER_COUNT:
     case PLACEHOLDER_BARRIER_ARRIVE:
-        if (placeholder == PLACEHOLDER_BARRIER_ARRIVE || !LLVMIsNull(LLVMGetOperand(call, 1))) {
+        if (placeholder == PLACEHOLDER_BARRIER_ARRIVE || !LLVMIsNull(LLVMGetOperand(call, 0)) ||
+            !LLVMIsNull(LLVMGetOperand(call, 1))) {
             scalar->needs_warps = true;
             scalar->plain_barriers = false;
         }

@@ -62,8 +62,7 @@ static void refuse_newer_bitcode(Codegen *codegen, JobInput input)
     unsigned major, minor, patch;
     LLVMGetVersion(&major, &minor, &patch);
     codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input.name,
-                    "this bitcode is from LLVM %s, and gpulink reads up to LLVM %u.%u.%u; give it the IR as text, or "
-                    "use an older compiler",
+                    "this bitcode is from LLVM %s, and gpulink reads bitcode up to LLVM %u.%u.%u",
                     producer + strlen("LLVM"), major, minor, patch);
 }
 

@@ -6,7 +6,7 @@ typedef struct IrJob {
     Build *build;
     const IrModules *modules;
     Piece *result;
-    Buffer used, defined, members, message, answer;
+    Buffer used, defined, kernels, members, message, answer;
 } IrJob;
 
 static void list_names(IrJob *job, const Unit *unit)
@@ -43,6 +43,16 @@ static gpulink_status run_through_cache(IrJob *ir_job, const Job *job)
     return status;
 }
 
+static const char *joined_names(Arena *arena, const IrModules *modules)
+{
+    enum { MOST_NAMES = 4 };
+    const char *names = modules->items[0].piece.name;
+    for (size_t i = 1; i < MIN(modules->count, MOST_NAMES); i++)
+        names = arena_printf(arena, "%s + %s", names, basename(modules->items[i].piece.name));
+    return modules->count > MOST_NAMES ? arena_printf(arena, "%s + %zu more", names, modules->count - MOST_NAMES)
+                                       : names;
+}
+
 static gpulink_status take_answer(IrJob *job)
 {
     Build *build = job->build;
@@ -57,8 +67,7 @@ static gpulink_status take_answer(IrJob *job)
     Content content = is_ptx ? CONTENT_PTX : container_identify(bytes);
     if (!is_ptx && content != CONTENT_AMD_OBJECT && content != CONTENT_CPU_OBJECT)
         content = CONTENT_LISTING;
-    const char *name = arena_printf(arena, "%s%s%s", job->modules->items[0].piece.name,
-                                    job->modules->count > 1 ? " and other IR" : "", is_ptx ? " (as PTX)" : "");
+    const char *name = arena_printf(arena, "%s%s", joined_names(arena, job->modules), is_ptx ? " (as PTX)" : "");
     *job->result = (Piece){content, name, "", bytes};
     return GPULINK_OK;
 }
@@ -79,7 +88,10 @@ static gpulink_status compile_modules(void *context)
         if (module->is_member)
             buffer_printf(&job->members, "%zu\n", i);
     }
-    if (job->used.failed || job->defined.failed || job->members.failed)
+    Names kernels = options_get_all(&build->arena, options, "kernel");
+    VECTOR_EACH (kernel, kernels)
+        buffer_printf(&job->kernels, "%s\n", *kernel);
+    if (job->kernels.failed || job->used.failed || job->defined.failed || job->members.failed)
         return log_out_of_memory(build->reporter.log);
     bool is_listing = options_is(options, "emit", "asm") || options_is(options, "emit", "llvm");
     const JobOption job_options[] = {{"target", build->target ? build->target->name : NULL},
@@ -87,6 +99,7 @@ static gpulink_status compile_modules(void *context)
                                      {"max_registers", options_get(options, "max_registers")},
                                      {"used", buffer_text(&job->used)},
                                      {"defined", buffer_text(&job->defined)},
+                                     {"kernels", buffer_text(&job->kernels)},
                                      {"members", buffer_text(&job->members)}};
     gpulink_status status =
         run_through_cache(job, &(Job){JOB_COMPILE_IR, job_options, COUNT_OF(job_options), inputs, job->modules->count});
@@ -98,7 +111,7 @@ gpulink_status load_ir(Build *build, Piece *result)
     IrJob job = {build, &build->ir_modules, result};
     *result = (Piece){0};
     gpulink_status status = arena_guard(&build->arena, build->reporter.log, compile_modules, &job);
-    Buffer *buffers[] = {&job.used, &job.defined, &job.members, &job.message, &job.answer};
+    Buffer *buffers[] = {&job.used, &job.defined, &job.kernels, &job.members, &job.message, &job.answer};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     build_lap(build, build->reporter.log, "compile LLVM IR");

@@ -15,9 +15,11 @@ typedef enum JobKind {
     JOB_COMPILE_PTX,  /* one slice of PTX text, for an AMD or CPU target; takes target and emit */
     JOB_LINK_OBJECTS, /* relocatable objects into an hsaco or a CPU shared object; takes target */
     /* Links modules of LLVM IR. The answer is two fields: "ptx" for NVPTX, whatever the target, else "code", or "" if
-     * nothing was needed; then the bytes. Without a target, only NVPTX is compiled. It also takes emit, max_registers,
-     * and lists with an item a line: used, defined  the names that inputs of other kinds refer to, and define members
-     * the numbers, from 0, of the inputs that come from archives */
+     * nothing was needed; then the bytes. Without a target, only NVPTX is compiled.
+     * It takes target, emit, max_registers, and these lists, with an item a line:
+     *   used, defined  the names that inputs of other kinds refer to, and define
+     *   kernels        the only ones that are wanted
+     *   members        the numbers, from 0, of the inputs that come from archives */
     JOB_COMPILE_IR,
     /* One module of IR. The answer is four fields: its triple; a record as description_write gives it; the bundles that
      * are embedded in it; and with emit=bitcode, the module. */

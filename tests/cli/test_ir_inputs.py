@@ -132,7 +132,45 @@ def test_duplicate_and_undefined_symbols_are_named(tools, refused, kernel):
     assert "'helper'" in refused(kernel, "-t", "cpu")
     for second in ("b.ll", "b.ptx"):
         errors = refused(kernel, "a.ll", second, "-t", "cpu")
-        assert "'helper'" in errors and second in errors
+        assert "'helper'" in errors and "a.ll" in errors and second in errors
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [("@helper = global i32 0", "a variable in the other"), (helper().replace("i32", "i64"), "different signatures")],
+)
+def test_mismatches_between_modules_are_errors(tools, refused, kernel, text, complaint):
+    errors = refused(kernel, tools.write("other.ll", NVPTX + text), "-t", "cpu")
+    assert "kernel.ll and other.ll" in errors and complaint in errors
+
+
+def test_only_the_kernel_asked_for_is_compiled(gpulink, tools):
+    text = AMDGCN + STORE_SEVEN.format(name="k") + PROBE.format(convention="amdgpu_kernel")
+    gpulink("link", tools.write("two.ll", text), "--kernel", "k", "-t", "gfx1100", "-o", "k.hsaco")
+    assert "probe" not in gpulink("inspect", "k.hsaco").stdout
+
+
+@pytest.mark.parametrize("flags", [["-O0", "-g"], ["-O2", "-g"], ["-O2", "-march=sm_52"], ["-O2", "-march=sm_90"]])
+def test_what_clang_writes(tools, probe, device, flags):
+    source = """
+typedef struct { int values[5]; } Five;
+static int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+static int last(Five five) { return five.values[4]; }
+int (*volatile pick)(Five) = last;
+__attribute__((device_kernel)) void probe(int *out) { *out = fibonacci(*out + 8) + pick((Five){{1, 2, 3, 4, 21}}); }"""
+    tools("clang", "--target=nvptx64-nvidia-cuda", *flags, "-emit-llvm", "-c", tools.write("k.c", source))
+    assert probe("k.bc", env=device) == [42]
+
+
+def test_old_ir_with_typed_pointers_and_annotations(tools, probe):
+    text = """
+define void @probe(i32* %out) {
+  store i32 42, i32* %out
+  ret void
+}
+!nvvm.annotations = !{!0}
+!0 = !{void (i32*)* @probe, !"kernel", i32 1}"""
+    assert probe(tools.write("old.ll", NVPTX + text)) == [42]
 
 
 def test_internal_names_are_respelt(tools, probe, device):

@@ -68,6 +68,22 @@ __attribute__((used, retain, section("llvm_offload_entries"), aligned(8))) stati
     assert run_openmp("embedded.o", "registration.o") == SCALED
 
 
+@pytest.mark.parametrize("flags", [[], ["-foffload-lto"]])
+def test_wrap_stands_in_for_clangs_linker_wrapper(gpulink, tools, run_openmp, flags):
+    source = """
+int printf(const char *, ...);
+int main(void) {
+    int sum = 0;
+#pragma omp target parallel for map(tofrom : sum) reduction(+ : sum)
+    for (int i = 1; i <= 100; i++)
+        sum += i;
+    printf("%d", sum);
+}"""
+    tools("clang", "-fopenmp", "-fopenmp-targets=x86_64-unknown-linux-gnu", *flags, "-O1", "-c", tools.write("main.c", source))
+    gpulink("wrap", "main.o", "-o", "registration.o")
+    assert run_openmp("main.o", "registration.o") == "5050"
+
+
 def test_mapped_kernel_takes_a_word_for_each_kind_of_argument(gpulink, tools):
     source = "typedef struct { long a, b, c; } Big;\n"
     kernel = "void k(double *out, signed char c, float f, double d, Big big) { big.c++; *out = c + f + d + big.c; }"

@@ -3,6 +3,7 @@
 #include "codegen/offload/user_module.h"
 #include "container/container.h"
 
+#include <llvm-c/Target.h>
 #include <stdlib.h>
 
 typedef enum Role { ROLE_PROGRAM, ROLE_MEMBER, ROLE_LIBRARY, ROLE_DONE } Role;
@@ -23,6 +24,7 @@ typedef struct Linking {
     Family family;
     LLVMModuleRef program; /* NULL until something has been taken */
     Map used, defined;     /* by inputs of other kinds */
+    Map origins;           /* name to the Input that defines it, or else first declares it */
     Map kept;              /* both */
 } Linking;
 
@@ -77,7 +79,7 @@ static Family choose_family(const Linking *linking)
         if (first && first->family != input->family)
             codegen_fail_in(linking->codegen, GPULINK_ERROR_LINK, input->source.name,
                             "%s IR cannot be linked with the %s IR of %s", family_names[input->family],
-                            family_names[first->family], first->source.name ? first->source.name : "another input");
+                            family_names[first->family], first->source.name);
         first = input;
     }
     return first                                   ? first->family
@@ -111,6 +113,59 @@ static void prepare_to_link(Linking *linking, const Input *input)
     LLVMSetDataLayout(input->module, LLVMGetDataLayoutStr(linking->program));
 }
 
+static uint64_t size_of(const Linking *linking, LLVMTypeRef type)
+{
+    return LLVMTypeIsSized(type) ? LLVMABISizeOfType(LLVMGetModuleDataLayout(linking->program), type) : 0;
+}
+
+/* By size alone, since each module has its own names for structures, and its own idea of what is a pointer. */
+static bool signatures_agree(const Linking *linking, Value a, Value b)
+{
+    LLVMTypeRef type_a = LLVMGlobalGetValueType(a), type_b = LLVMGlobalGetValueType(b);
+    if (LLVMIsFunctionVarArg(type_a) || LLVMIsFunctionVarArg(type_b))
+        return true;
+    bool agree = LLVMCountParams(a) == LLVMCountParams(b) &&
+                 size_of(linking, LLVMGetReturnType(type_a)) == size_of(linking, LLVMGetReturnType(type_b));
+    for (unsigned i = 0; agree && i < LLVMCountParams(a); i++)
+        agree = size_of(linking, parameter_shape(a, i).type) == size_of(linking, parameter_shape(b, i).type);
+    return agree;
+}
+
+/* NULL if LLVM may join the two. It would join them in most of these cases too, in silence. */
+static const char *find_clash(const Linking *linking, Value earlier, Value later)
+{
+    bool is_code = LLVMGetTypeKind(LLVMGlobalGetValueType(later)) == LLVMFunctionTypeKind;
+    if (is_code != (LLVMGetTypeKind(LLVMGlobalGetValueType(earlier)) == LLVMFunctionTypeKind))
+        return "is a function in one and a variable in the other";
+    if (!LLVMIsDeclaration(earlier) && !LLVMIsDeclaration(later) && LLVMGetLinkage(earlier) == LLVMExternalLinkage &&
+        LLVMGetLinkage(later) == LLVMExternalLinkage)
+        return "is defined in both";
+    if (LLVMIsAFunction(earlier) && LLVMIsAFunction(later) && !signatures_agree(linking, earlier, later))
+        return "has different signatures";
+    return NULL;
+}
+
+static void check_symbols(Linking *linking, Input *input)
+{
+    Codegen *codegen = linking->codegen;
+    Globals globals = user_module_globals(codegen, input->module);
+    VECTOR_EACH (global, globals) {
+        const char *name = global_name(*global);
+        Value earlier = user_module_find(linking->program, name);
+        if (global_is_local(*global) || (input->role == ROLE_LIBRARY && !earlier))
+            continue;
+        const Input *origin = map_get_string(&linking->origins, name);
+        const char *clash =
+            origin && earlier && !global_is_local(earlier) ? find_clash(linking, earlier, *global) : NULL;
+        if (clash)
+            report_error(codegen->reporter, GPULINK_ERROR_LINK, NULL, "%s and %s cannot be linked: '%s' %s",
+                         origin->source.name, input->source.name, name, clash);
+        if (!origin || !LLVMIsDeclaration(*global))
+            map_put_string(&linking->origins, codegen->arena, name, input);
+    }
+    codegen_stop_on_error(codegen);
+}
+
 static void take_whole(Linking *linking, Input *input)
 {
     const char *problem = codegen_keep_message(linking->codegen, llvm_materialize(input->module));
@@ -118,6 +173,7 @@ static void take_whole(Linking *linking, Input *input)
         codegen_fail_in(linking->codegen, GPULINK_ERROR_FORMAT, input->source.name, "damaged bitcode: %s", problem);
     prepare_to_link(linking, input);
     user_module_verify(linking->codegen, input->module, input->source.name);
+    check_symbols(linking, input);
     linking->codegen->llvm_file = input->source.name;
     codegen_link_modules(linking->codegen, linking->program, input->module);
     linking->codegen->llvm_file = NULL;
@@ -167,6 +223,7 @@ static void take_from_library(Linking *linking, Input *library)
         if (is_wanted(linking, global_name(*global)))
             declare_like(linking->program, *global);
     }
+    check_symbols(linking, library);
     codegen->llvm_file = library->source.name;
     codegen_link_library(codegen, linking->program, library->module);
     codegen->llvm_file = NULL;
@@ -216,6 +273,8 @@ static void open_inputs(Linking *linking)
         linking->inputs[i].role = ROLE_PROGRAM;
     for (size_t i = 0; i < linking->input_count; i++) {
         linking->inputs[i].source = codegen->job->inputs[i];
+        if (!linking->inputs[i].source.name)
+            linking->inputs[i].source.name = arena_printf(codegen->arena, "module %zu", i + 1);
         open_input(codegen, &linking->inputs[i]);
     }
 }
@@ -230,8 +289,25 @@ static const char *guess_target(const Linking *linking)
     return *own ? own : input->family == FAMILY_AMDGCN ? "gfx1100" : "sm_80";
 }
 
+static void drop_unwanted_kernels(const Linking *linking)
+{
+    Codegen *codegen = linking->codegen;
+    OptionList names = codegen_option_list(codegen, "kernels");
+    Map wanted = {0};
+    VECTOR_EACH (name, names)
+        map_put_string(&wanted, codegen->arena, *name, &wanted);
+    Globals globals = names.count ? user_module_globals(codegen, linking->program) : (Globals){0};
+    VECTOR_EACH (global, globals) {
+        const char *name = global_name(*global);
+        if (function_is_kernel(*global, FAMILY_UNSTATED) && !LLVMGetFirstUse(*global) &&
+            !map_get_string(&wanted, name) && !map_get_string(&linking->kept, name))
+            LLVMDeleteFunction(*global);
+    }
+}
+
 static Bytes compile(const Linking *linking)
 {
+    drop_unwanted_kernels(linking);
     if (linking->family == FAMILY_NVPTX)
         return nvptx_compile_module(linking->codegen, linking->program, &linking->kept);
     if (linking->family == FAMILY_AMDGCN)

@@ -137,6 +137,10 @@ gpulink_status loader_load(Bytes bytes, gpulink_log *log, LoadedImage *image)
         return damaged(log, "its ELF headers cannot be read");
     if (elf.header.e_type != ET_DYN || elf.header.e_machine != cpu_elf_machine())
         return log_error(log, GPULINK_ERROR_NO_CODE, "the image is no shared object for this machine's processor");
+    ElfSection constructors;
+    if (elf_find_section(&elf, ".init_array", &constructors))
+        return log_error(log, GPULINK_ERROR_UNSUPPORTED,
+                         "the CPU image has constructors, which the device does not run");
     *image = (LoadedImage){.symbols = elf_symbols(&elf, SHT_DYNSYM)};
     gpulink_status status = copy_segments(&elf, log, image);
     if (!status)

@@ -1,0 +1,19 @@
+"""What an earlier gpulink wrote still opens and runs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+SAMPLES = sorted((Path(__file__).parent.parent / "formats").glob("*-[0-9]*"))
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+def test_sample(gpulink, amd_interpreter, sample):
+    images = json.loads(gpulink("inspect", "--json", sample).stdout)["images"]
+    assert images
+    for image in images:
+        [kernel] = image["kernels"]
+        assert (kernel["name"], kernel["parameters"]) == ("fill", [{"offset": 0, "size": 8}, {"offset": 8, "size": 4}])
+    for device in (None, amd_interpreter()):
+        assert gpulink("run", sample, "--block", 3, "s32[3]", "s32:5", env=device).stdout.split() == ["5", "6", "7"]

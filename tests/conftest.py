@@ -57,3 +57,12 @@ def gpulink(tmp_path):
 def tools(tmp_path):
     """tools("clang", ...) runs a program of LLVM's, CUDA's or the system's in the test's own folder."""
     return Toolchains(BUILD, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def nvjitlink():
+    """Skips a test where NVIDIA's compiler is not installed."""
+    command = [BUILD / "bin/gpulink", "link", "-", "-t", "sm_90", "-o", "-", "--cache", "off"]
+    result = subprocess.run(command, input=b".version 8.0\n.target sm_80\n", capture_output=True, check=False)
+    if b"cannot open nvJitLink" in result.stderr:
+        pytest.skip("nvJitLink is not installed")

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fts.h>
+#include <gpulink/device.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,10 +15,10 @@
 enum { BAR_WIDTH = 30, REDRAW_NANOSECONDS = 100000000 };
 
 static const char help[] =
-    "usage: gpulink precompile FILE|FOLDER... -t TARGET[,TARGET...] [OPTION...]\n\n"
+    "usage: gpulink precompile FILE|FOLDER... [-t TARGET[,TARGET...]] [OPTION...]\n\n"
     "Compiles every kernel into the cache, so that programs which load these files start at once.\n"
     "Each file is a program of its own. In folders, files without device code are passed over.\n\n"
-    "  -t, --target TARGET  as for 'gpulink link'; 'gpulink doctor' names this machine's\n"
+    "  -t, --target TARGET  as for 'gpulink link' (default: that of this machine's device)\n"
     "  --link               link the files together as one program\n"
     "  --quiet              print only problems\n";
 
@@ -30,6 +31,7 @@ static const struct option flags[] = {{"target", required_argument, NULL, 't'},
 
 typedef struct Run {
     const char *target;
+    gpulink_device *device; /* opened only to learn its target */
     LinkOptions options;
     bool links, is_quiet;
     gpulink_log *log;
@@ -145,8 +147,14 @@ static int precompile(int argc, char **argv, Run *run)
         default: return usage_error(argv[0], NULL);
         }
     }
-    if (optind == argc || !run->target)
-        return usage_error(argv[0], "%s is missing", optind == argc ? "an input" : "-t TARGET");
+    if (optind == argc)
+        return usage_error(argv[0], "an input is missing");
+    if (!run->target) {
+        gpulink_status status = gpulink_device_open(NULL, NULL, run->log, &run->device);
+        if (status != GPULINK_OK)
+            return exit_status(status);
+        run->target = gpulink_device_describe(run->device)->target;
+    }
     if (run->links)
         precompile_files(run, argv + optind, argc - optind, true);
     else
@@ -161,5 +169,6 @@ int command_precompile(int argc, char **argv, gpulink_log *log)
     Run run = {.log = log};
     int status = precompile(argc, argv, &run);
     link_options_free(&run.options);
+    gpulink_device_free(run.device);
     return status;
 }

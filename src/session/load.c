@@ -193,6 +193,11 @@ gpulink_status load_inputs(Build *build)
     build_lap(build, log, "parse");
     if (first == GPULINK_OK && build->ir_modules.count)
         first = load_compiled_ir(build);
+    /* Linking stops here, so this is the last chance to report what else is wrong. */
+    VECTOR_EACH (unit, build->link.units) {
+        if (first != GPULINK_OK && (*unit)->module)
+            ptx_check(&build->arena, &build->reporter, (*unit)->module);
+    }
     if (first != GPULINK_OK || build->finished)
         return first;
     /* Archives alone are taken whole, so then every member counts. */

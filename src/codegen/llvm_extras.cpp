@@ -148,6 +148,7 @@ LLVMValueRef llvm_add_retained_global(LLVMModuleRef module, LLVMValueRef content
     auto *constant = unwrap<Constant>(contents);
     auto *global = new GlobalVariable(*unwrap(module), constant->getType(), true, GlobalValue::PrivateLinkage, constant,
                                       "gpulink.section");
-    appendToUsed(*unwrap(module), global);
+    /* Not llvm.used: a reused target machine remembers those by address, and would flag later globals at random. */
+    appendToCompilerUsed(*unwrap(module), global);
     return wrap(global);
 }

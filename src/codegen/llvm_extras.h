@@ -33,7 +33,7 @@ void llvm_drop_definition(LLVMValueRef global);
 LLVMBool llvm_link_library(LLVMModuleRef destination, LLVMModuleRef source);
 LLVMBool llvm_link_needed(LLVMModuleRef destination, LLVMModuleRef source);
 
-/* A private constant that is listed in llvm.used. */
+/* A private constant that is listed in llvm.compiler.used. */
 LLVMValueRef llvm_add_retained_global(LLVMModuleRef module, LLVMValueRef contents);
 
 #endif

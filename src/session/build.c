@@ -37,6 +37,7 @@ void build_reset(Build *build)
     build->reporter = (Reporter){0};
     build->unread_members = (Names){0};
     build->ir_modules = (IrModules){0};
+    build->invalid_modules = (Map){0};
     build->finished = NULL;
 }
 
@@ -92,7 +93,10 @@ static Names wanted_kernels(Build *build)
 static void check_module(Build *build, const Module *module)
 {
     const Header *header = &module->header;
+    size_t errors = build->reporter.error_count;
     ptx_check(&build->arena, &build->reporter, module);
+    if (build->reporter.error_count > errors)
+        map_put_pointer(&build->invalid_modules, &build->arena, module, build);
     if (build->target && !target_runs_ptx(build->target, header))
         report_error(&build->reporter, GPULINK_ERROR_UNSUPPORTED, header->target_place,
                      "this module is for sm_%u%.1s, which %s cannot run", header->sm, &header->sm_suffix,
@@ -143,8 +147,10 @@ static gpulink_status check_native_calls(Build *build)
 static gpulink_status check_support(Build *build)
 {
     VECTOR_EACH (node, build->link.nodes) {
-        if (build->target && symbol_is_code((*node)->symbol) && (*node)->symbol->is_defined)
-            ptx_check_support(&build->arena, &build->reporter, (*node)->symbol, build->target->processor);
+        const Symbol *symbol = (*node)->symbol;
+        if (build->target && symbol_is_code(symbol) && symbol->is_defined &&
+            !map_get_pointer(&build->invalid_modules, symbol->module))
+            ptx_check_support(&build->arena, &build->reporter, symbol, build->target->processor);
     }
     return GPULINK_OK;
 }

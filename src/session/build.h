@@ -30,6 +30,7 @@ typedef struct Build {
     const Piece *finished; /* the one input, if it is loadable already; then nothing is linked */
     Names unread_members;  /* of archives, each with its reason */
     IrModules ir_modules;
+    Map invalid_modules;
     Slicing slicing;
     Toolchain toolchain;
     atomic_bool has_warning; /* which a hit in the cache before parsing would hide */

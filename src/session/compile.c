@@ -121,7 +121,7 @@ static void pass_on_diagnostics(Compilation *compilation, gpulink_status status)
         const gpulink_diagnostic *diagnostic = gpulink_log_get(compilation->job_log, i);
         if (diagnostic->severity == GPULINK_NOTE && !shows_notes)
             continue;
-        if (diagnostic->severity != GPULINK_NOTE || options_get(options, "ptxas"))
+        if (status == GPULINK_OK && (diagnostic->severity != GPULINK_NOTE || options_get(options, "ptxas")))
             compilation->build->has_warning = true;
         Position position = user_position(compilation, diagnostic);
         if (diagnostic->severity == GPULINK_NOTE && status == GPULINK_OK)
@@ -200,8 +200,14 @@ static gpulink_status compile_roots(void *context)
     if (string_equal(compilation->emit, "ptx"))
         return emit_text(compilation, &parts);
     size_t function_count = 0;
-    VECTOR_EACH (symbol, symbols)
-        function_count += symbol_is_code(*symbol) && (*symbol)->is_defined;
+    VECTOR_EACH (symbol, symbols) {
+        if (!symbol_is_code(*symbol) || !(*symbol)->is_defined)
+            continue;
+        function_count++;
+        ptx_check_support(arena, &compilation->reporter, *symbol, build->target->processor);
+    }
+    if (compilation->reporter.error_count)
+        return compilation->reporter.status;
     compilation->threads = function_count > 1 ? build->request->threads : 0;
     VECTOR(JobInput) inputs = {0};
     VECTOR_EACH (part, parts) {

@@ -49,7 +49,7 @@ class Gpulink:
         self.library.gpulink_image_size.restype = c_size_t
 
     def link(self, modules: Sequence[bytes], target: str, options: Sequence[str]) -> bytes:
-        inputs = (self.Input * len(modules))(*((module, len(module), None) for module in modules))
+        inputs = (self.Input * len(modules))(*(self.Input(module, len(module), None) for module in modules))
         image = c_void_p()
         count = c_size_t(len(modules))
         checked(self.library, "gpulink_link", inputs, count, target.encode(), strings(options), None, byref(image))

@@ -170,13 +170,8 @@ static gpulink_status after_call(Run *run, int result, const char *input, gpulin
 static int input_type(const JobInput *input)
 {
     Content content = container_identify(input->bytes);
-<<<<<<< HEAD
     if (content == CONTENT_FATBIN) /* of one entry of LTO-IR, which only nvJitLink can unscramble */
         return INPUT_FATBIN;
-=======
-    if (content == CONTENT_FATBIN)
-        return INPUT_FATBIN; /* of LTO-IR, which only nvJitLink can take out */
->>>>>>> 8a80979 (Test slices, the cache, failed allocations and embedding; add the link benchmarks)
     return content == CONTENT_PTX ? INPUT_PTX : content == CONTENT_RELOCATABLE_CUBIN ? INPUT_CUBIN : INPUT_LTO_IR;
 }
 
@@ -210,11 +205,7 @@ static gpulink_status create(Run *run)
         options[count++] = "-lineinfo";
     bool has_lto_ir = false;
     for (size_t i = 0; i < job->input_count; i++)
-<<<<<<< HEAD
         has_lto_ir |= input_type(&job->inputs[i]) == INPUT_LTO_IR || input_type(&job->inputs[i]) == INPUT_FATBIN;
-=======
-        has_lto_ir |= input_type(&job->inputs[i]) >= INPUT_LTO_IR;
->>>>>>> 8a80979 (Test slices, the cache, failed allocations and embedding; add the link benchmarks)
     if (has_lto_ir)
         options[count++] = "-lto";
     for (size_t i = 0; i < job->option_count; i++) {

@@ -184,7 +184,9 @@ def test_precompile_goes_on_after_a_kernel_fails(gpulink, cache, run, tmp_path):
 def test_precompile_draws_a_bar_on_a_terminal(build, cache, tmp_path):
     (tmp_path / "a.ptx").write_text(program(range(150)))
     screen, terminal = os.openpty()
-    subprocess.run([build / "bin/gpulink", "precompile", "a.ptx", "-t", "cpu"], cwd=tmp_path, stderr=terminal, check=True)
+    subprocess.run(
+        [build / "bin/gpulink", "precompile", "a.ptx", "-t", "cpu"], cwd=tmp_path, stderr=terminal, check=True
+    )
     assert re.search(rb"\[[#.]{30}\] \d+/150 a\.ptx", os.read(screen, 65536))
     os.close(screen)
     os.close(terminal)

@@ -1,7 +1,6 @@
 """gpulink link and check: symbol resolution, archives, errors and their places, and the NVIDIA target."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -52,14 +51,6 @@ def modules(tmp_path):
 @pytest.fixture
 def result_of(gpulink):
     return lambda *inputs: int(gpulink("run", *inputs, "--kernel", "probe", "u32[1]").stdout)
-
-
-@pytest.fixture
-def nvcc(tmp_path, nvjitlink):
-    path = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
-    if not path:
-        pytest.skip("nvcc is not installed")
-    return lambda *arguments: subprocess.run([path, *arguments], cwd=tmp_path, check=True)
 
 
 def archive(folder, name, *members):
@@ -148,7 +139,9 @@ ERRORS = {
 def test_link_errors_are_the_same_everywhere(gpulink, modules, tmp_path, case, target):
     want, *texts = ERRORS[case]
     (tmp_path / "out").write_text("earlier")
-    errors = gpulink("link", *modules(**dict(zip("abc", texts, strict=False))), "-t", target, "-o", "out", status=1).stderr
+    errors = gpulink(
+        "link", *modules(**dict(zip("abc", texts, strict=False))), "-t", target, "-o", "out", status=1
+    ).stderr
     assert want in errors
     assert errors.count("error:") == 1
     assert (tmp_path / "out").read_text() == "earlier"
@@ -285,9 +278,9 @@ def test_register_cap_holds_against_maxntid(gpulink, root, tmp_path, nvjitlink):
 
 
 @pytest.mark.parametrize("form", [["-cubin", "-arch=sm_90"], ["-fatbin", "-gencode=arch=compute_90,code=lto_90"]])
-def test_native_code_beside_ptx(gpulink, modules, nvcc, tmp_path, form):
+def test_native_code_beside_ptx(gpulink, modules, nvjitlink, tools, tmp_path, form):
     (tmp_path / "f.cu").write_text('extern "C" __device__ int g(); extern "C" __device__ int f() { return g() + 1; }')
-    nvcc("-rdc=true", *form, "f.cu", "-o", "native")
+    tools("nvcc", "-rdc=true", *form, "f.cu", "-o", "native")
     inputs = modules(a=CALLER, b=constant(".visible", "g", 6))
     assert gpulink("link", *inputs, "native", "-t", "sm_90", "-o", "out").stderr == ""
     assert b".text.probe" in (tmp_path / "out").read_bytes()
@@ -295,9 +288,9 @@ def test_native_code_beside_ptx(gpulink, modules, nvcc, tmp_path, form):
     assert "native: error" in gpulink("link", *inputs, "native", "-t", "cpu", "-o", "out", status=1).stderr
 
 
-def test_duplicates_in_cubins_are_found(gpulink, modules, nvcc, tmp_path):
+def test_duplicates_in_cubins_are_found(gpulink, modules, nvjitlink, tools, tmp_path):
     (tmp_path / "f.cu").write_text('extern "C" __device__ int f() { return 1; }')
-    nvcc("-rdc=true", "-cubin", "-arch=sm_90", "f.cu", "-o", "f.cubin")
+    tools("nvcc", "-rdc=true", "-cubin", "-arch=sm_90", "f.cu", "-o", "f.cubin")
     a, b = modules(a=CALLER, b=constant(".visible", "f", 2))
     for second in (b, "f.cubin"):
         errors = gpulink("link", a, "f.cubin", second, "-t", "sm_90", "-o", "out", status=1).stderr

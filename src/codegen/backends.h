@@ -8,4 +8,7 @@
 Bytes amdgpu_compile(Codegen *codegen, const Module *slice) __attribute__((weak));
 Bytes cpu_compile(Codegen *codegen, const Module *slice) __attribute__((weak));
 
+/* The last step before machine code is generated, from PTX or from IR. */
+void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine);
+
 #endif

@@ -1,4 +1,5 @@
 /* From a module to bytes. */
+#include "codegen/backends.h"
 #include "codegen/codegen.h"
 
 #include <llvm-c/BitWriter.h>
@@ -33,6 +34,8 @@ static Bytes generate(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineR
 {
     char *message = NULL;
     LLVMMemoryBufferRef buffer;
+    if (string_starts_with(LLVMGetTarget(module), "amdgcn"))
+        amdgpu_avoid_llvm_faults(codegen, module, machine);
     bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer);
     Bytes bytes = keep_memory_buffer(codegen, buffer);
     if (failed)

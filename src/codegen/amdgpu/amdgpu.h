@@ -16,6 +16,7 @@ typedef struct Amdgpu {
     unsigned generation; /* 9 to 12 */
     unsigned wave_size;  /* 64 holds two warps */
     unsigned shared_limit;
+    bool stack_counts_lanes;   /* the stack pointer is a lane's offset, and not the wave's */
     bool has_counters;         /* the runtime's, in shared memory */
     uint32_t counted_barriers; /* a bit for each barrier that some instruction gives a thread count */
     Lowered lowered;
@@ -65,10 +66,11 @@ typedef enum RuntimePart { RUNTIME_BARRIERS, RUNTIME_SCHEDULE, RUNTIME_HEAP, RUN
 /* False, and does nothing, unless the module calls that part. */
 bool amdgpu_link_runtime(Amdgpu *gpu, RuntimePart part);
 
-/* ---- resolve.c, warp.c ---- */
+/* ---- resolve.c, stack.c, warp.c ---- */
 
 void amdgpu_resolve_launch_facts(Amdgpu *gpu);
 void amdgpu_resolve_exits(Amdgpu *gpu);
+void amdgpu_resolve_dynamic_stack(Amdgpu *gpu);
 void amdgpu_adapt_atomics(Amdgpu *gpu);
 void amdgpu_resolve_warp_operations(Amdgpu *gpu);
 

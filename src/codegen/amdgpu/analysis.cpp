@@ -1,9 +1,12 @@
+#include <llvm/ADT/DepthFirstIterator.h>
 #include <llvm/Analysis/CycleAnalysis.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/UniformityAnalysis.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/PassInstrumentation.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Local.h>
@@ -27,6 +30,37 @@ void llvm_find_divergent_branches(LLVMTargetMachineRef machine, const LLVMBasicB
     llvm::UniformityInfo &uniformity = analyses.getResult<llvm::UniformityInfoAnalysis>(function);
     for (size_t i = 0; i < count; i++)
         is_divergent[i] = uniformity.hasDivergentTerminator(*llvm::unwrap(blocks[i]));
+}
+
+bool llvm_has_irreducible_cycle(LLVMModuleRef module)
+{
+    for (llvm::Function &function : *llvm::unwrap(module)) {
+        if (function.isDeclaration())
+            continue;
+        llvm::CycleInfo cycles;
+        cycles.compute(function);
+        for (llvm::Cycle *outermost : cycles.toplevel_cycles()) {
+            if (!llvm::all_of(llvm::depth_first(outermost), [](llvm::Cycle *cycle) { return cycle->isReducible(); }))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* LLVM's own switch for this is global, and would reach the other targets. */
+void llvm_skip_machine_sinking(LLVMContextRef context)
+{
+    static struct : llvm::OptPassGate {
+        bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override
+        {
+            return name != "machine-sink";
+        }
+        bool isEnabled() const override
+        {
+            return true;
+        }
+    } gate;
+    llvm::unwrap(context)->setOptPassGate(gate);
 }
 
 LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction)

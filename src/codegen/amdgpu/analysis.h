@@ -9,6 +9,11 @@
 void llvm_find_divergent_branches(LLVMTargetMachineRef machine, const LLVMBasicBlockRef *blocks, size_t count,
                                   bool *is_divergent);
 
+bool llvm_has_irreducible_cycle(LLVMModuleRef module);
+
+/* Code generation in this context leaves out the pass MachineSink. */
+void llvm_skip_machine_sinking(LLVMContextRef context);
+
 /* The new block starts at the instruction, and the old one jumps to it. */
 LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction);
 

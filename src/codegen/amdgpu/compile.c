@@ -21,6 +21,7 @@ static void describe_gpu(Amdgpu *gpu)
     gpu->generation = (unsigned)(number >> 12) * 10 + (number >> 8 & 0xf);
     gpu->wave_size = gpu->generation == 9 ? 64 : 32;
     gpu->shared_limit = number == 0x950 ? 160 << 10 : 64 << 10;
+    gpu->stack_counts_lanes = gpu->generation >= 11 || (gpu->generation == 9 && number >= 0x940);
     if (gpu->generation < 9 || number >= 0x1250)
         codegen_fail(gpu->codegen, GPULINK_ERROR_UNSUPPORTED,
                      "PTX cannot be compiled for %s: the AMD targets are gfx900 to gfx1201", gpu->name);
@@ -82,6 +83,7 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     amdgpu_resolve_exits(&gpu);
     amdgpu_resolve_launch_facts(&gpu);
     amdgpu_schedule_lanes(&gpu);
+    amdgpu_resolve_dynamic_stack(&gpu);
     amdgpu_adapt_atomics(&gpu);
     if (amdgpu_link_runtime(&gpu, RUNTIME_SCHEDULE) | amdgpu_link_runtime(&gpu, RUNTIME_HEAP) |
         amdgpu_link_runtime(&gpu, RUNTIME_LOG))

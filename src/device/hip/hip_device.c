@@ -7,7 +7,13 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-enum { DEFAULT_PRINTF_BYTES = 1 << 20, DEFAULT_HEAP_BYTES = 8 << 20 }; /* CUDA's */
+enum {
+    DEFAULT_STACK_BYTES = 1024, /* these three are CUDA's */
+    DEFAULT_PRINTF_BYTES = 1 << 20,
+    DEFAULT_HEAP_BYTES = 8 << 20,
+    MAX_STACK_BYTES = (128 << 10) - 16, /* ROCm's */
+    STACK_GROWTH = 4, /* a frame saves more registers here than on the GPU that the limit was chosen for */
+};
 
 int hip_enter(const BackendDevice *device)
 {
@@ -93,7 +99,7 @@ static gpulink_status find_gpu(BackendDevice *device, gpulink_log *log)
 static void close_device(BackendDevice *device)
 {
     hip_runtime_release(device);
-    pthread_mutex_destroy(&device->runtime.lock);
+    pthread_mutex_destroy(&device->lock);
     free(device);
 }
 
@@ -104,8 +110,9 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
     if (!device)
         return log_out_of_memory(log);
     device->settings = *settings;
-    device->runtime =
-        (HipRuntime){PTHREAD_MUTEX_INITIALIZER, .log_bytes = DEFAULT_PRINTF_BYTES, .heap_bytes = DEFAULT_HEAP_BYTES};
+    device->stack_bytes = DEFAULT_STACK_BYTES;
+    pthread_mutex_init(&device->lock, NULL);
+    device->runtime = (HipRuntime){.log_bytes = DEFAULT_PRINTF_BYTES, .heap_bytes = DEFAULT_HEAP_BYTES};
     gpulink_status status = find_gpu(device, log);
     if (status) {
         free(device);
@@ -126,19 +133,40 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
     return GPULINK_OK;
 }
 
+/* A kernel that cannot know its stack's size gets HIP's limit, which must also hold the kernel's own frame. The limit
+ * is the process's, so it is only ever raised. Call it under the lock. */
+static gpulink_status provide_stack(BackendDevice *device, gpulink_log *log)
+{
+    size_t current, wanted = MIN(STACK_GROWTH * device->stack_bytes + device->largest_frame, MAX_STACK_BYTES);
+    if (!device->needs_stack)
+        return GPULINK_OK;
+    gpulink_status status = HIP_CALL(device, log, hipDeviceGetLimit, &current, HIP_LIMIT_STACK);
+    return status || current >= wanted ? status : HIP_CALL(device, log, hipDeviceSetLimit, HIP_LIMIT_STACK, wanted);
+}
+
 static gpulink_status get_limit(BackendDevice *device, gpulink_limit limit, gpulink_log *log, size_t *value)
 {
-    if (limit == GPULINK_LIMIT_STACK_BYTES)
-        return HIP_CALL(device, log, hipDeviceGetLimit, value, HIP_LIMIT_STACK);
-    *value = hip_runtime_limit(device, limit);
+    (void)log;
+    pthread_mutex_lock(&device->lock);
+    *value = limit == GPULINK_LIMIT_STACK_BYTES  ? device->stack_bytes
+             : limit == GPULINK_LIMIT_HEAP_BYTES ? device->runtime.heap_bytes
+                                                 : device->runtime.log_bytes;
+    pthread_mutex_unlock(&device->lock);
     return GPULINK_OK;
 }
 
 static gpulink_status set_limit(BackendDevice *device, gpulink_limit limit, size_t value, gpulink_log *log)
 {
-    if (limit == GPULINK_LIMIT_STACK_BYTES)
-        return HIP_CALL(device, log, hipDeviceSetLimit, HIP_LIMIT_STACK, value);
-    return hip_runtime_set_limit(device, limit, value, log);
+    if (limit != GPULINK_LIMIT_STACK_BYTES)
+        return hip_runtime_set_limit(device, limit, value, log);
+    if (value > MAX_STACK_BYTES)
+        return log_error(log, GPULINK_ERROR_USAGE, "a thread's stack may have %d bytes, not %zu", MAX_STACK_BYTES,
+                         value);
+    pthread_mutex_lock(&device->lock);
+    device->stack_bytes = value;
+    gpulink_status status = provide_stack(device, log);
+    pthread_mutex_unlock(&device->lock);
+    return status;
 }
 
 static gpulink_status register_memory(BackendDevice *device, size_t size, gpulink_log *log, void **address)
@@ -187,9 +215,14 @@ static gpulink_status load(BackendDevice *device, Bytes bytes, const Description
     gpulink_status status = HIP_CALL(device, log, hipModuleLoadData, &module, bytes.data);
     if (!status && (status = hip_runtime_attach(device, module, bytes, log)))
         HIP_TRY(device, hipModuleUnload, module);
-    if (!status)
-        *image = (BackendImage *)module;
-    return status;
+    if (status)
+        return status;
+    /* HIP has no call that asks. The metadata is MessagePack, in which 0xc3 is true. */
+    static const char dynamic_stack[] = ".uses_dynamic_stack\xc3";
+    if (memmem(bytes.data, bytes.size, dynamic_stack, strlen(dynamic_stack)))
+        device->needs_stack = true;
+    *image = (BackendImage *)module;
+    return GPULINK_OK;
 }
 
 static void unload(BackendDevice *device, BackendImage *image)
@@ -212,7 +245,11 @@ static gpulink_status find_kernel(BackendDevice *device, BackendImage *image, gp
     info->local_bytes = (uint32_t)local_bytes;
     info->registers = (uint32_t)registers;
     *kernel = (BackendKernel *)function;
-    return GPULINK_OK;
+    pthread_mutex_lock(&device->lock);
+    device->largest_frame = MAX(device->largest_frame, info->local_bytes);
+    status = provide_stack(device, log);
+    pthread_mutex_unlock(&device->lock);
+    return status;
 }
 
 static gpulink_status find_variable(BackendDevice *device, BackendImage *image, const char *name, gpulink_log *log,

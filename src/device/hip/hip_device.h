@@ -10,17 +10,20 @@
 
 /* What kernels need for printf, assert, trap and malloc. It is allocated for the first image that uses any. */
 typedef struct HipRuntime {
-    pthread_mutex_t lock; /* over all of it, and held while a kernel is queued */
     HipStream stream;
     void *state, *log, *heap; /* in device memory; the first is an AmdgpuRuntime */
     size_t log_bytes, heap_bytes;
 } HipRuntime;
 
 struct BackendDevice {
-    HipRuntime runtime;
     HipApi api;
     BackendSettings settings;
     HipProperties properties;
+    _Atomic bool needs_stack; /* some image has recursion, indirect calls or alloca */
+
+    pthread_mutex_t lock; /* over the rest, and held while a kernel is queued */
+    HipRuntime runtime;
+    size_t stack_bytes, largest_frame;
 };
 
 /* HIP's current device belongs to the calling thread, whose program may be using HIP too. These make this device
@@ -42,8 +45,7 @@ gpulink_status hip_status(const BackendDevice *device, HipError error, const cha
 gpulink_status hip_runtime_attach(BackendDevice *device, HipModule module, Bytes image, gpulink_log *log);
 void hip_runtime_release(BackendDevice *device);
 
-/* The printf and heap limits. */
-size_t hip_runtime_limit(BackendDevice *device, gpulink_limit limit);
+/* The printf or the heap limit. */
 gpulink_status hip_runtime_set_limit(BackendDevice *device, gpulink_limit limit, size_t size, gpulink_log *log);
 
 /* After a wait that succeeded, passes on what kernels printed and reports a trap or a failed assert. If there is any

@@ -64,10 +64,10 @@ static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream
         return log_error(log, GPULINK_ERROR_LAUNCH_RESOURCES,
                          "cannot launch '%s': an AMD GPU runs fewer than 2^32 threads along x, not %" PRIu64,
                          launch->info->name, threads);
-    pthread_mutex_lock(&device->runtime.lock);
+    pthread_mutex_lock(&device->lock);
     gpulink_status status =
         (launch->cooperative ? launch_cooperative : launch_plain)(device, (HipStream)stream, launch, log);
-    pthread_mutex_unlock(&device->runtime.lock);
+    pthread_mutex_unlock(&device->lock);
     return status;
 }
 

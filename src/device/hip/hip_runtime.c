@@ -88,31 +88,23 @@ gpulink_status hip_runtime_attach(BackendDevice *device, HipModule module, Bytes
     HipError error = HIP_TRY(device, hipModuleGetGlobal, &variable, &size, module, AMDGPU_RUNTIME_SYMBOL);
     if (error)
         return error == HIP_NOT_FOUND ? GPULINK_OK : hip_status(device, error, "hipModuleGetGlobal", log);
-    pthread_mutex_lock(&runtime->lock);
+    pthread_mutex_lock(&device->lock);
     gpulink_status status = runtime->state ? GPULINK_OK : create(device, log);
     if (!status)
         status = copy_now(device, variable, &runtime->state, sizeof runtime->state, log);
-    pthread_mutex_unlock(&runtime->lock);
+    pthread_mutex_unlock(&device->lock);
     return status;
-}
-
-size_t hip_runtime_limit(BackendDevice *device, gpulink_limit limit)
-{
-    pthread_mutex_lock(&device->runtime.lock);
-    size_t size = limit == GPULINK_LIMIT_HEAP_BYTES ? device->runtime.heap_bytes : device->runtime.log_bytes;
-    pthread_mutex_unlock(&device->runtime.lock);
-    return size;
 }
 
 gpulink_status hip_runtime_set_limit(BackendDevice *device, gpulink_limit limit, size_t size, gpulink_log *log)
 {
     HipRuntime *runtime = &device->runtime;
-    pthread_mutex_lock(&runtime->lock);
+    pthread_mutex_lock(&device->lock);
     size_t *current = limit == GPULINK_LIMIT_HEAP_BYTES ? &runtime->heap_bytes : &runtime->log_bytes;
     gpulink_status status = runtime->state && size != *current ? resize(device, limit, size, log) : GPULINK_OK;
     if (!status)
         *current = size;
-    pthread_mutex_unlock(&runtime->lock);
+    pthread_mutex_unlock(&device->lock);
     return status;
 }
 
@@ -200,8 +192,8 @@ gpulink_status hip_runtime_collect(BackendDevice *device, gpulink_status wait_st
 {
     if (wait_status)
         return wait_status;
-    pthread_mutex_lock(&device->runtime.lock);
+    pthread_mutex_lock(&device->lock);
     gpulink_status status = device->runtime.state ? collect(device, log) : GPULINK_OK;
-    pthread_mutex_unlock(&device->runtime.lock);
+    pthread_mutex_unlock(&device->lock);
     return status;
 }

@@ -1,0 +1,41 @@
+/* Steers any module for an AMD GPU round the faults of LLVM 22's code generator that give wrong code in silence. */
+#include "codegen/amdgpu/analysis.h"
+#include "codegen/backends.h"
+#include "codegen/ir.h"
+
+/* A product that is rounded to f16 would become v_fma_mix with +0 for the addend, which turns -0 into +0. */
+static void isolate_rounding_to_half(const Ir *ir, Value instruction)
+{
+    if (!LLVMIsAFPTruncInst(instruction))
+        return;
+    LLVMTypeRef type = LLVMTypeOf(instruction);
+    if ((LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type) != ir->f16)
+        return;
+    LLVMPositionBuilderBefore(ir->builder, instruction);
+    LLVMSetOperand(instruction, 0, ir_intrinsic(ir, "llvm.arithmetic.fence", VALUES(LLVMGetOperand(instruction, 0))));
+}
+
+void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine)
+{
+    Ir ir = ir_open(module, codegen_builder(codegen));
+    bool has_fence = false;
+    for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
+        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
+            for (Value each = LLVMGetFirstInstruction(block); each; each = LLVMGetNextInstruction(each)) {
+                has_fence |= LLVMIsAFenceInst(each) != NULL;
+                isolate_rounding_to_half(&ir, each);
+            }
+        }
+    }
+
+    /* MachineSink does not see that a fence orders memory, and moves loads past barriers (LLVM issue 181708). */
+    if (has_fence)
+        llvm_skip_machine_sinking(LLVMGetModuleContext(module));
+
+    /* FixIrreducible breaks the phis where both sides of one branch enter a cycle at its header. With a block on each
+     * edge no branch does, and the code generator's own run of that pass finds nothing left to do. */
+    if (llvm_has_irreducible_cycle(module)) {
+        codegen_run_passes(codegen, module, machine, "function(lower-switch,break-crit-edges,fix-irreducible)");
+        codegen_verify(codegen, module);
+    }
+}

@@ -5,9 +5,9 @@
 
 #include <stdint.h>
 
-/* A 64-bit variable of a code object that uses printf, assert, trap, malloc or free. The device writes the address of
- * its AmdgpuRuntime there after loading. A plain HIP program leaves it 0: then printf prints nothing, malloc returns
- * NULL, and an assert or trap is the hardware's trap. */
+/* A 64-bit variable of a code object that uses printf, assert, trap, malloc, free or a grid barrier. The device writes
+ * the address of its AmdgpuRuntime there after loading. A plain HIP program leaves it 0: then printf prints nothing,
+ * malloc returns NULL, and an assert or trap is the hardware's trap. */
 #define AMDGPU_RUNTIME_SYMBOL "__gpulink_runtime_1"
 
 typedef enum AmdgpuFault { AMDGPU_NO_FAULT, AMDGPU_FAULT_TRAP, AMDGPU_FAULT_ASSERT } AmdgpuFault;
@@ -21,8 +21,11 @@ typedef struct AmdgpuRuntime {
     uint64_t log, log_capacity; /* a run of AmdgpuRecord, which starts as zeros and is aligned to 8 */
     uint64_t log_used;          /* past the capacity, records were lost; the last one that fits ends in zeros */
 
-    uint64_t heap, heap_bytes; /* aligned to 256; its first heap_bytes / AMDGPU_HEAP_BITMAP_RATIO bytes start as zeros */
+    uint64_t heap,
+        heap_bytes; /* aligned to 256; its first heap_bytes / AMDGPU_HEAP_BITMAP_RATIO bytes start as zeros */
     uint64_t heap_cursor;
+
+    uint64_t grid_barrier; /* starts as 0 */
 } AmdgpuRuntime;
 
 enum { AMDGPU_HEAP_BITMAP_RATIO = 256 };

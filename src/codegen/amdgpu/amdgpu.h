@@ -61,7 +61,14 @@ void amdgpu_make_entries(Amdgpu *gpu);
 void amdgpu_survey_barriers(Amdgpu *gpu);
 void amdgpu_call_barrier_runtime(Amdgpu *gpu);
 
-typedef enum RuntimePart { RUNTIME_BARRIERS, RUNTIME_SCHEDULE, RUNTIME_HEAP, RUNTIME_LOG } RuntimePart;
+typedef enum RuntimePart {
+    RUNTIME_BARRIERS,
+    RUNTIME_SCHEDULE,
+    RUNTIME_GRID,
+    RUNTIME_HEAP,
+    RUNTIME_LOG,
+    RUNTIME_PART_COUNT
+} RuntimePart;
 
 /* False, and does nothing, unless the module calls that part. */
 bool amdgpu_link_runtime(Amdgpu *gpu, RuntimePart part);

@@ -43,6 +43,15 @@ static void run_passes(Amdgpu *gpu, const char *pipeline)
     codegen_run_passes(gpu->codegen, gpu->ir->module, gpu->machine, pipeline);
 }
 
+static void link_rest_of_runtime(Amdgpu *gpu)
+{
+    bool has_grown = false;
+    for (RuntimePart part = RUNTIME_BARRIERS + 1; part < RUNTIME_PART_COUNT; part++)
+        has_grown |= amdgpu_link_runtime(gpu, part);
+    if (has_grown)
+        run_passes(gpu, inline_runtime);
+}
+
 static void describe_image(Amdgpu *gpu, const char *target)
 {
     static const char version_flag[] = "amdhsa_code_object_version";
@@ -85,9 +94,7 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     amdgpu_schedule_lanes(&gpu);
     amdgpu_resolve_dynamic_stack(&gpu);
     amdgpu_adapt_atomics(&gpu);
-    if (amdgpu_link_runtime(&gpu, RUNTIME_SCHEDULE) | amdgpu_link_runtime(&gpu, RUNTIME_HEAP) |
-        amdgpu_link_runtime(&gpu, RUNTIME_LOG))
-        run_passes(&gpu, inline_runtime);
+    link_rest_of_runtime(&gpu);
     amdgpu_resolve_warp_operations(&gpu);
     codegen_verify(codegen, ir.module);
     run_passes(&gpu, optimise);

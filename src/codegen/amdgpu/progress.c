@@ -4,6 +4,8 @@
 #include "codegen/amdgpu/amdgpu.h"
 #include "codegen/amdgpu/analysis.h"
 
+enum { MAX_COPIES = 4 };
+
 typedef VECTOR(size_t) Numbers;
 
 typedef struct Node {
@@ -90,12 +92,28 @@ static void build_graph(Graph *graph, Value function)
 
 /* ---- Polling loops ---- */
 
+/* The compare-and-swap whose result the value may be, unchanged; or NULL. */
+static Value swap_behind(Value value, unsigned depth)
+{
+    if (LLVMIsAAtomicCmpXchgInst(value))
+        return value;
+    bool copies = LLVMIsAPHINode(value) || LLVMIsABitCastInst(value) || LLVMIsASelectInst(value) ||
+                  LLVMIsAExtractValueInst(value);
+    Value swap = NULL;
+    for (int i = LLVMIsASelectInst(value) != NULL; copies && depth && !swap && i < LLVMGetNumOperands(value); i++)
+        swap = swap_behind(LLVMGetOperand(value, (unsigned)i), depth - 1);
+    return swap;
+}
+
 bool is_poll(Value instruction)
 {
     if (LLVMIsALoadInst(instruction))
         return LLVMIsAtomic(instruction);
+    /* One that retries with the value that it found is lock-free. */
+    if (LLVMIsAAtomicCmpXchgInst(instruction))
+        return swap_behind(LLVMGetOperand(instruction, 1), MAX_COPIES) != instruction;
     if (!LLVMIsAAtomicRMWInst(instruction))
-        return LLVMIsAAtomicCmpXchgInst(instruction);
+        return false;
     /* A loop that draws tickets gets on by itself. */
     LLVMAtomicRMWBinOp operation = LLVMGetAtomicRMWBinOp(instruction);
     return (operation != LLVMAtomicRMWBinOpAdd && operation != LLVMAtomicRMWBinOpFAdd) ||
@@ -107,7 +125,23 @@ static bool is_computation(Value instruction)
     return !LLVMIsALoadInst(instruction) && !LLVMIsAStoreInst(instruction) && !LLVMIsAtomic(instruction);
 }
 
-/* The blocks whose branch depends on what the poll read. None if that feeds a compare-and-swap, which is lock-free. */
+/* The first guess of a lock-free loop only decides whether the first swap succeeds. */
+static bool tests_swap(Value instruction, Value guess)
+{
+    return LLVMIsAICmpInst(instruction) &&
+           swap_behind(LLVMGetOperand(instruction, LLVMGetOperand(instruction, 0) == guess), 1);
+}
+
+/* Unoptimised code keeps its variables in local memory, where a value cannot be followed. */
+static bool may_keep_locally(Value instruction)
+{
+    unsigned space = LLVMIsAStoreInst(instruction)
+                         ? LLVMGetPointerAddressSpace(LLVMTypeOf(LLVMGetOperand(instruction, 1)))
+                         : ADDRESS_GLOBAL;
+    return space == ADDRESS_GENERIC || space == ADDRESS_LOCAL;
+}
+
+/* The blocks whose branch may depend on what the poll read. */
 static Numbers branches_on(const Graph *graph, Value poll)
 {
     Arena *arena = graph->gpu->arena;
@@ -123,8 +157,10 @@ static Numbers branches_on(const Graph *graph, Value poll)
         Value value = pending.items[--pending.count];
         for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
             Value user = LLVMGetUser(use);
-            if (LLVMIsAAtomicCmpXchgInst(user) && LLVMGetOperand(user, 1) == value)
-                return (Numbers){0};
+            if (may_keep_locally(user))
+                VECTOR_PUSH(arena, branches, number_of(graph, LLVMGetInstructionParent(poll)));
+            if (LLVMIsALoadInst(poll) && tests_swap(user, value))
+                continue;
             if (map_get_pointer(&seen, user) || !is_computation(user) || (wait_of(user) && !follows_votes))
                 continue;
             map_put_pointer(&seen, arena, user, user);

@@ -1,5 +1,6 @@
 /* Resolves the placeholders that concern one thread, and fits atomics to the hardware. */
 #include "codegen/amdgpu/amdgpu.h"
+#include "codegen/lower/bits.h"
 #include "codegen/lower/lower.h"
 
 /* Offsets in the hidden kernel arguments of code object 5, and in HSA's dispatch packet. */
@@ -76,7 +77,11 @@ static Value resolve_special(Amdgpu *gpu, Special special)
     case SPECIAL_PROCESSOR: return ir_urem_by(ir, axis_fact(gpu, SPECIAL_BLOCK_X, 0), NOMINAL_PROCESSORS);
     case SPECIAL_PROCESSOR_COUNT: return ir_i32(ir, NOMINAL_PROCESSORS);
     case SPECIAL_DYNAMIC_SHARED_BYTES: return dynamic_shared_bytes(gpu);
-    default: return ir_i32(ir, 0); /* no launch is of clusters, or has a grid barrier */
+    case SPECIAL_GRID_BARRIER_HIGH:
+    case SPECIAL_GRID_BARRIER_LOW:
+        return bits_part(ir, ir_call(ir, RUNTIME_GRID_BARRIER, ir->i64, NULL, 0), special == SPECIAL_GRID_BARRIER_HIGH,
+                         32);
+    default: return ir_i32(ir, 0); /* no launch is of clusters */
     }
 }
 

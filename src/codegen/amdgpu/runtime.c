@@ -8,6 +8,9 @@ static const uint8_t barrier_bitcode[] = {
 static const uint8_t schedule_bitcode[] = {
 #include "amdgpu_runtime/schedule.inc"
 };
+static const uint8_t grid_bitcode[] = {
+#include "amdgpu_runtime/grid.inc"
+};
 static const uint8_t heap_bitcode[] = {
 #include "amdgpu_runtime/heap.inc"
 };
@@ -21,6 +24,7 @@ static const struct {
 } parts[] = {
     [RUNTIME_BARRIERS] = {{"barrier.c", {barrier_bitcode, sizeof barrier_bitcode}}, {RUNTIME_CLEAR_BARRIERS}},
     [RUNTIME_SCHEDULE] = {{"schedule.c", {schedule_bitcode, sizeof schedule_bitcode}}, {RUNTIME_TAKE_TURN}},
+    [RUNTIME_GRID] = {{"grid.c", {grid_bitcode, sizeof grid_bitcode}}, {RUNTIME_GRID_BARRIER}},
     [RUNTIME_HEAP] = {{"heap.c", {heap_bitcode, sizeof heap_bitcode}}, {"gpulink.malloc", "gpulink.free"}},
     [RUNTIME_LOG] = {{"log.c", {log_bitcode, sizeof log_bitcode}},
                      {"gpulink.vprintf", "gpulink.__assertfail", "gpulink.trap"}},

@@ -5,6 +5,7 @@
 #define RUNTIME_CLEAR_BARRIERS "gpulink.amdgpu.clear.barriers"
 #define RUNTIME_BARRIER "gpulink.amdgpu.barrier"
 #define RUNTIME_COUNT_BLOCK "gpulink.amdgpu.count.block"
+#define RUNTIME_GRID_BARRIER "gpulink.amdgpu.grid.barrier"
 #define RUNTIME_TAKE_TURN "gpulink.amdgpu.take.turn"
 #define RUNTIME_WAVE_BALLOT "gpulink.amdgpu.wave.ballot"
 

@@ -1,7 +1,7 @@
 # Compiles each file of the AMD device runtime to bitcode that suits every GPU, as a list of bytes for runtime.c.
 set(amdgpu_runtime_dir ${CMAKE_CURRENT_BINARY_DIR}/amdgpu_runtime)
 file(MAKE_DIRECTORY ${amdgpu_runtime_dir})
-foreach(part barrier heap log schedule)
+foreach(part barrier grid heap log schedule)
   set(stem ${amdgpu_runtime_dir}/${part})
   add_custom_command(OUTPUT ${stem}.inc DEPFILE ${stem}.d DEPENDS ${CMAKE_CURRENT_LIST_DIR}/${part}.c VERBATIM
     COMMAND ${GPULINK_CLANG} --target=amdgcn-amd-amdhsa -std=c11 -O2 -ffreestanding -nogpulib -fconvergent-functions

@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 POCL ?= $(abspath $(BUILD))/pocl
 export GPULINK_BUILD = $(abspath $(BUILD))
 
-.PHONY: all product configure demo test test-cases lint bench fuzz package clean
+.PHONY: all product configure demo test test-cases test-clients lint bench fuzz package clean
 
 all: configure
 	@cmake --build $(BUILD)
@@ -26,6 +26,16 @@ test: all
 
 test-cases: all
 	scripts/replay-cases $(BUILD) $(CASES)
+
+# The Python programs of examples/clients, with the versions that they name.
+test-clients: all $(BUILD)/clients/installed
+	$(PYTHON) -m pytest -q -n auto tests/clients
+
+$(BUILD)/clients/installed: examples/clients/requirements.txt
+	@scripts/install-packages examples/clients/packages.txt
+	$(PYTHON) -m venv --clear $(BUILD)/clients
+	$(BUILD)/clients/bin/pip install -q -r $<
+	@touch $@
 
 lint: all
 	@scripts/install-packages scripts/lint-packages.txt

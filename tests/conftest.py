@@ -66,3 +66,9 @@ def nvjitlink():
     result = subprocess.run(command, input=b".version 8.0\n.target sm_80\n", capture_output=True, check=False)
     if b"cannot open nvJitLink" in result.stderr:
         pytest.skip("nvJitLink is not installed")
+
+
+@pytest.fixture
+def cuda_toolkit(tools):
+    """The folder of NVIDIA's toolkit, for tests that need its headers."""
+    return tools.cuda_file("include/cuda.h").parent.parent

@@ -54,7 +54,7 @@ left = Matrix(random.integers(-8, 8, (ROWS, DEPTH)).astype(np.float16))
 right = Matrix(random.integers(-8, 8, (DEPTH, COLUMNS)).astype(np.float16))
 product = Matrix(np.zeros((ROWS, COLUMNS), np.float32))
 compiled = matmul[ROWS // TILE, COLUMNS // TILE](left, right, product, COLUMNS, DEPTH, TILE)
-device.sync()
+device.default_stream.sync()
 
 error = np.abs(product.values - left.values.astype(np.float32) @ right.values.astype(np.float32)).max()
 print(f"largest error {error}, tensor cores {'mma' in compiled.asm['ptx']}")

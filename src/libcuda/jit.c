@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { MAX_REGISTERS = 255, MAX_OPTIMIZATION_LEVEL = 4 };
+enum { MIN_REGISTERS = 16, MAX_REGISTERS = 255, MAX_OPTIMIZATION_LEVEL = 4 };
 
 static void add_word(CodeOptions *code, const char *prefix, unsigned value)
 {
@@ -21,11 +21,12 @@ static unsigned number(void **const *values, CUjit_option option)
 static void read_code_options(Jit *jit, void **const *values)
 {
     unsigned registers = number(values, CU_JIT_MAX_REGISTERS);
-    if (registers > MAX_REGISTERS)
-        buffer_printf(&jit->info.text, "warning: a limit of %u registers is no limit; the most is %d\n", registers,
-                      MAX_REGISTERS);
-    else if (registers)
-        add_word(&jit->code, "max_registers=", registers);
+    unsigned bounded = MAX(MIN(registers, MAX_REGISTERS), MIN_REGISTERS);
+    if (registers && registers != bounded)
+        buffer_printf(&jit->info.text, "warning: the limit of %u registers is out of range, and %u is used\n",
+                      registers, bounded);
+    if (registers)
+        add_word(&jit->code, "max_registers=", bounded);
     if (!device_facts.is_nvidia)
         return;
     if (number(values, CU_JIT_GENERATE_LINE_INFO) || number(values, CU_JIT_GENERATE_DEBUG_INFO))

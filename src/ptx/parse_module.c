@@ -27,7 +27,8 @@ static bool read_architecture(const Token *word, Header *header)
     const char *digits = strchr(word->text, '_') + 1, *end = word->text + word->length;
     char *suffix;
     unsigned long sm = is_digit(*digits) ? strtoul(digits, &suffix, 10) : 0;
-    if (sm < 10 || sm > 9999 || (suffix != end && (suffix + 1 != end || !strchr("af", *suffix))))
+    unsigned long newest = header->version > PTX_NEWEST_VERSION ? 9999 : PTX_NEWEST_SM;
+    if (sm < 10 || sm > newest || (suffix != end && (suffix + 1 != end || !strchr("af", *suffix))))
         return false;
     header->sm = (uint32_t)sm;
     header->sm_suffix = (char)(suffix == end ? 0 : *suffix);

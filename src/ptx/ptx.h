@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "ptx/ast.h"
 
-enum { PTX_NEWEST_VERSION = 90 };
+enum { PTX_NEWEST_VERSION = 90, PTX_NEWEST_SM = 121 /* that this version has */ };
 
 /* Returns NULL if it finds a problem, after reporting all that it and ptx_check can find. */
 Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source);

@@ -20,12 +20,13 @@ typedef enum Result {
     INTERNAL = 6,
     NULL_INPUT = 10
 } Result;
-enum { INPUT_PTX = 2, INPUT_LTOIR = 3 };
+enum { INPUT_CUBIN = 1, INPUT_PTX = 2, INPUT_LTOIR = 3 };
 
 #define GPULINK_CALLS(CALL)                                                                                            \
     CALL(log_create)                                                                                                   \
-    CALL(log_free) CALL(log_text) CALL(linker_create) CALL(linker_free) CALL(linker_add) CALL(linker_link)             \
-        CALL(image_data) CALL(image_size) CALL(image_free)
+    CALL(log_free)                                                                                                     \
+    CALL(log_text) CALL(linker_create) CALL(linker_free) CALL(linker_add) CALL(linker_link) CALL(image_data)           \
+        CALL(image_size) CALL(image_free)
 
 typedef struct Link {
 #define CALL(name) __typeof__(gpulink_##name) *name;
@@ -103,6 +104,8 @@ static Result add(Link *link, int type, const gpulink_input *input)
 {
     if (!link->linker || link->image)
         return INTERNAL;
+    if (type == INPUT_CUBIN && input->data && input->size >= 4 && memcmp(input->data, "\177ELF", 4) == 0)
+        return refuse(link, INVALID_INPUT, "under gpulink this device needs PTX, not a cubin; compile to PTX\n");
     if (type == INPUT_LTOIR)
         return refuse(link, INVALID_INPUT,
                       "under gpulink this device needs PTX, and only NVIDIA's linker reads LTO-IR; "
@@ -194,10 +197,10 @@ static Result after_lto(Link *link, void *output)
 #define OF_RELEASE(name, major, minor, function) ALIAS(__nvJitLink##name##_##major##_##minor, function)
 #define OF_RELEASES(name, major, function)                                                                             \
     OF_RELEASE(name, major, 0, function)                                                                               \
-    OF_RELEASE(name, major, 1, function) OF_RELEASE(name, major, 2, function) OF_RELEASE(name, major, 3, function)     \
-        OF_RELEASE(name, major, 4, function) OF_RELEASE(name, major, 5, function) OF_RELEASE(name, major, 6, function) \
-            OF_RELEASE(name, major, 7, function) OF_RELEASE(name, major, 8, function)                                  \
-                OF_RELEASE(name, major, 9, function)
+    OF_RELEASE(name, major, 1, function)                                                                               \
+    OF_RELEASE(name, major, 2, function) OF_RELEASE(name, major, 3, function) OF_RELEASE(name, major, 4, function)     \
+        OF_RELEASE(name, major, 5, function) OF_RELEASE(name, major, 6, function) OF_RELEASE(name, major, 7, function) \
+            OF_RELEASE(name, major, 8, function) OF_RELEASE(name, major, 9, function)
 #define EXPORT(name, function) ALIAS(nvJitLink##name, function) OF_RELEASES(name, NVJITLINK_MAJOR, function)
 
 EXPORT(Create, create)

@@ -15,6 +15,8 @@ UNIFORMS = ["%u0", "%u1", "%u2"]
 FLAGS = ["%f0", "%f1"]
 SCRATCH_ROWS = 4
 OUTPUT_ROWS = SCRATCH_ROWS + len(VALUES) + 3
+RECORDS = 2
+AREA_BYTES = 128 * 32  # one kind of record, for all threads of a block
 EDGES = [0, 1, 2, 31, 32, 255, 0xFFFF, 0x7FFFFFF0, 0x7FFFFFFF, 0x80000000, 0xFFFFFFE7, 0xFFFFFFFF]
 BLOCKS = [(1, 1, 1), (7, 1, 1), (32, 1, 1), (33, 1, 1), (64, 1, 1), (80, 1, 1), (96, 1, 1), (128, 1, 1), (8, 8, 1),
           (16, 5, 1), (32, 3, 1), (5, 3, 4), (40, 2, 1), (1, 37, 1), (4, 4, 4), (64, 1, 2)]  # fmt: skip
@@ -44,6 +46,16 @@ class Place:
     jumps: tuple[str, ...] = ()  # labels that a lane may leave for
 
 
+@dataclass(frozen=True)
+class Record:
+    """Elements that only one thread uses, which lie among those of the others."""
+
+    space: str
+    address: str
+    size: int
+    count: int
+
+
 Statement = Callable[[Place], None]
 
 
@@ -52,11 +64,13 @@ class Writer:
         self.random = random.Random(seed)
         self.lines: list[str] = []
         self.names = 0
+        self.records: list[Record] = []
         self.budget = self.random.randint(5, 30)
         self.block = self.random.choice(BLOCKS)
         self.threads = self.block[0] * self.block[1] * self.block[2]
         self.grid = self.random.choice([(1, 1, 1), (2, 1, 1), (3, 1, 1), (1, 2, 1)])
         self.columns = self.threads * self.grid[0] * self.grid[1]
+        self.column_words = OUTPUT_ROWS * self.columns // 2 * 2 + 2  # even, since the areas of records follow
         # Kernels without some feature take other ways through the compiler.
         self.has_warp_operations = self.chance(0.6)
         self.has_barriers = self.chance(0.6)
@@ -96,11 +110,34 @@ class Writer:
     def below(self, limit: int, source: str | None = None) -> str:
         return self.compute("rem.u32", source or self.register(), limit)
 
+    def tile_index(self, limit: int) -> str:
+        """The kind of index that tiled kernels make from the thread's position: at most `limit`, with no final mask."""
+        name, most = self.random.choice([("%x", self.block[0] - 1), ("%thread", self.threads - 1), ("%lane", 31)])
+        for _ in range(self.random.randint(0, 3)):
+            shift, small = self.random.randint(1, 5), self.random.randint(1, 40)
+            uniform = self.compute("and.b32", self.random.choice(UNIFORMS), self.random.choice([3, 32, 48, 63]))
+            operation, left, right, bound = self.random.choice([
+                ("shr.u32", name, shift, most >> shift),
+                ("shl.b32", name, shift % 3, most << shift % 3),
+                ("and.b32", name, 2**shift - 1, 2**shift - 1),
+                ("and.b32", name, -(2**shift), most),
+                ("xor.b32", name, small, most + small),
+                ("or.b32", name, small, most + small),
+                ("add.u32", name, small, most + small),
+                ("sub.u32", most, name, most),
+                ("mul.lo.u32", name, 3, most * 3),
+                (self.random.choice(["add.u32", "or.b32", "xor.b32"]), name, uniform, most + 63),
+                (self.random.choice(["add.u32", "or.b32", "xor.b32"]), name, "%x", most + self.block[0]),
+            ])  # fmt: skip
+            if bound <= limit:
+                name, most = self.compute(operation, left, right), bound
+        return name
+
     def condition(self, uniform: bool = False) -> str:
         if not uniform and self.chance(0.15):
             return self.random.choice(FLAGS)
         if not uniform and self.chance(0.3):
-            left, right = self.random.choice(["%x", "%thread"]), self.random.randint(0, self.threads)
+            left, right = self.tile_index(200), self.random.choice([0, 16, 31, 32, self.random.randint(0, self.threads)])
         else:
             left = self.compute("and.b32", self.random.choice(UNIFORMS) if uniform else self.register(), 7)
             right = self.random.randint(0, 7)
@@ -129,6 +166,9 @@ class Writer:
     def uniform_arithmetic(self, _: Place) -> None:
         target, source = self.random.choices(UNIFORMS, k=2)
         self.emit(f"{self.random.choice(BINARY)} {target}, {source}, {self.literal()}")
+
+    def index_arithmetic(self, _: Place) -> None:
+        self.emit(f"add.u32 {self.value()}, {self.tile_index(1000)}, {self.random.choice([0, '%a', '%u2'])}")
 
     def choose(self, _: Place) -> None:
         if self.chance(0.5):
@@ -160,6 +200,29 @@ class Writer:
         targets = ", ".join(self.random.sample(VALUES, max(size // 4, 1)))
         targets = f"{{{targets}}}" if size > 4 else targets
         self.emit(f"{self.guard()}ld.global.{form} {targets}, [{self.element('%input', index, size)}]")
+
+    def access(self, verb: str, space: str, address: str, size: int) -> None:
+        if size == 8:
+            wide = "%sum" if verb == "st" else self.name("%w")
+            self.emit(f"st{space}.u64 [{address}], {wide}" if verb == "st" else f"ld{space}.u64 {wide}, [{address}]")
+            self.emit(f"mad.lo.u64 %sum, %sum, 5, {wide}")
+        elif verb == "st":
+            self.emit(f"st{space}.u{8 * size} [{address}], {self.register()}")
+        else:
+            self.mix_in(self.compute(f"ld{space}.{self.random.choice('us')}{8 * size}", f"[{address}]"))
+
+    def tile_load(self, _: Place) -> None:
+        size = self.random.choice([1, 2, 4, 4, 8])
+        address = self.element("%input", self.tile_index(1000), size, self.random.choice("us"))
+        for neighbour in range(self.random.randint(1, 4)):
+            self.access("ld", ".global", f"{address}+{neighbour * size}", size)
+
+    def own_record(self, _: Place) -> None:
+        record, verb = self.random.choice(self.records), self.random.choice(["ld", "st"])
+        fields = list(range(record.count)) if self.chance(0.6) else self.random.choices(range(record.count), k=3)
+        for field in fields:
+            self.access(verb, record.space, f"{record.address}+{field * record.size}", record.size)
+            verb = self.random.choice(["ld", "st"]) if self.chance(0.2) else verb
 
     def wrapping_load(self, _: Place) -> None:
         """The index crosses 2^31 or 2^32 inside a warp; only the lanes on one side of that have valid addresses."""
@@ -222,12 +285,11 @@ class Writer:
 
     def shuffle(self, place: Place) -> None:
         """A lane that is absent gives no defined value, so only those from present lanes are kept."""
-        lane = self.compute("mov.u32", "%laneid")
         present = self.compute("vote.sync.ballot.b32", "%true", place.mask)
         mode, amount = self.random.choice(["idx", "bfly", "up", "down"]), self.random.randint(0, 31)
-        operand = self.below(32) if self.chance(0.3) else amount
+        operand = self.below(32, self.random.choice([None, self.tile_index(200)])) if self.chance(0.3) else amount
         origin = self.compute({"idx": "or.b32", "bfly": "xor.b32", "up": "sub.u32", "down": "add.u32"}[mode],
-                              0 if mode == "idx" else lane, operand)  # fmt: skip
+                              0 if mode == "idx" else "%lane", operand)  # fmt: skip
         clamp = 0 if mode == "up" else 31
         result = self.compute(f"shfl.sync.{mode}.b32", self.register(), operand, clamp, place.mask)
         is_present = self.compute("and.b32", self.compute("shr.u32", present, origin), 1)
@@ -279,6 +341,16 @@ class Writer:
         self.body(inside)
         self.emit(f"bra {head}", f"{end}:")
         self.mix_in(left)
+
+    def strided_loop(self, place: Place) -> None:
+        head, index = self.name("LOOP"), self.compute("mov.u32", self.tile_index(200))
+        step = self.random.choice([32, 50, self.threads + 31])
+        self.emit(f"{head}:")
+        self.access("ld", ".global", self.element("%input", index, sign=self.random.choice("us")), 4)
+        self.body(replace(place, whole_block=False, mask=None))
+        self.emit(f"add.u32 {index}, {index}, {step}")
+        self.emit(f"@{self.compute('setp.lt.s32', index, self.random.randint(40, 150), kind='%p')} bra {head}")
+        self.mix_in(index)
 
     def loop_with_two_entries(self, place: Place) -> None:
         first, second = self.name("LOOP"), self.name("LOOP")
@@ -342,11 +414,12 @@ class Writer:
         choices: list[tuple[bool, dict[Statement, int]]] = [
             (True, {self.arithmetic: 8, self.choose: 3, self.wide_arithmetic: 2, self.float_arithmetic: 1}),
             (True, {self.load: 4, self.wrapping_load: 2, self.own_column: 2, self.local_array: 1, self.atomic: 1}),
-            (True, {self.call: 1}),
+            (True, {self.call: 1, self.index_arithmetic: 2, self.tile_load: 4, self.own_record: 5}),
             (place.whole_block, {self.uniform_arithmetic: 2}),
             (place.whole_block and self.has_barriers, {self.exchange: 6, self.count: 1}),
             (bool(place.mask) and self.has_warp_operations, {self.shuffle: 4, self.vote: 3}),
             (may_nest, {self.branch: 7, self.loop: 6, self.loop_with_two_entries: 1, self.switch: 1}),
+            (may_nest, {self.strided_loop: 2}),
             (bool(place.jumps), {self.jump: 6}),
             (self.has_exits, {self.leave: 2}),
             (self.has_independent_lanes and bool(place.mask), {self.meet_across_branch: 4}),
@@ -355,10 +428,28 @@ class Writer:
         weights = {statement: weight for allowed, group in choices if allowed for statement, weight in group.items()}
         self.random.choices(list(weights), list(weights.values()))[0](place)
 
+    def add_record(self, block: str) -> None:
+        size, count = self.random.choice([1, 2, 4, 4, 8]), self.random.choice([1, 1, 2, 3, 4])
+        slot = self.compute(*self.random.choice([("mov.u32", "%thread"), ("sub.u32", 127, "%thread"),
+                                                 ("xor.b32", "%thread", self.random.randint(1, 40))]))  # fmt: skip
+        offset = len(self.records) * AREA_BYTES
+        if self.chance(0.5):
+            space, area = ".global", self.element("%output", block, RECORDS * AREA_BYTES)
+            offset += 4 * self.column_words
+        elif self.chance(0.7):
+            space, area = ".shared", self.compute("mov.u64", "areas", kind="%w")
+        else:
+            space, area = "", self.compute("cvta.shared.u64", "areas", kind="%w")
+        address = self.element(self.compute("add.u64", area, offset, kind="%w"), slot, size * count)
+        self.records.append(Record(space, address, size, count))
+        for field in range(count):
+            self.access("st", space, f"{address}+{field * size}", size)
+
     def begin(self) -> None:
         for name in ("input", "output", "counters"):
             self.emit(f"ld.param.u64 %{name}, [{name}]", f"cvta.to.global.u64 %{name}, %{name}")
         self.emit("ld.param.u32 %a, [a]", "ld.param.u32 %b, [b]", "mov.u32 %x, %tid.x", "mov.u32 %thread, %x")
+        self.emit("mov.u32 %lane, %laneid" if self.has_warp_operations else "and.b32 %lane, %x, 31")
         if not self.reads_only_x:
             y, z, across, down = (self.compute("mov.u32", name) for name in ("%tid.y", "%tid.z", "%ntid.x", "%ntid.y"))
             self.emit(f"mad.lo.u32 %thread, {self.compute('mad.lo.u32', z, down, y)}, {across}, %x")
@@ -374,6 +465,8 @@ class Writer:
         for flag in FLAGS:
             self.emit(f"setp.lt.u32 {flag}, {self.register()}, {self.source()}")
         self.emit("st.local.v4.u32 [array], {%v0, %v1, %v2, %v3}")
+        for _ in range(RECORDS):
+            self.add_record(block)
         if self.has_barriers:
             self.emit(f"st.shared.u32 [{self.shared_word('%thread')}], {noise}")
             self.barrier()
@@ -392,10 +485,13 @@ class Writer:
         while self.budget > 0:
             self.statement(Place())
         self.finish()
-        ptx = TEMPLATE.format(names=self.names + 1, threads=self.threads, body="\n".join(self.lines))
+        bound = self.random.choice(["", "", ".maxntid 128", ".reqntid {}, {}, {}".format(*self.block)])
+        body = "\n".join(self.lines)
+        ptx = TEMPLATE.format(bound=bound, names=self.names + 1, threads=self.threads, areas=RECORDS * AREA_BYTES, body=body)
+        words = self.column_words + self.columns // self.threads * RECORDS * AREA_BYTES // 4
         a, b = ((self.random.choice(EDGES) - self.random.randint(0, 20)) % 2**32 for _ in range(2))
         data = self.random.randbytes(4 * INPUT_WORDS)
-        return Program(ptx, self.grid, self.block, (a, b), data, OUTPUT_ROWS * self.columns, self.has_independent_lanes)
+        return Program(ptx, self.grid, self.block, (a, b), data, words, self.has_independent_lanes)
 
 
 TEMPLATE = """\
@@ -419,12 +515,14 @@ NEXT:
 }}
 
 .visible .entry kernel(.param .u64 input, .param .u64 output, .param .u64 counters, .param .u32 a, .param .u32 b)
+{bound}
 {{
-    .reg .b32 %t<{names}>, %v<8>, %u<3>, %a, %b, %x, %thread;
+    .reg .b32 %t<{names}>, %v<8>, %u<3>, %a, %b, %x, %thread, %lane;
     .reg .b64 %w<{names}>, %input, %output, %counters, %column, %sum;
     .reg .pred %p<{names}>, %f<2>, %true;
     .local .align 16 .u32 array[4];
     .shared .align 4 .u32 board[{threads}];
+    .shared .align 8 .b8 areas[{areas}];
 {body}
 }}
 """

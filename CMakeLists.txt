@@ -26,6 +26,7 @@ endif()
 
 include(cmake/LLVM.cmake)
 add_subdirectory(src)
+include(cmake/Install.cmake)
 
 if(GPULINK_BUILD_TESTS)
   add_subdirectory(tests)

@@ -12,7 +12,7 @@ HEADERS = ["gpulink.h", "device.h", "offload.h"]
 
 
 def run(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, **options)
+    result = subprocess.run(list(map(str, command)), capture_output=True, errors="replace", timeout=900, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -49,7 +49,12 @@ def test_an_installed_tree_works_wherever_it_is_moved(prefix, root, build):
 def test_packages_work_without_llvm_or_a_compiler(root, build, tmp_path):
     run("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path)
     deb = next(tmp_path.glob("*.deb"))
-    assert set(re.findall(r"(?:^|, )(\S+)", run("dpkg-deb", "-f", deb, "Depends"))) <= {"libc6", "liblz4-1", "libzstd1", "zlib1g"}
+    assert set(re.findall(r"(?:^|, )(\S+)", run("dpkg-deb", "-f", deb, "Depends"))) <= {
+        "libc6",
+        "liblz4-1",
+        "libzstd1",
+        "zlib1g",
+    }
     run("dpkg-deb", "-x", deb, tmp_path / "deb")
     assert_does_the_main_job(tmp_path / "deb/usr", root, build)
     with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
@@ -63,13 +68,13 @@ def test_a_consumer_builds_through_pkg_config(prefix, root, demo, tmp_path):
     script = 'eval "flags=($(pkg-config --cflags --libs gpulink))"; cc "$0" "${flags[@]}" -o consumer'
     environment = {**os.environ, "PKG_CONFIG_PATH": str(libdir / "pkgconfig"), "LD_LIBRARY_PATH": str(libdir)}
     run("bash", "-c", script, root / "tests/consumer/consumer.c", cwd=tmp_path, env=environment)
-    assert run(tmp_path / "consumer", "gfx1100", "emit=image", *demo, env=environment) == "total\n"
+    assert "total.kd" in run(tmp_path / "consumer", "gfx1100", "emit=image", *demo, env=environment)
 
 
 def test_a_consumer_builds_through_find_package(prefix, root, demo, tmp_path):
     run("cmake", "-S", root / "tests/consumer", "-B", tmp_path / "b", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path / "b")
-    assert run(tmp_path / "b/consumer", "cpu", "emit=image", *demo) == "total\n"
+    assert run(tmp_path / "b/consumer", "cpu", "emit=image", *demo).startswith("\x7fELF")
 
 
 def test_a_consumer_builds_through_fetch_content(root, demo, tmp_path):
@@ -82,9 +87,18 @@ def test_a_consumer_builds_through_fetch_content(root, demo, tmp_path):
     run(*git, "init", "-b", "main")
     run(*git, "add", ".")
     run(*git, "commit", "-m", "gpulink")
-    run("cmake", "-S", root / "tests/consumer", "-B", tmp_path / "b", "-G", "Ninja", f"-DGPULINK_URL=file://{repository}")
+    run(
+        "cmake",
+        "-S",
+        root / "tests/consumer",
+        "-B",
+        tmp_path / "b",
+        "-G",
+        "Ninja",
+        f"-DGPULINK_URL=file://{repository}",
+    )
     run("cmake", "--build", tmp_path / "b", "--target", "consumer")
-    assert run(tmp_path / "b/consumer", "cpu", "emit=lazy", *demo) == "total\n"
+    assert ".entry total(" in run(tmp_path / "b/consumer", "cpu", "emit=ptx", *demo)
 
 
 @pytest.mark.parametrize("header", HEADERS)
@@ -124,4 +138,6 @@ def test_the_man_page_has_every_command_and_option(build, gpulink):
 def test_bash_completion(root, build, words, choices):
     script = """. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _gpulink "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
-    assert run("bash", "-c", script, root / "packaging/completion.bash", build / "bin/gpulink", *words).split() == choices
+    assert (
+        run("bash", "-c", script, root / "packaging/completion.bash", build / "bin/gpulink", *words).split() == choices
+    )

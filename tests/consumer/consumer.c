@@ -1,4 +1,4 @@
-/* consumer TARGET OPTION FILE FILE: links two files, and prints the first kernel's name. */
+/* consumer TARGET OPTION FILE FILE: links two files, and writes the result to standard output. */
 #include <gpulink/gpulink.h>
 #include <stdio.h>
 
@@ -11,8 +11,8 @@ int main(int count, char **arguments)
     gpulink_log *log = gpulink_log_create();
     gpulink_image *image = NULL;
     gpulink_status status = gpulink_link(inputs, 2, arguments[1], options, log, &image);
-    if (status == GPULINK_OK && gpulink_image_kernel_count(image) > 0)
-        puts(gpulink_image_kernel(image, 0)->name);
+    if (status == GPULINK_OK)
+        fwrite(gpulink_image_data(image), 1, gpulink_image_size(image), stdout);
     fputs(gpulink_log_text(log), stderr);
     gpulink_image_free(image);
     gpulink_log_free(log);

@@ -105,8 +105,6 @@ def compare(runner: Runner, seed: int, ways: list[str]) -> tuple[list[str], str]
     try:
         wanted = runner.run(program, "threads")
         for way in ways:
-            if way == "amd" and program.needs_independent_lanes:
-                continue
             got = runner.run(program, way)
             if got != wanted:
                 word = next(i for i, (a, b) in enumerate(zip(got, wanted, strict=True)) if a != b) // 4

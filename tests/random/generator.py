@@ -33,7 +33,6 @@ class Program:
     scalars: tuple[int, int]
     input: bytes
     output_words: int
-    needs_independent_lanes: bool  # lanes of a warp wait for each other across branches, which AMD's GPUs cannot do
 
 
 @dataclass(frozen=True)
@@ -491,7 +490,7 @@ class Writer:
         words = self.column_words + self.columns // self.threads * RECORDS * AREA_BYTES // 4
         a, b = ((self.random.choice(EDGES) - self.random.randint(0, 20)) % 2**32 for _ in range(2))
         data = self.random.randbytes(4 * INPUT_WORDS)
-        return Program(ptx, self.grid, self.block, (a, b), data, words, self.has_independent_lanes)
+        return Program(ptx, self.grid, self.block, (a, b), data, words)
 
 
 TEMPLATE = """\

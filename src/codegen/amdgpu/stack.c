@@ -28,7 +28,7 @@ static Value stack_top(const Ir *ir)
 static void set_stack_top(const Ir *ir, Value top)
 {
     Value highest = ir_intrinsic(ir, "llvm.amdgcn.wave.reduce.umax", VALUES(top, ir_i32(ir, 0)));
-    call_assembly(ir, ir->none, "s_mov_b32 s32, $0", "s,~{memory}", VALUES(highest));
+    call_assembly(ir, ir->i32, "s_mov_b32 $0, $1", "={s32},s,~{memory}", VALUES(highest));
 }
 
 static Value round_up(const Ir *ir, Value value, int64_t alignment)

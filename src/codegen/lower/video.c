@@ -42,6 +42,8 @@ static Video take_video(Lowering *lowering)
         video.result_is_signed = type_is_signed(take_type(lowering));
     video.a_is_signed = type_is_signed(take_type(lowering));
     video.b_is_signed = type_is_signed(take_type(lowering));
+    if (video.operation == OP_VSET) /* this matters only to .min and .max */
+        video.result_is_signed = video.a_is_signed;
     video.saturates = take(lowering, "sat");
     video.wraps_shift = TAKE_ONE_OF(lowering, "clamp", "wrap") == 1;
     return video;

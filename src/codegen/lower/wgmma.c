@@ -40,20 +40,22 @@ static SharedMatrix read_descriptor(Lowering *lowering, unsigned index, bool is_
 /* The offset of this lane's row of a block, which is number `block` along M or N and number `step` along K. */
 static Value row_offset(const Ir *ir, const SharedMatrix *matrix, Value block, Value step)
 {
-    Value is_plain = ir_compare_with(ir, LLVMIntEQ, matrix->line_shift, 0), row_bytes = ir_i32(ir, BLOCK_ROW_BYTES);
     Value in_line = ir_sub_by(ir, ir_shl(ir, ir_i32(ir, 1), matrix->line_shift), 1);
-    Value row = ir_and_by(ir, placeholder_special(ir, SPECIAL_LANE), TILE_ROWS - 1);
-    Value offset = ir_add(ir, matrix->start, ir_shl(ir, ir_mul(ir, row, row_bytes), matrix->line_shift));
-    Value block_bytes = matrix->stride_bytes, step_bytes = matrix->is_transposed ? matrix->stride_bytes : row_bytes;
+    /* One number counts along a line and then on by the leading offset; the other counts strides. Without swizzling,
+     * the first is the step even in a transposed matrix. */
+    Value along = step, across = block;
     if (matrix->is_transposed) {
-        offset = ir_add(ir, offset, ir_mul(ir, ir_and(ir, block, in_line), row_bytes));
-        block = ir_lshr(ir, block, matrix->line_shift);
-        block_bytes = ir_select(ir, is_plain, matrix->stride_bytes, matrix->leading_bytes);
+        Value is_swizzled = ir_compare_with(ir, LLVMIntNE, matrix->line_shift, 0);
+        along = ir_select(ir, is_swizzled, block, step);
+        across = ir_select(ir, is_swizzled, step, block);
     }
-    offset = ir_add(ir, offset, ir_mul(ir, step, ir_select(ir, is_plain, matrix->leading_bytes, step_bytes)));
-    offset = ir_add(ir, offset, ir_mul(ir, block, block_bytes));
+    Value row = ir_and_by(ir, placeholder_special(ir, SPECIAL_LANE), TILE_ROWS - 1);
+    Value in_block = ir_add(ir, ir_shl(ir, row, matrix->line_shift), ir_and(ir, along, in_line));
+    Value offset = ir_add(ir, matrix->start, ir_mul_by(ir, in_block, BLOCK_ROW_BYTES));
+    offset = ir_add(ir, offset, ir_mul(ir, ir_lshr(ir, along, matrix->line_shift), matrix->leading_bytes));
+    offset = ir_add(ir, offset, ir_mul(ir, across, matrix->stride_bytes));
     Value swizzle = ir_and(ir, ir_sub(ir, ir_lshr_by(ir, offset, 7), matrix->phase), in_line);
-    return ir_xor(ir, offset, ir_mul(ir, swizzle, row_bytes));
+    return ir_xor(ir, offset, ir_mul_by(ir, swizzle, BLOCK_ROW_BYTES));
 }
 
 /* Which of ldmatrix's matrices this lane names a row of. */

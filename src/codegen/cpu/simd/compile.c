@@ -179,6 +179,8 @@ void simd_compile(CpuModule *cpu)
     if (screen_kernels(cpu) == 0)
         return;
     Ir copy = ir_open(inlined_copy(cpu), cpu->ir.builder);
+    if (simd_split_aggregate_phis(&copy))
+        codegen_run_passes(cpu->codegen, copy.module, cpu->machine, "function(early-cse,dce)");
     const char *lowered_layout = arena_string(cpu->codegen->arena, LLVMGetDataLayoutStr(cpu->ir.module));
     cpu_use_native_layout(cpu);
     for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {

@@ -34,6 +34,9 @@ const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
 
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
 
+/* Returns whether it split any; early-cse then removes what is left of them. */
+bool simd_split_aggregate_phis(const Ir *ir);
+
 /* The number of the SimdWarpRoutine that stands for a function, or -1. */
 int simd_routine_of(Value function);
 

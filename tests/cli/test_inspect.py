@@ -104,3 +104,18 @@ def test_a_damaged_image_leaves_no_files(gpulink, tools):
     assert "bundle: error: " in gpulink("extract", "bundle", "-o", "parts", status=1).stderr
     assert not (tools.folder / "parts").exists()
     assert "ptx for sm_80" in gpulink("inspect", "bundle", status=1).stdout
+
+
+def test_concatenated_compressed_bundles(gpulink, inspect):
+    assert [image["target"] for image in inspect(FIXTURES / "two_ccob.hipfb")] == ["gfx90a", "gfx1100"]
+    gpulink("link", FIXTURES / "two_ccob.hipfb", "-t", "gfx1100", "-o", "chosen")
+    assert [image["target"] for image in inspect("chosen")] == ["gfx1100"]
+
+
+def test_a_fatbin_for_one_gpu_says_what_it_holds(gpulink, tools, inspect):
+    for target in ("sm_80", "gfx1100", "cpu"):
+        errors = gpulink("link", FIXTURES / "only_sm90a.fatbin", "-t", target, "-o", "out", status=1).stderr
+        assert "it holds: cubin for sm_90a" in errors
+    tools.need_nvjitlink()
+    gpulink("link", FIXTURES / "only_sm90a.fatbin", "-t", "sm_90a", "-o", "out")
+    assert inspect("out")[0]["kernels"][0]["name"] == "probe"

@@ -23,6 +23,10 @@ define {convention} void @probe(ptr %out) {{
 HELPER = "define {linkage} i32 @helper(i32 %x) {{\n  %sum = add i32 %x, {addend}\n  ret i32 %sum\n}}\n"
 STORE_SEVEN = "define amdgpu_kernel void @{name}(ptr addrspace(1) %out) {{\n store i32 7, ptr addrspace(1) %out\n ret void\n}}"
 
+# What the same formulas give in CUDA C++, built by nvcc 13.0 and run on an H100.
+MIXED_ON_H100 = [0x403504F3, 0x40C00000, 0x3FB504F3, 0x427CFB72, 0x3F68C7B8, 0x3ED30132]
+MIXED_ON_H100 += [0x3EF57744, 0x3F53AE61, 0x403504F3, 0x41D80000, 0x3EB504F3, 0x46F70D8E]
+
 
 def helper(addend=22, linkage=""):
     return HELPER.format(linkage=linkage, addend=addend)
@@ -79,7 +83,7 @@ def test_c_kernel_with_libdevice_and_ptx(gpulink, tools, device):
     xs = [2, 9, 0.5, 1000]
     model = [2 * math.sqrt(x) for x in xs] + [math.sin(x) for x in xs] + [x**1.5 for x in xs]
     assert list(struct.unpack("12f", tools.read("values"))) == pytest.approx(model, rel=2**-22)
-    print(tools.read("values").hex(" ", 4))
+    assert list(struct.unpack("12I", tools.read("values"))) == MIXED_ON_H100
 
 
 def test_libdevice_gives_only_what_ptx_needs(gpulink, tools):

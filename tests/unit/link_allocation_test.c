@@ -4,6 +4,7 @@
 #include "session/program.h"
 #include "target/nvjitlink.h"
 
+#include <gpulink/offload.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -118,6 +119,36 @@ static gpulink_status load_lazily(const Scenario *scenario, gpulink_log *log, Ca
     return status;
 }
 
+static const char ir[] = "target triple = \"nvptx64\"\ndefine ptx_kernel void @k(i32 %x) { ret void }";
+
+static gpulink_input input_of(const gpulink_image *image)
+{
+    return (gpulink_input){gpulink_image_data(image), gpulink_image_size(image), "step"};
+}
+
+static gpulink_status offload_and_extract(const Scenario *scenario, gpulink_log *log, CacheKey *result)
+{
+    const char *const options[] = {"threads=1", "handles=k_", scenario->option, NULL};
+    gpulink_image *images[5] = {0};
+    gpulink_contents *contents = NULL;
+    gpulink_input step = {ir, sizeof ir - 1}, host = {"; empty", strlen("; empty")};
+    gpulink_status status = gpulink_map(&step, NULL, log, &images[0]);
+    step = input_of(images[0]);
+    status = status ? status : gpulink_bundle(&step, 1, "sm_80", NULL, log, &images[1]);
+    step = input_of(images[1]);
+    status = status ? status : gpulink_embed(&host, &step, NULL, log, &images[2]);
+    step = input_of(images[2]);
+    status = status ? status : gpulink_wrap(&step, 1, scenario->target, options, log, &images[3]);
+    step = input_of(images[3]);
+    status = status ? status : gpulink_contents_open(&step, NULL, log, &contents);
+    status = status ? status : gpulink_contents_extract(contents, 0, log, &images[4]);
+    *result = key_add(*result, (Bytes){gpulink_image_data(images[4]), gpulink_image_size(images[4])});
+    gpulink_contents_free(contents);
+    for (size_t i = 0; i < COUNT_OF(images); i++)
+        gpulink_image_free(images[i]);
+    return status;
+}
+
 static void clear_cache(void)
 {
     assert_int_equal(gpulink_cache_clear(NULL), GPULINK_OK);
@@ -203,15 +234,25 @@ static void loading(void **state)
     fail_each_allocation(&(Scenario){load_lazily, "gfx1100", NULL, 2}, false);
 }
 
+static void offloading(void **state)
+{
+    (void)state;
+    fail_each_allocation(&(Scenario){offload_and_extract, "gfx1100", "runtime=hip"}, false);
+}
+
 int main(void)
 {
     char folder[] = "cache-XXXXXX";
     if (!mkdtemp(folder) || setenv("GPULINK_CACHE", folder, true) != 0)
         return 1;
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(linking_to_text),           cmocka_unit_test(reporting_an_error),
-        cmocka_unit_test(linking_a_bundle),          cmocka_unit_test(linking_through_workers),
-        cmocka_unit_test(linking_through_nvjitlink), cmocka_unit_test(loading),
+        cmocka_unit_test(linking_to_text),
+        cmocka_unit_test(reporting_an_error),
+        cmocka_unit_test(linking_a_bundle),
+        cmocka_unit_test(linking_through_workers),
+        cmocka_unit_test(linking_through_nvjitlink),
+        cmocka_unit_test(loading),
+        cmocka_unit_test(offloading),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     gpulink_cache_clear(NULL);

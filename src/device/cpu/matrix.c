@@ -23,6 +23,11 @@ INLINE __m128i load_row(const void *rows, size_t row)
 
 /* ---- Multiplication ---- */
 
+INLINE __m128i load_bytes(const uint32_t *words, size_t index)
+{
+    return _mm_loadl_epi64((const __m128i *)(words + 2 * index));
+}
+
 INLINE __m256 widen_e4m3(__m128i bytes)
 {
     __m128i halves = _mm_and_si128(_mm_slli_epi16(_mm_cvtepi8_epi16(bytes), 7), _mm_set1_epi16((short)0xbf80));
@@ -31,29 +36,46 @@ INLINE __m256 widen_e4m3(__m128i bytes)
 }
 
 /* Eight elements of a register, from element 8 * index. */
-INLINE __m256 widen(const uint32_t *words, size_t index, WarpFormat format, unsigned depth)
+INLINE __m256 widen(const uint32_t *words, size_t index, WarpFormat format)
 {
-    if (depth == 4)
-        return _mm256_castsi256_ps(
-            _mm256_and_si256(_mm256_load_si256((const __m256i *)words + index), _mm256_set1_epi32(~0x1fff)));
-    if (depth == 8)
-        return format == WARP_FORMAT_F16
-                   ? _mm256_cvtph_ps(load_row(words, index))
-                   : _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_row(words, index)), 16));
-    __m128i bytes = _mm_loadl_epi64((const __m128i *)(words + 2 * index));
     switch (format) {
-    case WARP_FORMAT_E4M3: return widen_e4m3(bytes);
-    case WARP_FORMAT_E5M2: return _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), bytes));
-    case WARP_FORMAT_S8: return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
-    default: return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
+    case WARP_FORMAT_TF32:
+        return _mm256_castsi256_ps(_mm256_and_si256(((const __m256i *)words)[index], _mm256_set1_epi32(~0x1fff)));
+    case WARP_FORMAT_F16: return _mm256_cvtph_ps(load_row(words, index));
+    case WARP_FORMAT_BF16:
+        return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_row(words, index)), 16));
+    case WARP_FORMAT_E4M3: return widen_e4m3(load_bytes(words, index));
+    case WARP_FORMAT_E5M2: return _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), load_bytes(words, index)));
+    case WARP_FORMAT_S8: return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(load_bytes(words, index)));
+    default: return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(load_bytes(words, index)));
     }
 }
 
-INLINE void widen_register(float *elements, const uint32_t *words, WarpFormat format, unsigned depth)
+INLINE void widen_all(float *elements, const uint32_t *words, WarpFormat format, size_t depth)
 {
     UNROLLED
     for (size_t i = 0; i < depth; i++)
-        _mm256_store_ps(elements + 8 * i, widen(words, i, format, depth));
+        _mm256_store_ps(elements + 8 * i, widen(words, i, format));
+}
+
+/* A and B may have different formats of 8 bits, so those are told apart for each register. */
+ROUTINE void widen_bytes(float *elements, const uint32_t *words, WarpFormat format)
+{
+    switch (format) {
+    case WARP_FORMAT_E4M3: widen_all(elements, words, WARP_FORMAT_E4M3, MAX_DEPTH); break;
+    case WARP_FORMAT_E5M2: widen_all(elements, words, WARP_FORMAT_E5M2, MAX_DEPTH); break;
+    case WARP_FORMAT_S8: widen_all(elements, words, WARP_FORMAT_S8, MAX_DEPTH); break;
+    default: widen_all(elements, words, WARP_FORMAT_U8, MAX_DEPTH);
+    }
+}
+
+/* `depth` is the number of elements in a row. */
+INLINE void widen_register(float *elements, const uint32_t *words, WarpFormat format, size_t depth)
+{
+    if (depth == MAX_DEPTH)
+        widen_bytes(elements, words, format);
+    else
+        widen_all(elements, words, format, depth);
 }
 
 /* Turns B's eight columns into its rows, each with the even columns first, as a lane's two sums are ordered. */
@@ -112,7 +134,7 @@ INLINE void multiply_steps(SimdRow *results, const SimdRow *sums, const SimdRow 
 ROUTINE void multiply_integers(SimdRow *results, const SimdRow *operands, WarpFormat a_format, WarpFormat b_format)
 {
     static const SimdRow zeros[4];
-    multiply_steps(results, zeros, operands, a_format, b_format, 16);
+    multiply_steps(results, zeros, operands, a_format, b_format, MAX_DEPTH);
     __m256i *sums = (__m256i *)results;
     for (size_t i = 0; i < sizeof zeros / sizeof *sums; i++)
         sums[i] =
@@ -130,7 +152,7 @@ ROUTINE void multiply(SimdRow *results, const SimdRow *operands, uint8_t *shared
     case WARP_FORMAT_BF16: multiply_steps(results, sums, operands, WARP_FORMAT_BF16, WARP_FORMAT_BF16, 8); break;
     case WARP_FORMAT_TF32: multiply_steps(results, sums, operands, WARP_FORMAT_TF32, WARP_FORMAT_TF32, 4); break;
     case WARP_FORMAT_E4M3:
-    case WARP_FORMAT_E5M2: multiply_steps(results, sums, operands, a_format, b_format, 16); break;
+    case WARP_FORMAT_E5M2: multiply_steps(results, sums, operands, a_format, b_format, MAX_DEPTH); break;
     default: multiply_integers(results, operands, a_format, b_format);
     }
 }

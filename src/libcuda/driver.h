@@ -76,7 +76,8 @@ typedef enum HandleKind {
     HANDLE_POOL,
     HANDLE_GRAPH,
     HANDLE_NODE,
-    HANDLE_EXECUTABLE
+    HANDLE_EXECUTABLE,
+    HANDLE_USER_OBJECT
 } HandleKind;
 
 /* The first member of each object. */

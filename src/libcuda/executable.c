@@ -12,6 +12,7 @@ typedef struct Executable {
     Handle handle;
     Step *steps;
     size_t count;
+    Buffer holds;
     size_t last_found; /* programs update nodes in order */
 } Executable;
 
@@ -51,7 +52,7 @@ static CUresult fill_steps(Executable *executable, const Graph *graph)
     TRY(result);
     for (; executable->count < count; executable->count++)
         TRY(work_keep(&steps[executable->count].node->work, &steps[executable->count].work));
-    return CUDA_SUCCESS;
+    return holds_copy(&executable->holds, &graph->holds);
 }
 
 /* The flags concern uploads, priorities and nodes that allocate, none of which changes a result here. */
@@ -95,6 +96,7 @@ CUresult executable_destroy(CUgraphExec executable)
     for (size_t i = 0; i < executable->count; i++)
         work_free(&executable->steps[i].work);
     free(executable->steps);
+    holds_free(&executable->holds);
     handle_delete(executable);
     return CUDA_SUCCESS;
 }
@@ -111,7 +113,7 @@ CUresult executable_launch(CUgraphExec executable, CUstream stream)
     TRY(stream_find(stream, &stream));
     for (size_t i = 0; i < executable->count; i++)
         TRY(work_submit(stream, &executable->steps[i].work));
-    return CUDA_SUCCESS;
+    return holds_extend(&executable->holds, stream);
 }
 
 /* ---- Updates ---- */

@@ -43,6 +43,7 @@ CUresult graph_destroy(CUgraph graph)
     for (size_t i = 0; i < node_count(&graph->nodes); i++)
         free_node(node_list(&graph->nodes)[i]);
     buffer_free(&graph->nodes);
+    holds_free(&graph->holds);
     handle_delete(graph);
     return CUDA_SUCCESS;
 }

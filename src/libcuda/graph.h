@@ -16,6 +16,7 @@ typedef struct Node {
 typedef struct Graph {
     Handle handle;
     Buffer nodes; /* of Node pointers */
+    Buffer holds; /* on user objects */
 
     unsigned long long capture_id; /* 0 unless streams are capturing into it */
     Stream *origin;                /* the stream that began that */
@@ -40,6 +41,14 @@ CUresult work_of_host_node(const CUDA_HOST_NODE_PARAMS *parameters, Work *work);
 
 /* Replaces work that was kept by other work of its type. */
 CUresult work_replace(Work *kept, const Work *work);
+
+/* ---- References to user objects (user_object.c) ---- */
+
+CUresult holds_copy(Buffer *copy, const Buffer *holds);
+void holds_free(Buffer *holds);
+
+/* Keeps the objects until the work that the stream has now is done. */
+CUresult holds_extend(const Buffer *holds, Stream *stream);
 
 /* ---- Capture (capture.c) ---- */
 

@@ -27,6 +27,7 @@ typedef struct Pool *CUmemoryPool;
 typedef struct Graph *CUgraph;
 typedef struct Node *CUgraphNode;
 typedef struct Executable *CUgraphExec;
+typedef struct UserObject *CUuserObject;
 typedef struct GreenContext *CUgreenCtx;
 
 /* Enumerations whose values are only kept, bounded or looked up in a table; structs that are only refused. */
@@ -281,6 +282,7 @@ typedef enum CUgraphNodeType {
 } CUgraphNodeType;
 
 enum { CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH = 4 };
+enum { CU_USER_OBJECT_NO_DESTRUCTOR_SYNC = 1, CU_GRAPH_USER_OBJECT_MOVE = 1 };
 
 typedef enum CUgraphInstantiateResult {
     CUDA_GRAPH_INSTANTIATE_SUCCESS = 0,

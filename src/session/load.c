@@ -2,6 +2,7 @@
  * the symbols of native code. */
 #include "container/elf.h"
 #include "session/build.h"
+#include "session/grid_sync.h"
 
 static const Source *source_of(Build *build, const Input *input, const Piece *piece)
 {
@@ -182,6 +183,25 @@ static gpulink_status load_compiled_ir(Build *build)
     return piece.name ? load_pieces(build, &(Input){0}, &(Pieces){&piece, 1, 1}, false, build->reporter.log) : status;
 }
 
+static bool has_member_with_grid_sync(const Build *build)
+{
+    for (size_t i = 0; i < build->link.members.count; i++) {
+        const Unit *member = build->link.members.items[i];
+        Bytes text = member->piece.bytes;
+        if (member->module && memmem(text.data, text.size, GRID_SYNC_FUNCTION, strlen(GRID_SYNC_FUNCTION)))
+            return true;
+    }
+    return false;
+}
+
+static gpulink_status offer_grid_sync(Build *build)
+{
+    if ((build->target && build->target->processor == PROCESSOR_NVIDIA) || !has_member_with_grid_sync(build))
+        return GPULINK_OK;
+    Piece piece = {CONTENT_PTX, "gpulink's grid barrier", "", bytes_of_string(grid_sync_ptx)};
+    return load_pieces(build, &(Input){0}, &(Pieces){&piece, 1, 1}, true, build->reporter.log);
+}
+
 gpulink_status load_inputs(Build *build)
 {
     gpulink_log *log = build->reporter.log;
@@ -190,6 +210,8 @@ gpulink_status load_inputs(Build *build)
         gpulink_status status = load_input(build, input);
         first = first == GPULINK_OK ? status : first;
     }
+    if (first == GPULINK_OK)
+        first = offer_grid_sync(build);
     build_lap(build, log, "parse");
     if (first == GPULINK_OK && build->ir_modules.count)
         first = load_compiled_ir(build);

@@ -4,6 +4,7 @@ GPULINK_TEST_DRIVER says what they test: gpulink's library on the device "cpu" (
 "nvidia", which is NVIDIA's own driver on an H100, and shows that the expected values are that driver's."""
 
 import ctypes
+import functools
 import os
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
@@ -107,12 +108,21 @@ def copy_3d(source, destination, width, height=1, depth=1, source_shape=(0, 0), 
     return (c_size_t * 25)(*sides[0], *sides[1], width, height, depth)
 
 
+@functools.cache
+def start(path):
+    driver = Driver(path)
+    driver.cuInit(0)
+    if TESTED == "cuda":  # or else each test would start the GPU anew
+        driver.get("cuCtxCreate_v2", 0, 0)
+        driver.cuCtxPopCurrent_v2(None)
+    return driver
+
+
 @pytest.fixture
 def cuda(build, monkeypatch):
     """The driver, with a new context that is current."""
     monkeypatch.setenv("GPULINK_DEVICE", TESTED)
-    driver = Driver(library_path(build))
-    driver.cuInit(0)
+    driver = start(library_path(build))
     driver.context = driver.get("cuCtxCreate_v2", 0, 0)
     yield driver
     driver.result("cuCtxDestroy_v2", driver.context)

@@ -91,7 +91,7 @@ def lenient(result):
 
 # ---- Inputs ----
 
-TOO_NEW = {"nvidia": (INVALID_PTX, 0, INVALID_PTX), "cuda": (0, NO_BINARY, NO_BINARY)}.get(TESTED, (0, 0, 0))
+TOO_NEW = {"nvidia": (INVALID_PTX, 0, INVALID_PTX), "cuda": (0, INVALID_PTX, INVALID_PTX)}.get(TESTED, (0, 0, 0))
 TEXTS = {
     "syntax error": (BAD_SYNTAX, *refused(INVALID_PTX), INVALID_PTX),
     "undefined function": (CALLS_F, 0, UNKNOWN, INVALID_PTX),
@@ -214,7 +214,8 @@ def test_cubins(cuda, nvcc, flags, kind, linked, loaded):
     link = Link(cuda)
     results = link.add(cubin, kind), link.complete(), try_load(cuda, cubin)
     if ON_NVIDIA_GPU:
-        assert results == (linked, linked, loaded)
+        is_found_late = TESTED == "cuda" and "-arch=sm_80" in flags
+        assert results == (0 if is_found_late else linked, linked, loaded)
     else:
         assert results == (NO_BINARY,) * 3
         assert b"nvcc -ptx" in link.errors.value
@@ -231,6 +232,33 @@ def test_containers_link_with_ptx(cuda, nvcc, kind, flags):
     assert link.complete() == 0
     cuda.launch(cuda.get("cuModuleGetFunction", cuda.load(link.image), b"k"))
     cuda.cuCtxSynchronize()
+
+
+GRID_SYNC = """
+.extern .func (.param .b64 handle) cudaCGGetIntrinsicHandle(.param .b32 scope);
+.extern .func (.param .b32 error) cudaCGSynchronize(.param .b64 handle, .param .b32 flags);
+
+// Each thread counts itself in out[0]; after the barrier it adds what it sees there to out[1].
+.visible .entry k(.param .u64 out) {
+    .reg .b64 a, grid;
+    .reg .b32 seen;
+    ld.param.u64 a, [out];
+    red.add.u32 [a], 1;
+    call (grid), cudaCGGetIntrinsicHandle, (1);
+    call (seen), cudaCGSynchronize, (grid, 0);
+    ld.volatile.u32 seen, [a];
+    red.add.u32 [a + 4], seen;
+    ret;
+}
+"""
+
+
+def test_the_grid_barrier_of_nvidias_device_runtime(cuda, tools):
+    link, out = Link(cuda), cuda.words(0, 0)
+    library = tools.cuda_file("lib64/libcudadevrt.a")
+    assert (link.add(HEADER + GRID_SYNC), link.add_file(library, LIBRARY), link.complete()) == (0, 0, 0)
+    cuda.cuLaunchCooperativeKernel(cuda.function(link.image), 2, 2, 1, 16, 2, 1, 0, None, pointers_to([out]))
+    assert cuda.read(out, 2) == [128, 128 * 128]
 
 
 @pytest.mark.skipif(ON_NVIDIA_GPU, reason="an NVIDIA GPU can use LTO-IR")

@@ -443,6 +443,22 @@ def test_a_graph_runs_in_the_order_of_its_edges(cuda):
     cuda.cuGraphExecDestroy(executable)
 
 
+@gpulink_only
+def test_a_user_object_lasts_until_its_last_launch_has_ended(cuda, hold):
+    destroyed, graph, stream = [], cuda.get("cuGraphCreate", 0), cuda.get("cuStreamCreate", 0)
+    destructor = HOST_FUNCTION(destroyed.append)
+    cuda.cuGraphRetainUserObject(graph, cuda.get("cuUserObjectCreate", 77, destructor, 1, 1), 1, 1)
+    executable = cuda.get("cuGraphInstantiateWithFlags", graph, 0)
+    release = hold(stream)
+    cuda.cuGraphLaunch(executable, stream)
+    cuda.cuGraphDestroy(graph)
+    cuda.cuGraphExecDestroy(executable)
+    assert destroyed == []
+    release()
+    cuda.cuStreamSynchronize(stream)
+    assert destroyed == [77]
+
+
 def test_a_cycle_is_refused(cuda):
     graph = cuda.get("cuGraphCreate", 0)
     nodes = [cuda.get("cuGraphAddEmptyNode", graph, None, 0) for _ in range(2)]

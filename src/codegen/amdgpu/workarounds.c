@@ -3,16 +3,25 @@
 #include "codegen/backends.h"
 #include "codegen/ir.h"
 
-/* A product that is rounded to f16 would become v_fma_mix with +0 for the addend, which turns -0 into +0. */
+/* A product that is rounded to f16 would become v_fma_mix with +0 for the addend, which turns -0 into +0. Empty
+ * assembly hides it; llvm.arithmetic.fence cannot be selected for a value that all lanes share. */
 static void isolate_rounding_to_half(const Ir *ir, Value instruction)
 {
+    static const char constraints[] = "=v,0";
     if (!LLVMIsAFPTruncInst(instruction))
         return;
-    LLVMTypeRef type = LLVMTypeOf(instruction);
-    if ((LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type) != ir->f16)
+    Value wide = LLVMGetOperand(instruction, 0);
+    LLVMTypeRef type = LLVMTypeOf(wide), narrow = LLVMTypeOf(instruction);
+    if (!(type == ir->f32 && narrow == ir->f16) &&
+        !(type == LLVMVectorType(ir->f32, 2) && narrow == LLVMVectorType(ir->f16, 2)))
         return;
+    LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
+    Value nothing = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints), false, false,
+                                     LLVMInlineAsmDialectATT, false);
     LLVMPositionBuilderBefore(ir->builder, instruction);
-    LLVMSetOperand(instruction, 0, ir_intrinsic(ir, "llvm.arithmetic.fence", VALUES(LLVMGetOperand(instruction, 0))));
+    Value hidden = LLVMBuildCall2(ir->builder, signature, nothing, &wide, 1, "");
+    LLVMAddCallSiteAttribute(hidden, LLVMAttributeFunctionIndex, ir_attribute(ir->context, "memory", 0)); /* none */
+    LLVMSetOperand(instruction, 0, hidden);
 }
 
 void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine)

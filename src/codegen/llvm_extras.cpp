@@ -1,4 +1,5 @@
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/GlobalVariable.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
@@ -151,4 +152,9 @@ LLVMValueRef llvm_add_retained_global(LLVMModuleRef module, LLVMValueRef content
     /* Not llvm.used: a reused target machine remembers those by address, and would flag later globals at random. */
     appendToCompilerUsed(*unwrap(module), global);
     return wrap(global);
+}
+
+void llvm_allow_far_address(LLVMValueRef variable)
+{
+    llvm::unwrap<llvm::GlobalVariable>(variable)->setCodeModel(llvm::CodeModel::Large);
 }

@@ -16,6 +16,9 @@ bool llvm_knows_processor(LLVMTargetRef target, const char *triple, const char *
 /* Constructors go to .init_array instead of .ctors, which only GNU ld still converts. */
 void llvm_use_init_array(LLVMTargetMachineRef machine);
 
+/* Gives one variable the large code model. */
+void llvm_allow_far_address(LLVMValueRef variable);
+
 /* "LLVM22.1.8"; NULL for anything but bitcode that names its producer. */
 char *llvm_bitcode_producer(Bytes bytes);
 

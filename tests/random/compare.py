@@ -101,7 +101,7 @@ class Runner:
 def compare(runner: Runner, seed: int, ways: list[str]) -> tuple[list[str], str]:
     """The ways that ran the kernel, and what went wrong, if anything."""
     program = generate(seed)
-    ran = []
+    ran: list[str] = []
     try:
         wanted = runner.run(program, "threads")
         for way in ways:

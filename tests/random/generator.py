@@ -136,7 +136,10 @@ class Writer:
         if not uniform and self.chance(0.15):
             return self.random.choice(FLAGS)
         if not uniform and self.chance(0.3):
-            left, right = self.tile_index(200), self.random.choice([0, 16, 31, 32, self.random.randint(0, self.threads)])
+            left, right = (
+                self.tile_index(200),
+                self.random.choice([0, 16, 31, 32, self.random.randint(0, self.threads)]),
+            )
         else:
             left = self.compute("and.b32", self.random.choice(UNIFORMS) if uniform else self.register(), 7)
             right = self.random.randint(0, 7)
@@ -429,8 +432,8 @@ class Writer:
 
     def add_record(self, block: str) -> None:
         size, count = self.random.choice([1, 2, 4, 4, 8]), self.random.choice([1, 1, 2, 3, 4])
-        slot = self.compute(*self.random.choice([("mov.u32", "%thread"), ("sub.u32", 127, "%thread"),
-                                                 ("xor.b32", "%thread", self.random.randint(1, 40))]))  # fmt: skip
+        orders = [("add.u32", 0), ("sub.u32", 127), ("xor.b32", self.random.randint(1, 40))]
+        slot = self.compute(*self.random.choice(orders), "%thread")
         offset = len(self.records) * AREA_BYTES
         if self.chance(0.5):
             space, area = ".global", self.element("%output", block, RECORDS * AREA_BYTES)
@@ -486,7 +489,9 @@ class Writer:
         self.finish()
         bound = self.random.choice(["", "", ".maxntid 128", ".reqntid {}, {}, {}".format(*self.block)])
         body = "\n".join(self.lines)
-        ptx = TEMPLATE.format(bound=bound, names=self.names + 1, threads=self.threads, areas=RECORDS * AREA_BYTES, body=body)
+        ptx = TEMPLATE.format(
+            bound=bound, names=self.names + 1, threads=self.threads, areas=RECORDS * AREA_BYTES, body=body
+        )
         words = self.column_words + self.columns // self.threads * RECORDS * AREA_BYTES // 4
         a, b = ((self.random.choice(EDGES) - self.random.randint(0, 20)) % 2**32 for _ in range(2))
         data = self.random.randbytes(4 * INPUT_WORDS)

@@ -1,6 +1,7 @@
 /* Compiles a slice for the CPU: lowers it, gives each kernel to the SIMD path or the thread path, and exports them. */
 #include "codegen/backends.h"
 #include "codegen/cpu/cpu.h"
+#include "codegen/llvm_extras.h"
 #include "codegen/lower/native.h"
 
 #include <llvm-c/Target.h>
@@ -146,6 +147,15 @@ static void set_code_attributes(const CpuModule *cpu)
     }
 }
 
+/* Code reaches variables by 32-bit displacements, which a few huge ones would use up. */
+static void move_huge_variables_away(LLVMModuleRef module)
+{
+    const uint64_t huge_bytes = 16 << 20;
+    for (Value global = LLVMGetFirstGlobal(module); global; global = LLVMGetNextGlobal(global))
+        if (LLVMABISizeOfType(LLVMGetModuleDataLayout(module), LLVMGlobalGetValueType(global)) >= huge_bytes)
+            llvm_allow_far_address(global);
+}
+
 Bytes cpu_compile(Codegen *codegen, const Module *slice)
 {
     const char *target = codegen_option(codegen, "target", NULL), *path = codegen_option(codegen, "cpu_path", "auto");
@@ -167,6 +177,7 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
     for (size_t i = 0; i < cpu.kernel_count; i++)
         export_kernel(&cpu, &cpu.kernels[i]);
     set_code_attributes(&cpu);
+    move_huge_variables_away(module);
     codegen_verify(codegen, module);
     run_passes(&cpu, final_passes);
 

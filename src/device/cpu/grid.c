@@ -12,7 +12,9 @@
 
 enum {
     SLOT_STACK_RESERVE = 128 << 10, /* for the runtime's calls and the host's signal handlers */
-    SHARES_PER_WORKER = 8,          /* a worker takes this part of its fair share of what is left */
+    SHARES_PER_WORKER = 4,          /* a worker takes at most this part of its due of what is left */
+    SHARE_NANOSECONDS = 100 * 1000,
+    SHARE_GROWTH = 8,
     /* How long a worker's clusters may go on before it starts another beside them. */
     WAITING_PATIENCE_NANOSECONDS = 200 * 1000,
     WORKING_PATIENCE_NANOSECONDS = 50 * 1000 * 1000,
@@ -84,15 +86,29 @@ static void record_signal(const Slot *slot, const SignalCatch *catch)
 
 /* ---- In a slot ---- */
 
-/* Shares shrink as the grid runs out, which balances uneven blocks with few atomic operations. */
+/* A share grows until it takes long enough to make the atomic operation cheap, and no further, so that slow blocks are
+ * spread well wherever they lie. Shares also shrink as the grid runs out. */
+static uint64_t next_share(Worker *worker, uint64_t left)
+{
+    const Grid *grid = worker->grid;
+    if (grid->launch.processor_count == 1)
+        return left;
+    uint64_t most = left / ((uint64_t)grid->launch.processor_count * SHARES_PER_WORKER);
+    if (most <= 1 || grid->launch.kernel->flags & CPU_KERNEL_POLLS || grid->cooperative)
+        return 1;
+    uint64_t now = pool_nanoseconds(), took = now - worker->share_taken_at + 1;
+    uint64_t fitting = MIN(worker->share * SHARE_NANOSECONDS / took, worker->share * SHARE_GROWTH);
+    worker->share_taken_at = now;
+    return worker->share = MAX(MIN(fitting, most), 1);
+}
+
 static bool take_share(Worker *worker)
 {
     Grid *grid = worker->grid;
-    uint64_t taken = atomic_load_explicit(&grid->next_cluster, memory_order_relaxed), share = 1;
+    uint64_t taken = atomic_load_explicit(&grid->next_cluster, memory_order_relaxed);
     if (taken >= grid->cluster_count)
         return false;
-    if (!(grid->launch.kernel->flags & CPU_KERNEL_POLLS) && !grid->cooperative)
-        share += (grid->cluster_count - taken) / ((uint64_t)grid->launch.processor_count * SHARES_PER_WORKER);
+    uint64_t share = next_share(worker, grid->cluster_count - taken);
     worker->next_cluster = atomic_fetch_add_explicit(&grid->next_cluster, share, memory_order_relaxed);
     worker->end_cluster = MIN(worker->next_cluster + share, grid->cluster_count);
     return worker->next_cluster < worker->end_cluster;
@@ -267,7 +283,7 @@ static bool run_round(Worker *worker)
 static bool may_add_slot(Grid *grid)
 {
     unsigned blocks = MIN(MAX_ADDED_BLOCKS, MAX_ADDED_THREADS / grid->launch.block_threads);
-    return grid->added_slots < blocks / grid->cluster_blocks && ++grid->added_slots;
+    return atomic_fetch_add(&grid->added_slots, 1) < blocks / grid->cluster_blocks;
 }
 
 static void add_slots(Worker *worker, uint64_t count)

@@ -35,8 +35,8 @@ typedef struct Grid {
     uint64_t cluster_count;
     atomic_int status; /* of the first fault, which stops every worker */
     _Alignas(64) atomic_uint_fast64_t next_cluster;
-    atomic_uint added_slots;
-    uint64_t barrier; /* for a cooperative launch's own use */
+    atomic_uint_fast64_t added_slots; /* counts refusals too */
+    uint64_t barrier;                 /* for a cooperative launch's own use */
 } Grid;
 
 typedef struct Block {
@@ -69,6 +69,7 @@ typedef struct Worker {
     Slot *slots, *spare_slots;
     unsigned slot_count;
     uint64_t next_cluster, end_cluster; /* taken from the grid, and not yet started */
+    uint64_t share, share_taken_at;
     uint64_t clusters_started;
     Buffer output; /* what kernels printed */
     struct {

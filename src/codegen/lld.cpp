@@ -2,6 +2,7 @@
  * rest of the process (CMakeLists.txt has the list), and the replacements are here. */
 extern "C" {
 #include "codegen/lld.h"
+#include "base/parallel.h"
 }
 
 #include <lld/Common/Driver.h>
@@ -21,6 +22,9 @@ namespace
 struct Link {
     ArrayRef<LldInput> inputs;
     Buffer *image;
+    ArrayRef<const char *> arguments;
+    std::string messages;
+    lld::Result result;
 };
 
 std::mutex turn;
@@ -53,6 +57,16 @@ class MemoryOutput final : public FileOutputBuffer
   private:
     Buffer *image;
 };
+
+void *run_lld(void *context)
+{
+    Link *link = static_cast<Link *>(context);
+    raw_string_ostream stream(link->messages);
+    running = link;
+    link->result = lld::lldMain(link->arguments, stream, stream, {{lld::Gnu, &lld::elf::link}});
+    running = nullptr;
+    return nullptr;
+}
 
 void watch_for_forks()
 {
@@ -129,15 +143,16 @@ bool lld_link(const LldInput *inputs, size_t count, const char *const *flags, Bu
                              "an earlier input broke LLD in this process; link without the option in_process");
         return false;
     }
-    std::string text;
-    raw_string_ostream stream(text);
-    Link link = {{inputs, count}, image};
-    running = &link;
-    lld::Result result = lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}});
-    running = nullptr;
-    can_run = result.canRunAgain;
-    buffer_append(messages, text.data(), text.size());
-    return result.retCode == 0;
+    /* LLD keeps each link's sections until the thread that ran it ends. */
+    Link link = {{inputs, count}, image, arguments};
+    pthread_t thread;
+    if (thread_start(&thread, run_lld, &link))
+        pthread_join(thread, nullptr);
+    else
+        run_lld(&link);
+    can_run = link.result.canRunAgain;
+    buffer_append(messages, link.messages.data(), link.messages.size());
+    return link.result.retCode == 0;
 }
 
 /* Stands for the parts of LLVM that the plugin leaves out. */

@@ -7,6 +7,7 @@
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CrashRecoveryContext.h>
 #include <llvm/Support/PrettyStackTrace.h>
+#include <llvm/Support/SaveAndRestore.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/IPO/FunctionImport.h>
@@ -32,6 +33,20 @@ static bool is_bitcode(Bytes bytes)
 
 static thread_local gpulink_log *fatal_error_log;
 
+/* One damaged count makes LLVM's bitcode reader fill tens of gigabytes, so while it runs no block may be out of all
+ * proportion to the job's bitcode. The plugin is linked with --wrap=malloc. */
+static thread_local size_t bitcode_bytes;
+static thread_local bool is_reading_bitcode;
+
+extern "C" void *__real_malloc(size_t size);
+
+extern "C" void *__wrap_malloc(size_t size)
+{
+    constexpr size_t always_fine = size_t(64) << 20, largest_ratio = 256;
+    bool is_absurd = size > always_fine && is_reading_bitcode && size / largest_ratio > bitcode_bytes;
+    return is_absurd ? nullptr : __real_malloc(size);
+}
+
 static void leave_job()
 {
     if (CrashRecoveryContext *recovery = CrashRecoveryContext::GetCurrent())
@@ -48,7 +63,9 @@ static void leave_on_fatal_error(void *, const char *reason, bool)
 
 static void leave_on_failed_allocation(void *, const char *, bool)
 {
-    log_error(fatal_error_log, GPULINK_ERROR_COMPILER, "LLVM ran out of memory");
+    log_error(fatal_error_log, GPULINK_ERROR_COMPILER,
+              is_reading_bitcode ? "LLVM ran out of memory on bitcode, which is probably damaged"
+                                 : "LLVM ran out of memory");
     leave_job();
     abort();
 }
@@ -64,6 +81,8 @@ void llvm_catch_fatal_errors()
 bool llvm_run_until_fatal_error(void (*body)(void *context), void *context, gpulink_log *log)
 {
     fatal_error_log = log;
+    bitcode_bytes = 0;
+    is_reading_bitcode = false;
     const void *stack = SavePrettyStackState();
     bool has_returned = CrashRecoveryContext().RunSafely([&] { body(context); });
     RestorePrettyStackState(stack);
@@ -96,6 +115,8 @@ gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes
 {
     std::unique_ptr<MemoryBuffer> copy = MemoryBuffer::getMemBufferCopy(as_string(bytes), name ? name : "input");
     SMDiagnostic error;
+    SaveAndRestore reading(is_reading_bitcode, is_bitcode(bytes));
+    bitcode_bytes += bytes.size;
     /* Text gets its alignments as it is read, so it needs a layout by then. */
     ParserCallbacks callbacks([](StringRef triple, StringRef layout) -> std::optional<std::string> {
         Triple parsed(triple);
@@ -121,6 +142,7 @@ gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes
 
 char *llvm_materialize(LLVMModuleRef module)
 {
+    SaveAndRestore reading(is_reading_bitcode, true);
     Error error = unwrap(module)->materializeAll();
     return error ? strdup(toString(std::move(error)).c_str()) : nullptr;
 }
@@ -132,6 +154,7 @@ void llvm_drop_definition(LLVMValueRef global)
 
 LLVMBool llvm_link_library(LLVMModuleRef destination, LLVMModuleRef source)
 {
+    SaveAndRestore reading(is_reading_bitcode, true);
     return Linker::linkModules(*unwrap(destination), std::unique_ptr<Module>(unwrap(source)), Linker::LinkOnlyNeeded);
 }
 

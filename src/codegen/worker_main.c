@@ -23,7 +23,7 @@ static void exit_if_host_has_gone(int signal_number)
         _exit(0);
 }
 
-/* SIGIO reaches a worker in the middle of a job too, and spares LLVM the locks that a second thread would cost. */
+/* SIGIO reaches a worker in the middle of a job too. */
 static void end_with_host(void)
 {
     sigaction(SIGIO, &(struct sigaction){.sa_handler = exit_if_host_has_gone, .sa_flags = SA_RESTART}, NULL);
@@ -42,6 +42,7 @@ static void suit_process_to_llvm(void)
         setrlimit(RLIMIT_STACK, &stack);
     }
     /* The next job reuses the pages of this one. */
+    mallopt(M_ARENA_MAX, 1);
     mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
     mallopt(M_MMAP_THRESHOLD, HEAP_STEP_BYTES);
     mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES);

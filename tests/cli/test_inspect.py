@@ -28,7 +28,13 @@ def offload_binary(arch, image):
     strings = b"arch\0" + arch + b"\0"
     start = 32 + 40 + 16 + len(strings)
     header = struct.pack("<4sIQQQ", b"\x10\xff\x10\xad", 1, start + len(image), 32, 40)
-    return header + struct.pack("<HHIQQQQ", 0, 1, 0, 72, 1, start, len(image)) + struct.pack("<QQ", 88, 93) + strings + image
+    return (
+        header
+        + struct.pack("<HHIQQQQ", 0, 1, 0, 72, 1, start, len(image))
+        + struct.pack("<QQ", 88, 93)
+        + strings
+        + image
+    )
 
 
 @pytest.mark.parametrize(("mode", "compression"), [("none", ""), ("speed", "lz4"), ("size", "zstd")])
@@ -43,7 +49,9 @@ def test_nvccs_fatbins(tools, inspect, mode, compression):
 
 
 def test_objects_archives_libraries_and_executables(tools, inspect):
-    tools("nvcc", "-c", "-arch=sm_80", "-Xcompiler=-fPIC", tools.write("k.cu", CUDA), "-o", "a_rather_long_member_name.o")
+    tools(
+        "nvcc", "-c", "-arch=sm_80", "-Xcompiler=-fPIC", tools.write("k.cu", CUDA), "-o", "a_rather_long_member_name.o"
+    )
     tools("cc", "-c", tools.write("main.c", "int main(void) { return 0; }"))
     objects = ["main.o", "a_rather_long_member_name.o"]
     tools("cc", "-shared", *objects, "-o", "libk.so")
@@ -58,7 +66,12 @@ def test_objects_archives_libraries_and_executables(tools, inspect):
 
 @pytest.mark.parametrize(
     ("flags", "kind"),
-    [([], "hsaco"), (["--offload-compress"], "hsaco"), (["-fgpu-rdc", "--no-offload-new-driver"], "bitcode"), (["-fgpu-rdc", "--offload-new-driver"], "bitcode")],
+    [
+        ([], "hsaco"),
+        (["--offload-compress"], "hsaco"),
+        (["-fgpu-rdc", "--no-offload-new-driver"], "bitcode"),
+        (["-fgpu-rdc", "--offload-new-driver"], "bitcode"),
+    ],
 )
 def test_clangs_hip_objects(tools, inspect, flags, kind):
     source = """
@@ -100,7 +113,9 @@ def test_extract_does_not_follow_a_link_out_of_its_folder(gpulink, tools):
 
 def test_a_damaged_image_leaves_no_files(gpulink, tools):
     gpulink("link", FILL, "-t", "gfx1100", "-o", "whole")
-    tools.write("bundle", offload_binary(b"sm_80", FILL.read_bytes()) + offload_binary(b"gfx1100", tools.read("whole")[:-9]))
+    tools.write(
+        "bundle", offload_binary(b"sm_80", FILL.read_bytes()) + offload_binary(b"gfx1100", tools.read("whole")[:-9])
+    )
     assert "bundle: error: " in gpulink("extract", "bundle", "-o", "parts", status=1).stderr
     assert not (tools.folder / "parts").exists()
     assert "ptx for sm_80" in gpulink("inspect", "bundle", status=1).stdout

@@ -21,7 +21,9 @@ define {convention} void @probe(ptr %out) {{
 }}
 """
 HELPER = "define {linkage} i32 @helper(i32 %x) {{\n  %sum = add i32 %x, {addend}\n  ret i32 %sum\n}}\n"
-STORE_SEVEN = "define amdgpu_kernel void @{name}(ptr addrspace(1) %out) {{\n store i32 7, ptr addrspace(1) %out\n ret void\n}}"
+STORE_SEVEN = (
+    "define amdgpu_kernel void @{name}(ptr addrspace(1) %out) {{\n store i32 7, ptr addrspace(1) %out\n ret void\n}}"
+)
 
 # What the same formulas give in CUDA C++, built by nvcc 13.0 and run on an H100.
 MIXED_ON_H100 = [0x403504F3, 0x40C00000, 0x3FB504F3, 0x427CFB72, 0x3F68C7B8, 0x3ED30132]
@@ -92,7 +94,9 @@ def test_libdevice_gives_only_what_ptx_needs(gpulink, tools):
     text += ".visible .entry k(.param .u64 p) { .reg .b64 %a, %f; ld.param.u64 %a, [p]; mov.u64 %f, twice; st.b64 [%a], %f; }"
     tools.write("user.ptx", text.replace("twice", "__nv_cbrtf"))
     ptx = gpulink("link", "user.ptx", libdevice, "-t", "sm_80", "--emit", "ptx", "-o", "-").stdout
-    assert {word.split("(")[0].rstrip(";") for word in ptx.split() if word.startswith("__nv_") and "param" not in word} == {"__nv_cbrtf"}
+    assert {
+        word.split("(")[0].rstrip(";") for word in ptx.split() if word.startswith("__nv_") and "param" not in word
+    } == {"__nv_cbrtf"}
 
 
 def test_ir_modules_link_with_each_other(tools, probe, kernel, device):
@@ -200,7 +204,11 @@ define ptx_kernel void @probe(ptr %out) {
 
 @pytest.mark.parametrize(
     "text",
-    ["define ptx_kernel void @a.b() { ret void }", "define void @a.b() { ret void }", "@a.b = addrspace(1) global i32 0"],
+    [
+        "define ptx_kernel void @a.b() { ret void }",
+        "define void @a.b() { ret void }",
+        "@a.b = addrspace(1) global i32 0",
+    ],
 )
 def test_exported_names_are_diagnosed(tools, refused, text):
     assert "exports 'a.b', which PTX cannot spell" in refused(tools.write("names.ll", NVPTX + text), "-t", "cpu")
@@ -213,7 +221,11 @@ def test_exported_names_are_diagnosed(tools, refused, text):
         (NVPTX + "@ring = addrspace(1) global ptr addrspacecast (ptr addrspace(1) @ring to ptr)", "'ring'"),
         (NVPTX + "define void @f() {\n  frobnicate\n}", "bad.ll:3:3: error"),
         (NVPTX + "define i32 @f() {\n %a = add i32 %a, 1\n ret i32 %a\n}", "invalid LLVM IR"),
-        (NVPTX + "define ptx_kernel void @k(ptr %p) {\n %t = call i32 @llvm.amdgcn.workitem.id.x()\n store i32 %t, ptr %p\n ret void\n}", "Cannot select"),
+        (
+            NVPTX
+            + "define ptx_kernel void @k(ptr %p) {\n %t = call i32 @llvm.amdgcn.workitem.id.x()\n store i32 %t, ptr %p\n ret void\n}",
+            "Cannot select",
+        ),
         ('target triple = "riscv64-unknown-elf"\n', "riscv64"),
         (AMDGCN + STORE_SEVEN.format(name="k"), "amdgcn IR cannot be compiled for cpu"),
     ],
@@ -241,7 +253,10 @@ def test_bitcode_from_a_newer_llvm_names_both_versions(tools, refused, kernel):
 def test_check_needs_no_target(gpulink, tools):
     gpulink("check", tools.write("amd.ll", AMDGCN + STORE_SEVEN.format(name="k")))
     gpulink("check", tools.write("host.ll", HOST + helper()))
-    assert "'helper'" in gpulink("check", tools.write("k.ll", NVPTX + PROBE.format(convention="ptx_kernel")), status=1).stderr
+    assert (
+        "'helper'"
+        in gpulink("check", tools.write("k.ll", NVPTX + PROBE.format(convention="ptx_kernel")), status=1).stderr
+    )
 
 
 def test_nvptx_ir_links_for_nvidia(gpulink, tools, kernel):
@@ -261,7 +276,10 @@ define linkonce_odr hidden i32 @helper(i32 %x) {
   %version = load i32, ptr addrspace(4) @__oclc_ISA_version
   ret i32 %version
 }"""
-    inputs = [tools.write("k.ll", AMDGCN + PROBE.format(convention="amdgpu_kernel")), tools.write("l.ll", AMDGCN + library)]
+    inputs = [
+        tools.write("k.ll", AMDGCN + PROBE.format(convention="amdgpu_kernel")),
+        tools.write("l.ll", AMDGCN + library),
+    ]
     assert probe(*inputs, env=amd_interpreter(processor)) == [{"gfx1100": 11000, "gfx942": 9402}[processor]]
 
 
@@ -286,7 +304,7 @@ def test_host_ir_becomes_an_image_for_the_device_and_for_dlopen(gpulink, tools):
     tools("clang", "-emit-llvm", "-c", tools.write("probe.c", source), "-o", "probe.bc")
     gpulink("link", "probe.bc", "-t", "cpu", "-o", "probe.so")
     assert numbers(gpulink("run", "probe.so", "s32[1]", "s8:-3", "s64:0,0,15").stdout) == [42]
-    main = 'typedef struct { long a, b, c; } Big; void probe(int *, signed char, Big);\n'
+    main = "typedef struct { long a, b, c; } Big; void probe(int *, signed char, Big);\n"
     main += "int main(void) { int out; probe(&out, -3, (Big){0, 0, 15}); return out != 42; }"
     tools.run(tools.link_program("main", tools.write("main.c", main), libraries=[tools.folder / "probe.so"]))
 

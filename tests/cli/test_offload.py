@@ -14,7 +14,10 @@ FILLED = "100 107 114 121\n"
 @pytest.fixture
 def images(gpulink):
     def inspect(path):
-        return [(image["kind"], image["target"]) for image in json.loads(gpulink("inspect", "--json", path).stdout)["images"]]
+        return [
+            (image["kind"], image["target"])
+            for image in json.loads(gpulink("inspect", "--json", path).stdout)["images"]
+        ]
 
     return inspect
 
@@ -79,7 +82,15 @@ int main(void) {
         sum += i;
     printf("%d", sum);
 }"""
-    tools("clang", "-fopenmp", "-fopenmp-targets=x86_64-unknown-linux-gnu", *flags, "-O1", "-c", tools.write("main.c", source))
+    tools(
+        "clang",
+        "-fopenmp",
+        "-fopenmp-targets=x86_64-unknown-linux-gnu",
+        *flags,
+        "-O1",
+        "-c",
+        tools.write("main.c", source),
+    )
     gpulink("wrap", "main.o", "-o", "registration.o")
     assert run_openmp("main.o", "registration.o") == "5050"
 
@@ -105,9 +116,13 @@ int main(void) {
 def test_mapped_gpu_kernel_runs(gpulink, tools, amd_interpreter, triple):
     source = "typedef struct { int a, b, c; } Big;\n"
     source += "__attribute__((device_kernel)) void k(int *out, short s, Big big) { *out = s + big.c; }"
-    tools("clang", f"--target={triple}", "-nogpulib", "-O1", "-emit-llvm", "-c", tools.write("k.c", source), "-o", "k.bc")
+    tools(
+        "clang", f"--target={triple}", "-nogpulib", "-O1", "-emit-llvm", "-c", tools.write("k.c", source), "-o", "k.bc"
+    )
     gpulink("map", "k.bc", "-o", "mapped.bc")
-    output = gpulink("run", "mapped.bc", "u64:0", "out:s32[1]", "u64:0x1fffe", "s32[]=0,0,44", env=amd_interpreter()).stdout
+    output = gpulink(
+        "run", "mapped.bc", "u64:0", "out:s32[1]", "u64:0x1fffe", "s32[]=0,0,44", env=amd_interpreter()
+    ).stdout
     assert output.split()[-1] == "42"
 
 
@@ -150,7 +165,10 @@ print(cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(byref(context), 0), cuda.cuC
 
 
 def test_wrap_links_the_bitcode_of_several_sources(gpulink, tools):
-    sources = {"a": "int b(void); __attribute__((device_kernel)) void a(int *p) { *p = b(); }", "b": "int b(void) { return 1; }"}
+    sources = {
+        "a": "int b(void); __attribute__((device_kernel)) void a(int *p) { *p = b(); }",
+        "b": "int b(void) { return 1; }",
+    }
     for name, text in sources.items():
         tools("clang", "--target=amdgcn-amd-amdhsa", "-nogpulib", "-emit-llvm", "-c", tools.write(f"{name}.c", text))
         gpulink("bundle", f"{name}.bc", "-t", "gfx942", "--runtime", "hip", "-o", f"{name}.bundle")
@@ -186,7 +204,11 @@ def test_clang_offload_bundler_both_ways(gpulink, tools, images, flags):
     for target in ("gfx90a:xnack-", "gfx1100"):
         gpulink("link", FILL, "-t", target, "-o", target)
     gpulink("bundle", "gfx90a:xnack-", "gfx1100", "--format", "hip", "-o", "ours")
-    ids = ["host-x86_64-unknown-linux-gnu-", "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-", "hipv4-amdgcn-amd-amdhsa--gfx1100"]
+    ids = [
+        "host-x86_64-unknown-linux-gnu-",
+        "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-",
+        "hipv4-amdgcn-amd-amdhsa--gfx1100",
+    ]
     assert sorted(tools("clang-offload-bundler", "-type=o", "-list", "-input=ours").split()) == sorted(ids)
     tools("clang-offload-bundler", "-type=o", "-unbundle", "-input=ours", f"-targets={ids[2]}", "-output=back")
     assert tools.read("back") == tools.read("gfx1100")

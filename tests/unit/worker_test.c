@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -270,6 +271,18 @@ static bool plugin_leaves_signals_alone(void)
     return is_right;
 }
 
+static bool memory_stays_flat(void)
+{
+    enum { WARM_UP_JOBS = 100, JOBS = 100, SLACK_BYTES = 40 << 10 };
+    size_t in_use = 0;
+    for (int i = 0; i < WARM_UP_JOBS + JOBS; i++) {
+        in_use = i == WARM_UP_JOBS ? mallinfo2().uordblks : in_use;
+        if (!works_with((JobControl){.in_process = true}))
+            return false;
+    }
+    return mallinfo2().uordblks < in_use + SLACK_BYTES;
+}
+
 static void run_one_of_many(void *failures, size_t index)
 {
     *(atomic_int *)failures += !works_with((JobControl){.in_process = index % 2});
@@ -308,6 +321,7 @@ int main(void)
         SCENE(host_reuses_every_descriptor),
         SCENE(worker_inherits_nothing),
         SCENE(plugin_leaves_signals_alone),
+        SCENE(memory_stays_flat),
         SCENE(host_has_many_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

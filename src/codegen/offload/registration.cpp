@@ -54,22 +54,22 @@ static offloading::EntryArrayTy add_entries(Module &module, const Registration &
     return {begin, end};
 }
 
-char *registration_add(LLVMModuleRef handle, const Registration *registration)
+char *registration_add(LLVMModuleRef module, const Registration *registration)
 {
-    Module &module = *unwrap(handle);
+    Module &host = *unwrap(module);
     GlobalVariable *stand_in = nullptr;
     offloading::EntryArrayTy entries =
-        registration->handles ? add_entries(module, *registration, stand_in) : offloading::getOffloadEntryArray(module);
+        registration->handles ? add_entries(host, *registration, stand_in) : offloading::getOffloadEntryArray(host);
     SmallVector<ArrayRef<char>> images;
     for (Bytes image : ArrayRef(registration->images, registration->image_count))
         images.push_back(as_array(image));
     /* CUDA 12 dropped the functions that register textures and surfaces. */
-    Error error = registration->runtime == RUNTIME_OPENMP ? offloading::wrapOpenMPBinaries(module, images, entries)
+    Error error = registration->runtime == RUNTIME_OPENMP ? offloading::wrapOpenMPBinaries(host, images, entries)
                   : registration->runtime == RUNTIME_CUDA
-                      ? offloading::wrapCudaBinary(module, images[0], entries, "", false)
-                      : offloading::wrapHIPBinary(module, images[0], entries, "", false);
+                      ? offloading::wrapCudaBinary(host, images[0], entries, "", false)
+                      : offloading::wrapHIPBinary(host, images[0], entries, "", false);
     if (stand_in) {
-        Constant *one = ConstantInt::get(Type::getInt64Ty(module.getContext()), 1);
+        Constant *one = ConstantInt::get(Type::getInt64Ty(host.getContext()), 1);
         stand_in->replaceAllUsesWith(ConstantExpr::getGetElementPtr(entries.first->getValueType(), entries.first, one));
         stand_in->eraseFromParent();
     }

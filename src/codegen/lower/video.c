@@ -35,7 +35,7 @@ static Opcode operation_of(Opcode opcode)
 
 static Video take_video(Lowering *lowering)
 {
-    Video video = {.operation = operation_of(current_opcode(lowering))};
+    Video video = {.operation = operation_of(current_opcode(lowering)), .comparison = LLVMIntEQ};
     if (video.operation == OP_VSET)
         video.comparison = take_integer_comparison(lowering, true);
     else

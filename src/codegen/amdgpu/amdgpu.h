@@ -17,6 +17,7 @@ typedef struct Amdgpu {
     unsigned wave_size;  /* 64 holds two warps */
     unsigned shared_limit;
     bool stack_counts_lanes;   /* the stack pointer is a lane's offset, and not the wave's */
+    bool flushes_subnormals;   /* of f32, by the kernels' mode */
     bool has_counters;         /* the runtime's, in shared memory */
     uint32_t counted_barriers; /* a bit for each barrier that some instruction gives a thread count */
     Lowered lowered;
@@ -80,6 +81,13 @@ void amdgpu_resolve_exits(Amdgpu *gpu);
 void amdgpu_resolve_dynamic_stack(Amdgpu *gpu);
 void amdgpu_adapt_atomics(Amdgpu *gpu);
 void amdgpu_resolve_warp_operations(Amdgpu *gpu);
+
+/* ---- subnormals.c ---- */
+
+bool amdgpu_may_flush_subnormals(const Module *slice);
+
+/* Gives every function the mode that does so. */
+void amdgpu_flush_subnormals(LLVMModuleRef module);
 
 /* ---- progress.c, scheduler.c ---- */
 

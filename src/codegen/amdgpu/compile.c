@@ -32,6 +32,7 @@ static void lower(Amdgpu *gpu)
     Machine machine = {.processor = PROCESSOR_AMD,
                        .name = gpu->name,
                        .native = &amdgpu_native_forms,
+                       .flushes_subnormals = gpu->flushes_subnormals,
                        .private_shared_bytes = gpu->has_counters ? RUNTIME_SHARED_BYTES : 0};
     lower_module(gpu->arena, gpu->codegen->reporter, gpu->slice, &machine, gpu->ir, &gpu->lowered);
     codegen_stop_on_error(gpu->codegen);
@@ -40,6 +41,8 @@ static void lower(Amdgpu *gpu)
 static void run_passes(Amdgpu *gpu, const char *pipeline)
 {
     codegen_stop_on_error(gpu->codegen);
+    if (gpu->flushes_subnormals)
+        amdgpu_flush_subnormals(gpu->ir->module); /* earlier steps may have added functions */
     codegen_run_passes(gpu->codegen, gpu->ir->module, gpu->machine, pipeline);
 }
 
@@ -77,7 +80,8 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
                   .ir = &ir,
                   .slice = slice,
                   .machine = machine,
-                  .name = spec.processor};
+                  .name = spec.processor,
+                  .flushes_subnormals = amdgpu_may_flush_subnormals(slice)};
 
     describe_gpu(&gpu);
     amdgpu_survey_barriers(&gpu);

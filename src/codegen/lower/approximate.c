@@ -214,5 +214,5 @@ void approximate_divide(Lowering *lowering, bool over_full_range)
         Value reciprocal = flushing_form(lowering, APPROXIMATE_RCP, ir_fmul(ir, b, scale));
         quotient = ir_fmul(ir, ir_fmul(ir, a, scale), reciprocal);
     }
-    write_result(lowering, flushes ? real_flush(ir, quotient, type) : quotient, type);
+    write_result(lowering, flushes ? floating_flush(lowering, quotient, type) : quotient, type);
 }

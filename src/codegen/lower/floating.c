@@ -43,6 +43,14 @@ Value floating_lane(const Ir *ir, Value stored, Type type, unsigned lane)
     return real_widen(ir, stored_lane(ir, stored, type, lane), type_info[type].lane);
 }
 
+Value floating_flush(const Lowering *lowering, Value stored, Type type)
+{
+    const Ir *ir = lowering->ir;
+    if (type == TYPE_F32 && lowering->machine->flushes_subnormals)
+        return ir_intrinsic(ir, "llvm.canonicalize", VALUES(real_widen(ir, stored, type)));
+    return real_flush(ir, stored, type);
+}
+
 static bool writes_no_subnormal(const Instruction *writer, Type type)
 {
     static const bool flushes_result[OP_COUNT] = {
@@ -61,7 +69,7 @@ Value floating_source(Lowering *lowering, unsigned index, Type type, bool flushe
     if (!flushes || writes_no_subnormal(flow_writer(lowering, index), type))
         return stored;
     for (unsigned i = 0; i < type_info[type].lanes; i++)
-        lanes[i] = real_flush(ir, stored_lane(ir, stored, type, i), type_info[type].lane);
+        lanes[i] = floating_flush(lowering, stored_lane(ir, stored, type, i), type_info[type].lane);
     return ir_bitcast(ir, bits_join(ir, lanes, type_info[type].lanes), LLVMTypeOf(stored));
 }
 
@@ -83,15 +91,16 @@ static Value negate(const Ir *ir, Value stored, Type type)
 
 /* ---- Arithmetic ---- */
 
-static Value finish_lane(const Ir *ir, const Form *form, Value wide)
+static Value finish_lane(const Lowering *lowering, const Form *form, Value wide)
 {
+    const Ir *ir = lowering->ir;
     Type lane = type_info[form->type].lane;
     if (form->saturates)
         wide = real_saturate(ir, wide);
     if (form->relu)
         wide = real_relu(ir, wide);
     Value stored = real_narrow(ir, wide, lane, ROUND_NEAREST);
-    return form->flushes ? real_flush(ir, stored, lane) : stored;
+    return form->flushes ? floating_flush(lowering, stored, lane) : stored;
 }
 
 /* A factor with the NaN that tensor copies put outside their bounds makes the result zero. */
@@ -126,7 +135,7 @@ static void compute(Lowering *lowering, const Form *form, Arithmetic operation, 
     if (info->lane == TYPE_F16 && is_plain)
         result = NATIVE_FORM(lowering->machine, half_arithmetic, ir, operation, sources);
     for (unsigned i = 0; i < info->lanes && !result; i++)
-        lanes[i] = finish_lane(ir, form, compute_lane(ir, form, operation, sources, count, i));
+        lanes[i] = finish_lane(lowering, form, compute_lane(ir, form, operation, sources, count, i));
     write_result(lowering, result ? result : bits_join(ir, lanes, info->lanes), form->type);
 }
 
@@ -176,6 +185,28 @@ static bool multiply_onto_larger(Lowering *lowering, const Form *form, Value a)
     return true;
 }
 
+static bool holds_pattern(Lowering *lowering, unsigned index, Type type, uint32_t of_lane)
+{
+    Value value = flow_read_source(lowering, index, type);
+    return LLVMIsAConstantInt(value) &&
+           LLVMConstIntGetZExtValue(value) == (type_info[type].lanes == 2 ? of_lane << 16 | of_lane : of_lane);
+}
+
+/* Before sm_90, fma is all the arithmetic that bf16 has, so compilers write a * b + -0 and a * 1 + c. */
+static bool multiply_or_add_bf16(Lowering *lowering, const Form *form, Value a, Value b)
+{
+    enum { MINUS_ZERO = 0x8000, ONE = 0x3f80 };
+    if (type_info[form->type].lane != TYPE_BF16 || form->zeroes_out_of_bounds)
+        return false;
+    if (holds_pattern(lowering, 3, form->type, MINUS_ZERO))
+        compute(lowering, form, ARITHMETIC_MUL, VALUES(a, b));
+    else if (holds_pattern(lowering, 2, form->type, ONE))
+        compute(lowering, form, ARITHMETIC_ADD, VALUES(a, form_source(lowering, form, 3)));
+    else
+        return false;
+    return true;
+}
+
 /* mul, mad and fma. */
 void floating_multiply(Lowering *lowering)
 {
@@ -184,7 +215,7 @@ void floating_multiply(Lowering *lowering)
     if (current_opcode(lowering) == OP_MUL) {
         flow_keep_factors(lowering, a, b);
         compute(lowering, &form, ARITHMETIC_MUL, VALUES(a, b));
-    } else if (!multiply_onto_larger(lowering, &form, a)) {
+    } else if (!multiply_onto_larger(lowering, &form, a) && !multiply_or_add_bf16(lowering, &form, a, b)) {
         compute(lowering, &form, ARITHMETIC_FMA, VALUES(a, b, form_source(lowering, &form, 3)));
     }
 }

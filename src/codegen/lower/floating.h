@@ -17,6 +17,9 @@ void approximate_divide(Lowering *lowering, bool over_full_range);
 /* ROUND_NEAREST if none is named. */
 Rounding take_rounding(Lowering *lowering);
 
+/* real_flush, unless the machine does that by itself. */
+Value floating_flush(const Lowering *lowering, Value stored, Type type);
+
 /* A source in its stored form, with the subnormals of each lane made zeros if `flushes`. */
 Value floating_source(Lowering *lowering, unsigned index, Type type, bool flushes);
 

@@ -1,0 +1,61 @@
+/* PTX asks for .ftz on each instruction, and an AMD kernel has one mode. Where no instruction of a slice needs the
+ * subnormals of f32, as with nvcc's --use_fast_math or CuPy, the mode flushes them and .ftz costs next to nothing. */
+#include "codegen/amdgpu/amdgpu.h"
+#include "codegen/lower/flow.h"
+
+#define HAS(modifier) instruction_has_modifier(instruction, modifier)
+
+/* Whether an f32 of the instruction, or of the code that it becomes, may be subnormal and matter. */
+static bool needs_subnormals(const Instruction *instruction)
+{
+    Opcode opcode = instruction->mnemonic->opcode;
+    if (opcode == OP_LD || opcode == OP_LDU || opcode == OP_ST || opcode == OP_MOV || opcode == OP_SELP ||
+        opcode == OP_COPYSIGN)
+        return false;
+    if (HAS("bf16") || HAS("bf16x2") || HAS("tf32"))
+        return true;
+    if (!HAS("f32") && !HAS("f32x2"))
+        return false;
+    bool is_directed = HAS("rz") || HAS("rm") || HAS("rp");
+    switch (opcode) {
+    case OP_ADD:
+    case OP_SUB: return is_directed || !HAS("ftz"); /* directed rounding computes the error in f32 */
+    case OP_ATOM:
+    case OP_RED: return !HAS("global");
+    case OP_CVT: break;
+    default: return !HAS("ftz");
+    }
+    const Mnemonic *mnemonic = instruction->mnemonic;
+    Type from = mnemonic->modifier_types[mnemonic->modifier_count - 1];
+    if (from != TYPE_F32 && from != TYPE_F64)
+        return false;
+    if (HAS("f16") || HAS("f16x2"))
+        return is_directed;
+    return is_directed || !HAS("ftz");
+}
+
+bool amdgpu_may_flush_subnormals(const Module *slice)
+{
+    bool gains = false;
+    VECTOR_EACH (symbol, slice->symbols) {
+        if ((*symbol)->kind == SYMBOL_VARIABLE)
+            continue;
+        VECTOR_EACH (statement, (*symbol)->function->body) {
+            const Instruction *instruction = &statement->instruction;
+            if (statement->kind != STATEMENT_INSTRUCTION)
+                continue;
+            if (needs_subnormals(instruction))
+                return false;
+            gains |= HAS("ftz") && HAS("f32");
+        }
+    }
+    return gains;
+}
+
+void amdgpu_flush_subnormals(LLVMModuleRef module)
+{
+    for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
+        if (!LLVMIsDeclaration(function))
+            ir_add_text_attribute(function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
+    }
+}

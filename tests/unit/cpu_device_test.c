@@ -118,6 +118,7 @@ static void faults_are_errors(void **state)
         {{"fail_assert", 2, 40}, GPULINK_FAULT_ASSERT, "a.cu:12: a.cu: Assertion `x > 0` failed"},
         {{"recurse", 2, 64, 100000000}, GPULINK_FAULT_STACK, "stack overflow"},
         {{"grow_stack", 1, 1, 1 << 30}, GPULINK_FAULT_STACK, "stack overflow"},
+        {{"spoil_stack_pointer", 4, 1, 1 << 30}, GPULINK_FAULT_ADDRESS, "illegal access"},
         {{"two_barriers", 2, 64}, GPULINK_FAULT_DEADLOCK, "can never complete"},
         {{"shuffle_against_barrier", 1, 32}, GPULINK_FAULT_DEADLOCK, "can never complete"},
     };

@@ -12,7 +12,8 @@
 
 enum {
     SLOT_STACK_RESERVE = 128 << 10, /* for the runtime's calls and the host's signal handlers */
-    SHARES_PER_WORKER = 4,          /* a worker takes at most this part of its due of what is left */
+    SIGNAL_STACK_BYTES = 96 << 10,
+    SHARES_PER_WORKER = 4, /* a worker takes at most this part of its due of what is left */
     SHARE_NANOSECONDS = 100 * 1000,
     SHARE_GROWTH = 8,
     /* How long a worker's clusters may go on before it starts another beside them. */
@@ -331,7 +332,9 @@ static Worker *take_worker(CpuDevice *device)
     if (worker)
         device->spare_workers = worker->next_spare;
     pthread_mutex_unlock(&device->lock);
-    return worker ? worker : calloc(1, sizeof *worker);
+    if (!worker && (worker = malloc(sizeof *worker + SIGNAL_STACK_BYTES)))
+        worker->spare_slots = NULL;
+    return worker;
 }
 
 static void work(void *context, unsigned seat)
@@ -346,7 +349,11 @@ static void work(void *context, unsigned seat)
         return;
     }
     *worker = (Worker){.grid = grid, .seat = seat, .catch.handler = &worker->home, .spare_slots = worker->spare_slots};
+    SignalState host_signals;
+    bool exposes_stack = grid->launch.kernel->path == CPU_PATH_THREADS; /* SIMD code keeps local memory elsewhere */
+    signals_prepare_thread(&host_signals, exposes_stack ? worker->signal_stack : NULL, SIGNAL_STACK_BYTES);
     run_slots(worker);
+    signals_restore_thread(&host_signals);
     pthread_mutex_lock(&device->lock);
     LL_PREPEND2(device->spare_workers, worker, next_spare);
     pthread_mutex_unlock(&device->lock);
@@ -365,11 +372,7 @@ gpulink_status grid_run(Grid *grid)
         grid->launch.grid_barrier[0] = (uint32_t)((uintptr_t)&grid->barrier >> 32);
         grid->launch.grid_barrier[1] = (uint32_t)(uintptr_t)&grid->barrier;
     }
-    sigset_t host_mask;
-    bool was_blocked = signals_unblock(&host_mask);
     pool_run(work, grid, (unsigned)MIN(grid->launch.processor_count, grid->cluster_count) - 1);
-    if (was_blocked)
-        pthread_sigmask(SIG_SETMASK, &host_mask, NULL);
     return grid->status;
 }
 

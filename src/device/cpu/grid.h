@@ -77,6 +77,7 @@ typedef struct Worker {
         unsigned next;
         uint64_t heap_releases;
     } checked;
+    uint8_t signal_stack[];
 } Worker;
 
 static inline Slot *slot_of(const CpuBlock *block)

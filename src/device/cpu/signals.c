@@ -20,17 +20,25 @@ void signals_catch(SignalCatch *catch)
     current = catch;
 }
 
-bool signals_unblock(sigset_t *previous)
+void signals_prepare_thread(SignalState *previous, void *stack, size_t size)
 {
     sigset_t faults;
     sigemptyset(&faults);
     for (size_t i = 0; i < COUNT_OF(watched); i++)
         sigaddset(&faults, watched[i].number);
-    pthread_sigmask(SIG_UNBLOCK, &faults, previous);
-    bool changed = false;
+    pthread_sigmask(SIG_UNBLOCK, &faults, &previous->mask);
+    previous->was_blocked = false;
     for (size_t i = 0; i < COUNT_OF(watched); i++)
-        changed |= sigismember(previous, watched[i].number) == 1;
-    return changed;
+        previous->was_blocked |= sigismember(&previous->mask, watched[i].number) == 1;
+    previous->stack_was_set = stack && sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = size}, &previous->stack) == 0;
+}
+
+void signals_restore_thread(const SignalState *previous)
+{
+    if (previous->stack_was_set)
+        sigaltstack(&previous->stack, NULL);
+    if (previous->was_blocked)
+        pthread_sigmask(SIG_SETMASK, &previous->mask, NULL);
 }
 
 /* Does what the system would have done with the host's action. */

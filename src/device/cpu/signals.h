@@ -17,8 +17,16 @@ typedef struct SignalCatch {
 void signals_retain(void);
 void signals_release(void);
 
-/* A fault that is blocked ends the process. Returns whether this thread's mask had to change from `previous`. */
-bool signals_unblock(sigset_t *previous);
+typedef struct SignalState {
+    sigset_t mask;
+    stack_t stack;
+    bool was_blocked, stack_was_set;
+} SignalState;
+
+/* A fault ends the process if it is blocked, or if a kernel has spoilt the stack pointer. So while a host thread runs
+ * kernels it takes those signals, on the given stack unless that is NULL. */
+void signals_prepare_thread(SignalState *previous, void *stack, size_t size);
+void signals_restore_thread(const SignalState *previous);
 
 /* Faults of this host thread go to `catch` from now on; with NULL, to the host. */
 void signals_catch(SignalCatch *catch);

@@ -26,6 +26,7 @@ typedef enum CpuPath {
 
 enum {
     CPU_KERNEL_POLLS = 1,           /* it may wait for another block, so blocks are dealt out one at a time */
+    CPU_KERNEL_TAKES_RUNS = 4,      /* without shared memory, a call may run several blocks; see CpuBlock */
     CPU_KERNEL_NEEDS_WHOLE_ROWS = 2 /* blocks in which a warp would span two rows must run its fallback */
 };
 
@@ -58,6 +59,7 @@ typedef struct CpuBlock {
     uint8_t *scratch; /* the SIMD path's, aligned to 4096; holds no particular value */
     uint32_t index[3];
     uint32_t processor;
+    uint32_t run_length; /* this block and those after it in x; the entry moves index[0] on as it goes */
 } CpuBlock;
 
 /* Checked code keeps one of these in the frame of each live local variable. */

@@ -26,6 +26,9 @@ enum {
     KEPT_SLOTS = 4
 };
 
+/* Long enough to stream through memory, and short enough to stop soon after a fault. */
+enum { MAX_RUN_LENGTH = 64 };
+
 /* ---- Faults ---- */
 
 static void describe_place(char *text, size_t size, const CpuBlock *block, uint32_t thread)
@@ -145,6 +148,18 @@ static void place_blocks(Slot *slot, const Grid *grid, uint64_t cluster)
     }
 }
 
+/* Takes blocks that follow this one in its row, and returns how many. */
+static uint32_t extend_run(Worker *worker, const CpuBlock *block)
+{
+    const Grid *grid = worker->grid;
+    if (!(grid->launch.kernel->flags & CPU_KERNEL_TAKES_RUNS) || grid->shared_bytes || grid->cluster_blocks > 1)
+        return 0;
+    uint64_t left = MIN(worker->end_cluster - worker->next_cluster, grid->launch.grid_size[0] - 1 - block->index[0]);
+    uint32_t count = (uint32_t)MIN(left, MAX_RUN_LENGTH - 1);
+    worker->next_cluster += count;
+    return count;
+}
+
 static void run_clusters(void *argument)
 {
     Slot *slot = argument;
@@ -160,6 +175,7 @@ static void run_clusters(void *argument)
         }
         for (Block *block = slot->blocks; block < slot->blocks + grid->cluster_blocks; block++) {
             slot->running = block;
+            block->abi.run_length = 1 + extend_run(worker, &block->abi);
             kernel->entry(&block->abi);
         }
     }

@@ -1,79 +1,88 @@
-/* LLVM turns the phis of a call's results into one phi of their aggregate, as it does with the sums of a loop round a
- * matrix product. Only scalars can be widened, so this takes such phis apart again. */
+/* Takes structures and arrays apart at the calls that make them, and lets their fields pass through phis and selects
+ * one by one. What is left of the aggregates is then dead. */
 #include "codegen/cpu/simd/plan.h"
 
-enum { MAX_PARTS = 64 };
+typedef struct Field {
+    Value aggregate;
+    uintptr_t index;
+} Field;
 
-/* 0 for what is no aggregate. */
-static uint64_t part_count(LLVMTypeRef type)
+typedef struct Splitter {
+    Arena *arena;
+    const Ir *ir;
+    Map values;              /* of fields */
+    VECTOR(Field) open_phis; /* whose incoming values are still to be found */
+} Splitter;
+
+bool simd_is_aggregate(Value value)
 {
-    LLVMTypeKind kind = LLVMGetTypeKind(type);
-    return kind == LLVMArrayTypeKind    ? LLVMGetArrayLength2(type)
-           : kind == LLVMStructTypeKind ? LLVMCountStructElementTypes(type)
-                                        : 0;
+    LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(value));
+    return kind == LLVMStructTypeKind || kind == LLVMArrayTypeKind;
 }
 
-static Value first_after_phis(Value instruction)
+static Value value_of(Splitter *splitter, Field field);
+
+static Value build_field(Splitter *splitter, Field field)
 {
-    do
-        instruction = LLVMGetNextInstruction(instruction);
-    while (LLVMIsAPHINode(instruction));
-    return instruction;
+    const Ir *ir = splitter->ir;
+    Value aggregate = field.aggregate;
+    if (LLVMIsAConstant(aggregate))
+        return LLVMGetAggregateElement(aggregate, field.index);
+    if (LLVMIsAPHINode(aggregate)) {
+        VECTOR_PUSH(splitter->arena, splitter->open_phis, field);
+        LLVMPositionBuilderBefore(ir->builder, aggregate);
+        return LLVMBuildPhi(ir->builder,
+                            LLVMTypeOf(LLVMGetAggregateElement(LLVMGetPoison(LLVMTypeOf(aggregate)), field.index)), "");
+    }
+    if (LLVMIsASelectInst(aggregate)) {
+        Value if_true = value_of(splitter, (Field){LLVMGetOperand(aggregate, 1), field.index});
+        Value if_false = value_of(splitter, (Field){LLVMGetOperand(aggregate, 2), field.index});
+        LLVMPositionBuilderBefore(ir->builder, aggregate);
+        return ir_select(ir, LLVMGetOperand(aggregate, 0), if_true, if_false);
+    }
+    Value first = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(ir_current_function(ir)));
+    LLVMPositionBuilderBefore(ir->builder, LLVMIsAArgument(aggregate) ? first : LLVMGetNextInstruction(aggregate));
+    return LLVMBuildExtractValue(ir->builder, aggregate, field.index, "");
 }
 
-/* The part is taken as soon as the aggregate exists, so that the aggregate is never live at a wait. */
-static Value incoming_part(const Ir *ir, Value phi, unsigned edge, unsigned part)
+static Value value_of(Splitter *splitter, Field field)
 {
-    Value whole = LLVMGetIncomingValue(phi, edge);
-    LLVMPositionBuilderBefore(ir->builder, LLVMIsAInstruction(whole)
-                                               ? first_after_phis(whole)
-                                               : LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(phi, edge)));
-    return LLVMBuildExtractValue(ir->builder, whole, part, "");
+    for (; LLVMIsAInsertValueInst(field.aggregate) && LLVMGetNumIndices(field.aggregate) == 1;
+         field.aggregate = LLVMGetOperand(field.aggregate, 0))
+        if (*LLVMGetIndices(field.aggregate) == field.index)
+            return LLVMGetOperand(field.aggregate, 1);
+    Value value = map_get(&splitter->values, &field, sizeof field);
+    if (!value) {
+        value = build_field(splitter, field);
+        *map_slot(&splitter->values, splitter->arena, &field, sizeof field) = value;
+    }
+    return value;
 }
 
-/* Leaves the aggregate put together from the new phis, for a later pass to see through. */
-static void split_phi(const Ir *ir, Value phi, unsigned count)
+static void close_phis(Splitter *splitter)
 {
-    Value parts[MAX_PARTS];
-    for (unsigned part = 0; part < count; part++) {
-        for (unsigned edge = 0; edge < LLVMCountIncoming(phi); edge++) {
-            Value value = incoming_part(ir, phi, edge, part);
-            LLVMBasicBlockRef from = LLVMGetIncomingBlock(phi, edge);
-            LLVMPositionBuilderBefore(ir->builder, phi);
-            parts[part] = edge ? parts[part] : LLVMBuildPhi(ir->builder, LLVMTypeOf(value), "");
-            LLVMAddIncoming(parts[part], &value, &from, 1);
+    while (splitter->open_phis.count) {
+        Field field = splitter->open_phis.items[--splitter->open_phis.count];
+        for (unsigned i = 0; i < LLVMCountIncoming(field.aggregate); i++) {
+            Value value = value_of(splitter, (Field){LLVMGetIncomingValue(field.aggregate, i), field.index});
+            LLVMBasicBlockRef from = LLVMGetIncomingBlock(field.aggregate, i);
+            LLVMAddIncoming(value_of(splitter, field), &value, &from, 1);
         }
     }
-    LLVMPositionBuilderBefore(ir->builder, first_after_phis(phi));
-    Value whole = LLVMGetPoison(LLVMTypeOf(phi));
-    for (unsigned part = 0; part < count; part++)
-        whole = LLVMBuildInsertValue(ir->builder, whole, parts[part], part, "");
-    LLVMReplaceAllUsesWith(phi, whole);
-    LLVMInstructionEraseFromParent(phi);
 }
 
-/* A block that comes twice needs one value for both edges. */
-static bool has_repeated_edge(Value phi)
+void simd_split_aggregates(Arena *arena, const Ir *ir, Value function)
 {
-    for (unsigned edge = 0; edge < LLVMCountIncoming(phi); edge++)
-        for (unsigned other = 0; other < edge; other++)
-            if (LLVMGetIncomingBlock(phi, edge) == LLVMGetIncomingBlock(phi, other))
-                return true;
-    return false;
-}
-
-bool simd_split_aggregate_phis(const Ir *ir)
-{
-    bool any = false;
-    for (Value function = LLVMGetFirstFunction(ir->module); function; function = LLVMGetNextFunction(function))
-        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block))
-            for (Value next, phi = LLVMGetFirstInstruction(block); LLVMIsAPHINode(phi); phi = next) {
-                next = LLVMGetNextInstruction(phi);
-                uint64_t count = part_count(LLVMTypeOf(phi));
-                if (count && count <= MAX_PARTS && LLVMCountIncoming(phi) && !has_repeated_edge(phi)) {
-                    split_phi(ir, phi, (unsigned)count);
-                    any = true;
-                }
-            }
-    return any;
+    Splitter splitter = {arena, ir};
+    VECTOR(Value) extractions = {0};
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block))
+        for (Value at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
+            if (LLVMIsAExtractValueInst(at) && LLVMGetNumIndices(at) == 1)
+                VECTOR_PUSH(arena, extractions, at);
+    VECTOR_EACH (extraction, extractions) {
+        LLVMPositionBuilderBefore(ir->builder, *extraction);
+        Value value = value_of(&splitter, (Field){LLVMGetOperand(*extraction, 0), *LLVMGetIndices(*extraction)});
+        close_phis(&splitter);
+        LLVMReplaceAllUsesWith(*extraction, value);
+    }
 }

@@ -117,7 +117,7 @@ static void shape_phis(Analysis *analysis, const Node *from, unsigned edge)
         plan_mark_live(plan, node_body_frontier(from), from->diverges ? from->successors[1 - edge] : NULL);
     VECTOR_EACH (entry, to->phis) {
         Fact *phi = *entry;
-        phi->is_blended |= phi->mark == plan->mark;
+        phi->is_blended |= phi->mark == plan->mark || to->retries;
         Shape old = phi->shape;
         phi->shape =
             phi->is_blended ? (Shape){SHAPE_VARYING} : shape_meet(old, shape_of(plan, plan_incoming(phi->value, from)));

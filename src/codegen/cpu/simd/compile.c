@@ -6,14 +6,16 @@
 enum {
     MAX_SIZE = 12000,           /* beyond this, wide code takes seconds to compile */
     MAX_INSISTED_SIZE = 400000, /* beyond this, inlining has run away */
+    MAX_SIZE_FOR_WARP_WIDTH = 200,
     MAX_SIZE_FOR_TWO_FORMS = 400,
+    MAX_SIZE_FOR_TWO_REGISTERS = 600,
 };
-enum { NARROW_WIDTH = 16, MAX_FRAME_BYTES = 4 << 20 };
+enum { HALF_WARP = 16, QUARTER_WARP = 8, MAX_FRAME_BYTES = 4 << 20 };
 
 /* Loops get one latch, and values leave them through phis, so that only those phis need blending. */
 static const char inlining_passes[] = "always-inline,globaldce,function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
                                       "simplifycfg)";
-static const char shaping_passes[] = "function(lower-switch,unreachableblockelim,loop-simplify,lcssa)";
+static const char shaping_passes[] = "function(adce,lower-switch,unreachableblockelim,loop-simplify,lcssa)";
 
 static const char *name_of(Value value)
 {
@@ -69,6 +71,8 @@ static LLVMModuleRef inlined_copy(CpuModule *cpu)
     codegen_run_passes(cpu->codegen, copy, cpu->machine, "globaldce");
     if (mark_for_inlining(copy))
         codegen_run_passes(cpu->codegen, copy, cpu->machine, inlining_passes);
+    for (Value function = LLVMGetFirstFunction(copy); function; function = LLVMGetNextFunction(function))
+        simd_split_aggregates(cpu->codegen->arena, &cpu->ir, function);
     codegen_run_passes(cpu->codegen, copy, cpu->machine, shaping_passes);
     return copy;
 }
@@ -82,30 +86,39 @@ typedef struct Forms {
     bool needs_whole_rows; /* then the thread path serves the others */
 } Forms;
 
-static Forms forms_for_required_shape(const Scalar *scalar, const uint32_t *shape)
+/* Several registers to a value hide latency and spread the cost of control, but a long kernel has no need of that, and
+ * its compile time grows with their number. */
+static unsigned best_width(const CpuModule *cpu, const Scalar *scalar)
 {
-    Variant variant = {WARP_SIZE, scalar->needs_warps, .row_limit = shape[0]};
-    if (!scalar->needs_warps && shape[0] % WARP_SIZE)
-        variant.width = NARROW_WIDTH;
+    if (scalar->needs_warps || scalar->size <= MAX_SIZE_FOR_WARP_WIDTH)
+        return WARP_SIZE;
+    return scalar->size <= MAX_SIZE_FOR_TWO_REGISTERS || cpu->level->vector_bits >= 512 ? HALF_WARP : QUARTER_WARP;
+}
+
+static Forms forms_for_required_shape(Variant variant, const uint32_t *shape)
+{
+    while (!variant.whole_warps && variant.width > QUARTER_WARP && shape[0] % variant.width)
+        variant.width /= 2;
+    variant.row_limit = shape[0];
     variant.starts_full = shape[0] % variant.width == 0;
-    variant.starts_split = scalar->needs_warps && !variant.starts_full && shape[1] * shape[2] > 1;
+    variant.starts_split = variant.whole_warps && !variant.starts_full && shape[1] * shape[2] > 1;
     return (Forms){{variant}, 1};
 }
 
 /* A kernel that reads only x will hardly be launched with short rows, and one that reads y may well be. */
-static Forms choose_forms(const Scalar *scalar, const gpulink_kernel_info *info)
+static Forms choose_forms(const CpuModule *cpu, const Scalar *scalar, const gpulink_kernel_info *info)
 {
+    Variant best = {best_width(cpu, scalar), scalar->needs_warps, .row_limit = CPU_MAX_BLOCK_THREADS}, general = best;
     if (info->required_block[0])
-        return forms_for_required_shape(scalar, info->required_block);
-    Variant wide = {WARP_SIZE, scalar->needs_warps, .row_limit = CPU_MAX_BLOCK_THREADS}, other = wide;
-    if (!scalar->reads_rows)
-        return (Forms){{wide}, 1, scalar->needs_warps};
+        return forms_for_required_shape(best, info->required_block);
+    if (!scalar->reads_rows || best.width < WARP_SIZE)
+        return (Forms){{best}, 1, scalar->needs_warps};
     if (scalar->needs_warps)
-        other.starts_split = true;
+        general.starts_split = true;
     else
-        other.width = NARROW_WIDTH;
-    wide.starts_full = true;
-    return scalar->size <= MAX_SIZE_FOR_TWO_FORMS ? (Forms){{wide, other}, 2} : (Forms){{other}, 1};
+        general.width = HALF_WARP;
+    best.starts_full = true;
+    return scalar->size <= MAX_SIZE_FOR_TWO_FORMS ? (Forms){{best, general}, 2} : (Forms){{general}, 1};
 }
 
 /* ---- Entries ---- */
@@ -150,7 +163,7 @@ static const char *describe(Arena *arena, const Forms *forms, const WideKernel *
 static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
 {
     Arena *arena = cpu->codegen->arena;
-    Forms forms = choose_forms(scalar, kernel->info);
+    Forms forms = choose_forms(cpu, scalar, kernel->info);
     CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.needs_whole_rows ? CPU_KERNEL_NEEDS_WHOLE_ROWS : 0};
     WideKernel wide[COUNT_OF(forms.variants)] = {0};
     uint32_t frame_bytes = 0;
@@ -169,6 +182,7 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
     }
     /* Each lane may come to be a gang of its own. */
     record.warp_scratch_bytes = WARP_SIZE * (scalar->local_bytes + frame_bytes);
+    record.flags |= frame_bytes == 0 && !scalar->prints ? CPU_KERNEL_TAKES_RUNS : 0;
     kernel->record = record;
     kernel->entry = build_entry(cpu, kernel, wide, forms.count);
     kernel->reason = describe(arena, &forms, &wide[0]);
@@ -179,15 +193,13 @@ void simd_compile(CpuModule *cpu)
     if (screen_kernels(cpu) == 0)
         return;
     Ir copy = ir_open(inlined_copy(cpu), cpu->ir.builder);
-    if (simd_split_aggregate_phis(&copy))
-        codegen_run_passes(cpu->codegen, copy.module, cpu->machine, "function(early-cse,dce)");
     const char *lowered_layout = arena_string(cpu->codegen->arena, LLVMGetDataLayoutStr(cpu->ir.module));
     cpu_use_native_layout(cpu);
     for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
         if (kernel->reason)
             continue;
         Scalar scalar = {LLVMGetNamedFunction(copy.module, name_of(kernel->lowered->function))};
-        kernel->reason = simd_prepare(cpu->codegen->arena, &copy, &scalar);
+        kernel->reason = simd_prepare(&copy, &scalar);
         if (!kernel->reason)
             widen(cpu, kernel, &scalar);
     }

@@ -62,6 +62,15 @@ static Wide *read_incoming(Emitter *emitter, const Node *to)
     return values;
 }
 
+/* The phis that carry the plan's mark keep what they have in lanes other than these. */
+static void write_phis(Emitter *emitter, const Node *to, const Wide *values, Value lanes)
+{
+    for (size_t i = 0; i < to->phis.count; i++) {
+        const Fact *phi = to->phis.items[i];
+        emit_write(emitter, phi, values[i], phi->mark == emitter->plan->mark ? lanes : NULL);
+    }
+}
+
 /* `other` is where the rest of the active lanes go, if they can. */
 static void take_edge(Emitter *emitter, const Node *to, const Node *other, const Wide *values, Value lanes)
 {
@@ -74,10 +83,7 @@ static void take_edge(Emitter *emitter, const Node *to, const Node *other, const
     /* Most turns of a loop lose no lane, and need not blend what it hands on. */
     bool is_rare = other && to->phis.count && other->order <= emitter->node->order && to->order > emitter->node->order;
     LLVMBasicBlockRef after = is_rare ? ir_if(ir, has_lanes(emitter, lanes)) : NULL;
-    for (size_t i = 0; i < to->phis.count; i++) {
-        const Fact *phi = to->phis.items[i];
-        emit_write(emitter, phi, values[i], phi->mark == emitter->plan->mark ? lanes : NULL);
-    }
+    write_phis(emitter, to, values, lanes);
     if (after)
         ir_continue_in(ir, after);
     if (nodes_contain(frontier, to))
@@ -193,7 +199,9 @@ static void emit_node(Emitter *emitter, const Node *node)
         emit_wait(emitter);
     if (node_is_full(node))
         emitter->active = ir_constant(emitter->mask_type, -1);
-    for (; emitter->position < node->instructions.count; emitter->position++)
+    if (node->retries)
+        emit_retry_loop(emitter);
+    for (; !node->retries && emitter->position < node->instructions.count; emitter->position++)
         emit_instruction(emitter, node->instructions.items[emitter->position]);
     leave_node(emitter);
 }
@@ -216,35 +224,67 @@ static Value block_size(const Emitter *emitter, unsigned axis)
     return cpu_block_special(emitter->ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
 }
 
-/* The gang's head is a variable here, and its index counts through the block. */
+/* for (index = first; index < end; index += step), where the first turn is certain. */
+typedef struct Counter {
+    Value variable, index;
+    LLVMBasicBlockRef loop;
+} Counter;
+
+static Counter begin_count(const Emitter *emitter, Value variable, Value first)
+{
+    store(emitter, first, variable);
+    LLVMBasicBlockRef loop = ir_do(emitter->ir);
+    return (Counter){variable, ir_load(emitter->ir, emitter->ir->i32, variable, 4), loop};
+}
+
+static void end_count(const Emitter *emitter, Counter counter, unsigned step, Value end)
+{
+    Value next = ir_add_by(emitter->ir, counter.index, step);
+    store(emitter, next, counter.variable);
+    ir_while(emitter->ir, counter.loop, ir_compare(emitter->ir, LLVMIntULT, next, end));
+}
+
+static Counter begin_axis(const Emitter *emitter, unsigned axis)
+{
+    Value variable = emit_field(emitter, emitter->gang, offsetof(SimdGang, index) + axis * sizeof(uint32_t));
+    return begin_count(emitter, variable, ir_i32(emitter->ir, 0));
+}
+
+static void start_row_gang(Emitter *emitter, Value x, Value y, Value z, Value last_lanes)
+{
+    const Ir *ir = emitter->ir;
+    Value rows = ir_add(ir, ir_mul(ir, z, block_size(emitter, 1)), y);
+    GANG_STORE(emitter, thread, ir_add(ir, ir_mul(ir, rows, block_size(emitter, 0)), x));
+    Value is_whole = ir_compare(ir, LLVMIntULE, ir_add_by(ir, x, emitter->width), block_size(emitter, 0));
+    Value lanes = ir_select(ir, is_whole, ir_i32(ir, -1), last_lanes);
+    store(emitter, ir_resize(ir, lanes, emitter->mask_type, false), emitter->entering);
+    forget_variables(emitter);
+    LLVMBuildBr(ir->builder, emitter->starts[0]);
+}
+
+/* The gang's head is a variable here. Each row is taken through a whole run of blocks, as it tends to lie in memory. */
 static void loop_over_rows(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
     emitter->gang = ir_variable(ir, LLVMArrayType2(ir->i32, sizeof(SimdGang) / sizeof(uint32_t)));
-    GANG_STORE(emitter, index[2], ir_i32(ir, 0));
-    LLVMBasicBlockRef layer = ir_do(ir);
-    GANG_STORE(emitter, index[1], ir_i32(ir, 0));
-    LLVMBasicBlockRef row = ir_do(ir);
-    GANG_STORE(emitter, index[0], ir_i32(ir, 0));
-    LLVMBasicBlockRef gang = ir_do(ir);
-    Value x = GANG_LOAD(emitter, index[0]), y = GANG_LOAD(emitter, index[1]), z = GANG_LOAD(emitter, index[2]);
-    Value rows = ir_add(ir, ir_mul(ir, z, block_size(emitter, 1)), y);
-    GANG_STORE(emitter, thread, ir_add(ir, ir_mul(ir, rows, block_size(emitter, 0)), x));
-    Value count =
-        ir_intrinsic(ir, "llvm.umin", VALUES(ir_sub(ir, block_size(emitter, 0), x), ir_i32(ir, emitter->width)));
-    Value lanes = ir_lshr(ir, ir_i32(ir, -1), ir_sub(ir, ir_i32(ir, 32), count));
-    store(emitter, ir_resize(ir, lanes, emitter->mask_type, false), emitter->entering);
-    forget_variables(emitter);
-    LLVMBuildBr(ir->builder, emitter->starts[0]);
+    Value block_x = emit_field(emitter, emitter->block, offsetof(CpuBlock, index)),
+          first = ir_load(ir, ir->i32, block_x, 4);
+    Value end = ir_add(ir, first, cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, run_length)));
+    Value last_lanes =
+        ir_sub_by(ir, ir_shl(ir, ir_i32(ir, 1), ir_urem_by(ir, block_size(emitter, 0), emitter->width)), 1);
+    Counter z = begin_axis(emitter, 2);
+    Counter y = begin_axis(emitter, 1);
+    Counter block = begin_count(emitter, ir_variable(ir, ir->i32), first);
+    emitter->block_x = block.index;
+    store(emitter, block.index, block_x); /* for the message of a fault */
+    Counter x = begin_axis(emitter, 0);
+    start_row_gang(emitter, x.index, y.index, z.index, last_lanes);
 
     LLVMPositionBuilderAtEnd(ir->builder, emitter->gang_ends);
-    LLVMBasicBlockRef loops[] = {gang, row, layer};
-    Value indices[] = {x, y, z};
-    for (unsigned axis = 0; axis < 3; axis++) {
-        Value next = ir_add_by(ir, indices[axis], axis == 0 ? emitter->width : 1);
-        store(emitter, next, emit_field(emitter, emitter->gang, offsetof(SimdGang, index) + axis * sizeof(uint32_t)));
-        ir_while(ir, loops[axis], ir_compare(ir, LLVMIntULT, next, block_size(emitter, axis)));
-    }
+    end_count(emitter, x, emitter->width, block_size(emitter, 0));
+    end_count(emitter, block, 1, end);
+    end_count(emitter, y, 1, block_size(emitter, 1));
+    end_count(emitter, z, 1, block_size(emitter, 2));
     LLVMBuildRetVoid(ir->builder);
 }
 
@@ -312,6 +352,7 @@ static void open_function(Emitter *emitter, bool waits)
                                         LLVMFunctionType(ir->none, parameters, 1 + waits, false));
     LLVMSetLinkage(emitter->function, LLVMInternalLinkage);
     ir_add_attribute(emitter->function, "nounwind");
+    ir_add_text_attribute(emitter->function, "no-jump-tables", "true"); /* plain branches are predicted better */
     emitter->block = LLVMGetParam(emitter->function, 0);
     emitter->round = waits ? LLVMGetParam(emitter->function, 1) : NULL;
     LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, emitter->function, ""));

@@ -23,6 +23,7 @@ typedef struct Home {
     Wide current; /* for users in its own node */
     Cell cells[2];
     unsigned cell_count;
+
     struct Record *record; /* of an access that is made together with its neighbours */
 } Home;
 
@@ -40,6 +41,7 @@ typedef struct Emitter {
     Value function, block;
     Value round; /* NULL if gangs never wait: then each is run to its end, without a frame */
     Value gang, scratch;
+    Value block_x; /* in a run of blocks */
     uint32_t frame_bytes;
     VECTOR(SimdPoint) points;
     VECTOR(SimdSlot) slots;
@@ -144,8 +146,39 @@ Wide emit_lane_by_lane(Emitter *emitter, Value instruction);
 /* The instruction for one lane, an i32; NULL will do if every operand is uniform. */
 Value emit_scalar(Emitter *emitter, Value instruction, Value *operands, Value lane);
 
+/* A value's lanes in memory, where a loop can pick one; or the value itself, if it is uniform. */
+typedef struct Column {
+    LLVMTypeRef type;
+    Value memory, uniform;
+} Column;
+
+/* The first holds a value of the scalar kernel; the second is empty, for values of a type. */
+Column column_of(Emitter *emitter, Value scalar);
+Column column_for(const Emitter *emitter, LLVMTypeRef scalar);
+Value column_read(const Emitter *emitter, Column column, Value lane);
+void column_write(const Emitter *emitter, Column column, Value lane, Value value);
+Value column_vector(const Emitter *emitter, Column column);
+
+/* What is built between these runs for each active lane. */
+typedef struct LaneLoop {
+    Value lane, remaining;
+    LLVMBasicBlockRef start;
+} LaneLoop;
+
+LaneLoop begin_lanes(const Emitter *emitter);
+void end_lanes(const Emitter *emitter, LaneLoop loop);
+
+Wide emit_atomic_update(Emitter *emitter, Value update);
+
+/* What an atomicrmw stores; NULL for an operation that is too rare to spell out. */
+Value emit_updated(const Ir *ir, LLVMAtomicRMWBinOp operation, Value old, Value operand);
+
+/* All instructions of a node that retries. */
+void emit_retry_loop(Emitter *emitter);
+
 /* The address of the block's shared window, and of lane 0's local one. */
 Value emit_window(const Emitter *emitter, unsigned space);
+Value emit_window_address(const Emitter *emitter, unsigned space, Value offset);
 
 /* The start of a node that polls or has a wait. */
 void emit_wait(Emitter *emitter);
@@ -153,14 +186,12 @@ void emit_wait(Emitter *emitter);
 /* Leaves the active lanes waiting at a new point, and goes on with others. The builder is left where they resume. */
 void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count);
 
-/* ---- x86.c: each gives NULL where the processor has nothing better than the general way ---- */
+/* ---- x86.c ---- */
 
-/* values[lanes[i]] for each i, of 32 i32s. */
+/* values[lanes[i]] for each i, of 32 i32s; NULL if the processor has no instruction for it. */
 Value emit_native_permute(const Emitter *emitter, Value values, Value lanes);
 
-static inline bool emit_has_mask_registers(const Emitter *emitter)
-{
-    return emitter->cpu->level->vector_bits >= 512;
-}
+bool emit_has_mask_registers(const Emitter *emitter);
+bool emit_has_masked_moves(const Emitter *emitter, unsigned element_bytes);
 
 #endif

@@ -50,14 +50,60 @@ static Node *cut_block(Plan *plan, LLVMBasicBlockRef block)
     return first;
 }
 
+static Value without_bitcasts(Value value)
+{
+    while (LLVMIsABitCastInst(value))
+        value = LLVMGetOperand(value, 0);
+    return value;
+}
+
+static bool is_field(Value value, Value structure, unsigned field)
+{
+    return LLVMIsAExtractValueInst(value) && LLVMGetOperand(value, 0) == structure && *LLVMGetIndices(value) == field;
+}
+
+/* Whether the branch leaves the loop exactly when the exchange has succeeded. */
+static bool ends_on_success(const Node *node, Value exchange, Value guess)
+{
+    Value condition = LLVMGetCondition(node->terminator);
+    bool leaves_if_true = LLVMGetSuccessor(node->terminator, 1) == node->block;
+    if (!LLVMIsAICmpInst(condition))
+        return leaves_if_true && is_field(condition, exchange, 1);
+    Value a = without_bitcasts(LLVMGetOperand(condition, 0)), b = without_bitcasts(LLVMGetOperand(condition, 1));
+    return LLVMGetICmpPredicate(condition) == (leaves_if_true ? LLVMIntEQ : LLVMIntNE) &&
+           ((a == guess && is_field(b, exchange, 0)) || (b == guess && is_field(a, exchange, 0)));
+}
+
+/* Such a loop waits for nobody, so each lane may finish it alone. Together, n lanes at one address would take n turns.
+ */
+static bool is_retry_loop(const Node *node)
+{
+    if (node->phis.count != 1 || !node->terminator || LLVMGetNumSuccessors(node->terminator) != 2 ||
+        (LLVMGetSuccessor(node->terminator, 0) == node->block) ==
+            (LLVMGetSuccessor(node->terminator, 1) == node->block))
+        return false;
+    Value exchange = NULL, guess = node->phis.items[0]->value;
+    VECTOR_EACH (fact, node->instructions) {
+        Value value = (*fact)->value;
+        if (LLVMIsAAtomicCmpXchgInst(value) && !exchange)
+            exchange = value;
+        else if (simd_touches_memory(value))
+            return false;
+    }
+    return exchange && without_bitcasts(LLVMGetOperand(exchange, 1)) == guess &&
+           is_field(without_bitcasts(plan_incoming(guess, node)), exchange, 0) &&
+           ends_on_success(node, exchange, guess);
+}
+
 static void find_successors(Plan *plan, Map *first_nodes, Node *node)
 {
+    node->retries = is_retry_loop(node);
     for (unsigned i = 0; node->terminator && i < LLVMGetNumSuccessors(node->terminator); i++) {
         LLVMBasicBlockRef block = LLVMGetSuccessor(node->terminator, i);
         if (!map_get_pointer(first_nodes, block))
             map_put_pointer(first_nodes, plan->arena, block, cut_block(plan, block));
         Node *successor = map_get_pointer(first_nodes, block);
-        if (successor != node->successors[0])
+        if (successor != node->successors[0] && !(node->retries && successor == node))
             node->successors[node->successor_count++] = successor;
     }
     for (unsigned i = 0; i < node->successor_count; i++)

@@ -34,6 +34,13 @@ typedef struct Span {
     unsigned first[WARP_SIZE]; /* each lane's */
 } Span;
 
+typedef struct Access {
+    const Record *record;
+    Addresses addresses;
+    Span span;
+    Value pointer; /* to the span */
+} Access;
+
 static LLVMTypeRef moved_type(const Emitter *emitter, Value access)
 {
     return simd_lane_type(emitter->ir, LLVMTypeOf(LLVMIsAStoreInst(access) ? LLVMGetOperand(access, 0) : access));
@@ -70,9 +77,7 @@ static bool stands_between(const Record *record, Value instruction)
 {
     if (LLVMIsALoadInst(instruction))
         return record->stores || simd_is_observed(instruction);
-    if (LLVMIsACallInst(instruction))
-        return !LLVMIsAIntrinsicInst(instruction) || LLVMIsAMemIntrinsic(instruction);
-    return simd_accessed_pointer(instruction) || LLVMIsAFenceInst(instruction);
+    return simd_touches_memory(instruction);
 }
 
 static void add_neighbours(Emitter *emitter, Record *record)
@@ -132,7 +137,7 @@ static Addresses locate(Emitter *emitter, const Record *record)
     } else if (address.shape.kind == SHAPE_EXTENDED) {
         locate_extended(emitter, address, &addresses);
     } else {
-        addresses.base = ir_add(ir, addresses.base, ir_resize(ir, address.base, ir->i64, true));
+        addresses.base = in_window ? emit_window_address(emitter, record->space, address.base) : address.base;
         for (unsigned lane = 0; address.shape.steps && lane < emitter->width; lane++)
             addresses.steps[lane] += address.shape.steps[lane];
     }
@@ -142,7 +147,7 @@ static Addresses locate(Emitter *emitter, const Record *record)
 /* A store needs every element of the span exactly once; a load may skip and repeat some. */
 static bool find_span(const Emitter *emitter, const Record *record, const Addresses *addresses, Span *span)
 {
-    if (addresses->offsets)
+    if (addresses->offsets || (record->count == 4 && record->size == 4)) /* the runtime transposes those better */
         return false;
     *span = (Span){addresses->steps[0]};
     for (unsigned lane = 0; lane < emitter->width; lane++)
@@ -185,9 +190,12 @@ static Value join_fields(const Emitter *emitter, Value *fields, unsigned count)
                      join_fields(emitter, fields + count / 2, count / 2), order, count * emitter->width);
 }
 
-static void move_span(const Emitter *emitter, const Record *record, const Span *span, Value pointer, Value *fields)
+static void move_span(Emitter *emitter, const Access *access, Value *fields)
 {
     const Ir *ir = emitter->ir;
+    const Record *record = access->record;
+    const Span *span = &access->span;
+    Value pointer = access->pointer;
     unsigned order[MAX_SPAN];
     bool is_observed = simd_is_observed(record->fields[0]->value);
     if (record->stores) {
@@ -207,9 +215,11 @@ static void move_span(const Emitter *emitter, const Record *record, const Span *
     }
 }
 
-static void move_masked(const Emitter *emitter, const Record *record, Value pointer, Value *field)
+static void move_masked(Emitter *emitter, const Access *access, Value *field)
 {
     const Ir *ir = emitter->ir;
+    const Record *record = access->record;
+    Value pointer = access->pointer;
     const char *name = record->stores ? "llvm.masked.store" : "llvm.masked.load";
     LLVMTypeRef types[] = {emit_vector_type(emitter, record->type), emitter->pointer};
     Value function = LLVMGetIntrinsicDeclaration(ir->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
@@ -221,10 +231,12 @@ static void move_masked(const Emitter *emitter, const Record *record, Value poin
 }
 
 /* Only one host thread sees shared memory, so idle lanes may store what is there. */
-static void store_blended(const Emitter *emitter, Value pointer, Value value)
+static void store_blended(Emitter *emitter, const Access *access, Value *field)
 {
     const Ir *ir = emitter->ir;
+    Value pointer = access->pointer, value = *field;
     Value old = ir_load(ir, LLVMTypeOf(value), pointer, 1);
+    LLVMSetVolatile(old, true); /* or LLVM would make a masked store of this, which is slower */
     ir_store(ir, ir_select(ir, emit_mask_to_vector(emitter, emitter->active), value, old), pointer, 1);
 }
 
@@ -245,9 +257,11 @@ static Value offsets_in_memory(Emitter *emitter, const Addresses *addresses)
     return row;
 }
 
-static void move_in_runtime(Emitter *emitter, const Record *record, const Addresses *addresses, Value *fields)
+static void move_in_runtime(Emitter *emitter, const Access *access, Value *fields)
 {
     const Ir *ir = emitter->ir;
+    const Record *record = access->record;
+    const Addresses *addresses = &access->addresses;
     size_t size = __builtin_ctz(record->size), count = __builtin_ctz(record->count);
     size_t routine = (record->stores ? offsetof(SimdRuntime, scatter) : offsetof(SimdRuntime, gather)) +
                      size * sizeof(SimdTransfer[3]) + count * sizeof(SimdTransfer);
@@ -264,73 +278,65 @@ static void move_in_runtime(Emitter *emitter, const Record *record, const Addres
         fields[field] = emit_load_padded(emitter, emit_vector_type(emitter, record->type), rows[field]);
 }
 
-/* Two ways to make an access, of which the first is taken if `condition` is true or NULL. */
-typedef struct Choice {
-    LLVMBasicBlockRef rare, usual_end, after;
-    Value usual[MAX_FIELDS];
-} Choice;
+typedef void Way(Emitter *emitter, const Access *access, Value *fields);
 
-static Choice begin_usual_way(const Emitter *emitter, Value condition)
+/* Takes the first way if `condition` is true or NULL. */
+static void choose_way(Emitter *emitter, const Access *access, Value *fields, Value condition, Way *usual, Way *rare)
 {
-    Choice choice = {.after = ir_block(emitter->ir)};
-    choice.rare = ir_block(emitter->ir);
-    LLVMBasicBlockRef usual = ir_block(emitter->ir);
-    emit_likely_branch(emitter, condition, usual, choice.rare);
-    LLVMPositionBuilderAtEnd(emitter->ir->builder, usual);
-    return choice;
-}
-
-static void begin_rare_way(const Ir *ir, Choice *choice, const Value *fields)
-{
-    memcpy((void *)choice->usual, (const void *)fields, sizeof choice->usual);
-    choice->usual_end = LLVMGetInsertBlock(ir->builder);
-    LLVMBuildBr(ir->builder, choice->after);
-    LLVMPositionBuilderAtEnd(ir->builder, choice->rare);
-}
-
-static void join_ways(const Ir *ir, const Choice *choice, const Record *record, Value *fields)
-{
-    LLVMBasicBlockRef ends[] = {choice->usual_end, LLVMGetInsertBlock(ir->builder)};
-    ir_continue_in(ir, choice->after);
-    for (unsigned field = 0; !record->stores && field < record->count; field++) {
-        Value phi = LLVMBuildPhi(ir->builder, LLVMTypeOf(fields[field]), "");
-        LLVMAddIncoming(phi, (Value[]){choice->usual[field], fields[field]}, ends, 2);
-        fields[field] = phi;
+    const Ir *ir = emitter->ir;
+    if (!condition) {
+        usual(emitter, access, fields);
+        return;
     }
+    LLVMBasicBlockRef after = ir_block(ir), blocks[] = {ir_block(ir), ir_block(ir)};
+    Value results[2][MAX_FIELDS];
+    emit_likely_branch(emitter, condition, blocks[0], blocks[1]);
+    for (int way = 0; way < 2; way++) {
+        LLVMPositionBuilderAtEnd(ir->builder, blocks[way]);
+        memcpy((void *)results[way], (const void *)fields, sizeof results[way]);
+        (way ? rare : usual)(emitter, access, results[way]);
+        blocks[way] = LLVMGetInsertBlock(ir->builder);
+        ir_continue_in(ir, after);
+    }
+    for (unsigned field = 0; !access->record->stores && field < access->record->count; field++) {
+        fields[field] = LLVMBuildPhi(ir->builder, LLVMTypeOf(results[0][field]), "");
+        LLVMAddIncoming(fields[field], (Value[]){results[0][field], results[1][field]}, blocks, 2);
+    }
+}
+
+static Value has_all_lanes(const Emitter *emitter)
+{
+    return ir_compare_with(emitter->ir, LLVMIntEQ, emitter->active, -1);
+}
+
+/* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
+static void move_contiguous(Emitter *emitter, const Access *access, Value *fields)
+{
+    choose_way(emitter, access, fields, has_all_lanes(emitter), move_span,
+               access->record->space == ADDRESS_SHARED ? store_blended : move_masked);
 }
 
 static void move_record(Emitter *emitter, const Record *record, Value *fields)
 {
     const Ir *ir = emitter->ir;
-    Addresses addresses = locate(emitter, record);
-    Span span;
-    if (!find_span(emitter, record, &addresses, &span)) {
-        move_in_runtime(emitter, record, &addresses, fields);
+    Access access = {record, locate(emitter, record)};
+    if (!find_span(emitter, record, &access.addresses, &access.span)) {
+        move_in_runtime(emitter, &access, fields);
         return;
     }
-    Value pointer = ir_to_pointer(ir, ir_add_by(ir, addresses.base, span.start), emitter->pointer);
-    bool contiguous = is_contiguous(emitter, record, &span), is_shared = record->space == ADDRESS_SHARED;
-    bool minds_gaps = !node_is_full(emitter->node) && (record->stores || !is_shared);
-    bool is_masked = minds_gaps && contiguous && emit_has_mask_registers(emitter) && !is_shared &&
-                     !simd_is_observed(record->fields[0]->value);
-    Value condition = addresses.holds;
-    if (minds_gaps && !is_masked) {
-        Value is_full = ir_compare_with(ir, LLVMIntEQ, emitter->active, -1);
-        condition = condition ? ir_and(ir, condition, is_full) : is_full;
-    }
-    Choice choice = condition ? begin_usual_way(emitter, condition) : (Choice){0};
-    if (is_masked)
-        move_masked(emitter, record, pointer, fields);
+    access.pointer = ir_to_pointer(ir, ir_add_by(ir, access.addresses.base, access.span.start), emitter->pointer);
+
+    bool is_shared = record->space == ADDRESS_SHARED;
+    bool can_mask =
+        is_shared || (emit_has_masked_moves(emitter, record->size) && !simd_is_observed(record->fields[0]->value));
+    Value holds = access.addresses.holds;
+    if (node_is_full(emitter->node) || (is_shared && !record->stores))
+        choose_way(emitter, &access, fields, holds, move_span, move_in_runtime);
+    else if (can_mask && is_contiguous(emitter, record, &access.span))
+        choose_way(emitter, &access, fields, holds, move_contiguous, move_in_runtime);
     else
-        move_span(emitter, record, &span, pointer, fields);
-    if (!condition)
-        return;
-    begin_rare_way(ir, &choice, fields);
-    if (is_shared && contiguous)
-        store_blended(emitter, pointer, fields[0]);
-    else
-        move_in_runtime(emitter, record, &addresses, fields);
-    join_ways(ir, &choice, record, fields);
+        choose_way(emitter, &access, fields, holds ? ir_and(ir, holds, has_all_lanes(emitter)) : has_all_lanes(emitter),
+                   move_span, move_in_runtime);
 }
 
 static void emit_record(Emitter *emitter, const Record *record)
@@ -387,6 +393,8 @@ void emit_access(Emitter *emitter, const Fact *fact)
         for (unsigned i = 0; i < simd_operand_count(fact->value); i++)
             operands[i] = wide_of(emitter, LLVMGetOperand(fact->value, i)).base;
         emit_define(emitter, fact, wide_uniform(emit_scalar(emitter, fact->value, operands, NULL)));
+    } else if (LLVMIsAAtomicRMWInst(fact->value)) {
+        emit_define(emitter, fact, emit_atomic_update(emitter, fact->value));
     } else if (!can_be_vector(emitter, fact->value)) {
         emit_define(emitter, fact, emit_lane_by_lane(emitter, fact->value));
     } else {

@@ -2,8 +2,6 @@
  * Flags that could make poison are left off, since idle lanes compute too. */
 #include "codegen/cpu/simd/emit.h"
 
-enum { MAX_OPERANDS = 8 };
-
 static Value build_plain(const Ir *ir, Value instruction, Value *operands, LLVMTypeRef result)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
@@ -71,6 +69,67 @@ static Wide on_bases(Emitter *emitter, const Fact *fact)
     return result;
 }
 
+/* ---- Comparisons of an index with a bound ---- */
+
+/* The lanes below `count`, an i64 of any size. */
+static Value first_lanes(const Emitter *emitter, Value count)
+{
+    const Ir *ir = emitter->ir;
+    count = ir_intrinsic(ir, "llvm.smax", VALUES(count, ir_i64(ir, 0)));
+    count = ir_intrinsic(ir, "llvm.smin", VALUES(count, ir_i64(ir, WARP_SIZE)));
+    return ir_resize(ir, ir_sub_by(ir, ir_shl(ir, ir_i64(ir, 1), count), 1), emitter->mask_type, false);
+}
+
+/* The lanes where index + lane < bound + extra. */
+static Value lanes_below(Emitter *emitter, Wide index, Value bound, bool extra, bool is_signed)
+{
+    const Ir *ir = emitter->ir;
+    Value first = ir_resize(ir, LLVMBuildFreeze(ir->builder, index.base, ""), ir->i64, is_signed);
+    Value room = ir_sub(
+        ir, ir_add_by(ir, ir_resize(ir, LLVMBuildFreeze(ir->builder, bound, ""), ir->i64, is_signed), extra), first);
+    if (!(index.shape.base_bits & (emitter->width - 1)))
+        return first_lanes(emitter, room);
+    /* Unless all fit, the index may wrap between two lanes, and those after that start again from the least number. */
+    Value result = ir_variable(ir, emitter->mask_type);
+    LLVMBuildStore(ir->builder, ir_constant(emitter->mask_type, -1), result);
+    LLVMBasicBlockRef after = ir_if(ir, ir_compare_with(ir, LLVMIntSLT, room, emitter->width));
+    Value lanes = first_lanes(emitter, room), before = ir_sub(ir, ir_i64(ir, is_signed ? 1ll << 31 : 1ll << 32), first);
+    LLVMBuildStore(ir->builder, lanes, result);
+    LLVMBasicBlockRef wraps = ir_block(ir);
+    emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntSGE, before, emitter->width), after, wraps);
+    LLVMPositionBuilderAtEnd(ir->builder, wraps);
+    Value wrapped =
+        ir_and(ir, first_lanes(emitter, ir_add_by(ir, room, 1ll << 32)), ir_not(ir, first_lanes(emitter, before)));
+    LLVMBuildStore(ir->builder, ir_or(ir, lanes, wrapped), result);
+    ir_continue_in(ir, after);
+    return LLVMBuildLoad2(ir->builder, emitter->mask_type, result, "");
+}
+
+static bool counts_lanes(Emitter *emitter, Wide value)
+{
+    return value.shape.kind == SHAPE_AFFINE && value.shape.steps == shape_stride(emitter->plan, 1) &&
+           LLVMTypeOf(value.base) == emitter->ir->i32;
+}
+
+/* As in `i < n`, whose mask takes a few scalar operations. NULL for any other instruction. */
+static Value bound_check(Emitter *emitter, Value instruction, const Wide *operands)
+{
+    LLVMIntPredicate predicate = LLVMGetICmpPredicate(instruction);
+    if (!LLVMIsAICmpInst(instruction) || predicate == LLVMIntEQ || predicate == LLVMIntNE)
+        return NULL;
+    bool is_second = operands[0].shape.kind == SHAPE_UNIFORM;
+    if (!counts_lanes(emitter, operands[is_second]) || operands[!is_second].shape.kind != SHAPE_UNIFORM)
+        return NULL;
+    bool is_less =
+        predicate == LLVMIntULT || predicate == LLVMIntULE || predicate == LLVMIntSLT || predicate == LLVMIntSLE;
+    bool is_strict =
+        predicate == LLVMIntULT || predicate == LLVMIntUGT || predicate == LLVMIntSLT || predicate == LLVMIntSGT;
+    bool wants_low_lanes = is_less != is_second;
+    Value lanes = lanes_below(emitter, operands[is_second], operands[!is_second].base, wants_low_lanes != is_strict,
+                              predicate >= LLVMIntSGT);
+    return wants_low_lanes ? lanes : ir_not(emitter->ir, lanes);
+}
+
 /* ---- Results that vary ---- */
 
 /* Predicates that are masks already are combined as masks. NULL for anything else. */
@@ -83,7 +142,7 @@ static Value logic_on_bits(Emitter *emitter, Value instruction, const Wide *oper
         return NULL;
     bool prefers_bits = false;
     for (unsigned i = 0; i < simd_operand_count(instruction); i++)
-        prefers_bits |= !operands[i].vector && !(operands[i].base && LLVMIsAConstant(operands[i].base));
+        prefers_bits |= operands[i].bits || (operands[i].base && !LLVMIsAConstant(operands[i].base));
     if (!prefers_bits)
         return NULL;
     Value a = wide_bits(emitter, operands[0]), b = wide_bits(emitter, operands[1]);
@@ -111,8 +170,9 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
         vectors[i] = opcode == LLVMSelect && i == 0 && operands[0].shape.kind == SHAPE_UNIFORM
                          ? operands[0].base
                          : wide_vector(emitter, operands[i]);
-    return wide_varying(
-        simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction))));
+    Value vector =
+        simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction)));
+    return (Wide){{SHAPE_VARYING}, .vector = vector, .bits = bound_check(emitter, instruction, operands)};
 }
 
 /* ---- Intrinsics ---- */
@@ -162,6 +222,8 @@ static Value special_base(Emitter *emitter, Special special)
     case SPECIAL_THREAD_X: return GANG_LOAD(emitter, index[0]);
     case SPECIAL_THREAD_X + 1: return GANG_LOAD(emitter, index[1]);
     case SPECIAL_THREAD_X + 2: return GANG_LOAD(emitter, index[2]);
+    case SPECIAL_BLOCK_X:
+        return emitter->block_x ? emitter->block_x : cpu_block_special(emitter->ir, emitter->block, special);
     case SPECIAL_WARP: return ir_udiv_by(emitter->ir, GANG_LOAD(emitter, thread), WARP_SIZE);
     default: return cpu_block_special(emitter->ir, emitter->block, special);
     }

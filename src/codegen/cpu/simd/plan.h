@@ -22,6 +22,7 @@ typedef struct Scalar {
     bool needs_warps;    /* it can tell which threads share a warp */
     bool reads_rows;     /* it reads the thread's y or z */
     bool plain_barriers; /* each of them is barrier 0, for all threads */
+    bool prints;         /* then its blocks had better not be interleaved */
 } Scalar;
 
 /* Calls that give the generic address of a window, as an i64. */
@@ -30,12 +31,13 @@ typedef struct Scalar {
 
 /* Each returns why the kernel cannot be widened, or NULL. The first is for a kernel that still has its calls. */
 const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
-const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
+const char *simd_prepare(const Ir *ir, Scalar *scalar);
+
+/* Takes each aggregate apart where it is made, so that none is live from one node to another. */
+void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
+bool simd_is_aggregate(Value value);
 
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
-
-/* Returns whether it split any; early-cse then removes what is left of them. */
-bool simd_split_aggregate_phis(const Ir *ir);
 
 /* The number of the SimdWarpRoutine that stands for a function, or -1. */
 int simd_routine_of(Value function);
@@ -49,10 +51,16 @@ LLVMTypeRef simd_lane_type(const Ir *ir, LLVMTypeRef type);
 /* The pointer of a load, a store or an atomic operation; otherwise NULL. */
 Value simd_accessed_pointer(Value instruction);
 
+/* Or may have any other effect. */
+bool simd_touches_memory(Value instruction);
+
 static inline unsigned simd_space_of(Value pointer)
 {
     return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
 }
+
+/* Of any instruction but a phi or the call of a warp routine. */
+enum { MAX_OPERANDS = 8 };
 
 /* Without the callee of a call. */
 static inline unsigned simd_operand_count(Value instruction)
@@ -116,7 +124,8 @@ typedef struct Node {
     Value terminator;                  /* NULL if the block goes on in the next node */
     Value wait;                        /* the first instruction, if that may have to wait */
     bool polls;                        /* it heads a loop that may be waiting for another thread */
-    bool only_exits;                   /* lanes that are bound here can simply be dropped */
+    bool retries;    /* it is a loop that tries a cmpxchg until that succeeds; the edge back is left out */
+    bool only_exits; /* lanes that are bound here can simply be dropped */
     struct Node *successors[2];
     unsigned successor_count;
     Nodes predecessors;

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_CALL_DEPTH = 200, MAX_LOCAL_BYTES = 512 << 10, MAX_CALL_OPERANDS = 8 };
+enum { MAX_CALL_DEPTH = 200, MAX_LOCAL_BYTES = 512 << 10 };
 
 const char *simd_callee_name(Value value)
 {
@@ -32,6 +32,13 @@ Value simd_accessed_pointer(Value instruction)
     case LLVMStore: return LLVMGetOperand(instruction, 1);
     default: return NULL;
     }
+}
+
+bool simd_touches_memory(Value instruction)
+{
+    if (LLVMIsACallInst(instruction))
+        return !LLVMIsAIntrinsicInst(instruction) || LLVMIsAMemIntrinsic(instruction);
+    return simd_accessed_pointer(instruction) || LLVMIsAFenceInst(instruction);
 }
 
 /* ---- Before inlining ---- */
@@ -99,12 +106,6 @@ static bool is_hint(Value instruction)
     return false;
 }
 
-static bool is_aggregate(Value value)
-{
-    LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(value));
-    return kind == LLVMStructTypeKind || kind == LLVMArrayTypeKind;
-}
-
 static void note_special(Scalar *scalar, uint64_t special)
 {
     scalar->needs_warps |= special == SPECIAL_LANE || special == SPECIAL_WARP;
@@ -135,6 +136,7 @@ static const char *survey_call(Scalar *scalar, Value call)
     case PLACEHOLDER_SHUFFLE:
     case PLACEHOLDER_BALLOT:
     case PLACEHOLDER_WARP_SYNC: scalar->needs_warps = true; return NULL;
+    case PLACEHOLDER_VPRINTF: scalar->prints = true; return NULL;
     case PLACEHOLDER_NONE: break;
     default: return NULL;
     }
@@ -145,18 +147,26 @@ static const char *survey_call(Scalar *scalar, Value call)
     if (string_starts_with(simd_callee_name(call), "llvm.stack"))
         return "it has alloca";
     bool is_intrinsic = string_starts_with(simd_callee_name(call), "llvm.");
-    return is_intrinsic && simd_operand_count(call) <= MAX_CALL_OPERANDS ? NULL : "it has a call that was not inlined";
+    return is_intrinsic && simd_operand_count(call) <= MAX_OPERANDS ? NULL : "it has a call that was not inlined";
+}
+
+static bool follows_its_aggregate(Value extraction)
+{
+    if (!LLVMIsAExtractValueInst(extraction) || LLVMGetNumIndices(extraction) > 1)
+        return false;
+    Value aggregate = LLVMGetOperand(extraction, 0), before = LLVMGetPreviousInstruction(extraction);
+    return before == aggregate || (LLVMIsAExtractValueInst(before) && LLVMGetOperand(before, 0) == aggregate);
 }
 
 static const char *survey_types(Value instruction)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
     bool has_vector = LLVMGetTypeKind(LLVMTypeOf(instruction)) == LLVMVectorTypeKind;
-    bool moves_aggregate = is_aggregate(instruction) && opcode != LLVMCall && opcode != LLVMAtomicCmpXchg;
+    bool moves_aggregate = simd_is_aggregate(instruction) && opcode != LLVMCall && opcode != LLVMAtomicCmpXchg;
     for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
         Value operand = LLVMGetOperand(instruction, i);
         has_vector |= LLVMGetTypeKind(LLVMTypeOf(operand)) == LLVMVectorTypeKind;
-        moves_aggregate |= is_aggregate(operand) && (opcode != LLVMExtractValue || !LLVMIsAInstruction(operand));
+        moves_aggregate |= simd_is_aggregate(operand) && !follows_its_aggregate(instruction);
     }
     return has_vector ? "it computes on vectors" : moves_aggregate ? "it moves a structure as a whole" : NULL;
 }
@@ -185,17 +195,8 @@ static const char *survey(Scalar *scalar, Value instruction)
     }
 }
 
-/* So that no aggregate is ever live from one node to another. */
-static void move_beside_aggregate(const Ir *ir, Value extraction)
+const char *simd_prepare(const Ir *ir, Scalar *scalar)
 {
-    LLVMInstructionRemoveFromParent(extraction);
-    LLVMPositionBuilderBefore(ir->builder, LLVMGetNextInstruction(LLVMGetOperand(extraction, 0)));
-    LLVMInsertIntoBuilder(ir->builder, extraction);
-}
-
-const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
-{
-    VECTOR(Value) extractions = {0};
     scalar->plain_barriers = true;
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block;
          block = LLVMGetNextBasicBlock(block))
@@ -208,12 +209,8 @@ const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
             const char *objection = survey(scalar, instruction);
             if (objection)
                 return objection;
-            if (LLVMIsAExtractValueInst(instruction))
-                VECTOR_PUSH(arena, extractions, instruction);
             scalar->size++;
         }
-    VECTOR_EACH (extraction, extractions)
-        move_beside_aggregate(ir, *extraction);
     simd_flatten_pointers(ir, scalar);
     return scalar->local_bytes > MAX_LOCAL_BYTES ? "it has too much local memory" : NULL;
 }

@@ -2,7 +2,7 @@
  * whatever has no vector form: atomics, the built-ins, and rare arithmetic. */
 #include "codegen/cpu/simd/emit.h"
 
-enum { MAX_OPERANDS = 8, ROWS_PER_OPERAND = 8 /* room for 32 bytes a lane */ };
+#include <stdlib.h>
 
 /* Nothing on another host thread can see it. */
 static bool is_private(unsigned space)
@@ -10,12 +10,23 @@ static bool is_private(unsigned space)
     return space == ADDRESS_SHARED || space == ADDRESS_LOCAL;
 }
 
+/* A small constant is added last, where the access itself can do it. A valid offset is far from wrapping. */
+Value emit_window_address(const Emitter *emitter, unsigned space, Value offset)
+{
+    const Ir *ir = emitter->ir;
+    Value constant = LLVMGetInstructionOpcode(offset) == LLVMAdd ? LLVMIsAConstantInt(LLVMGetOperand(offset, 1)) : NULL;
+    if (!constant || llabs(LLVMConstIntGetSExtValue(constant)) >= CPU_WINDOW_STRIDE)
+        return ir_add(ir, emit_window(emitter, space), ir_resize(ir, offset, ir->i64, true));
+    Value rest = ir_add(ir, emit_window(emitter, space), ir_resize(ir, LLVMGetOperand(offset, 0), ir->i64, true));
+    return ir_add_by(ir, rest, LLVMConstIntGetSExtValue(constant));
+}
+
 static Value flat_pointer(const Emitter *emitter, Value original, Value address, Value lane)
 {
     const Ir *ir = emitter->ir;
     unsigned space = simd_space_of(original);
     if (is_private(space))
-        address = ir_add(ir, emit_window(emitter, space), ir_resize(ir, address, ir->i64, true));
+        address = emit_window_address(emitter, space, address);
     if (space == ADDRESS_LOCAL)
         address =
             ir_add(ir, address, ir_mul_by(ir, ir_resize(ir, lane, ir->i64, false), emitter->plan->scalar->local_bytes));
@@ -24,36 +35,25 @@ static Value flat_pointer(const Emitter *emitter, Value original, Value address,
 
 /* ---- Memory ---- */
 
-/* NULL for an operation that is too rare to spell out. */
-static Value updated(const Ir *ir, LLVMAtomicRMWBinOp operation, Value old, Value operand)
-{
-    switch (operation) {
-    case LLVMAtomicRMWBinOpXchg: return operand;
-    case LLVMAtomicRMWBinOpAdd: return ir_add(ir, old, operand);
-    case LLVMAtomicRMWBinOpSub: return ir_sub(ir, old, operand);
-    case LLVMAtomicRMWBinOpAnd: return ir_and(ir, old, operand);
-    case LLVMAtomicRMWBinOpOr: return ir_or(ir, old, operand);
-    case LLVMAtomicRMWBinOpXor: return ir_xor(ir, old, operand);
-    case LLVMAtomicRMWBinOpMax: return ir_intrinsic(ir, "llvm.smax", VALUES(old, operand));
-    case LLVMAtomicRMWBinOpMin: return ir_intrinsic(ir, "llvm.smin", VALUES(old, operand));
-    case LLVMAtomicRMWBinOpUMax: return ir_intrinsic(ir, "llvm.umax", VALUES(old, operand));
-    case LLVMAtomicRMWBinOpUMin: return ir_intrinsic(ir, "llvm.umin", VALUES(old, operand));
-    case LLVMAtomicRMWBinOpFAdd: return ir_fadd(ir, old, operand);
-    default: return NULL;
-    }
-}
-
 static Value read_modify_write(const Ir *ir, Value instruction, Value pointer, Value operand, unsigned space)
 {
     LLVMAtomicRMWBinOp operation = LLVMGetAtomicRMWBinOp(instruction);
     if (is_private(space)) {
-        Value old = ir_load(ir, LLVMTypeOf(operand), pointer, 1), next = updated(ir, operation, old, operand);
+        Value old = ir_load(ir, LLVMTypeOf(operand), pointer, 1), next = emit_updated(ir, operation, old, operand);
         if (next) {
             ir_store(ir, next, pointer, 1);
             return old;
         }
     }
     return LLVMBuildAtomicRMW(ir->builder, operation, pointer, operand, LLVMGetOrdering(instruction), false);
+}
+
+static Value exchange_plainly(const Ir *ir, Value instruction, Value pointer, Value expected, Value desired)
+{
+    Value old = ir_load(ir, LLVMTypeOf(expected), pointer, 1), matches = ir_compare(ir, LLVMIntEQ, old, expected);
+    ir_store(ir, ir_select(ir, matches, desired, old), pointer, 1);
+    Value pair = LLVMBuildInsertValue(ir->builder, LLVMGetPoison(LLVMTypeOf(instruction)), old, 0, "");
+    return LLVMBuildInsertValue(ir->builder, pair, matches, 1, "");
 }
 
 static Value scalar_access(const Emitter *emitter, Value instruction, Value *operands, Value lane)
@@ -64,6 +64,8 @@ static Value scalar_access(const Emitter *emitter, Value instruction, Value *ope
           pointer = flat_pointer(emitter, original, operands[stores], lane);
     if (LLVMIsAAtomicRMWInst(instruction))
         return read_modify_write(ir, instruction, pointer, operands[1], simd_space_of(original));
+    if (LLVMIsAAtomicCmpXchgInst(instruction) && is_private(simd_space_of(original)))
+        return exchange_plainly(ir, instruction, pointer, operands[1], operands[2]);
     if (LLVMIsAAtomicCmpXchgInst(instruction))
         return LLVMBuildAtomicCmpXchg(ir->builder, pointer, operands[1], operands[2],
                                       LLVMGetCmpXchgSuccessOrdering(instruction),
@@ -143,72 +145,90 @@ Value emit_scalar(Emitter *emitter, Value instruction, Value *operands, Value la
                                 simd_lane_type(emitter->ir, LLVMTypeOf(instruction)));
 }
 
-/* ---- The loop over lanes. Operands and results pass through the scratch buffer. ---- */
+/* ---- The loop over lanes ---- */
 
-static Value element_at(const Emitter *emitter, unsigned operand, LLVMTypeRef type, Value lane)
+Column column_for(const Emitter *emitter, LLVMTypeRef scalar)
+{
+    Column column = {simd_lane_type(emitter->ir, scalar)};
+    column.memory = ir_variable(emitter->ir, emit_stored_type(emitter, emit_vector_type(emitter, scalar)));
+    LLVMSetAlignment(column.memory, 64);
+    return column;
+}
+
+Column column_of(Emitter *emitter, Value scalar)
+{
+    Wide wide = wide_of(emitter, scalar);
+    if (wide.shape.kind == SHAPE_UNIFORM)
+        return (Column){.uniform = wide.base};
+    Column column = column_for(emitter, LLVMTypeOf(scalar));
+    emit_store_padded(emitter, wide_vector(emitter, wide), column.memory);
+    return column;
+}
+
+static Value element_at(const Emitter *emitter, Column column, Value lane)
 {
     const Ir *ir = emitter->ir;
-    Value bytes = ir_mul_by(ir, ir_resize(ir, lane, ir->i64, false), ir_type_bits(emit_stored_type(emitter, type)) / 8);
-    return ir_offset(ir, emit_scratch_row(emitter, (size_t)operand * ROWS_PER_OPERAND), bytes);
+    unsigned size = ir_type_bits(emit_stored_type(emitter, column.type)) / 8;
+    return ir_offset(ir, column.memory, ir_mul_by(ir, ir_resize(ir, lane, ir->i64, false), size));
 }
 
-/* How many vectors the result takes. */
-static unsigned field_count(Value instruction)
+Value column_read(const Emitter *emitter, Column column, Value lane)
 {
-    LLVMTypeRef type = LLVMTypeOf(instruction);
-    if (!LLVMGetFirstUse(instruction))
-        return 0;
-    return LLVMGetTypeKind(type) == LLVMStructTypeKind ? LLVMCountStructElementTypes(type) : 1;
+    return column.uniform ? column.uniform : emit_load_padded(emitter, column.type, element_at(emitter, column, lane));
 }
 
-static Value collect_result(const Emitter *emitter, Value instruction)
+void column_write(const Emitter *emitter, Column column, Value lane, Value value)
 {
-    LLVMTypeRef type = emit_vector_type(emitter, LLVMTypeOf(instruction));
-    if (LLVMGetTypeKind(type) != LLVMStructTypeKind)
-        return emit_load_padded(emitter, type, emit_scratch_row(emitter, (size_t)MAX_OPERANDS * ROWS_PER_OPERAND));
-    Value result = LLVMGetPoison(type);
-    for (unsigned i = 0; i < field_count(instruction); i++) {
-        Value row = emit_scratch_row(emitter, (size_t)(MAX_OPERANDS + i) * ROWS_PER_OPERAND);
-        Value field = emit_load_padded(emitter, LLVMStructGetTypeAtIndex(type, i), row);
-        result = LLVMBuildInsertValue(emitter->ir->builder, result, field, i, "");
-    }
-    return result;
+    emit_store_padded(emitter, value, element_at(emitter, column, lane));
 }
 
-static void run_one_lane(Emitter *emitter, Value instruction, const Wide *operands, Value lane)
+Value column_vector(const Emitter *emitter, Column column)
+{
+    return emit_load_padded(emitter, emit_vector_type(emitter, column.type), column.memory);
+}
+
+LaneLoop begin_lanes(const Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
-    Value scalars[MAX_OPERANDS] = {0};
-    for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
-        LLVMTypeRef type = simd_lane_type(ir, LLVMTypeOf(LLVMGetOperand(instruction, i)));
-        scalars[i] = operands[i].shape.kind == SHAPE_UNIFORM
-                         ? operands[i].base
-                         : emit_load_padded(emitter, type, element_at(emitter, i, type, lane));
-    }
-    Value result = emit_scalar(emitter, instruction, scalars, lane);
-    bool is_structure = LLVMGetTypeKind(LLVMTypeOf(result)) == LLVMStructTypeKind;
-    for (unsigned i = 0; i < field_count(instruction); i++) {
-        Value field = is_structure ? LLVMBuildExtractValue(ir->builder, result, i, "") : result;
-        emit_store_padded(emitter, field, element_at(emitter, MAX_OPERANDS + i, LLVMTypeOf(field), lane));
-    }
+    LaneLoop loop = {.remaining = ir_variable(ir, ir->i32)};
+    ir_store(ir, ir_resize(ir, emitter->active, ir->i32, false), loop.remaining, 4);
+    loop.start = ir_do(ir);
+    loop.lane = ir_intrinsic(ir, "llvm.cttz", VALUES(ir_load(ir, ir->i32, loop.remaining, 4), ir_constant(ir->i1, 1)));
+    return loop;
+}
+
+void end_lanes(const Emitter *emitter, LaneLoop loop)
+{
+    const Ir *ir = emitter->ir;
+    Value lanes = ir_load(ir, ir->i32, loop.remaining, 4), rest = ir_and(ir, lanes, ir_sub_by(ir, lanes, 1));
+    ir_store(ir, rest, loop.remaining, 4);
+    ir_while(ir, loop.start, ir_compare_with(ir, LLVMIntNE, rest, 0));
 }
 
 Wide emit_lane_by_lane(Emitter *emitter, Value instruction)
 {
     const Ir *ir = emitter->ir;
-    Wide operands[MAX_OPERANDS] = {0};
-    for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
-        operands[i] = wide_of(emitter, LLVMGetOperand(instruction, i));
-        if (operands[i].shape.kind != SHAPE_UNIFORM)
-            emit_store_padded(emitter, wide_vector(emitter, operands[i]),
-                              emit_scratch_row(emitter, (size_t)i * ROWS_PER_OPERAND));
+    unsigned count = simd_operand_count(instruction);
+    Column columns[MAX_OPERANDS] = {0};
+    Value operands[MAX_OPERANDS] = {0};
+    for (unsigned i = 0; i < count; i++)
+        columns[i] = column_of(emitter, LLVMGetOperand(instruction, i));
+    LaneLoop loop = begin_lanes(emitter);
+    for (unsigned i = 0; i < count; i++)
+        operands[i] = column_read(emitter, columns[i], loop.lane);
+    Value result = emit_scalar(emitter, instruction, operands, loop.lane);
+    bool is_structure = LLVMGetTypeKind(LLVMTypeOf(result)) == LLVMStructTypeKind;
+    count = !LLVMGetFirstUse(instruction) ? 0 : is_structure ? LLVMCountStructElementTypes(LLVMTypeOf(result)) : 1;
+    for (unsigned i = 0; i < count; i++) {
+        Value field = is_structure ? LLVMBuildExtractValue(ir->builder, result, i, "") : result;
+        columns[i] = column_for(emitter, LLVMTypeOf(field));
+        column_write(emitter, columns[i], loop.lane, field);
     }
-    Value remaining = ir_variable(ir, ir->i32);
-    ir_store(ir, ir_resize(ir, emitter->active, ir->i32, false), remaining, 4);
-    LLVMBasicBlockRef loop = ir_do(ir);
-    Value lanes = ir_load(ir, ir->i32, remaining, 4), rest = ir_and(ir, lanes, ir_sub_by(ir, lanes, 1));
-    run_one_lane(emitter, instruction, operands, ir_intrinsic(ir, "llvm.cttz", VALUES(lanes, ir_constant(ir->i1, 1))));
-    ir_store(ir, rest, remaining, 4);
-    ir_while(ir, loop, ir_compare_with(ir, LLVMIntNE, rest, 0));
-    return wide_varying(field_count(instruction) ? collect_result(emitter, instruction) : NULL);
+    end_lanes(emitter, loop);
+    if (!is_structure)
+        return wide_varying(count ? column_vector(emitter, columns[0]) : NULL);
+    Value fields = LLVMGetPoison(emit_vector_type(emitter, LLVMTypeOf(result)));
+    for (unsigned i = 0; i < count; i++)
+        fields = LLVMBuildInsertValue(ir->builder, fields, column_vector(emitter, columns[i]), i, "");
+    return wide_varying(fields);
 }

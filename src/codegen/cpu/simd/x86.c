@@ -1,4 +1,4 @@
-/* The x86-64 instructions that LLVM does not find by itself. */
+/* All that the widener knows of x86-64: what its vector units can do, and the permutes that LLVM does not find. */
 #include "codegen/cpu/simd/emit.h"
 
 static Value part_of(const Emitter *emitter, Value vector, unsigned start, unsigned length)
@@ -42,9 +42,24 @@ static Value permute(const Emitter *emitter, Value values, Value lanes)
     return joined(emitter, low, permute(emitter, values, part_of(emitter, lanes, half, half)));
 }
 
-Value emit_native_permute(const Emitter *emitter, Value values, Value lanes)
+/* 256 for AVX2, 512 for AVX-512, and less for anything else. */
+static unsigned avx_bits(const Emitter *emitter)
 {
     const CpuLevel *level = emitter->cpu->level;
-    return string_starts_with(level->triple, "x86_64") && level->vector_bits >= 256 ? permute(emitter, values, lanes)
-                                                                                    : NULL;
+    return string_starts_with(level->triple, "x86_64") ? level->vector_bits : 0;
+}
+
+Value emit_native_permute(const Emitter *emitter, Value values, Value lanes)
+{
+    return avx_bits(emitter) >= 256 ? permute(emitter, values, lanes) : NULL;
+}
+
+bool emit_has_mask_registers(const Emitter *emitter)
+{
+    return avx_bits(emitter) >= 512;
+}
+
+bool emit_has_masked_moves(const Emitter *emitter, unsigned element_bytes)
+{
+    return avx_bits(emitter) >= (element_bytes < 4 ? 512 : 256);
 }

@@ -137,16 +137,6 @@ ElfSymbol elf_symbol(const ElfSymbols *symbols, size_t index)
     return (ElfSymbol){string_at(symbols->names, entry.st_name), entry};
 }
 
-bool elf_find_symbol(const ElfSymbols *symbols, const char *name, ElfSymbol *symbol)
-{
-    for (size_t i = 0; i < symbols->count; i++) {
-        *symbol = elf_symbol(symbols, i);
-        if (symbol->entry.st_shndx != SHN_UNDEF && string_equal(symbol->name, name))
-            return true;
-    }
-    return false;
-}
-
 bool elf_next_note(Bytes *notes, const char *owner, uint32_t type, Bytes *descriptor)
 {
     Reader reader = reader_at(*notes, 0);

@@ -47,9 +47,6 @@ bool elf_find_section(const ElfFile *elf, const char *name, ElfSection *section)
 ElfSymbols elf_symbols(const ElfFile *elf, uint32_t type);
 ElfSymbol elf_symbol(const ElfSymbols *symbols, size_t index);
 
-/* Finds a symbol that is defined. */
-bool elf_find_symbol(const ElfSymbols *symbols, const char *name, ElfSymbol *symbol);
-
 /* Takes notes off the front of a note section or segment until one matches, and gives its descriptor. */
 bool elf_next_note(Bytes *notes, const char *owner, uint32_t type, Bytes *descriptor);
 

@@ -109,5 +109,5 @@ JobControl request_job_control(const Request *request)
 
 gpulink_status request_check_cancelled(const Request *request, gpulink_log *log)
 {
-    return request->cancelled ? log_error(log, GPULINK_ERROR_CANCELLED, "the link was cancelled") : GPULINK_OK;
+    return request->cancelled ? job_report_cancelled(log) : GPULINK_OK;
 }

@@ -27,7 +27,7 @@ static bool needs_subnormals(const Instruction *instruction)
     }
     const Mnemonic *mnemonic = instruction->mnemonic;
     Type from = mnemonic->modifier_types[mnemonic->modifier_count - 1];
-    if (from != TYPE_F32 && from != TYPE_F64)
+    if ((from != TYPE_F32 && from != TYPE_F64) || HAS("rni") || HAS("rzi"))
         return false;
     if (HAS("f16") || HAS("f16x2"))
         return is_directed;

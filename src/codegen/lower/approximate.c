@@ -129,6 +129,8 @@ static Value gradual_form(const Lowering *lowering, Approximation function, Valu
         Value scale = divisor_scale(ir, x);
         return ir_fmul(ir, flushing_form(lowering, function, ir_fmul(ir, x, scale)), scale);
     }
+    if (!floating_may_be_subnormal(lowering, 1, TYPE_F32))
+        return flushing_form(lowering, function, x);
     Value is_tiny = real_is_smaller(ir, x, FLT_MIN);
     Value scaled = flushing_form(lowering, function, real_scale_if(ir, is_tiny, x, 0x1p24));
     if (function == APPROXIMATE_LG2)

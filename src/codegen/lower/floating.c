@@ -51,22 +51,41 @@ Value floating_flush(const Lowering *lowering, Value stored, Type type)
     return real_flush(ir, stored, type);
 }
 
-static bool writes_no_subnormal(const Instruction *writer, Type type)
+static bool is_sizeable_literal(const Operand *operand)
+{
+    enum { LEAST_EXPONENT = 127 - 70 };
+    return operand->kind == OPERAND_F32 && (operand->bits >> 23 & 0xff) >= LEAST_EXPONENT;
+}
+
+/* What cancels a term has at most 48 bits, so a sum such as x + epsilon is zero or far above the subnormals. */
+static bool adds_sizeable_literal(const Instruction *writer)
+{
+    Opcode opcode = writer->mnemonic->opcode;
+    if (opcode == OP_ADD || opcode == OP_SUB)
+        return is_sizeable_literal(&writer->operands[1]) || is_sizeable_literal(&writer->operands[2]);
+    return opcode == OP_FMA && is_sizeable_literal(&writer->operands[3]);
+}
+
+bool floating_may_be_subnormal(const Lowering *lowering, unsigned index, Type type)
 {
     static const bool flushes_result[OP_COUNT] = {
         [OP_ADD] = true, [OP_SUB] = true, [OP_MUL] = true, [OP_FMA] = true,  [OP_MAD] = true,   [OP_DIV] = true,
         [OP_ABS] = true, [OP_NEG] = true, [OP_MIN] = true, [OP_MAX] = true,  [OP_RCP] = true,   [OP_EX2] = true,
         [OP_LG2] = true, [OP_SIN] = true, [OP_COS] = true, [OP_SQRT] = true, [OP_RSQRT] = true,
     };
-    return writer && flushes_result[writer->mnemonic->opcode] && instruction_has_modifier(writer, "ftz") &&
-           instruction_has_modifier(writer, type_info[type].name);
+    const Instruction *writer = flow_writer(lowering, index);
+    if (!writer || !instruction_has_modifier(writer, type_info[type].name))
+        return true;
+    if (flushes_result[writer->mnemonic->opcode] && instruction_has_modifier(writer, "ftz"))
+        return false;
+    return type != TYPE_F32 || !adds_sizeable_literal(writer);
 }
 
 Value floating_source(Lowering *lowering, unsigned index, Type type, bool flushes)
 {
     const Ir *ir = lowering->ir;
     Value stored = read_source(lowering, index, type), lanes[2];
-    if (!flushes || writes_no_subnormal(flow_writer(lowering, index), type))
+    if (!flushes || !floating_may_be_subnormal(lowering, index, type))
         return stored;
     for (unsigned i = 0; i < type_info[type].lanes; i++)
         lanes[i] = floating_flush(lowering, stored_lane(ir, stored, type, i), type_info[type].lane);

@@ -20,6 +20,9 @@ Rounding take_rounding(Lowering *lowering);
 /* real_flush, unless the machine does that by itself. */
 Value floating_flush(const Lowering *lowering, Value stored, Type type);
 
+/* False where the instruction that wrote a source rules it out. */
+bool floating_may_be_subnormal(const Lowering *lowering, unsigned index, Type type);
+
 /* A source in its stored form, with the subnormals of each lane made zeros if `flushes`. */
 Value floating_source(Lowering *lowering, unsigned index, Type type, bool flushes);
 

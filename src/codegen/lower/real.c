@@ -12,10 +12,10 @@ enum { F32_FRACTION_BITS = 23, F32_BIAS = 127, NAN_16 = 0x7fff, NAN_8 = 0x7f };
 /* Below this, the error of a product of doubles may underflow. */
 static const double TINY_PRODUCT = 0x1p-900;
 
-/* `nearest` may be the bits of a format that LLVM does not compute in. */
-static Value redirect(const Ir *ir, Value nearest, Value error, Rounding rounding)
+/* `nearest` may be the bits of a format that LLVM does not compute in. `model` has its sign. */
+static Value redirect_like(const Ir *ir, Value nearest, Value model, Value error, Rounding rounding)
 {
-    Value bits = ir_bits(ir, nearest), is_negative = ir_compare_with(ir, LLVMIntSLT, bits, 0);
+    Value bits = ir_bits(ir, nearest), is_negative = ir_compare_with(ir, LLVMIntSLT, ir_bits(ir, model), 0);
     Value one = ir_constant(LLVMTypeOf(bits), 1), minus_one = ir_constant(LLVMTypeOf(bits), -1), moves, step;
     if (rounding == ROUND_UP || rounding == ROUND_DOWN) {
         bool up = rounding == ROUND_UP;
@@ -30,6 +30,11 @@ static Value redirect(const Ir *ir, Value nearest, Value error, Rounding roundin
     if (rounding == ROUND_TO_ODD)
         bits = ir_or(ir, bits, ir_resize(ir, real_compare_with(ir, LLVMRealONE, error, 0), LLVMTypeOf(bits), false));
     return ir_bitcast(ir, bits, LLVMTypeOf(nearest));
+}
+
+static Value redirect(const Ir *ir, Value nearest, Value error, Rounding rounding)
+{
+    return redirect_like(ir, nearest, nearest, error, rounding);
 }
 
 /* ---- Formats ---- */
@@ -260,5 +265,5 @@ Value real_fma_of_halves(const Ir *ir, Value a, Value b, Value c)
 Value real_fma_onto_larger(const Ir *ir, Value a, Value b, Value c, Rounding rounding)
 {
     Value nearest = real_fma(ir, a, b, c);
-    return redirect(ir, nearest, real_fma(ir, a, b, ir_fsub(ir, c, nearest)), rounding);
+    return redirect_like(ir, nearest, c, real_fma(ir, a, b, ir_fsub(ir, c, nearest)), rounding);
 }

@@ -1,8 +1,11 @@
-"""The HIP device against AMD's own files. ROCM_PATH names a ROCm installation, if it is not /opt/rocm."""
+"""The HIP device: against AMD's own files, which ROCM_PATH names if not /opt/rocm, and on the interpreter."""
 
+import ctypes
 import os
 import re
+import struct
 import subprocess
+from ctypes import byref, c_char_p, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 
 import pytest
@@ -27,3 +30,105 @@ def test_the_real_runtime_has_every_call_of_the_interpreters(build):
         pytest.skip(f"HIP's runtime is not in {ROCM}/lib; set ROCM_PATH")
     own = exports(build / "tests/libamdhip64.so") - exports(ROCM / "lib/libamdhip64.so")
     assert own == {"amdsimInstructionsExecuted"}
+
+
+# ---- The device runtime, on the interpreter ----
+
+STACK, PRINTF, HEAP = range(3)
+KERNELS = b""".version 8.0
+.target sm_80
+.address_size 64
+.extern .func (.param .b32 r) vprintf(.param .b64 format, .param .b64 arguments);
+.extern .func (.param .b64 r) malloc(.param .b64 size);
+.global .b8 line[3] = {120, 10, 0};
+.func (.reg .b32 sum) descend(.reg .b32 n) {
+    .local .b32 keep[16]; .reg .pred p; .reg .b32 m;
+    st.local.u32 [keep+60], n; mov.u32 sum, 0; sub.u32 m, n, 1; setp.ne.u32 p, n, 0;
+    @p call (sum), descend, (m);
+    ld.local.u32 m, [keep+60]; add.u32 sum, sum, m;
+}
+.entry print() { .reg .b64 f; .reg .b32 r; cvta.global.u64 f, line; call (r), vprintf, (f, 0); }
+.entry need_bytes(.param .u32 n) {
+    .reg .b64 a; .reg .pred p; ld.param.u32 a, [n]; call (a), malloc, (a); setp.eq.u64 p, a, 0; @p trap;
+}
+.entry recurse(.param .u32 n) {
+    .reg .b32 a; .reg .pred p; ld.param.u32 a, [n]; call (a), descend, (a); setp.ne.u32 p, a, 45150; @p trap;
+}"""
+
+
+class Device:
+    """gpulink's C API. A method gives the log's text, or raises it."""
+
+    def __init__(self, build):
+        self.library = ctypes.CDLL(str(build / "lib/libgpulink.so"))
+        self.library.gpulink_log_create.restype = c_void_p
+        self.library.gpulink_log_text.restype = c_char_p
+        self.log, self.handle, self.module = c_void_p(self.library.gpulink_log_create()), c_void_p(), c_void_p()
+        self.call("device_open", b"hip", None, self.log, byref(self.handle))
+        source = (c_size_t * 3)(ctypes.cast(KERNELS, c_void_p).value, len(KERNELS), 0)
+        self.call("module_load", self.handle, source, c_size_t(1), None, self.log, byref(self.module))
+
+    def call(self, name, *arguments):
+        self.library.gpulink_log_clear(self.log)
+        status = self.library[f"gpulink_{name}"](*arguments)
+        text = self.library.gpulink_log_text(self.log).decode()
+        if status:
+            raise RuntimeError(text)
+        return text
+
+    def set_limit(self, limit, size):
+        self.call("device_set_limit", self.handle, limit, c_size_t(size), self.log)
+
+    def run(self, name, argument=0, threads=1):
+        kernel, value = c_void_p(), c_uint32(argument)
+        self.call("module_kernel", self.module, name.encode(), self.log, byref(kernel))
+        pointers = (c_void_p * 1)(ctypes.addressof(value))
+        launch = struct.pack("12x I 28x 8x Q 48x", threads, ctypes.addressof(pointers))  # block[0] and arguments
+        self.call("kernel_launch", kernel, launch, self.log)
+        return self.call("device_wait", self.handle, self.log)
+
+
+@pytest.fixture
+def device(build, amd_interpreter, monkeypatch):
+    monkeypatch.setenv("GPULINK_HIP_LIBRARY", amd_interpreter()["GPULINK_HIP_LIBRARY"])
+    opened = Device(build)
+    yield opened
+    opened.library.gpulink_device_free(opened.handle)
+    opened.library.gpulink_log_free(opened.log)
+
+
+def test_output_past_the_limit_is_lost_with_a_warning(device, capfd):
+    assert device.run("print", threads=100) == ""
+    assert capfd.readouterr().out == "x\n" * 100
+    device.set_limit(PRINTF, 250)
+    assert "limit of 250 bytes" in device.run("print", threads=100)
+    assert capfd.readouterr().out == "x\n" * 10  # a record has 24 bytes
+    assert device.run("print", threads=3) == ""
+    assert capfd.readouterr().out == "x\n" * 3
+
+
+def test_the_heap_has_the_size_that_was_set_before_its_first_use(device):
+    device.run("print")
+    device.set_limit(HEAP, 16 << 20)
+    device.run("need_bytes", 9 << 20)
+    with pytest.raises(RuntimeError, match="cannot change"):
+        device.set_limit(HEAP, 32 << 20)
+    with pytest.raises(RuntimeError, match=r"thread \(0,0,0\): trap"):
+        device.run("need_bytes", 9 << 20)
+
+
+def test_deep_recursion_gets_the_stack_that_was_asked_for(device):
+    device.set_limit(STACK, 300 * 80)
+    assert device.run("recurse", 300) == ""
+    with pytest.raises(RuntimeError, match="131056"):
+        device.set_limit(STACK, 1 << 20)
+
+
+def test_a_missing_gpu_or_library_is_named(gpulink, root, build, amd_interpreter):
+    def errors(**settings):
+        arguments = ["run", root / "bench/kernels/saxpy.ptx", "f32[1]", "f32[1]", "f32:1", "s32:1"]
+        return gpulink(*arguments, env={**amd_interpreter(), **settings}, status=1).stderr
+
+    assert "there is no hip:1" in errors(GPULINK_DEVICE="hip:1")
+    assert "HIP finds no AMD GPU" in errors(AMDSIM_ARCH="gfx803")
+    assert "it lacks hipGetDeviceCount" in errors(GPULINK_HIP_LIBRARY=str(build / "lib/libgpulink.so"))

@@ -23,9 +23,42 @@ THREADS, CHAINS = 256, 60
 Chain = tuple[str, list[str]]  # the kind of its result, and its instructions
 
 # A letter for each kind of register: its size, and the bits of a float's mantissa. x is a pair of halves.
-KINDS = {"h": (16, 10), "b": (16, 7), "f": (32, 23), "d": (64, 52), "x": (32, 10), "s": (16, 0), "r": (32, 0), "l": (64, 0)}
+KINDS = {
+    "h": (16, 10),
+    "b": (16, 7),
+    "f": (32, 23),
+    "d": (64, 52),
+    "x": (32, 10),
+    "s": (16, 0),
+    "r": (32, 0),
+    "l": (64, 0),
+}
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 4.0, 3.0, 255.0, 65504.0, 2.0**-126, 2.0**-130, 2.0**31, float("inf")]
-INTEGERS = [0, 1, 2, 3, 7, 8, 15, 16, 24, 31, 32, 33, 63, 64, 255, 0xFF00, 0x7FFF, 0xFFFF, 0xFFFFFF, 2**31, -1, -2, -128]
+INTEGERS = [
+    0,
+    1,
+    2,
+    3,
+    7,
+    8,
+    15,
+    16,
+    24,
+    31,
+    32,
+    33,
+    63,
+    64,
+    255,
+    0xFF00,
+    0x7FFF,
+    0xFFFF,
+    0xFFFFFF,
+    2**31,
+    -1,
+    -2,
+    -128,
+]
 
 # The result's kind, the instruction with its choices, and the sources' kinds; p is a predicate.
 FORMS = """
@@ -101,19 +134,21 @@ ROWS = [line.split() for line in FORMS.strip().splitlines()]
 
 def random_bits(generator: random.Random, size: int, mantissa: int) -> int:
     if not mantissa:
-        return generator.choice([generator.choice(INTEGERS), generator.getrandbits(size)]) % 2**size
+        return generator.choice([generator.choice(INTEGERS), generator.getrandbits(size)]) % (1 << size)
     if (size, mantissa) == KINDS["x"]:
         return random_bits(generator, 16, 10) << 16 | random_bits(generator, 16, 10)
-    top = 2 ** (size - 1 - mantissa) - 1
+    top = (1 << size - 1 - mantissa) - 1
     exponent = generator.choice([0, 0, 1, top, generator.randrange(top), *range(top // 2 - 2, top // 2 + 4)])
-    fraction = generator.choice([0, 0, 2**mantissa - 1, generator.getrandbits(mantissa)])
+    fraction = generator.choice([0, 0, (1 << mantissa) - 1, generator.getrandbits(mantissa)])
     return generator.getrandbits(1) << size - 1 | exponent << mantissa | fraction
 
 
 def constant(generator: random.Random, kind: str) -> str:
     if kind in "fd":
         return "0" + kind + struct.pack(">" + kind, generator.choice(FLOATS) * generator.choice([1, 1, -1])).hex()
-    return str(random_bits(generator, *KINDS[kind]) if kind in "hbx" else generator.choice(INTEGERS) % 2 ** KINDS[kind][0])
+    return str(
+        random_bits(generator, *KINDS[kind]) if kind in "hbx" else generator.choice(INTEGERS) % 2 ** KINDS[kind][0]
+    )
 
 
 def write_value(generator: random.Random, kind: str, depth: int, lines: list[str]) -> str:
@@ -141,7 +176,9 @@ def write_kernel(chains: list[Chain]) -> str:
     lines += [f".reg .b{size} %{kind}<999>;" for kind, (size, _) in KINDS.items()]
     for row, (kind, which) in enumerate(product(KINDS, "012u")):
         size, base = KINDS[kind][0], "%all" if which == "u" else "%own"
-        lines += [f".reg .b{size} %in_{kind}{which}; ld.global.nc.b{size} %in_{kind}{which}, [{base}+{8 * THREADS * row}];"]
+        lines += [
+            f".reg .b{size} %in_{kind}{which}; ld.global.nc.b{size} %in_{kind}{which}, [{base}+{8 * THREADS * row}];"
+        ]
     for row, (kind, chain) in enumerate(chains):
         lines += [*chain, f"st.global.b{KINDS[kind][0]} [%out+{8 * THREADS * row}], %{kind}{len(chain) - 1};"]
     return "\n".join([*lines, "}\n"])

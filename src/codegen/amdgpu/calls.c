@@ -18,6 +18,13 @@ Value function_holding(Value instruction)
     return LLVMGetBasicBlockParent(LLVMGetInstructionParent(instruction));
 }
 
+bool calls_intrinsic(Value instruction, const char *prefix)
+{
+    size_t length;
+    return LLVMIsAIntrinsicInst(instruction) &&
+           string_starts_with(LLVMGetValueName2(LLVMGetCalledValue(instruction), &length), prefix);
+}
+
 void replace_call(Value call, Value value)
 {
     if (LLVMGetFirstUse(call))

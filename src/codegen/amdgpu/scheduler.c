@@ -99,9 +99,7 @@ static void yield_in(Amdgpu *gpu, LLVMBasicBlockRef header)
 /* Native matrix instructions read the whole warp, so its lanes must come to them together. */
 static bool needs_whole_warp(Value instruction)
 {
-    size_t length;
-    const char *name = LLVMIsACallInst(instruction) ? LLVMGetValueName2(LLVMGetCalledValue(instruction), &length) : "";
-    return string_starts_with(name, "llvm.amdgcn.wmma") || string_starts_with(name, "llvm.amdgcn.mfma");
+    return calls_intrinsic(instruction, "llvm.amdgcn.wmma") || calls_intrinsic(instruction, "llvm.amdgcn.mfma");
 }
 
 static void isolate_waits(Amdgpu *gpu, Value function, const Progress *progress)

@@ -36,13 +36,6 @@ static Value round_up(const Ir *ir, Value value, int64_t alignment)
     return ir_and_by(ir, ir_add_by(ir, value, alignment - 1), -alignment);
 }
 
-static bool calls_intrinsic(Value instruction, const char *prefix)
-{
-    size_t length;
-    return LLVMIsAIntrinsicInst(instruction) &&
-           string_starts_with(LLVMGetValueName2(LLVMGetCalledValue(instruction), &length), prefix);
-}
-
 static bool is_dynamic_alloca(const Ir *ir, Value instruction)
 {
     if (!LLVMIsAAllocaInst(instruction) || LLVMGetAllocatedType(instruction) != ir->i8)

@@ -1,7 +1,7 @@
 /* Steers any module for an AMD GPU round the faults of LLVM 22's code generator that give wrong code in silence. */
+#include "codegen/amdgpu/amdgpu.h"
 #include "codegen/amdgpu/analysis.h"
 #include "codegen/backends.h"
-#include "codegen/ir.h"
 
 /* A product that is rounded to f16 would become v_fma_mix with +0 for the addend, which turns -0 into +0. Empty
  * assembly hides it; llvm.arithmetic.fence cannot be selected for a value that all lanes share. */
@@ -24,6 +24,17 @@ static void isolate_rounding_to_half(const Ir *ir, Value instruction)
     LLVMSetOperand(instruction, 0, hidden);
 }
 
+/* The hardware's minimum and maximum give NaN for a signalling NaN. LLVM makes the operands quiet first, but forgets to
+ * when it fuses two into one of three operands. It drops this again for values that are known to be quiet. */
+static void quiet_operands_of_extreme(const Ir *ir, Value instruction)
+{
+    if (!calls_intrinsic(instruction, "llvm.minimumnum.") && !calls_intrinsic(instruction, "llvm.maximumnum."))
+        return;
+    LLVMPositionBuilderBefore(ir->builder, instruction);
+    for (unsigned i = 0; i < 2; i++)
+        LLVMSetOperand(instruction, i, ir_intrinsic(ir, "llvm.canonicalize", VALUES(LLVMGetOperand(instruction, i))));
+}
+
 void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine)
 {
     Ir ir = ir_open(module, codegen_builder(codegen));
@@ -33,6 +44,7 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
             for (Value each = LLVMGetFirstInstruction(block); each; each = LLVMGetNextInstruction(each)) {
                 has_fence |= LLVMIsAFenceInst(each) != NULL;
                 isolate_rounding_to_half(&ir, each);
+                quiet_operands_of_extreme(&ir, each);
             }
         }
     }

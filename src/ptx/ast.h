@@ -43,9 +43,10 @@ typedef struct Mnemonic {
     Opcode opcode;
     uint32_t index; /* from 0, within the module */
     uint32_t modifier_count;
-    const char *const *modifiers;       /* in order and without dots: "global", "v4", "f32"; "shared::cta" is one */
-    const Type *modifier_types;         /* for each modifier the type that it names, or TYPE_NONE */
-    const struct Candidate *candidates; /* the rows of the table that it fits, once ptx_check has looked */
+    const char *const *modifiers; /* in order and without dots: "global", "v4", "f32"; "shared::cta" is one */
+    const Type *modifier_types;   /* for each modifier the type that it names, or TYPE_NONE */
+    bool is_matched;              /* ptx_check has found the rows of the table that it fits: */
+    const struct Candidate *candidates;
 } Mnemonic;
 
 typedef enum OperandKind {

@@ -191,18 +191,20 @@ static bool check_guard(Checker *checker, const Operand *guard)
 static void check_instruction(Checker *checker)
 {
     const Instruction *instruction = &checker->statement->instruction;
-    const Candidate **candidates = &((Mnemonic *)instruction->mnemonic)->candidates;
+    Mnemonic *mnemonic = (Mnemonic *)instruction->mnemonic;
     checker->is_quiet = true;
-    if (!*candidates)
-        *candidates = find_candidates(checker, instruction->mnemonic);
-    bool is_valid = choose_form(checker, *candidates, instruction) || checker->header->version > PTX_NEWEST_VERSION;
+    if (!mnemonic->is_matched)
+        mnemonic->candidates = find_candidates(checker, mnemonic);
+    mnemonic->is_matched = true;
+    bool is_valid =
+        choose_form(checker, mnemonic->candidates, instruction) || checker->header->version > PTX_NEWEST_VERSION;
     checker->is_quiet = false;
     check_guard(checker, instruction->guard);
-    if (!is_valid && !*candidates)
-        explain_mnemonic(checker, instruction->mnemonic);
+    if (!is_valid && !mnemonic->candidates)
+        explain_mnemonic(checker, mnemonic);
     else if (!is_valid)
-        explain_operands(checker, *candidates, instruction);
-    else if (instruction->mnemonic->opcode == OP_CALL)
+        explain_operands(checker, mnemonic->candidates, instruction);
+    else if (mnemonic->opcode == OP_CALL)
         check_call(checker, instruction);
 }
 

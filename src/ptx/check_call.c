@@ -58,12 +58,8 @@ static bool check_indirect(Checker *checker, const Operand *results, const Opera
     const Symbol *symbol = last->kind == OPERAND_SYMBOL ? last->symbol : NULL;
     if (symbol && symbol->kind == SYMBOL_PROTOTYPE)
         return check_signature(checker, results, arguments, symbol);
-    bool is_valid = true;
-    if (symbol && symbol->kind == SYMBOL_CALL_TARGETS) {
-        VECTOR_EACH (target, *symbol->targets)
-            is_valid = is_valid && check_signature(checker, results, arguments, *target);
-        return is_valid;
-    }
+    if (symbol && symbol->kind == SYMBOL_CALL_TARGETS) /* the parser saw that they agree */
+        return check_signature(checker, results, arguments, symbol->targets->items[0]);
     if (symbol && symbol->kind == SYMBOL_VARIABLE && symbol->variable->relocations.count > 0) {
         const Symbol *first = symbol->variable->relocations.items[0].symbol;
         if (first->kind == SYMBOL_FUNCTION)

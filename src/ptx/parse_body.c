@@ -133,10 +133,9 @@ static void parse_branch_target(Parser *parser, Symbols *targets)
             add_branch_target(parser, targets, &name, name.text);
         return;
     }
-    uint32_t count = expect_u32(parser);
-    expect(parser, '>');
-    if (count == 0 || count > MAX_SPELLED_OUT_RANGE)
-        parser_fail(parser, name.text, "a range of labels must have 1 to %d members", MAX_SPELLED_OUT_RANGE);
+    uint32_t count = parse_spelled_out_count(parser);
+    if (count == 0)
+        parser_fail(parser, name.text, "this range has no labels");
     for (uint32_t i = 0; i < count && !parser->failure; i++) {
         const char *member = arena_printf(parser->arena, "%.*s%u", (int)name.length, name.text, i);
         add_branch_target(parser, targets, &(Token){TOKEN_WORD, (uint32_t)strlen(member), member}, name.text);
@@ -145,8 +144,11 @@ static void parse_branch_target(Parser *parser, Symbols *targets)
 
 static void parse_call_target(Parser *parser, Symbols *targets)
 {
+    Place place = parser->token.text;
     Symbol *function = parse_function_name(parser);
-    if (function)
+    if (function && targets->count > 0 && !parser_declarations_agree(function, targets->items[0]))
+        parser_fail(parser, place, "'%s' and '%s' have different signatures", function->name, targets->items[0]->name);
+    else if (function)
         VECTOR_PUSH(parser->arena, *targets, function);
 }
 

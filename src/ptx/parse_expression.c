@@ -197,10 +197,8 @@ static Constant parse_choice(Parser *parser, bool condition)
 {
     Constant first = parse_expression(parser);
     expect(parser, ':');
-    Constant second = parse_expression(parser), chosen = condition ? first : second;
-    if (!is_float(first) && !is_float(second) && first.kind != second.kind)
-        chosen.kind = TOKEN_UNSIGNED;
-    return chosen;
+    Constant second = parse_expression(parser);
+    return condition ? first : second; /* ptxas, unlike C, leaves its signedness alone */
 }
 
 Constant parse_expression(Parser *parser)

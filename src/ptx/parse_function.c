@@ -43,7 +43,7 @@ static void parse_tunings(Parser *parser, bool is_kernel)
     while (parser->token.kind == TOKEN_DIRECTIVE) {
         const TuningRule *rule = find_tuning_rule(&parser->token);
         Tuning tuning;
-        if (accept_text(parser, ".pragma"))
+        if (is_kernel && accept_text(parser, ".pragma"))
             tuning = (Tuning){"pragma", .text = parse_pragma(parser)};
         else if (rule || (parser_is_newer(parser) && !parser_at_declaration(parser)))
             tuning = parse_tuning(parser, rule, is_kernel);

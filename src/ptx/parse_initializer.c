@@ -8,7 +8,6 @@ typedef struct Initializer {
     Variable *variable;
     Shape shape;
     Place short_row; /* the first inner list with items missing */
-    bool has_warned;
 } Initializer;
 
 static uint64_t element_size(const Initializer *initializer)
@@ -106,10 +105,10 @@ static void parse_element(Initializer *initializer)
     Parser *parser = initializer->parser;
     uint64_t bits = 0, size = element_size(initializer);
     bool at_integer = parser->token.kind == TOKEN_SIGNED || parser->token.kind == TOKEN_UNSIGNED;
-    if (initializer->short_row && !initializer->has_warned) {
+    if (initializer->short_row && !parser->has_warned_of_short_row) {
         report_warning(parser->reporter, initializer->short_row,
                        "this row is short: as in ptxas, the values after it move up and no zeros are put between");
-        initializer->has_warned = true;
+        parser->has_warned_of_short_row = true;
     }
     if (at_integer && parser_peek(parser).kind == '(')
         bits = parse_masked(initializer);

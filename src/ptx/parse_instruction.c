@@ -196,7 +196,7 @@ static void parse_named(Parser *parser, Operand *operand)
     resolve_name(parser, operand);
     if (parser->token.kind == ',' || parser->token.kind == ';')
         return;
-    if (parser->token.kind == TOKEN_DIRECTIVE && parser->token.text == parser->previous_end)
+    if (parser->token.kind == TOKEN_DIRECTIVE && !parser_starts_line(parser))
         parse_selector(parser, operand);
     if (accept(parser, '['))
         parse_element(parser, operand);

@@ -53,15 +53,19 @@ static bool is_variable_type(Type type)
     return type == TYPE_PRED || (info->bits >= 8 && info->lanes == 1);
 }
 
-/* .ptr .global .align 16 */
+/* What a kernel's parameter points to: .ptr .global .align 16. ptxas also takes the alignment alone. */
 static const char *parse_pointer_attribute(Parser *parser)
 {
-    Space space = space_of(&parser->token);
-    if (space != SPACE_GENERIC)
-        advance(parser);
-    const char *text = arena_printf(parser->arena, ".ptr%s%s", space ? " " : "", ptx_space_name(space));
-    return accept_text(parser, ".align") ? arena_printf(parser->arena, "%s .align %u", text, parse_alignment(parser))
-                                         : text;
+    const char *text = NULL;
+    if (accept_text(parser, ".ptr")) {
+        Space space = space_of(&parser->token);
+        if (space != SPACE_GENERIC)
+            advance(parser);
+        text = arena_printf(parser->arena, ".ptr%s%s", space ? " " : "", ptx_space_name(space));
+    }
+    if (!accept_text(parser, ".align"))
+        return text;
+    return arena_printf(parser->arena, "%s%s.align %u", text ? text : "", text ? " " : "", parse_alignment(parser));
 }
 
 /* All that comes before the names: .global .align 16 .v4 .f32 */
@@ -84,7 +88,7 @@ static Variable parse_specifiers(Parser *parser)
     else if (type_bits(variable.type) * variable.vector > 128)
         parser_fail(parser, type.text, "a vector variable holds at most 128 bits");
     advance(parser);
-    if (variable.space == SPACE_PARAM && accept_text(parser, ".ptr"))
+    if (variable.space == SPACE_PARAM)
         variable.attributes = parse_pointer_attribute(parser);
 
     variable.size = (uint64_t)MAX(type_bits(variable.type) / 8, 1) * variable.vector;
@@ -151,6 +155,8 @@ Symbol *parse_parameter(Parser *parser)
 static void declare(Parser *parser, Symbol *symbol, Linkage linkage)
 {
     const Variable *variable = symbol->variable;
+    if (string_equal(symbol->name, "_"))
+        parser_fail(parser, symbol->place, "a variable cannot be named '_'");
     if (!parser->function || linkage != LINKAGE_INTERNAL) {
         if (variable->space == SPACE_REG || variable->space == SPACE_LOCAL || variable->space == SPACE_PARAM)
             parser_fail(parser, symbol->place, "a variable in %s must belong to a function",
@@ -171,16 +177,14 @@ static void declare(Parser *parser, Symbol *symbol, Linkage linkage)
 /* name<count> */
 static void parse_range(Parser *parser, Symbol *symbol, Linkage linkage)
 {
-    uint32_t count = expect_u32(parser);
-    expect(parser, '>');
     if (symbol->variable->space == SPACE_REG) {
-        symbol->variable->register_count = count;
-        if (count > 0)
+        symbol->variable->register_count = expect_u32(parser);
+        expect(parser, '>');
+        if (symbol->variable->register_count > 0)
             declare(parser, symbol, linkage);
         return;
     }
-    if (count > MAX_SPELLED_OUT_RANGE)
-        parser_fail_limit(parser, symbol->place, "the length of a range outside .reg", MAX_SPELLED_OUT_RANGE);
+    uint32_t count = parse_spelled_out_count(parser);
     for (uint32_t i = 0; i < count && !parser->failure; i++) {
         Symbol *member = new_variable(parser, symbol->variable, &(Token){.text = symbol->place});
         member->name = arena_printf(parser->arena, "%s%u", symbol->name, i);

@@ -70,7 +70,7 @@ void parser_fail_duplicate(Parser *parser, Place place, const Symbol *first)
     report_note(parser->reporter, first->place, "the first definition is here");
 }
 
-static bool starts_line(const Parser *parser)
+bool parser_starts_line(const Parser *parser)
 {
     return memchr(parser->previous_end, '\n', (size_t)(parser->token.text - parser->previous_end)) != NULL;
 }
@@ -81,7 +81,7 @@ static void skip_statement(Parser *parser, Place failure)
     for (size_t braces = 0, parentheses = 0; parser->token.kind != TOKEN_END; advance(parser)) {
         int kind = parser->token.kind;
         bool is_past = parser->token.text >= failure;
-        if (is_past && is_complete && kind != '{' && starts_line(parser) &&
+        if (is_past && is_complete && kind != '{' && parser_starts_line(parser) &&
             (parser->function || token_is(&parser->token, ".visible") || token_is(&parser->token, ".entry")))
             return;
         if (kind == '}' && braces == 0 && parser->function)
@@ -124,7 +124,7 @@ void expect(Parser *parser, char mark)
 {
     if (accept(parser, mark))
         return;
-    if (mark == ';' && !parser->failure && parser->token.kind != TOKEN_INVALID && starts_line(parser))
+    if (mark == ';' && !parser->failure && parser->token.kind != TOKEN_INVALID && parser_starts_line(parser))
         parser_fail(parser, parser->previous_end, "syntax error: expected ';' at the end of the statement");
     else
         parser_fail_expected(parser, (char[]){'\'', mark, '\'', 0});
@@ -148,6 +148,17 @@ uint32_t expect_u32(Parser *parser)
     else if (number.bits > UINT32_MAX)
         parser_fail(parser, number.text, "this number does not fit in 32 bits");
     return parser->failure ? 0 : (uint32_t)number.bits;
+}
+
+uint32_t parse_spelled_out_count(Parser *parser)
+{
+    Place place = parser->token.text;
+    uint32_t count = expect_u32(parser);
+    if ((parser->spelled_out += count) > LIMIT_RANGE_MEMBERS)
+        parser_fail_limit(parser, place, "the number of names in this module's ranges outside .reg",
+                          LIMIT_RANGE_MEMBERS);
+    expect(parser, '>');
+    return count;
 }
 
 static void keep_text(Parser *parser, const char *text, size_t length)

@@ -7,8 +7,6 @@
 #include "ptx/ptx.h"
 #include "ptx/scope.h"
 
-enum { MAX_SPELLED_OUT_RANGE = 4096 }; /* name<N> for labels and variables in memory, which become N symbols */
-
 typedef struct Parser {
     Arena *arena;
     Reporter *reporter;
@@ -22,6 +20,8 @@ typedef struct Parser {
 
     Scopes scopes;
     Map mnemonics;
+    uint64_t spelled_out; /* members of ranges of labels and of variables in memory */
+    bool has_warned_of_short_row;
     Map undeclared; /* names that were reported as such */
 
     Function *function;       /* the one being parsed, or NULL */
@@ -69,6 +69,7 @@ static inline bool parser_is_newer(const Parser *parser)
 }
 
 Token parser_peek(const Parser *parser);
+bool parser_starts_line(const Parser *parser);
 
 /* These give up the statement. Only its first problem is reported. */
 void parser_fail(Parser *parser, Place place, const char *format, ...) PRINTF_LIKE(3);
@@ -82,6 +83,9 @@ void parser_recover(Parser *parser, Place start);
 
 /* Counts one more level of nesting, which the caller takes back. False past the limit. */
 bool parser_descend(Parser *parser);
+
+/* "count>" of a range whose members each become a symbol. */
+uint32_t parse_spelled_out_count(Parser *parser);
 
 void expect(Parser *parser, char mark);
 Token expect_name(Parser *parser);

@@ -6,6 +6,11 @@
 
 #include <inttypes.h>
 
+typedef struct FileKey {
+    const Module *module;
+    uint64_t number;
+} FileKey;
+
 typedef struct Printer {
     Arena *arena;
     Printed *printed;
@@ -17,6 +22,7 @@ typedef struct Printer {
     Map pragmas;
     VECTOR(const Module *) modules;
     VECTOR(const char *) files;
+    Map file_names;   /* by FileKey */
     Map file_numbers; /* by name */
 } Printer;
 
@@ -139,7 +145,7 @@ static void print_initializer(Printer *printer, const Variable *variable)
 static void print_declarator(Printer *printer, const Variable *variable, const char *name)
 {
     uint64_t element_size = (uint64_t)MAX(type_bits(variable->type) / 8, 1) * variable->vector;
-    bool is_pointer = variable->attributes && string_starts_with(variable->attributes, ".ptr");
+    bool is_pointer = variable->space == SPACE_PARAM;
     put_word(printer, ptx_space_name(variable->space));
     put_word(printer, is_pointer ? NULL : variable->attributes);
     if (variable->space != SPACE_REG && (variable->alignment != element_size || variable->is_array)) {
@@ -359,12 +365,8 @@ static const char *file_name(const Printer *printer, const Statement *loc)
 {
     VECTOR_EACH (module, printer->modules) {
         const Source *source = (*module)->source;
-        if (!source || (uintptr_t)loc->place - (uintptr_t)source->text > source->size)
-            continue;
-        VECTOR_EACH (file, (*module)->files) {
-            if (file->number == loc->loc.file)
-                return file->name;
-        }
+        if (source && (uintptr_t)loc->place - (uintptr_t)source->text <= source->size)
+            return map_get(&printer->file_names, &(FileKey){*module, loc->loc.file}, sizeof(FileKey));
     }
     return NULL;
 }
@@ -444,6 +446,9 @@ static void add_module(Printer *printer, const Module *module)
         return;
     map_put_pointer(&printer->seen, printer->arena, module, printer);
     VECTOR_PUSH(printer->arena, printer->modules, module);
+    VECTOR_EACH (file, module->files)
+        *map_slot(&printer->file_names, printer->arena, &(FileKey){module, file->number}, sizeof(FileKey)) =
+            (void *)file->name;
     VECTOR_EACH (pragma, module->pragmas) {
         if (map_get_string(&printer->pragmas, *pragma))
             continue;

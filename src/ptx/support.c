@@ -52,6 +52,10 @@ static void check_function(Reporter *reporter, const Symbol *function, Processor
         report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
                      "'%s' cannot run on %s, since its module lacks .address_size 64", function->name,
                      processor_names[processor]);
+    if (function->module && function->module->header.map_f64_to_f32)
+        report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
+                     "'%s' cannot run on %s, since its module has map_f64_to_f32", function->name,
+                     processor_names[processor]);
     const Tuning *cluster = ptx_find_tuning(function->function, "reqnctapercluster");
     if (cluster && processor == PROCESSOR_AMD && (cluster->values[0] | cluster->values[1] | cluster->values[2]) > 1)
         report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
@@ -70,7 +74,7 @@ void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function,
             continue;
         const Mnemonic *mnemonic = statement->instruction.mnemonic;
         const Candidate *candidates = mnemonic->candidates;
-        if (!candidates) {
+        if (!mnemonic->is_matched) {
             void **slot = map_slot(&unchecked, arena, mnemonic->text, strlen(mnemonic->text));
             candidates = *slot = *slot ? *slot : (void *)find_candidates(&checker, mnemonic);
         }

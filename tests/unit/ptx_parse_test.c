@@ -17,6 +17,8 @@ static void folds_constant_expressions(void **state)
         {"~0 >> 63", 1},
         {"-1 % 10", 5},
         {"-1 < 1U", 0},
+        {"(1 ? -1 : 1U) < 0", 1},
+        {"1 << 65", 2},
         {"(.s64)0xffffffffffffffff < 0", 1},
         {"(-0x7fffffffffffffff - 1) / -1", INT64_MIN},
         {"1.5 > 1.25 ? WARP_SZ : 0", 32},
@@ -188,6 +190,7 @@ static void refuses_what_is_past_a_limit(void **state)
         repeated(front, ".global .u32 x = ", '-', 100000, "1;"),
         repeated(front, ".entry k() { ld.u32 ", '[', 100000, "; }"),
         repeated(front, ".entry k() ", '{', 100000, ""),
+        HEADER ".global .u8 a<40000>, b<40000>;",
         HEADER ".global .u64 x[1 << 40][1 << 40];",
         HEADER ".entry k() { .reg .b32 a<16000000>, b<16000000>; }",
     };

@@ -4,6 +4,7 @@ project(gpulink VERSION 0.1.0 LANGUAGES C CXX ASM DESCRIPTION "One run-time link
 option(GPULINK_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GPULINK_WARNINGS_AS_ERRORS "Stop at the first compiler warning" ${PROJECT_IS_TOP_LEVEL})
 option(GPULINK_LIBFUZZER "Build tests/fuzz with libFuzzer, ASan and UBSan; needs clang" OFF)
+set(GPULINK_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -20,8 +21,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-
                     -ffunction-sections -fdata-sections
                     $<$<BOOL:${GPULINK_WARNINGS_AS_ERRORS}>:-Werror>)
 if(GPULINK_LIBFUZZER)
-  add_compile_options(-g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  set(GPULINK_SANITIZE address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(GPULINK_SANITIZE)
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-fsanitize=${GPULINK_SANITIZE}> -O1 -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${GPULINK_SANITIZE})
 endif()
 
 include(cmake/LLVM.cmake)

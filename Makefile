@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 POCL ?= $(abspath $(BUILD))/pocl
 export GPULINK_BUILD = $(abspath $(BUILD))
 
-.PHONY: all product configure demo test test-cases test-clients lint bench fuzz package clean
+.PHONY: all product configure demo test test-sanitized test-cases test-clients lint bench fuzz package clean
 
 all: configure
 	@cmake --build $(BUILD)
@@ -23,6 +23,9 @@ demo: product
 
 test: all
 	$(PYTHON) -m pytest -q -n auto
+
+test-sanitized: all
+	PYTHON=$(PYTHON) scripts/test-sanitized $(BUILD)
 
 test-cases: all
 	scripts/replay-cases $(BUILD) $(CASES)

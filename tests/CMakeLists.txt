@@ -1,9 +1,11 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+add_custom_target(unit_tests)
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
+  add_dependencies(unit_tests ${name})
   target_link_libraries(${name} PRIVATE gpulink_core cmocka)
   target_compile_definitions(${name} PRIVATE GPULINK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_options(${name} PRIVATE LINKER:--gc-sections,--build-id)

@@ -28,6 +28,10 @@ if(GPULINK_SANITIZE)
   add_compile_options($<$<COMPILE_LANGUAGE:C>:-fsanitize=${GPULINK_SANITIZE}> -O1 -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${GPULINK_SANITIZE})
 endif()
+if(GPULINK_SANITIZE STREQUAL thread)
+  # TSan's record of calls survives neither a switch of fibers nor an ifunc resolver, which runs before TSan starts.
+  add_compile_options(--param=tsan-instrument-func-entry-exit=0)
+endif()
 
 include(cmake/LLVM.cmake)
 add_subdirectory(src)

@@ -7,6 +7,8 @@
 #include <stdarg.h>
 
 #include <cmocka.h>
+
+#include "forking.h"
 #include <dirent.h>
 #include <fenv.h>
 #include <signal.h>
@@ -316,6 +318,7 @@ static void await_helpers(bool only_awake, int count)
 
 static void the_pool_sleeps_survives_fork_and_ends(void **state)
 {
+    skip_unless_children_can_start_threads();
     (void)state;
     Bench bench = open_bench("3", paths[0]);
     run_well(&bench, (Run){"count", 1000, 10});

@@ -18,6 +18,8 @@
 
 #include <cmocka.h>
 
+#include "forking.h"
+
 enum { THREADS = 16, PROGRAMS = 8, ALLOWED_GROWTH = 256 << 10 };
 
 #define FUNCTIONS(X)                                                                                                   \
@@ -167,6 +169,7 @@ static void *link_until_told(void *stop)
 
 static void a_child_links_though_forked_in_the_middle_of_a_link(void **state)
 {
+    skip_unless_children_can_start_threads();
     (void)state;
     atomic_bool stop = false;
     pthread_t busy;

@@ -126,6 +126,7 @@ gpulink_status gpulink_kernel_launch(gpulink_kernel *kernel, const gpulink_launc
     BackendStream *stream;
     const LoadedKernel *loaded;
     gpulink_status status;
+    program_count_launch(kernel->module->program, kernel->index, launch->grid, launch->block);
     if ((status = stream_resolve(device, launch->stream, log, &stream)) ||
         (status = kernel_resolve(kernel, log, &loaded)))
         return status;

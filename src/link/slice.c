@@ -213,3 +213,12 @@ Slicing slice_program(Link *link, SliceUse use)
     place_variables(&slicer);
     return slicer.slicing;
 }
+
+size_t slice_statements(Arena *arena, const Slice *slice)
+{
+    size_t count = 0;
+    Symbols symbols = link_closure(arena, &slice->roots);
+    VECTOR_EACH (symbol, symbols)
+        count += symbol_is_code(*symbol) ? (*symbol)->function->body.count : 0;
+    return count;
+}

@@ -21,6 +21,9 @@ typedef struct Slicing {
     size_t *slice_of; /* by Node.index, for kernels and for .global and .const variables */
 } Slicing;
 
+/* How much code it has. */
+size_t slice_statements(Arena *arena, const Slice *slice);
+
 /* Makes each .global variable that has copies .weak. */
 Slicing slice_program(Link *link, SliceUse use);
 

@@ -86,6 +86,7 @@ gpulink_status load_ir(Build *build, Piece *result);
 /* Compiles the roots and all that they reach, through the cache, into an empty buffer. `emit` is a job's, or "ptx".
  * Threads may call these side by side. */
 gpulink_status compile_slice(Build *build, const Nodes *roots, const char *emit, gpulink_log *log, Buffer *output);
+gpulink_status compile_draft(Build *build, const Nodes *roots, gpulink_log *log, Buffer *image);
 gpulink_status compile_link_objects(Build *build, const JobInput *objects, size_t count, gpulink_log *log,
                                     Buffer *image);
 

@@ -1,6 +1,14 @@
 /* The stored form needs no version of its own, since its key holds gpulink's build id. */
 #include "session/catalog.h"
 
+/* From about here, wide code takes half a second to compile. */
+enum { DRAFT_STATEMENTS = 800 };
+
+static Numbers zeros(Arena *arena, size_t count)
+{
+    return (Numbers){ARENA_ARRAY(arena, size_t, count), count, count};
+}
+
 Catalog catalog_of_slices(Arena *arena, const Link *link, const Slicing *slicing)
 {
     Catalog catalog = {0};
@@ -20,12 +28,24 @@ Catalog catalog_of_slices(Arena *arena, const Link *link, const Slicing *slicing
     }
     VECTOR_EACH (slice, slicing->slices)
         VECTOR_PUSH(arena, catalog.merged_slices, slice->merged);
+    catalog.kernel_drafts = zeros(arena, catalog.kernel_slices.count);
     return catalog;
 }
 
-static Numbers zeros(Arena *arena, size_t count)
+void catalog_add_drafts(Arena *arena, const Slicing *slicing, Catalog *catalog)
 {
-    return (Numbers){ARENA_ARRAY(arena, size_t, count), count, count};
+    Numbers members = zeros(arena, slicing->slices.count);
+    VECTOR_EACH (slice, catalog->kernel_slices)
+        members.items[*slice]++;
+    VECTOR_EACH (slice, catalog->variable_slices)
+        members.items[*slice]++;
+    for (size_t kernel = 0; kernel < catalog->kernel_slices.count; kernel++) {
+        size_t slice = catalog->kernel_slices.items[kernel];
+        if (members.items[slice] > 1 || slice_statements(arena, &slicing->slices.items[slice]) < DRAFT_STATEMENTS)
+            continue;
+        catalog->kernel_drafts.items[kernel] = slicing->slices.count + catalog->drafted_slices.count;
+        VECTOR_PUSH(arena, catalog->drafted_slices, slice);
+    }
 }
 
 gpulink_status catalog_of_image(Arena *arena, Bytes image, gpulink_log *log, Catalog *catalog)
@@ -34,6 +54,7 @@ gpulink_status catalog_of_image(Arena *arena, Bytes image, gpulink_log *log, Cat
     catalog->kernel_slices = zeros(arena, catalog->description.kernels.count);
     catalog->variable_slices = zeros(arena, catalog->description.variables.count);
     catalog->merged_slices = zeros(arena, 1);
+    catalog->kernel_drafts = zeros(arena, catalog->description.kernels.count);
     return status;
 }
 
@@ -47,6 +68,8 @@ void catalog_write(const Catalog *catalog, Buffer *bytes)
     write_numbers(&catalog->merged_slices, bytes);
     write_numbers(&catalog->kernel_slices, bytes);
     write_numbers(&catalog->variable_slices, bytes);
+    write_numbers(&catalog->drafted_slices, bytes);
+    write_numbers(&catalog->kernel_drafts, bytes);
     VECTOR_EACH (kernel, catalog->description.kernels) {
         gpulink_kernel_info figures = *kernel;
         figures.name = NULL;
@@ -78,6 +101,8 @@ bool catalog_read(Arena *arena, Bytes bytes, Catalog *catalog)
     *catalog = (Catalog){.merged_slices = read_numbers(arena, &reader)};
     catalog->kernel_slices = read_numbers(arena, &reader);
     catalog->variable_slices = read_numbers(arena, &reader);
+    catalog->drafted_slices = read_numbers(arena, &reader);
+    catalog->kernel_drafts = read_numbers(arena, &reader);
     for (size_t i = 0; i < catalog->kernel_slices.count; i++) {
         gpulink_kernel_info kernel;
         reader_copy(&reader, &kernel, sizeof kernel);

@@ -11,11 +11,17 @@ typedef VECTOR(size_t) Numbers;
 typedef struct Catalog {
     Description description;
     Numbers kernel_slices, variable_slices;
-    Numbers merged_slices; /* Slice.merged, by slice */
+    Numbers merged_slices;  /* Slice.merged, by slice */
+    Numbers drafted_slices; /* see program.h; the draft of the nth of these is the nth slice after all others */
+    Numbers kernel_drafts;  /* 0 for a kernel without one */
 } Catalog;
 
 /* The catalog does not point into the link. */
 Catalog catalog_of_slices(Arena *arena, const Link *link, const Slicing *slicing);
+
+/* Gives a draft to each kernel that is long, and holds no state that the draft and its successor would have to share.
+ */
+void catalog_add_drafts(Arena *arena, const Slicing *slicing, Catalog *catalog);
 
 /* One slice with everything that a finished image holds. */
 gpulink_status catalog_of_image(Arena *arena, Bytes image, gpulink_log *log, Catalog *catalog);

@@ -12,6 +12,7 @@ typedef struct Compilation {
     Build *build;
     const Nodes *roots;
     const char *emit;
+    bool is_draft;
     Buffer *output;
     Arena arena;
     Reporter reporter;
@@ -39,6 +40,8 @@ static void set_job_options(Compilation *compilation, const char *target)
         if (option_reaches(option, build->target->processor))
             VECTOR_PUSH(&compilation->arena, options, *option);
     }
+    if (compilation->is_draft)
+        VECTOR_PUSH(&compilation->arena, options, (JobOption){"cpu_path", "draft"});
     compilation->job.options = options.items;
     compilation->job.option_count = options.count;
 }
@@ -248,6 +251,12 @@ static gpulink_status run_guarded(Compilation *compilation, gpulink_status (*bod
 gpulink_status compile_slice(Build *build, const Nodes *roots, const char *emit, gpulink_log *log, Buffer *output)
 {
     Compilation compilation = {.build = build, .roots = roots, .emit = emit, .output = output};
+    return run_guarded(&compilation, compile_roots, log);
+}
+
+gpulink_status compile_draft(Build *build, const Nodes *roots, gpulink_log *log, Buffer *image)
+{
+    Compilation compilation = {.build = build, .roots = roots, .emit = "image", .is_draft = true, .output = image};
     return run_guarded(&compilation, compile_roots, log);
 }
 

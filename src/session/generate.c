@@ -40,10 +40,7 @@ static void plan_work(Batch *batch)
 {
     const Slicing *slicing = &batch->build->slicing;
     for (size_t i = 0; i < slicing->slices.count; i++) {
-        Work work = {.slice = i};
-        Symbols symbols = link_closure(&batch->arena, &slicing->slices.items[i].roots);
-        VECTOR_EACH (symbol, symbols)
-            work.statements += symbol_is_code(*symbol) ? (*symbol)->function->body.count : 0;
+        Work work = {.slice = i, .statements = slice_statements(&batch->arena, &slicing->slices.items[i])};
         VECTOR_PUSH(&batch->arena, batch->works, work);
     }
     batch->order = ARENA_ARRAY(&batch->arena, Work *, batch->works.count);

@@ -9,10 +9,14 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* On about so many threads, a long kernel loses more on the thread path than wide code takes to compile. */
+enum { DRAFT_THREADS = 2048 };
+
 typedef struct SliceState {
     pthread_mutex_t lock;
     Buffer image; /* empty until it is first asked for */
     atomic_bool is_exposed;
+    atomic_uint_fast64_t threads_launched; /* of a draft */
 } SliceState;
 
 struct Program {
@@ -89,6 +93,10 @@ static gpulink_status find_catalog(Program *program, gpulink_log *log)
     if (build->finished || build->link.has_native_code)
         return catalog_whole(program, log);
     program->catalog = catalog_of_slices(&program->arena, &build->link, &build->slicing);
+    const Options *options = &build->request->options;
+    if (build->target->processor == PROCESSOR_CPU && !options_get(options, "cpu_path") &&
+        !options_get(options, "check"))
+        catalog_add_drafts(&program->arena, &build->slicing, &program->catalog);
     catalog_write(&program->catalog, &program->scratch);
     if (!program->scratch.failed && !build->has_warning)
         cache_put(cache_of(program), key, buffer_bytes(&program->scratch));
@@ -186,13 +194,34 @@ const Description *program_description(const Program *program)
 
 size_t program_slice_count(const Program *program)
 {
-    return program->catalog.merged_slices.count;
+    return program->catalog.merged_slices.count + program->catalog.drafted_slices.count;
+}
+
+/* The slice that a draft stands in for; any other itself. */
+static size_t original_of(const Program *program, size_t slice)
+{
+    size_t count = program->catalog.merged_slices.count;
+    return slice < count ? slice : program->catalog.drafted_slices.items[slice - count];
 }
 
 size_t program_kernel_slice(const Program *program, size_t kernel)
 {
     size_t slice = program->catalog.kernel_slices.items[kernel], merged = program->catalog.merged_slices.items[slice];
-    return program->slices[merged].is_exposed ? merged : slice;
+    size_t draft = program->catalog.kernel_drafts.items[kernel];
+    if (program->slices[merged].is_exposed)
+        return merged;
+    return draft && program->slices[draft].threads_launched < DRAFT_THREADS ? draft : slice;
+}
+
+void program_count_launch(Program *program, size_t kernel, const uint32_t grid[3], const uint32_t block[3])
+{
+    size_t draft = program->catalog.kernel_drafts.items[kernel];
+    if (!draft || program->slices[draft].threads_launched >= DRAFT_THREADS)
+        return;
+    uint64_t threads = 1;
+    for (int axis = 0; axis < 3; axis++)
+        threads = MIN(MIN(threads * MAX(grid[axis], 1), DRAFT_THREADS) * MAX(block[axis], 1), DRAFT_THREADS);
+    program->slices[draft].threads_launched += threads;
 }
 
 size_t program_expose_variable(Program *program, size_t variable)
@@ -237,12 +266,16 @@ static gpulink_status make_image(Program *program, size_t slice, gpulink_log *lo
     gpulink_status status = open_toolchain(program, log);
     if (status != GPULINK_OK)
         return status;
-    CacheKey key = key_add_number(key_add_key(program->key, build->toolchain.identity), slice);
-    if (cache_get(cache_of(program), key, image))
+    CacheKey base = key_add_key(program->key, build->toolchain.identity), key = key_add_number(base, slice);
+    size_t original = original_of(program, slice);
+    if ((original != slice && cache_get(cache_of(program), key_add_number(base, original), image)) ||
+        cache_get(cache_of(program), key, image))
         return GPULINK_OK;
     status = ensure_linked(program, log);
-    if (status == GPULINK_OK)
-        status = compile_image(build, &build->slicing.slices.items[slice].roots, log, image);
+    if (status != GPULINK_OK)
+        return status;
+    const Nodes *roots = &build->slicing.slices.items[original].roots;
+    status = original == slice ? compile_image(build, roots, log, image) : compile_draft(build, roots, log, image);
     if (status == GPULINK_OK && !build->has_warning)
         cache_put(cache_of(program), key, buffer_bytes(image));
     return status;
@@ -315,6 +348,7 @@ static gpulink_status find_origin(void *context)
 Origin program_origin(Program *program, size_t slice, uint32_t line)
 {
     const Build *build = &program->build;
+    slice = slice < program_slice_count(program) ? original_of(program, slice) : slice;
     if (ensure_linked(program, NULL) != GPULINK_OK || slice >= build->slicing.slices.count)
         return (Origin){0};
     OriginSearch search = {.build = build, .roots = &build->slicing.slices.items[slice].roots, .line = line};

@@ -26,6 +26,11 @@ size_t program_slice_count(const Program *program);
  * the answer. */
 size_t program_kernel_slice(const Program *program, size_t kernel);
 
+/* On the CPU, a long kernel starts in a draft: a slice of its own that is compiled quickly, for the thread path. It
+ * moves on once it has been launched on enough threads, so call this before asking for its slice. A zero dimension
+ * is 1. */
+void program_count_launch(Program *program, size_t kernel, const uint32_t grid[3], const uint32_t block[3]);
+
 /* The slice that holds the one instance of a variable, under its name, for the host to read or write. Kernels that
  * had read-only copies of the variable move to this slice. They lose no state, as they could write none. */
 size_t program_expose_variable(Program *program, size_t variable);

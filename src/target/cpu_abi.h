@@ -30,6 +30,11 @@ enum {
     CPU_KERNEL_NEEDS_WHOLE_ROWS = 2 /* blocks in which a warp would span two rows must run its fallback */
 };
 
+static inline bool warps_span_rows(const uint32_t block[3])
+{
+    return block[0] % CPU_WARP_LANES && block[1] * block[2] > 1;
+}
+
 typedef struct CpuKernel {
     uint32_t abi_version;
     uint32_t path; /* a CpuPath */

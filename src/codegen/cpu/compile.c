@@ -88,6 +88,7 @@ static void choose_paths(CpuModule *cpu, const char *wanted)
 {
     const char *refusal = cpu->checked                      ? "its accesses are checked"
                           : string_equal(wanted, "threads") ? "the option cpu_path asks for it"
+                          : string_equal(wanted, "draft")   ? "it is long, so wide code can wait for a large launch"
                                                             : NULL;
     if (!refusal)
         simd_compile(cpu);
@@ -159,8 +160,6 @@ static void move_huge_variables_away(LLVMModuleRef module)
 Bytes cpu_compile(Codegen *codegen, const Module *slice)
 {
     const char *target = codegen_option(codegen, "target", NULL), *path = codegen_option(codegen, "cpu_path", "auto");
-    if (!string_equal(path, "auto") && !string_equal(path, "simd") && !string_equal(path, "threads"))
-        codegen_fail(codegen, GPULINK_ERROR_USAGE, "cpu_path is '%s'; it must be auto, simd or threads", path);
     LLVMTargetMachineRef machine = codegen_machine(codegen, codegen_machine_spec(codegen, target));
     LLVMModuleRef module = codegen_module(codegen, "slice", machine);
     CpuModule cpu = {.codegen = codegen,

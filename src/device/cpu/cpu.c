@@ -233,8 +233,7 @@ static gpulink_status occupancy(BackendDevice *device, BackendKernel *kernel, ui
 static gpulink_status run(BackendDevice *device, const BackendLaunch *launch, BackendFault *fault)
 {
     const CpuKernel *kernel = (const CpuKernel *)launch->kernel;
-    bool warps_span_rows = launch->block[0] % CPU_WARP_LANES && launch->block[1] * launch->block[2] > 1;
-    if (kernel->flags & CPU_KERNEL_NEEDS_WHOLE_ROWS && warps_span_rows)
+    if (kernel->flags & CPU_KERNEL_NEEDS_WHOLE_ROWS && warps_span_rows(launch->block))
         kernel = kernel->fallback;
     uint32_t parameter_bytes = launch->info->parameter_bytes;
     uint8_t room[parameter_bytes + PARAMETER_ALIGNMENT];

@@ -29,20 +29,24 @@ static void remove_attribute(Value function, const char *name)
                                    LLVMGetEnumAttributeKindForName(name, strlen(name)));
 }
 
-/* Gives a reason to each kernel that is not worth preparing, and returns how many are. */
-static size_t screen_kernels(CpuModule *cpu)
+static Value copy_of(const Ir *copy, const CpuKernelCode *kernel)
 {
-    size_t count = 0;
+    return LLVMGetNamedFunction(copy->module, name_of(kernel->lowered->function));
+}
+
+/* Gives a reason to each kernel that is not worth preparing, and lets the copy drop it. */
+static void screen_kernels(CpuModule *cpu, const Ir *copy)
+{
     for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
         size_t size;
-        kernel->reason = simd_check_calls(cpu->codegen->arena, kernel->lowered->function, &size);
+        kernel->reason = simd_check_calls(cpu->codegen->arena, copy_of(copy, kernel), &size);
         if (!kernel->reason && size > (cpu->insists_on_simd ? MAX_INSISTED_SIZE : MAX_SIZE))
             kernel->reason =
                 arena_printf(cpu->codegen->arena, "its %zu operations would take long to compile as wide code%s", size,
                              size > MAX_INSISTED_SIZE ? "" : "; cpu_path=simd insists");
-        count += !kernel->reason;
+        if (kernel->reason)
+            LLVMSetLinkage(copy_of(copy, kernel), LLVMInternalLinkage);
     }
-    return count;
 }
 
 /* Returns whether any call is left to inline. */
@@ -58,23 +62,23 @@ static bool mark_for_inlining(LLVMModuleRef module)
     return any;
 }
 
-static LLVMModuleRef inlined_copy(CpuModule *cpu)
+/* The copy's globals are matched with the module's by name. */
+static Ir copy_module(CpuModule *cpu)
 {
-    /* The copy's globals are matched with the module's by name. */
     for (Value global = LLVMGetFirstGlobal(cpu->ir.module); global; global = LLVMGetNextGlobal(global))
         if (!*name_of(global))
             LLVMSetValueName2(global, "gpulink.data", strlen("gpulink.data"));
-    LLVMModuleRef copy = codegen_clone_module(cpu->codegen, cpu->ir.module);
-    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++)
-        if (kernel->reason)
-            LLVMSetLinkage(LLVMGetNamedFunction(copy, name_of(kernel->lowered->function)), LLVMInternalLinkage);
-    codegen_run_passes(cpu->codegen, copy, cpu->machine, "globaldce");
-    if (mark_for_inlining(copy))
-        codegen_run_passes(cpu->codegen, copy, cpu->machine, inlining_passes);
-    for (Value function = LLVMGetFirstFunction(copy); function; function = LLVMGetNextFunction(function))
-        simd_split_aggregates(cpu->codegen->arena, &cpu->ir, function);
-    codegen_run_passes(cpu->codegen, copy, cpu->machine, shaping_passes);
-    return copy;
+    return ir_open(codegen_clone_module(cpu->codegen, cpu->ir.module), cpu->ir.builder);
+}
+
+static void inline_and_shape(const CpuModule *cpu, const Ir *copy)
+{
+    codegen_run_passes(cpu->codegen, copy->module, cpu->machine, "globaldce");
+    if (mark_for_inlining(copy->module))
+        codegen_run_passes(cpu->codegen, copy->module, cpu->machine, inlining_passes);
+    for (Value function = LLVMGetFirstFunction(copy->module); function; function = LLVMGetNextFunction(function))
+        simd_split_aggregates(cpu->codegen->arena, copy, function);
+    codegen_run_passes(cpu->codegen, copy->module, cpu->machine, shaping_passes);
 }
 
 /* ---- Forms ---- */
@@ -101,7 +105,7 @@ static Forms forms_for_required_shape(Variant variant, const uint32_t *shape)
         variant.width /= 2;
     variant.row_limit = shape[0];
     variant.starts_full = shape[0] % variant.width == 0;
-    variant.starts_split = variant.whole_warps && !variant.starts_full && shape[1] * shape[2] > 1;
+    variant.starts_split = variant.whole_warps && warps_span_rows(shape);
     return (Forms){{variant}, 1};
 }
 
@@ -109,9 +113,9 @@ static Forms forms_for_required_shape(Variant variant, const uint32_t *shape)
 static Forms choose_forms(const CpuModule *cpu, const Scalar *scalar, const gpulink_kernel_info *info)
 {
     Variant best = {best_width(cpu, scalar), scalar->needs_warps, .row_limit = CPU_MAX_BLOCK_THREADS}, general = best;
-    if (info->required_block[0])
+    if (info->required_block[0] && !(scalar->needs_lockstep && warps_span_rows(info->required_block)))
         return forms_for_required_shape(best, info->required_block);
-    if (!scalar->reads_rows || best.width < WARP_SIZE)
+    if (!scalar->reads_rows || scalar->needs_lockstep || best.width < WARP_SIZE)
         return (Forms){{best}, 1, scalar->needs_warps};
     if (scalar->needs_warps)
         general.starts_split = true;
@@ -164,6 +168,10 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
 {
     Arena *arena = cpu->codegen->arena;
     Forms forms = choose_forms(cpu, scalar, kernel->info);
+    if (forms.needs_whole_rows && warps_span_rows(kernel->info->required_block)) {
+        kernel->reason = "it can tell which lanes run together, and its warps span rows";
+        return;
+    }
     CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.needs_whole_rows ? CPU_KERNEL_NEEDS_WHOLE_ROWS : 0};
     WideKernel wide[COUNT_OF(forms.variants)] = {0};
     uint32_t frame_bytes = 0;
@@ -190,15 +198,16 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
 
 void simd_compile(CpuModule *cpu)
 {
-    if (screen_kernels(cpu) == 0)
-        return;
-    Ir copy = ir_open(inlined_copy(cpu), cpu->ir.builder);
+    Ir copy = copy_module(cpu);
+    simd_dispatch_indirect_calls(cpu->codegen->arena, &copy);
+    screen_kernels(cpu, &copy);
+    inline_and_shape(cpu, &copy);
     const char *lowered_layout = arena_string(cpu->codegen->arena, LLVMGetDataLayoutStr(cpu->ir.module));
     cpu_use_native_layout(cpu);
     for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
         if (kernel->reason)
             continue;
-        Scalar scalar = {LLVMGetNamedFunction(copy.module, name_of(kernel->lowered->function))};
+        Scalar scalar = {copy_of(&copy, kernel)};
         kernel->reason = simd_prepare(&copy, &scalar);
         if (!kernel->reason)
             widen(cpu, kernel, &scalar);

@@ -20,6 +20,7 @@ typedef struct Scalar {
     size_t size; /* in instructions */
     uint32_t local_bytes;
     bool needs_warps;    /* it can tell which threads share a warp */
+    bool needs_lockstep; /* it can tell which lanes run together, so a warp must start as one gang */
     bool reads_rows;     /* it reads the thread's y or z */
     bool plain_barriers; /* each of them is barrier 0, for all threads */
     bool prints;         /* then its blocks had better not be interleaved */
@@ -37,6 +38,7 @@ const char *simd_prepare(const Ir *ir, Scalar *scalar);
 void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
 bool simd_is_aggregate(Value value);
 
+void simd_dispatch_indirect_calls(Arena *arena, const Ir *ir);
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
 
 /* The number of the SimdWarpRoutine that stands for a function, or -1. */

@@ -60,7 +60,7 @@ static size_t call_size(CallWalk *walk, Value call, unsigned depth)
 {
     Value callee = LLVMGetCalledValue(call);
     if (!LLVMIsAFunction(callee) || LLVMGlobalGetValueType(callee) != LLVMGetCalledFunctionType(call))
-        walk->objection = "it calls through a pointer";
+        walk->objection = "it calls a function with another signature";
     else if (!LLVMIsDeclaration(callee) && simd_routine_of(callee) < 0)
         return inlined_size_of(walk, callee, depth + 1);
     return 1;
@@ -132,7 +132,7 @@ static const char *survey_call(Scalar *scalar, Value call)
             scalar->plain_barriers = false;
         }
         return NULL;
-    case PLACEHOLDER_ACTIVE_MASK:
+    case PLACEHOLDER_ACTIVE_MASK: scalar->needs_lockstep = true; return NULL;
     case PLACEHOLDER_SHUFFLE:
     case PLACEHOLDER_BALLOT:
     case PLACEHOLDER_WARP_SYNC: scalar->needs_warps = true; return NULL;
@@ -186,7 +186,7 @@ static const char *survey(Scalar *scalar, Value instruction)
     case LLVMLoad:
     case LLVMStore:
         /* Older code relies on a warp's lanes being in step when they talk through volatile memory. */
-        scalar->needs_warps |=
+        scalar->needs_lockstep |=
             simd_is_observed(instruction) && simd_space_of(simd_accessed_pointer(instruction)) != ADDRESS_GLOBAL;
         return NULL;
     case LLVMSwitch:
@@ -211,6 +211,7 @@ const char *simd_prepare(const Ir *ir, Scalar *scalar)
                 return objection;
             scalar->size++;
         }
+    scalar->needs_warps |= scalar->needs_lockstep;
     simd_flatten_pointers(ir, scalar);
     return scalar->local_bytes > MAX_LOCAL_BYTES ? "it has too much local memory" : NULL;
 }

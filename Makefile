@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 POCL ?= $(abspath $(BUILD))/pocl
 export GPULINK_BUILD = $(abspath $(BUILD))
 
-.PHONY: all product configure demo test test-sanitized test-cases test-clients lint bench fuzz package clean
+.PHONY: all product configure demo test test-sanitized test-gpu test-cases test-clients lint bench fuzz package clean
 
 all: configure
 	@cmake --build $(BUILD)
@@ -26,6 +26,11 @@ test: all
 
 test-sanitized: all
 	PYTHON=$(PYTHON) scripts/test-sanitized $(BUILD)
+
+# The PTX programs on a real GPU: DEVICE=cuda or DEVICE=hip.
+DEVICE ?= cuda
+test-gpu: all
+	GPULINK_TEST_DEVICE=$(DEVICE) $(PYTHON) -m pytest -q tests/cli/test_ptx_programs.py
 
 test-cases: all
 	scripts/replay-cases $(BUILD) $(CASES)
@@ -48,6 +53,7 @@ lint: all
 bench: all
 	@test -d $(POCL) || ! command -v micromamba >/dev/null || micromamba create -qy -p $(POCL) -c conda-forge pocl-cpu=7.1 ocl-icd
 	@for run in bench/*/run; do echo "== $$run"; POCL=$(POCL) $$run || exit; done
+	@$(PYTHON) bench/chart.py $(BUILD)/bench/cpu.tsv docs/cpu-speed.svg
 
 # Each fuzzer in turn, under ASan and UBSan.
 FUZZ_SECONDS ?= 600

@@ -35,6 +35,7 @@ def test_each_program_compiles_for_other_gpus(gpulink, tmp_path, program):
         assert f"amdgcn-amd-amdhsa--{target}\n" in notes
         assert sorted(values(notes, "symbol")) == [f"{kernel}.kd" for kernel in kernels]
         assert values(notes, "wavefront_size") == [lanes] * len(kernels)
+        assert "hidden_hostcall_buffer" not in notes and "hidden_heap" not in notes
 
 
 @pytest.mark.parametrize("target", ["gfx1030", "gfx1100", "gfx1200", "gfx90a:xnack-", "gfx942:sramecc+:xnack-"])

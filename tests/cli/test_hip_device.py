@@ -5,6 +5,7 @@ import os
 import re
 import struct
 import subprocess
+import sys
 from ctypes import byref, c_char_p, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 
@@ -30,6 +31,25 @@ def test_the_real_runtime_has_every_call_of_the_interpreters(build):
         pytest.skip(f"HIP's runtime is not in {ROCM}/lib; set ROCM_PATH")
     own = exports(build / "tests/libamdhip64.so") - exports(ROCM / "lib/libamdhip64.so")
     assert own == {"amdsimInstructionsExecuted"}
+
+
+def test_rocms_own_reader_finds_the_kernels_of_every_slice(gpulink, root, tmp_path):
+    """HIP reads metadata through comgr. An image has one note for each slice, which comgr must merge."""
+    if not (ROCM / "lib/libamd_comgr.so").exists():
+        pytest.skip(f"comgr is not in {ROCM}/lib; set ROCM_PATH")
+    gpulink("link", *(root / f"bench/kernels/{name}.ptx" for name in ("saxpy", "scan")), "-t", "gfx1100", "-o", "k")
+    script = """if True:
+        import ctypes as c, sys
+        comgr, image, executable = c.CDLL(sys.argv[1]), open(sys.argv[2], "rb").read(), 8
+        data, top, kernels, count = (c.c_uint64() for _ in range(4))
+        assert not comgr.amd_comgr_create_data(executable, c.byref(data))
+        assert not comgr.amd_comgr_set_data(data, c.c_size_t(len(image)), image)
+        assert not comgr.amd_comgr_get_data_metadata(data, c.byref(top))
+        assert not comgr.amd_comgr_metadata_lookup(top, b"amdhsa.kernels", c.byref(kernels))
+        assert not comgr.amd_comgr_get_metadata_list_size(kernels, c.byref(count))
+        print(count.value)"""
+    command = [sys.executable, "-c", script, ROCM / "lib/libamd_comgr.so", tmp_path / "k"]
+    assert subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout == "2\n"
 
 
 # ---- The device runtime, on the interpreter ----

@@ -58,6 +58,16 @@ static void bound_block(Amdgpu *gpu, Value entry, const gpulink_kernel_info *inf
     ir_add_text_attribute(entry, "uniform-work-group-size", "true");
 }
 
+/* Past an indirect call LLVM assumes that a kernel needs all of HIP's services, and HIP then starts a thread, allocates
+ * a heap and wants atomics over PCIe. */
+static void decline_services(Value entry)
+{
+    static const char *const attributes[] = {"amdgpu-no-hostcall-ptr", "amdgpu-no-heap-ptr", "amdgpu-no-default-queue",
+                                             "amdgpu-no-completion-action", "amdgpu-no-multigrid-sync-arg"};
+    for (size_t i = 0; i < COUNT_OF(attributes); i++)
+        ir_add_text_attribute(entry, attributes[i], "");
+}
+
 static void check_fit(Amdgpu *gpu, const LoweredKernel *kernel, const gpulink_kernel_info *info)
 {
     Reporter *reporter = gpu->codegen->reporter;
@@ -82,6 +92,7 @@ void amdgpu_make_entries(Amdgpu *gpu)
         move_body(gpu, kernel->function, entry);
         kernel->function = entry;
         bound_block(gpu, entry, info);
+        decline_services(entry);
         /* HIP puts dynamic shared memory straight after the static size. */
         info->shared_bytes = kernel->dynamic_shared_offset;
         ir_add_text_attribute(entry, "amdgpu-lds-size", arena_printf(gpu->arena, "%u", info->shared_bytes));

@@ -214,6 +214,30 @@ Slicing slice_program(Link *link, SliceUse use)
     return slicer.slicing;
 }
 
+static bool is_warp_operation(const Statement *statement)
+{
+    Opcode opcode = statement->kind == STATEMENT_INSTRUCTION ? statement->instruction.mnemonic->opcode : OP_UNKNOWN;
+    return opcode == OP_SHFL || opcode == OP_VOTE || opcode == OP_MATCH || opcode == OP_REDUX;
+}
+
+/* Each point where lanes meet complicates the flow of control around it. By size alone, the slowest kernels of
+ * bench/big.ptx would start late. */
+uint64_t slice_cost(Arena *arena, const Slice *slice)
+{
+    enum { PLAIN_WEIGHT = 32 };
+    uint64_t cost = 0;
+    Symbols symbols = link_closure(arena, &slice->roots);
+    VECTOR_EACH (symbol, symbols) {
+        if (!symbol_is_code(*symbol))
+            continue;
+        uint64_t weight = PLAIN_WEIGHT;
+        VECTOR_EACH (statement, (*symbol)->function->body)
+            weight += is_warp_operation(statement);
+        cost += weight * (*symbol)->function->body.count;
+    }
+    return cost;
+}
+
 size_t slice_statements(Arena *arena, const Slice *slice)
 {
     size_t count = 0;

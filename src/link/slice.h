@@ -24,6 +24,9 @@ typedef struct Slicing {
 /* How much code it has. */
 size_t slice_statements(Arena *arena, const Slice *slice);
 
+/* A guess at how long compiling it takes, in no unit. */
+uint64_t slice_cost(Arena *arena, const Slice *slice);
+
 /* Makes each .global variable that has copies .weak. */
 Slicing slice_program(Link *link, SliceUse use);
 

@@ -176,12 +176,6 @@ gpulink_status build_check(Build *build, gpulink_log *log)
 
 /* ---- The cache in front of all steps ---- */
 
-static CacheKey library_key(void)
-{
-    static const char anchor;
-    return key_add_loaded_file((CacheKey){0}, &anchor);
-}
-
 static CacheKey add_plugin_id(CacheKey key)
 {
     Buffer id = {0};
@@ -193,7 +187,7 @@ static CacheKey add_plugin_id(CacheKey key)
 
 CacheKey build_key(const Build *build)
 {
-    CacheKey key = key_add_string(library_key(), build->target->name);
+    CacheKey key = key_add_string(toolchain_library_key(), build->target->name);
     VECTOR_EACH (option, build->request->options) {
         if (option_shapes_code(option))
             key = key_add_string(key_add_string(key, option->name), option->value);
@@ -207,28 +201,6 @@ CacheKey build_key(const Build *build)
             return add_plugin_id(key);
     }
     return key;
-}
-
-gpulink_status build_open_toolchain(Build *build, gpulink_log *log)
-{
-    Toolchain *toolchain = &build->toolchain;
-    if (toolchain->is_open)
-        return GPULINK_OK;
-    gpulink_status status;
-    if (is_for(build, PROCESSOR_NVIDIA)) {
-        Nvjitlink *library = &toolchain->nvjitlink;
-        status = nvjitlink_open(log, library);
-        toolchain->identity = key_add_number(key_add_loaded_file(library_key(), (const void *)library->create),
-                                             library->major * 1000 + library->minor);
-    } else {
-        Buffer id = {0};
-        status = job_plugin_build_id(log, &id);
-        status = status == GPULINK_OK && id.failed ? log_out_of_memory(log) : status;
-        toolchain->identity = key_add(library_key(), buffer_bytes(&id));
-        buffer_free(&id);
-    }
-    toolchain->is_open = status == GPULINK_OK;
-    return status;
 }
 
 void build_expect_jobs(const Build *build)
@@ -248,7 +220,9 @@ gpulink_status build_generate(Build *build, const char *emit, gpulink_log *log, 
         buffer_append(output, build->finished->bytes.data, build->finished->bytes.size);
         return output->failed ? log_out_of_memory(log) : GPULINK_OK;
     }
-    gpulink_status status = string_equal(emit, "ptx") ? GPULINK_OK : build_open_toolchain(build, log);
+    gpulink_status status = string_equal(emit, "ptx")
+                                ? GPULINK_OK
+                                : toolchain_open(&build->toolchain, build->target, &build->request->cache, log);
     return status == GPULINK_OK ? generate_whole(build, emit, log, output) : status;
 }
 
@@ -262,11 +236,12 @@ gpulink_status build_output(Build *build, gpulink_log *log, Buffer *output)
         return log_error(log, GPULINK_ERROR_USAGE, "for %s gpulink can emit an image or ptx, but no %s",
                          build->target->name, emit);
     /* A missing compiler is reported later: the inputs' own errors come first, and they may need no compiler. */
-    bool is_cached = cache_is_on(cache) && !is_text && build_open_toolchain(build, NULL) == GPULINK_OK;
-    CacheKey key = {0};
+    CacheKey key = {0}, identity;
+    bool is_cached = cache_is_on(cache) && !is_text &&
+                     toolchain_identify(&build->toolchain, build->target, cache, NULL, &identity) == GPULINK_OK;
     if (is_cached) {
-        key = key_add_string(key_add_key(build_key(build), build->toolchain.identity), emit);
-        bool found = cache_get(cache, key, output);
+        key = key_add_string(build_key(build), emit);
+        bool found = cache_get(cache, key_add_key(key, identity), output);
         build_lap(build, log, found ? "find the whole result in the cache" : "look in the cache");
         if (found)
             return GPULINK_OK;
@@ -277,7 +252,7 @@ gpulink_status build_output(Build *build, gpulink_log *log, Buffer *output)
     if (status == GPULINK_OK)
         status = build_generate(build, emit, log, output);
     if (status == GPULINK_OK && is_cached && !build->finished && !build->has_warning) {
-        cache_put(cache, key, buffer_bytes(output));
+        cache_put(cache, key_add_key(key, build->toolchain.identity), buffer_bytes(output));
         build_lap(build, log, "store in the cache");
     }
     return status;

@@ -4,14 +4,7 @@
 
 #include "link/slice.h"
 #include "session/request.h"
-#include "target/nvjitlink.h"
-
-/* The compiler of a target. */
-typedef struct Toolchain {
-    bool is_open;
-    CacheKey identity;   /* of gpulink and the compiler */
-    Nvjitlink nvjitlink; /* for NVIDIA */
-} Toolchain;
+#include "session/toolchain.h"
 
 typedef struct IrModule {
     Piece piece;
@@ -62,7 +55,6 @@ gpulink_status build_output(Build *build, gpulink_log *log, Buffer *output);
 
 /* The key of the inputs, the options and the target. It leaves out the toolchain and the inputs' names. */
 CacheKey build_key(const Build *build);
-gpulink_status build_open_toolchain(Build *build, gpulink_log *log);
 
 /* Lets a worker start up while the inputs are parsed. */
 void build_expect_jobs(const Build *build);

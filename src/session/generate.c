@@ -8,7 +8,8 @@
 enum { SLOWEST_SHOWN = 5 };
 
 typedef struct Work {
-    size_t slice, statements;
+    size_t slice;
+    uint64_t cost;
     gpulink_log *log;
     gpulink_status status;
     double milliseconds;
@@ -24,10 +25,10 @@ typedef struct Batch {
     Work **order;
 } Batch;
 
-static int compare_size(const void *left, const void *right)
+static int compare_cost(const void *left, const void *right)
 {
     const Work *a = *(Work *const *)left, *b = *(Work *const *)right;
-    return (a->statements < b->statements) - (a->statements > b->statements);
+    return (a->cost < b->cost) - (a->cost > b->cost);
 }
 
 static int compare_time(const void *left, const void *right)
@@ -40,13 +41,13 @@ static void plan_work(Batch *batch)
 {
     const Slicing *slicing = &batch->build->slicing;
     for (size_t i = 0; i < slicing->slices.count; i++) {
-        Work work = {.slice = i, .statements = slice_statements(&batch->arena, &slicing->slices.items[i])};
+        Work work = {.slice = i, .cost = slice_cost(&batch->arena, &slicing->slices.items[i])};
         VECTOR_PUSH(&batch->arena, batch->works, work);
     }
     batch->order = ARENA_ARRAY(&batch->arena, Work *, batch->works.count);
     for (size_t i = 0; i < batch->works.count; i++)
         batch->order[i] = &batch->works.items[i];
-    qsort(batch->order, batch->works.count, sizeof *batch->order, compare_size);
+    qsort(batch->order, batch->works.count, sizeof *batch->order, compare_cost);
 }
 
 static void do_work(void *context, size_t index)

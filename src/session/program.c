@@ -231,14 +231,6 @@ size_t program_expose_variable(Program *program, size_t variable)
     return slice;
 }
 
-static gpulink_status open_toolchain(Program *program, gpulink_log *log)
-{
-    pthread_mutex_lock(&program->lock);
-    gpulink_status status = build_open_toolchain(&program->build, log);
-    pthread_mutex_unlock(&program->lock);
-    return status;
-}
-
 static gpulink_status ensure_linked(Program *program, gpulink_log *log)
 {
     pthread_mutex_lock(&program->lock);
@@ -260,24 +252,49 @@ static gpulink_status compile_image(Build *build, const Nodes *roots, gpulink_lo
     return status;
 }
 
+static gpulink_status identify_toolchain(Program *program, gpulink_log *log, CacheKey *identity)
+{
+    Build *build = &program->build;
+    pthread_mutex_lock(&program->lock);
+    gpulink_status status = toolchain_identify(&build->toolchain, build->target, cache_of(program), log, identity);
+    pthread_mutex_unlock(&program->lock);
+    return status;
+}
+
+static gpulink_status prepare_to_compile(Program *program, gpulink_log *log)
+{
+    Build *build = &program->build;
+    pthread_mutex_lock(&program->lock);
+    gpulink_status status = link_once(program, log);
+    if (status == GPULINK_OK)
+        status = toolchain_open(&build->toolchain, build->target, cache_of(program), log);
+    pthread_mutex_unlock(&program->lock);
+    return status;
+}
+
+static CacheKey image_key(const Program *program, CacheKey toolchain, size_t slice)
+{
+    return key_add_number(key_add_key(program->key, toolchain), slice);
+}
+
 static gpulink_status make_image(Program *program, size_t slice, gpulink_log *log, Buffer *image)
 {
     Build *build = &program->build;
-    gpulink_status status = open_toolchain(program, log);
+    CacheKey identity;
+    gpulink_status status = identify_toolchain(program, log, &identity);
     if (status != GPULINK_OK)
         return status;
-    CacheKey base = key_add_key(program->key, build->toolchain.identity), key = key_add_number(base, slice);
     size_t original = original_of(program, slice);
-    if ((original != slice && cache_get(cache_of(program), key_add_number(base, original), image)) ||
-        cache_get(cache_of(program), key, image))
+    if ((original != slice && cache_get(cache_of(program), image_key(program, identity, original), image)) ||
+        cache_get(cache_of(program), image_key(program, identity, slice), image))
         return GPULINK_OK;
-    status = ensure_linked(program, log);
+    status = prepare_to_compile(program, log);
     if (status != GPULINK_OK)
         return status;
     const Nodes *roots = &build->slicing.slices.items[original].roots;
     status = original == slice ? compile_image(build, roots, log, image) : compile_draft(build, roots, log, image);
     if (status == GPULINK_OK && !build->has_warning)
-        cache_put(cache_of(program), key, buffer_bytes(image));
+        cache_put(cache_of(program), image_key(program, build->toolchain.identity, slice), buffer_bytes(image));
     return status;
 }
 

@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -54,6 +55,20 @@ static const char *bind_library(void *handle, void *table)
     else if (library->major == 12)
         library->minor = dlsym(handle, "__nvJitLinkCreate_12_2") ? 2 : dlsym(handle, "__nvJitLinkCreate_12_1") != NULL;
     return NULL;
+}
+
+const char *const nvjitlink_variables[] = {"GPULINK_NVJITLINK", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH",
+                                           "CONDA_PREFIX",      "VIRTUAL_ENV",     NULL};
+
+static int is_nvjitlink(struct dl_phdr_info *file, size_t size, void *context)
+{
+    (void)size, (void)context;
+    return strstr(file->dlpi_name, "libnvJitLink") != NULL;
+}
+
+bool nvjitlink_is_loaded(void)
+{
+    return dl_iterate_phdr(is_nvjitlink, NULL);
 }
 
 gpulink_status nvjitlink_open(gpulink_log *log, Nvjitlink *library)

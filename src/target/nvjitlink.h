@@ -22,6 +22,12 @@ typedef struct Nvjitlink {
 /* The library stays loaded for the life of the process. */
 gpulink_status nvjitlink_open(gpulink_log *log, Nvjitlink *library);
 
+/* The environment variables that steer that search; ends with NULL. */
+extern const char *const nvjitlink_variables[];
+
+/* Whether this process has an nvJitLink already, which makes opening it quick. */
+bool nvjitlink_is_loaded(void);
+
 /* The newest PTX .version that it reads: 87 for 8.7. */
 uint32_t nvjitlink_newest_ptx(const Nvjitlink *library);
 

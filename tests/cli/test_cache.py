@@ -190,3 +190,17 @@ def test_precompile_draws_a_bar_on_a_terminal(build, cache, tmp_path):
     assert re.search(rb"\[[#.]{30}\] \d+/150 a\.ptx", os.read(screen, 65536))
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_warm_link_leaves_nvjitlink_closed(link, nvjitlink, tmp_path):
+    def loaded(**settings):
+        notes = link(target="sm_90", env={"LD_DEBUG": "files", **settings})
+        return re.findall(r"calling init: (\S*libnvJitLink\S*)", notes)
+
+    (library,) = loaded()
+    assert not loaded()
+    (tmp_path / "libnvJitLink.so").symlink_to(library)
+    chosen = {"GPULINK_NVJITLINK": str(tmp_path / "libnvJitLink.so")}
+    assert loaded(**chosen) and not loaded(**chosen)
+    (tmp_path / "libnvJitLink.so").unlink()
+    assert "cannot open nvJitLink" in link(target="sm_90", env=chosen, status=1)

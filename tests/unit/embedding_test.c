@@ -25,8 +25,8 @@ enum { THREADS = 16, PROGRAMS = 8, ALLOWED_GROWTH = 256 << 10 };
 #define FUNCTIONS(X)                                                                                                   \
     X(link)                                                                                                            \
     X(image_data)                                                                                                      \
-    X(image_size) X(image_free) X(linker_create) X(linker_add) X(linker_link) X(linker_cancel) X(linker_progress)      \
-        X(linker_free)
+    X(image_size)                                                                                                      \
+    X(image_free) X(linker_create) X(linker_add) X(linker_link) X(linker_cancel) X(linker_progress) X(linker_free)
 
 static struct {
     void *handle;

@@ -1,0 +1,110 @@
+/* A compiler is known by its build id: the plugin's is read from its file, and nvJitLink's from memory. */
+#include "session/toolchain.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* What the cache remembers of a search for nvJitLink. The library's path follows it. */
+typedef struct Sighting {
+    CacheKey identity, file_stamp;
+} Sighting;
+
+CacheKey toolchain_library_key(void)
+{
+    static const char anchor;
+    return key_add_loaded_file((CacheKey){0}, &anchor);
+}
+
+static CacheKey add_file_stamp(CacheKey key, const char *path)
+{
+    struct stat file = {0};
+    stat(path, &file);
+    uint64_t stamp[] = {file.st_ino, (uint64_t)file.st_size, (uint64_t)file.st_ctim.tv_sec,
+                        (uint64_t)file.st_ctim.tv_nsec};
+    return key_add(key, (Bytes){(const uint8_t *)stamp, sizeof stamp});
+}
+
+/* Of what steers the search: the environment, the loader's index, and the program with its run path. */
+static CacheKey search_key(void)
+{
+    CacheKey key = add_file_stamp(add_file_stamp(toolchain_library_key(), "/etc/ld.so.cache"), "/proc/self/exe");
+    for (const char *const *name = nvjitlink_variables; *name; name++) {
+        const char *value = getenv(*name);
+        key = key_add_string(key, value ? value : "");
+    }
+    return key;
+}
+
+static void remember_nvjitlink(const Toolchain *toolchain, const Cache *cache)
+{
+    Dl_info file;
+    if (!dladdr((const void *)toolchain->nvjitlink.create, &file))
+        return;
+    Sighting sighting = {toolchain->identity, add_file_stamp((CacheKey){0}, file.dli_fname)};
+    Buffer entry = {0};
+    buffer_append(&entry, &sighting, sizeof sighting);
+    buffer_append_string(&entry, file.dli_fname);
+    if (!entry.failed)
+        cache_put(cache, search_key(), buffer_bytes(&entry));
+    buffer_free(&entry);
+}
+
+static bool recall_nvjitlink(const Cache *cache, CacheKey *identity)
+{
+    Buffer entry = {0};
+    Sighting sighting;
+    bool found = cache_get(cache, search_key(), &entry) && entry.size > sizeof sighting;
+    if (found) {
+        memcpy(&sighting, entry.data, sizeof sighting);
+        CacheKey stamp = add_file_stamp((CacheKey){0}, buffer_text(&entry) + sizeof sighting);
+        found = memcmp(&stamp, &sighting.file_stamp, sizeof stamp) == 0;
+        *identity = sighting.identity;
+    }
+    buffer_free(&entry);
+    return found;
+}
+
+static gpulink_status open_nvjitlink(Toolchain *toolchain, const Cache *cache, gpulink_log *log)
+{
+    Nvjitlink *library = &toolchain->nvjitlink;
+    bool was_loaded = nvjitlink_is_loaded(); /* then the host chose it, and not the search */
+    gpulink_status status = nvjitlink_open(log, library);
+    if (status != GPULINK_OK)
+        return status;
+    toolchain->identity = key_add_number(key_add_loaded_file(toolchain_library_key(), (const void *)library->create),
+                                         library->major * 1000 + library->minor);
+    if (!was_loaded)
+        remember_nvjitlink(toolchain, cache);
+    return GPULINK_OK;
+}
+
+static gpulink_status open_plugin(Toolchain *toolchain, gpulink_log *log)
+{
+    Buffer id = {0};
+    gpulink_status status = job_plugin_build_id(log, &id);
+    toolchain->identity = key_add(toolchain_library_key(), buffer_bytes(&id));
+    buffer_free(&id);
+    return status;
+}
+
+gpulink_status toolchain_open(Toolchain *toolchain, const Target *target, const Cache *cache, gpulink_log *log)
+{
+    if (toolchain->is_open)
+        return GPULINK_OK;
+    gpulink_status status =
+        target->processor == PROCESSOR_NVIDIA ? open_nvjitlink(toolchain, cache, log) : open_plugin(toolchain, log);
+    toolchain->is_open = status == GPULINK_OK;
+    return status;
+}
+
+gpulink_status toolchain_identify(Toolchain *toolchain, const Target *target, const Cache *cache, gpulink_log *log,
+                                  CacheKey *identity)
+{
+    if (!toolchain->is_open && target->processor == PROCESSOR_NVIDIA && !nvjitlink_is_loaded() &&
+        recall_nvjitlink(cache, identity))
+        return GPULINK_OK;
+    gpulink_status status = toolchain_open(toolchain, target, cache, log);
+    *identity = toolchain->identity;
+    return status;
+}

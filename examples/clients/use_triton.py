@@ -36,7 +36,7 @@ class Matrix:
         return int(self.buffer.handle)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit  # type: ignore[misc]
 def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, columns: tl.tensor, depth: tl.tensor, tile: tl.constexpr) -> None:
     row = tl.program_id(0) * tile + tl.arange(0, tile)[:, None]
     column = tl.program_id(1) * tile + tl.arange(0, tile)[None, :]

@@ -66,7 +66,6 @@ static void steer_to_ptx(const char *folder)
     preload(stand_ins, "libnvJitLink.so.13");
     setenv("TRITON_PTXAS_PATH", ptxas, true);
     setenv("TRITON_PTXAS_BLACKWELL_PATH", ptxas, true);
-    setenv("PYCUDA_DEFAULT_NVCC_FLAGS", "-ptx -o kernel.cubin", false);
     free(ptxas);
     free(stand_ins);
 }

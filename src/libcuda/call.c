@@ -71,8 +71,8 @@ static void print_call(const Call *call, CUresult result, const Argument *argume
 
 CUresult call_end(Call *call, CUresult result, const Argument *arguments)
 {
-    bool has_cause = result && (call->explanation || (call->log && gpulink_log_count(call->log)));
-    if (trace == TRACE_CALLS || (has_cause && (call->must_tell || trace == TRACE_ERRORS)))
+    bool is_wanted = call->must_tell || (result && trace == TRACE_ERRORS);
+    if (trace == TRACE_CALLS || (is_wanted && (call->explanation || gpulink_log_count(call->log))))
         print_call(call, result, arguments);
     gpulink_log_free(call->log);
     free(call->explanation);
@@ -124,7 +124,7 @@ CUresult result_in(Context *context, gpulink_status status)
 {
     CUresult result = result_of(status), none = CUDA_SUCCESS;
     if (status >= GPULINK_FAULT_ADDRESS && status <= GPULINK_FAULT_DEADLOCK)
-        this_call->must_tell = atomic_compare_exchange_strong(&context->fault, &none, result);
+        this_call->must_tell |= atomic_compare_exchange_strong(&context->fault, &none, result);
     return result;
 }
 

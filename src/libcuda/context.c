@@ -2,12 +2,27 @@
 #include "libcuda/memory.h"
 #include "libcuda/stream.h"
 
-enum { MAX_STACK_DEPTH = 64, CONTEXT_API_VERSION = 3020, LARGEST_BANK_CONFIG = 2 };
+#include <stdlib.h>
+
+enum { CONTEXT_API_VERSION = 3020, LARGEST_BANK_CONFIG = 2 };
 
 static _Thread_local struct {
-    Context *items[MAX_STACK_DEPTH];
-    unsigned count;
+    Context **items;
+    size_t count, capacity;
 } stack;
+
+static pthread_key_t stack_key; /* set for a thread whose stack has items to free */
+
+static void free_stack(void *items)
+{
+    free(items);
+    memset(&stack, 0, sizeof stack);
+}
+
+__attribute__((constructor)) static void create_stack_key(void)
+{
+    pthread_key_create(&stack_key, free_stack);
+}
 
 /* Its handle outlives a reset, after which its next use makes it active again. */
 static Context primary = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -32,7 +47,8 @@ static void deactivate(Context *context)
 {
     if (!context->device)
         return;
-    gpulink_device_wait(context->device, NULL);
+    /* This is the last chance to tell of a fault that the program has not met. */
+    result_in(context, gpulink_device_wait(context->device, context->fault ? NULL : this_call->log));
     modules_end_context(context);
     events_end_context(context);
     streams_end_context(context);
@@ -219,9 +235,13 @@ CUresult context_push(CUcontext context)
 {
     REQUIRE(context);
     TRY(find(context, &context));
-    if (stack.count == MAX_STACK_DEPTH) {
-        /* Programs push far more often than they pop; the oldest entry is the least likely to be wanted again. */
-        memmove(stack.items, stack.items + 1, --stack.count * sizeof *stack.items);
+    if (stack.count == stack.capacity) {
+        Context **items = reallocarray(stack.items, 2 * stack.count + 4, sizeof(Context *));
+        if (!items)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        stack.items = items;
+        stack.capacity = 2 * stack.count + 4;
+        pthread_setspecific(stack_key, items);
     }
     stack.items[stack.count++] = context;
     return CUDA_SUCCESS;

@@ -42,7 +42,6 @@ static CUresult read_capability(void)
 static CUresult start(void)
 {
     gpulink_device *device;
-    this_call->must_tell = true;
     if (gpulink_device_open(NULL, NULL, this_call->log, &device))
         return CUDA_ERROR_NO_DEVICE;
     gpulink_device_info *info = &device_facts.info;
@@ -73,6 +72,7 @@ CUresult driver_init(unsigned flags)
     pthread_mutex_lock(&lock);
     CUresult result = state == STOPPED ? start() : CUDA_SUCCESS;
     pthread_mutex_unlock(&lock);
+    this_call->must_tell = result != CUDA_SUCCESS;
     return result;
 }
 

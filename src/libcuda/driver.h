@@ -33,7 +33,7 @@ typedef struct Call {
     struct Context *context; /* the current one, for a call that needs it */
     gpulink_log *log;
     char *explanation; /* follows the log */
-    bool must_tell;    /* a failure's cause goes to standard error, whatever GPULINK_TRACE says */
+    bool must_tell;    /* both go to standard error, whatever GPULINK_TRACE says */
     struct Call *outer;
 } Call;
 

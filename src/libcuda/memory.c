@@ -212,10 +212,11 @@ static Allocation *take(uintptr_t address, unsigned kinds)
 
 static CUresult release(Allocation *allocation)
 {
-    gpulink_status status =
-        gpulink_memory_free(allocation->context->device, (void *)allocation->range.start, this_call->log);
+    Context *context = allocation->context;
+    gpulink_status status = gpulink_device_wait(context->device, context->fault ? NULL : this_call->log);
+    gpulink_memory_free(context->device, (void *)allocation->range.start, NULL);
     free(allocation);
-    return result_of(status);
+    return result_in(context, status);
 }
 
 static CUresult free_now(uintptr_t address, unsigned kinds)

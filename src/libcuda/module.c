@@ -134,7 +134,7 @@ CUresult module_variable(CUdeviceptr *address, size_t *size, CUmodule module, co
     gpulink_status status = gpulink_module_variable(module->loaded, name, this_call->log, &found, &found_size);
     if (status == GPULINK_ERROR_NOT_FOUND)
         gpulink_log_clear(this_call->log); /* programs probe for variables */
-    this_call->must_tell = true;
+    this_call->must_tell = status != GPULINK_OK;
     TRY(jit_result(status));
     TRY(memory_add_variable_of(module, found, found_size));
     if (address)

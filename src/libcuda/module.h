@@ -48,7 +48,7 @@ typedef struct Library {
 } Library;
 
 /* `name` is for diagnostics. */
-CUresult module_create(Context *context, Bytes code, const char *name, const CodeOptions *options, Module **module);
+CUresult module_create(Context *context, Bytes code, const char *name, const CodeOptions *options, Module **created);
 void module_destroy(Module *module);
 
 /* The library's module in a context, which is loaded if need be. */
@@ -63,7 +63,7 @@ CUresult functions_list(const Functions *functions, Function **list, unsigned ca
 
 /* Takes a CUfunction or a CUkernel, and gives the compiled function. A CUkernel's is that of `context`, for which NULL
  * means context_any. */
-CUresult function_resolve(Function *given, Context *context, Function **function);
+CUresult function_resolve(Function *given, Context *context, Function **resolved);
 
 /* Of a resolved function. */
 int function_attribute_value(const Function *function, CUfunction_attribute attribute);

@@ -13,7 +13,7 @@ typedef struct Pool {
 } Pool;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of these two, and of every pool's contents */
-static Pool *default_pool, *current_pool;
+static Pool *default_pools[GPULINK_MEMORY_MANAGED + 1], *current_pools[GPULINK_MEMORY_MANAGED + 1];
 
 static Pool *new_pool(gpulink_memory_kind kind, size_t max_bytes)
 {
@@ -33,52 +33,75 @@ static CUresult check_pool(const Pool *pool)
     return CUDA_SUCCESS;
 }
 
-static CUresult find_device_pool(CUmemoryPool *pool, CUdevice device, bool wants_current)
+static CUresult kind_of(const CUmemLocation *location, CUmemAllocationType type, gpulink_memory_kind *kind)
 {
+    REQUIRE(location && location->type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT);
+    bool is_managed = type == CU_MEM_ALLOCATION_TYPE_MANAGED, on_device = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
+    REQUIRE(is_managed || (type == CU_MEM_ALLOCATION_TYPE_PINNED && location->type != CU_MEM_LOCATION_TYPE_NONE));
+    *kind = is_managed ? GPULINK_MEMORY_MANAGED : on_device ? GPULINK_MEMORY_DEVICE : GPULINK_MEMORY_PINNED;
+    return on_device ? device_check(location->id) : CUDA_SUCCESS;
+}
+
+static CUresult find(CUmemoryPool *pool, const CUmemLocation *location, CUmemAllocationType type, bool wants_current)
+{
+    gpulink_memory_kind kind;
     REQUIRE(pool);
-    TRY(device_check(device));
+    TRY(kind_of(location, type, &kind));
     pthread_mutex_lock(&lock);
-    if (!default_pool)
-        default_pool = new_pool(GPULINK_MEMORY_DEVICE, 0);
-    *pool = wants_current && current_pool ? current_pool : default_pool;
+    if (!default_pools[kind])
+        default_pools[kind] = new_pool(kind, 0);
+    *pool = wants_current && current_pools[kind] ? current_pools[kind] : default_pools[kind];
     pthread_mutex_unlock(&lock);
     return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult pool_default(CUmemoryPool *pool, CUdevice device)
+CUresult pool_default_at(CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
 {
-    return find_device_pool(pool, device, false);
+    return find(pool, location, type, false);
 }
 
-CUresult pool_current(CUmemoryPool *pool, CUdevice device)
+CUresult pool_current_at(CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
 {
-    return find_device_pool(pool, device, true);
+    return find(pool, location, type, true);
 }
 
-CUresult pool_set_current(CUdevice device, CUmemoryPool pool)
+CUresult pool_set_current_at(CUmemLocation *location, CUmemAllocationType type, CUmemoryPool pool)
 {
-    TRY(device_check(device));
+    gpulink_memory_kind kind;
+    TRY(kind_of(location, type, &kind));
     TRY(check_pool(pool));
+    REQUIRE(pool->kind == kind);
     pthread_mutex_lock(&lock);
-    current_pool = pool;
+    current_pools[kind] = pool;
     pthread_mutex_unlock(&lock);
     return CUDA_SUCCESS;
 }
 
+#define ON_DEVICE(device) &(CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ALLOCATION_TYPE_PINNED
+
+CUresult pool_default(CUmemoryPool *pool, CUdevice device)
+{
+    return pool_default_at(pool, ON_DEVICE(device));
+}
+
+CUresult pool_current(CUmemoryPool *pool, CUdevice device)
+{
+    return pool_current_at(pool, ON_DEVICE(device));
+}
+
+CUresult pool_set_current(CUdevice device, CUmemoryPool pool)
+{
+    return pool_set_current_at(ON_DEVICE(device), pool);
+}
+
 CUresult pool_create(CUmemoryPool *pool, const CUmemPoolProps *properties)
 {
-    REQUIRE(pool && properties);
-    bool is_managed = properties->allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
-    bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    REQUIRE(is_managed || (properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED && properties->location.type));
-    REQUIRE(!on_device || !device_check(properties->location.id));
+    gpulink_memory_kind kind;
+    REQUIRE(pool && properties && !kind_of(&properties->location, properties->allocType, &kind));
     if (properties->handleTypes) {
         call_explain("pools cannot be shared with other processes");
         return CUDA_ERROR_NOT_SUPPORTED;
     }
-    gpulink_memory_kind kind = is_managed  ? GPULINK_MEMORY_MANAGED
-                               : on_device ? GPULINK_MEMORY_DEVICE
-                                           : GPULINK_MEMORY_PINNED;
     *pool = new_pool(kind, properties->maxSize);
     return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -105,9 +128,10 @@ CUresult pool_destroy(CUmemoryPool pool)
 {
     TRY(check_pool(pool));
     pthread_mutex_lock(&lock);
-    bool is_default = pool == default_pool;
+    bool is_default = pool == default_pools[pool->kind];
     if (!is_default) {
-        current_pool = current_pool == pool ? NULL : current_pool;
+        if (current_pools[pool->kind] == pool)
+            current_pools[pool->kind] = NULL;
         handle_remove(&pool->handle);
         pool->destroyed = true;
         set_used(pool, pool->attributes[CU_MEMPOOL_ATTR_USED_MEM_CURRENT]);

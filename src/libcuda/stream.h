@@ -69,9 +69,9 @@ typedef struct Work {
 } Work;
 
 /* These check what a program passed, and describe it. The result points at a launch's arguments. */
-CUresult work_of_kernel(const CUDA_KERNEL_NODE_PARAMS_v1 *parameters, Context *context, Work *work);
-CUresult work_of_copy(const CUDA_MEMCPY3D *parameters, Work *work);
-CUresult work_of_fill(const CUDA_MEMSET_NODE_PARAMS *parameters, Work *work);
+CUresult work_of_kernel(const CUDA_KERNEL_NODE_PARAMS_v1 *given, Context *context, Work *work);
+CUresult work_of_copy(const CUDA_MEMCPY3D *given, Work *work);
+CUresult work_of_fill(const CUDA_MEMSET_NODE_PARAMS *given, Work *work);
 
 /* Queues the work, or adds it to the graph that the stream is capturing. */
 CUresult work_submit(Stream *stream, const Work *work);

@@ -165,8 +165,12 @@ enum { CU_MEMHOSTALLOC_PORTABLE = 1, CU_MEMHOSTALLOC_DEVICEMAP = 2, CU_MEMHOSTAL
 enum { CU_MEMHOSTREGISTER_READ_ONLY = 8 };
 enum { CU_MEM_ATTACH_GLOBAL = 1, CU_MEM_ATTACH_HOST = 2, CU_MEM_ATTACH_SINGLE = 4 };
 enum { CU_MEM_ADVISE_SET_READ_MOSTLY = 1, CU_MEM_ADVISE_UNSET_ACCESSED_BY = 6 };
-enum { CU_MEM_ALLOCATION_TYPE_PINNED = 1, CU_MEM_ALLOCATION_TYPE_MANAGED = 2 };
 enum { CU_MEM_LOCATION_TYPE_NONE = 0, CU_MEM_LOCATION_TYPE_DEVICE = 1, CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT = 4 };
+
+typedef enum CUmemAllocationType {
+    CU_MEM_ALLOCATION_TYPE_PINNED = 1,
+    CU_MEM_ALLOCATION_TYPE_MANAGED = 2
+} CUmemAllocationType;
 
 typedef enum CUmemAccess_flags {
     CU_MEM_ACCESS_FLAGS_PROT_NONE = 0,
@@ -224,7 +228,8 @@ typedef struct CUmemAccessDesc {
 } CUmemAccessDesc;
 
 typedef struct CUmemPoolProps {
-    unsigned allocType, handleTypes;
+    CUmemAllocationType allocType;
+    unsigned handleTypes;
     CUmemLocation location;
     void *win32SecurityAttributes;
     size_t maxSize;

@@ -185,6 +185,18 @@ def test_ptx_given_as_another_type(cuda, kind, added, completed):
     assert (link.add(GOOD, kind), link.complete()) == (added, completed)
 
 
+@gpulink_only
+def test_llvm_ir_is_an_input(cuda):
+    link = Link(cuda)
+    text = """target triple = "nvptx64-nvidia-cuda"
+define ptx_kernel void @k(ptr %out) {
+  store i32 7, ptr %out
+  ret void
+}"""
+    assert (link.add(text.encode(), NVVM), link.complete()) == (0, 0)
+    assert run_k(cuda, cuda.load(link.image)) == 7
+
+
 @pytest.fixture
 def nvcc(tools):
     """nvcc(source, *flags) is what nvcc makes of CUDA C++."""

@@ -243,6 +243,13 @@ def test_a_pool_counts_its_memory(cuda):
     assert cuda.result("cuMemPoolDestroy", cuda.get("cuDeviceGetDefaultMemPool", 0)) == INVALID_VALUE
 
 
+@gpulink_only
+def test_the_pool_of_managed_memory(cuda):
+    pool = cuda.get("cuMemGetMemPool", (c_int * 2)(1, 0), 2)
+    assert pool != cuda.get("cuDeviceGetMemPool", 0)
+    assert cuda.get("cuPointerGetAttribute", 8, cuda.get("cuMemAllocFromPoolAsync", 4, pool, None)) == 1
+
+
 # ---- Modules, libraries and launches ----
 
 

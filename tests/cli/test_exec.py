@@ -148,6 +148,24 @@ def test_a_forked_child_is_told_to_spawn(python):
     assert "spawn" in result.stderr
 
 
+def test_a_fault_that_the_program_never_waits_for_is_told(python):
+    program = """
+cuda.launch(cuda.function(HEADER + ".visible .entry k() { trap; }"))
+cuda.cuCtxDestroy_v2(cuda.get("cuCtxGetCurrent"))"""
+    assert "kernel 'k'" in python(program, env={"GPULINK_TRACE": "off"}).stderr
+
+
+def test_a_program_may_end_while_a_kernel_runs(python):
+    program = """
+started = cuda.get("cuMemAllocManaged", 4, 1)
+c_int.from_address(started).value = 0
+body = ".reg .u64 a; ld.param.u64 a, [out]; again: st.volatile.u32 [a], 1; bra again;"
+cuda.launch(cuda.function(HEADER + ".visible .entry k(.param .u64 out) {" + body + "}"), started, grid=(4, 1, 1))
+while not c_int.from_address(started).value:
+    os.sched_yield()"""
+    assert python(program, timeout=60).stderr == ""
+
+
 def test_check_names_the_thread_and_both_lines_through_a_link(python, tmp_path):
     (tmp_path / "fill.ptx").write_text(
         HEADER

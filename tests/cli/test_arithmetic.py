@@ -190,6 +190,6 @@ def test_amd_uses_its_matrix_cores(gpulink, root, program, target, instruction):
 def test_amd_flushes_by_mode_when_every_instruction_does(gpulink, compute, mnemonics, mode):
     tiny = 2.0**-140
     results = compute("gfx1100", F32, mnemonics, [(-tiny, 1.0)] * 32 + [(1.5 * 2**-126, -(2.0**-126))] * 32)
-    assert [float.hex(value) for value in (results[0][1], results[32][0])] == [(-tiny * bool(mode)).hex(), 0.0.hex()]
+    assert [float.hex(value) for value in (results[0][1], results[32][0])] == [(-tiny * bool(mode)).hex(), (0.0).hex()]
     assembly = gpulink("link", "kernel.ptx", "-t", "gfx1100", "--emit", "asm", "-o", "-").stdout
     assert f".amdhsa_float_denorm_mode_32 {mode}" in assembly

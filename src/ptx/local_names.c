@@ -74,8 +74,12 @@ void local_names_begin_scope(LocalNames *names)
 
 void local_names_end_scope(LocalNames *names)
 {
-    for (size_t *count; names->claims.count > 0 && (count = names->claims.items[--names->claims.count]);)
+    while (names->claims.count > 0) {
+        size_t *count = names->claims.items[--names->claims.count];
+        if (!count)
+            return;
         --*count;
+    }
 }
 
 void local_names_begin_function(LocalNames *names, const Function *function)

@@ -32,6 +32,17 @@ static bool is_wanted(char **names, const char *name)
 
 /* ---- Measuring ---- */
 
+/* The two are close, and both depend on what else is using the cache, so they take turns. */
+static void compare_saxpy(Results *results, Workload *workload)
+{
+    results->c_saxpy = INFINITY;
+    for (int turn = 0; turn < 3; turn++) {
+        results->c_saxpy = fmin(results->c_saxpy, machine_saxpy_milliseconds(results->threads, workload->size));
+        results->gpulink[0] = fmin(results->gpulink[0], run_on_gpulink(workload, NULL));
+    }
+    results->bytes_per_second = workload->bytes / results->c_saxpy * 1e3;
+}
+
 static void measure_classics(Results *results, char **names)
 {
     for (size_t i = 0; i < CLASSIC_COUNT; i++) {
@@ -41,7 +52,7 @@ static void measure_classics(Results *results, char **names)
         workload_allocate(&workload);
         results->gpulink[i] = run_on_gpulink(&workload, NULL);
         if (i == 0)
-            results->c_saxpy = machine_saxpy_milliseconds(results->threads, workload.size);
+compare_saxpy(results, &workload);
         if (getenv("POCL"))
             results->pocl[i] = run_on_pocl(&workload);
         workload_free(&workload);

@@ -309,11 +309,28 @@ static Value has_all_lanes(const Emitter *emitter)
     return ir_compare_with(emitter->ir, LLVMIntEQ, emitter->active, -1);
 }
 
-/* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
-static void move_contiguous(Emitter *emitter, const Access *access, Value *fields)
+static void move_some_lanes(Emitter *emitter, const Access *access, Value *fields)
 {
-    choose_way(emitter, access, fields, has_all_lanes(emitter), move_span,
-               access->record->space == ADDRESS_SHARED ? store_blended : move_masked);
+    const Record *record = access->record;
+    bool can_mask = emit_has_masked_moves(emitter, record->size) && !simd_is_observed(record->fields[0]->value);
+    if (!is_contiguous(emitter, record, &access->span) || (record->space != ADDRESS_SHARED && !can_mask))
+        move_in_runtime(emitter, access, fields);
+    else if (record->space == ADDRESS_SHARED)
+        store_blended(emitter, access, fields);
+    else
+        choose_way(emitter, access, fields, access->addresses.holds, move_masked, move_in_runtime);
+}
+
+/* The gang or the block beside this one will want what follows. In a tile, whose rows are short and far apart, the
+ * processor does not see that coming. */
+static void prefetch_beyond(const Emitter *emitter, const Access *access)
+{
+    enum { LINE_BYTES = 64, AHEAD = 3 * LINE_BYTES, KEEP = 3, DATA = 1 };
+    const Ir *ir = emitter->ir;
+    unsigned bytes = access->span.length * access->record->size;
+    for (unsigned at = 0; bytes == 2 * LINE_BYTES && at < bytes; at += LINE_BYTES)
+        ir_intrinsic(ir, "llvm.prefetch",
+                     VALUES(emit_field(emitter, access->pointer, AHEAD + at), ir_i32(ir, 0), ir_i32(ir, KEEP), ir_i32(ir, DATA)));
 }
 
 static void move_record(Emitter *emitter, const Record *record, Value *fields)
@@ -326,17 +343,15 @@ static void move_record(Emitter *emitter, const Record *record, Value *fields)
     }
     access.pointer = ir_to_pointer(ir, ir_add_by(ir, access.addresses.base, access.span.start), emitter->pointer);
 
-    bool is_shared = record->space == ADDRESS_SHARED;
-    bool can_mask =
-        is_shared || (emit_has_masked_moves(emitter, record->size) && !simd_is_observed(record->fields[0]->value));
+if (record->space == ADDRESS_GLOBAL)
+        prefetch_beyond(emitter, &access);
+    /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
     Value holds = access.addresses.holds;
-    if (node_is_full(emitter->node) || (is_shared && !record->stores))
+    if (node_is_full(emitter->node) || (record->space == ADDRESS_SHARED && !record->stores))
         choose_way(emitter, &access, fields, holds, move_span, move_in_runtime);
-    else if (can_mask && is_contiguous(emitter, record, &access.span))
-        choose_way(emitter, &access, fields, holds, move_contiguous, move_in_runtime);
     else
         choose_way(emitter, &access, fields, holds ? ir_and(ir, holds, has_all_lanes(emitter)) : has_all_lanes(emitter),
-                   move_span, move_in_runtime);
+                   move_span, move_some_lanes);
 }
 
 static void emit_record(Emitter *emitter, const Record *record)

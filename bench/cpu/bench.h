@@ -51,8 +51,11 @@ void workload_free(Workload *workload);
 double run_on_gpulink(Workload *workload, const char *cpu_path);
 double run_on_pocl(Workload *workload);
 
+/* The two are close, and depend on what the cache holds, so they take turns on the same buffers. */
+double run_saxpy_beside_c(Workload *workload, int threads, double *c_milliseconds);
+
 /* What the machine can do with so many threads, in plain C. */
-double machine_saxpy_milliseconds(int threads, size_t count);
+double machine_saxpy_milliseconds(int threads, float *x, float *y, size_t count);
 double machine_bytes_per_second(int threads);
 double machine_flops(int threads);
 

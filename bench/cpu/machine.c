@@ -73,21 +73,20 @@ static void saxpy(void *context)
         y[i] = 2 * x[i] + y[i];
 }
 
-double machine_saxpy_milliseconds(int threads, size_t count)
+double machine_saxpy_milliseconds(int threads, float *x, float *y, size_t count)
 {
-    Loop loop = {threads, count, allocate_or_fail(count * sizeof(float)), allocate_or_fail(count * sizeof(float))};
-    for (size_t i = 0; i < count; i++)
-        loop.x[i] = loop.y[i] = 1;
-    double milliseconds = best_milliseconds(saxpy, &loop);
-    free(loop.x);
-    free(loop.y);
-    return milliseconds;
+    return best_milliseconds(saxpy, &(Loop){threads, count, x, y});
 }
 
 /* Two reads and a write for each element, over as much memory as the kernels use. */
 double machine_bytes_per_second(int threads)
 {
-    return 3.0 * sizeof(float) * STREAM_FLOATS / machine_saxpy_milliseconds(threads, STREAM_FLOATS) * 1e3;
+    float *x = allocate_or_fail(2 * sizeof(float) * STREAM_FLOATS);
+    for (int i = 0; i < 2 * STREAM_FLOATS; i++)
+        x[i] = 1;
+    double milliseconds = machine_saxpy_milliseconds(threads, x, x + STREAM_FLOATS, STREAM_FLOATS);
+    free(x);
+    return 3.0 * sizeof(float) * STREAM_FLOATS / milliseconds * 1e3;
 }
 
 static void multiply_and_add(void *context)

@@ -32,17 +32,6 @@ static bool is_wanted(char **names, const char *name)
 
 /* ---- Measuring ---- */
 
-/* The two are close, and both depend on what else is using the cache, so they take turns. */
-static void compare_saxpy(Results *results, Workload *workload)
-{
-    results->c_saxpy = INFINITY;
-    for (int turn = 0; turn < 3; turn++) {
-        results->c_saxpy = fmin(results->c_saxpy, machine_saxpy_milliseconds(results->threads, workload->size));
-        results->gpulink[0] = fmin(results->gpulink[0], run_on_gpulink(workload, NULL));
-    }
-    results->bytes_per_second = workload->bytes / results->c_saxpy * 1e3;
-}
-
 static void measure_classics(Results *results, char **names)
 {
     for (size_t i = 0; i < CLASSIC_COUNT; i++) {
@@ -50,9 +39,8 @@ static void measure_classics(Results *results, char **names)
         if (!is_wanted(names, workload.name) && !is_wanted(names, "classic"))
             continue;
         workload_allocate(&workload);
-        results->gpulink[i] = run_on_gpulink(&workload, NULL);
-        if (i == 0)
-compare_saxpy(results, &workload);
+        results->gpulink[i] = i == 0 ? run_saxpy_beside_c(&workload, results->threads, &results->c_saxpy)
+                                     : run_on_gpulink(&workload, NULL);
         if (getenv("POCL"))
             results->pocl[i] = run_on_pocl(&workload);
         workload_free(&workload);
@@ -68,6 +56,8 @@ static void measure(Results *results, char **names, bool all_cores)
     results->bytes_per_second = machine_bytes_per_second(results->threads);
     results->flops = machine_flops(results->threads);
     measure_classics(results, names);
+    if (results->c_saxpy)
+        results->bytes_per_second = fmax(results->bytes_per_second, workload_classic(0).bytes / results->c_saxpy * 1e3);
     for (size_t i = 0; i < LARGE_COUNT && is_wanted(names, "scaling"); i++) {
         Workload workload = workload_large(i);
         workload_allocate(&workload);

@@ -2,13 +2,17 @@
 #include "bench.h"
 
 #include <gpulink/device.h>
+#include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct Run {
     gpulink_log *log;
     gpulink_device *device;
     gpulink_kernel *kernel;
     gpulink_launch launch;
+    void *buffers[MAX_ARGUMENTS]; /* NULL for the two pointers that Triton adds */
+    void *values[MAX_ARGUMENTS];
 } Run;
 
 static void check(const Run *run, gpulink_status status)
@@ -36,33 +40,57 @@ static void load(Run *run, const Workload *workload, const char *cpu_path)
     check(run, gpulink_module_kernel(module, workload->name, run->log, &run->kernel));
 }
 
-double run_on_gpulink(Workload *workload, const char *cpu_path)
+/* Makes the first launch, and checks it. */
+static void start(Run *run, Workload *workload, const char *cpu_path)
 {
-    Run run = {gpulink_log_create()};
-    load(&run, workload, cpu_path);
-    /* Triton's kernels end in two more pointers, which these do not use. */
-    void *buffers[MAX_ARGUMENTS] = {0}, *values[MAX_ARGUMENTS];
+    *run = (Run){gpulink_log_create()};
+    load(run, workload, cpu_path);
     for (int i = 0; i < MAX_ARGUMENTS; i++) {
         Argument *argument = &workload->arguments[i];
-        values[i] = argument->content == CONTENT_SCALAR ? (void *)&argument->scalar : (void *)&buffers[i];
+        run->values[i] = argument->content == CONTENT_SCALAR ? (void *)&argument->scalar : (void *)&run->buffers[i];
         if (!argument->bytes)
             continue;
-        check(&run, gpulink_memory_allocate(run.device, GPULINK_MEMORY_DEVICE, argument->bytes, run.log, &buffers[i]));
-        check(&run, gpulink_memory_copy(run.device, NULL, buffers[i], argument->before, argument->bytes, run.log));
+        check(run, gpulink_memory_allocate(run->device, GPULINK_MEMORY_MANAGED, argument->bytes, run->log,
+                                           &run->buffers[i]));
+        memcpy(run->buffers[i], argument->before, argument->bytes);
     }
-    run.launch = (gpulink_launch){.grid = {workload->grid[0], workload->grid[1]},
-                                  .block = {workload->block[0], workload->block[1]},
-                                  .shared_bytes = workload->shared_bytes,
-                                  .arguments = values};
-    launch(&run);
+    run->launch = (gpulink_launch){.grid = {workload->grid[0], workload->grid[1]},
+                                   .block = {workload->block[0], workload->block[1]},
+                                   .shared_bytes = workload->shared_bytes,
+                                   .arguments = run->values};
+    launch(run);
     for (int i = 0; i < MAX_ARGUMENTS; i++)
-        if (buffers[i])
-            check(&run, gpulink_memory_copy(run.device, NULL, workload->arguments[i].after, buffers[i],
-                                            workload->arguments[i].bytes, run.log));
+        if (run->buffers[i])
+            memcpy(workload->arguments[i].after, run->buffers[i], workload->arguments[i].bytes);
     if (!workload->is_right(workload))
         fail("%s: gpulink's result is wrong", workload->name);
+}
+
+static void finish(const Run *run)
+{
+    gpulink_device_free(run->device);
+    gpulink_log_free(run->log);
+}
+
+double run_on_gpulink(Workload *workload, const char *cpu_path)
+{
+    Run run;
+    start(&run, workload, cpu_path);
     double milliseconds = best_milliseconds(launch, &run);
-    gpulink_device_free(run.device);
-    gpulink_log_free(run.log);
+    finish(&run);
+    return milliseconds;
+}
+
+double run_saxpy_beside_c(Workload *workload, int threads, double *c_milliseconds)
+{
+    Run run;
+    start(&run, workload, NULL);
+    double milliseconds = *c_milliseconds = INFINITY;
+    for (int turn = 0; turn < 3; turn++) {
+        milliseconds = fmin(milliseconds, best_milliseconds(launch, &run));
+        *c_milliseconds =
+            fmin(*c_milliseconds, machine_saxpy_milliseconds(threads, run.buffers[0], run.buffers[1], workload->size));
+    }
+    finish(&run);
     return milliseconds;
 }

@@ -321,16 +321,18 @@ static void move_some_lanes(Emitter *emitter, const Access *access, Value *field
         choose_way(emitter, access, fields, access->addresses.holds, move_masked, move_in_runtime);
 }
 
-/* The gang or the block beside this one will want what follows. In a tile, whose rows are short and far apart, the
- * processor does not see that coming. */
+/* The gang or the block beside this one will want what follows. The rows of a tile are short and far apart, so the
+ * processor does not see that coming; and a stream has so much code between its loads that it sees it late. */
 static void prefetch_beyond(const Emitter *emitter, const Access *access)
 {
-    enum { LINE_BYTES = 64, AHEAD = 3 * LINE_BYTES, KEEP = 3, DATA = 1 };
+    enum { LINE_BYTES = 64, KEEP = 3, DATA = 1 };
     const Ir *ir = emitter->ir;
     unsigned bytes = access->span.length * access->record->size;
+    unsigned ahead = (emitter->plan->scalar->reads_rows ? 3 : 12) * LINE_BYTES;
     for (unsigned at = 0; bytes == 2 * LINE_BYTES && at < bytes; at += LINE_BYTES)
         ir_intrinsic(ir, "llvm.prefetch",
-                     VALUES(emit_field(emitter, access->pointer, AHEAD + at), ir_i32(ir, 0), ir_i32(ir, KEEP), ir_i32(ir, DATA)));
+                     VALUES(emit_field(emitter, access->pointer, ahead + at), ir_i32(ir, 0), ir_i32(ir, KEEP),
+                            ir_i32(ir, DATA)));
 }
 
 static void move_record(Emitter *emitter, const Record *record, Value *fields)
@@ -343,7 +345,7 @@ static void move_record(Emitter *emitter, const Record *record, Value *fields)
     }
     access.pointer = ir_to_pointer(ir, ir_add_by(ir, access.addresses.base, access.span.start), emitter->pointer);
 
-if (record->space == ADDRESS_GLOBAL)
+    if (record->space == ADDRESS_GLOBAL)
         prefetch_beyond(emitter, &access);
     /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
     Value holds = access.addresses.holds;

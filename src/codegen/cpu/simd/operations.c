@@ -93,8 +93,8 @@ static Value lanes_below(Emitter *emitter, Wide index, Value bound, bool extra, 
     Value result = ir_variable(ir, emitter->mask_type);
     LLVMBuildStore(ir->builder, ir_constant(emitter->mask_type, -1), result);
     LLVMBasicBlockRef after = ir_block(ir), some = ir_block(ir);
-emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntSGE, room, emitter->width), after, some);
-LLVMPositionBuilderAtEnd(ir->builder, some);
+    emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntSGE, room, emitter->width), after, some);
+    LLVMPositionBuilderAtEnd(ir->builder, some);
     Value lanes = first_lanes(emitter, room), before = ir_sub(ir, ir_i64(ir, is_signed ? 1ll << 31 : 1ll << 32), first);
     LLVMBuildStore(ir->builder, lanes, result);
     LLVMBasicBlockRef wraps = ir_block(ir);

@@ -65,15 +65,15 @@ static Value integer_literal(Lowering *lowering, const Operand *operand, Type ty
     return value;
 }
 
-/* A float literal takes the instruction's size by value, not by bits. */
+/* As in ptxas, a double is rounded to 32 bits, but 0f… is never widened by value: its bits fill the low half. */
 static Value float_literal(Lowering *lowering, const Operand *operand, Type type)
 {
     const Ir *ir = lowering->ir;
-    Value value =
-        convert_bits(ir, ir_i64(ir, (int64_t)operand->bits), operand->kind == OPERAND_F32 ? ir->f32 : ir->f64, false);
-    if (type_bits(type) < 32 && type != TYPE_F16)
+    if (type_bits(type) < 32)
         refuse(lowering, "a float literal cannot have the type .%s", type_info[type].name);
-    return ir_fpcast(ir, value, type == TYPE_F16 ? ir->f16 : type_bits(type) == 32 ? ir->f32 : ir->f64);
+    Value bits = ir_i64(ir, (int64_t)operand->bits);
+    bool is_rounded = operand->kind == OPERAND_F64 && type_bits(type) == 32;
+    return is_rounded ? ir_fpcast(ir, ir_bitcast(ir, bits, ir->f64), ir->f32) : bits;
 }
 
 static Value read_whole(Lowering *lowering, const Operand *operand, Type type)

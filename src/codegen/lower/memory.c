@@ -157,6 +157,9 @@ void lower_fence(Lowering *lowering)
            take_prefixed(lowering, "async") || take_prefixed(lowering, "shared") ||
            take_prefixed(lowering, "sync_restrict"))
         continue;
+    /* For x86, LLVM makes an instruction only of a fence with the system's scope. */
+    if (lowering->machine->processor == PROCESSOR_CPU && ordering.scope == SCOPE_DEVICE)
+        ordering.scope = SCOPE_SYSTEM;
     if (ordering.order != LLVMAtomicOrderingMonotonic)
         with_ordering(ir, LLVMBuildFence(ir->builder, ordering.order, false, ""), ordering);
 }

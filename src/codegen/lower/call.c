@@ -111,6 +111,11 @@ void receive_parameters(Lowering *lowering)
         else
             unpack(lowering, &operand, formal, argument);
     }
+    /* A function may leave its result unset; see unset.h. */
+    VECTOR_EACH (result, frame->symbol->function->results) {
+        if ((*result)->variable->space == SPACE_PARAM)
+            ir_store(ir, LLVMConstNull(carrier_type(lowering, *result)), local_pointer(lowering, *result), 4);
+    }
 }
 
 void return_results(Lowering *lowering)

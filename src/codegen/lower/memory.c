@@ -112,12 +112,21 @@ static Value regroup(const Ir *ir, const Value *parts, unsigned index, unsigned 
     return bits_part(ir, parts[index / per_part], index % per_part, bits);
 }
 
+/* LLVM can see that a thread's own variable was never set, and would delete the code that branches on it. */
+static Value load_piece(Lowering *lowering, const Access *access, unsigned index)
+{
+    Value piece = move_piece(lowering, access, index, NULL);
+    bool may_be_local = access->window.space == SPACE_LOCAL || access->window.space == SPACE_GENERIC;
+    return may_be_local && lowering->globals->has_local_memory ? LLVMBuildFreeze(lowering->ir->builder, piece, "")
+                                                               : piece;
+}
+
 void lower_ld(Lowering *lowering)
 {
     Access access = take_access(lowering, 1);
     Value pieces[MAX_PIECES] = {0};
     for (unsigned i = 0; i < access.piece_count; i++)
-        pieces[i] = move_piece(lowering, &access, i, NULL);
+        pieces[i] = load_piece(lowering, &access, i);
     for (unsigned i = 0; i < access.count; i++)
         write_part(lowering, 0, i, regroup(lowering->ir, pieces, i, type_bits(access.type)), access.type);
 }

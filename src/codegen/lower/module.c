@@ -17,6 +17,7 @@ static bool has_body(const Symbol *symbol)
 static void survey_variable(Lowering *lowering, Symbol *symbol)
 {
     Space space = symbol->variable->space;
+    lowering->globals->has_local_memory |= space == SPACE_LOCAL;
     if (space == SPACE_GLOBAL || space == SPACE_CONST || space == SPACE_SHARED)
         VECTOR_PUSH(lowering->arena, lowering->globals->variables, symbol);
 }
@@ -24,6 +25,7 @@ static void survey_variable(Lowering *lowering, Symbol *symbol)
 static void survey_instruction(Globals *globals, const Instruction *instruction)
 {
     globals->maps_other_blocks |= instruction->mnemonic->opcode == OP_MAPA;
+    globals->has_local_memory |= instruction->mnemonic->opcode == OP_ALLOCA;
     for (uint32_t i = 0; i < instruction->operand_count; i++) {
         const Operand *operand = &instruction->operands[i];
         if (operand->kind == OPERAND_SPECIAL && string_starts_with(operand->name, "%reserved_smem_"))

@@ -1,14 +1,14 @@
 /* Registers. Each is an alloca, but a read that follows a write with no label between them gets the written value
  * itself. So families see constants through mov, and most allocas are gone before LLVM looks at the function. */
 #include "codegen/lower/symbols.h"
+#include "codegen/lower/unset.h"
 
 typedef struct Register {
     Value memory;
     Value value;             /* the last one written */
     LLVMBasicBlockRef block; /* where that was */
     uint32_t known_until;    /* `value` holds while the frame's label count is below this */
-    uint32_t write_count;
-    bool is_loaded, has_conditional_write;
+    bool is_loaded;
 } Register;
 
 static unsigned lane_of(const Operand *operand)
@@ -52,7 +52,6 @@ void register_write(Lowering *lowering, const Operand *operand, Value value)
     found->value = value;
     found->block = LLVMGetInsertBlock(lowering->ir->builder);
     found->known_until = 0;
-    found->write_count++;
     VECTOR_PUSH(lowering->arena, lowering->frame->written, found);
 }
 
@@ -62,8 +61,6 @@ void registers_commit(Lowering *lowering)
     VECTOR_EACH (written, frame->written) {
         if ((*written)->block == LLVMGetInsertBlock(lowering->ir->builder))
             (*written)->known_until = frame->label_count + 1;
-        else
-            (*written)->has_conditional_write = true;
     }
     frame->written.count = 0;
 }
@@ -75,25 +72,21 @@ static void erase_with_stores(Value memory)
     LLVMInstructionEraseFromParent(memory);
 }
 
-static void start_at_zero(const Ir *ir, Value memory)
-{
-    LLVMPositionBuilderBefore(ir->builder, LLVMGetLastInstruction(LLVMGetInstructionParent(memory)));
-    LLVMBuildStore(ir->builder, LLVMConstNull(LLVMGetAllocatedType(memory)), memory);
-}
-
 void registers_finish(Lowering *lowering)
 {
-    /* An unset register holds some value on a GPU, but LLVM may delete code that depends on undef. A register with one
-     * plain write is left alone, since a second store would take it off mem2reg's fast path. */
+    if (lowering->reporter->error_count) /* a refused instruction may have left blocks open */
+        return;
+    VECTOR(Value) loaded = {0};
     VECTOR_EACH (each, lowering->frame->registers) {
-        const Register *found = *each;
-        if (!found->is_loaded)
-            erase_with_stores(found->memory);
-        else if (found->write_count != 1 || found->has_conditional_write)
-            start_at_zero(lowering->ir, found->memory);
+        if ((*each)->is_loaded)
+            VECTOR_PUSH(lowering->arena, loaded, (*each)->memory);
+        else
+            erase_with_stores((*each)->memory);
     }
     if (lowering->frame->carry)
-        start_at_zero(lowering->ir, lowering->frame->carry);
+        VECTOR_PUSH(lowering->arena, loaded, lowering->frame->carry);
+    if (loaded.count)
+        llvm_zero_unset_variables(ir_current_function(lowering->ir), loaded.items, loaded.count);
 }
 
 Value carry_flag(Lowering *lowering)

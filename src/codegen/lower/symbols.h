@@ -23,6 +23,7 @@ typedef struct Globals {
     uint32_t dynamic_shared_offset; /* as functions that are not kernels see it */
     bool maps_other_blocks;         /* without mapa, every shared address is the block's own */
     bool uses_reserved_shared;
+    bool has_local_memory;
     const Lowered *lowered;
 } Globals;
 

@@ -14,8 +14,6 @@ static bool is_kernel_parameter(const Lowering *lowering, const Symbol *symbol)
 
 Value local_pointer(Lowering *lowering, const Symbol *symbol)
 {
-    if (!symbol->in_function)
-        refuse(lowering, "the per-thread variable '%s' is declared outside any function", symbol->name);
     Local *local = local_of(lowering, symbol);
     if (!local->pointer) {
         /* Calls move parameters in whole words. */

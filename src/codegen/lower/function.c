@@ -119,7 +119,6 @@ void define_function(Lowering *lowering, const Symbol *symbol, const LoweredKern
     lowering->frame = &frame;
     lowering->instruction = NULL;
     move_to(lowering, symbol->place);
-    flow_analyse(lowering, symbol->function);
 
     /* The entry block holds nothing but the fixed allocas and their first values. */
     Value function = storage_of(lowering, symbol)->global;

@@ -21,8 +21,6 @@ static unsigned lane_of(const Operand *operand)
 static Register *find_register(Lowering *lowering, const Operand *operand)
 {
     const Variable *variable = operand->symbol->variable;
-    if (!operand->symbol->in_function)
-        refuse(lowering, "the register '%s' is declared outside any function", operand->symbol->name);
     Local *local = local_of(lowering, operand->symbol);
     if (!local->registers)
         local->registers =

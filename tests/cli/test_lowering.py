@@ -25,3 +25,22 @@ def test_a_fence_keeps_a_load_behind_a_store_between_cores(gpulink, path, fence)
     module, settings = MODULE.format(functions="", body=body), {"GPULINK_CPU_PATH": path}
     listing = gpulink("link", "-", "-t", "cpu", "--emit", "asm", "-o", "-", input=module, env=settings).stdout
     assert re.search(r"\b(mfence|lock)\b", listing)
+
+
+@pytest.mark.parametrize("target", ["cpu", "gfx1100"])
+@pytest.mark.parametrize(
+    ("functions", "body", "complaint"),
+    [
+        ("", "ld.global.u32 %r, [%r];", "needs a register of 64 bits"),
+        ("", "atom.add.u32 %r, [%r+4], 1;", "needs a register of 64 bits"),
+        (".func f() {}", "mov.u32 %r, f; any: .callprototype _ (); call %r, (), any;", "needs a register of 64 bits"),
+        ("", "cvta.shared.u32 %r, %r;", "a generic address has 64 bits"),
+        ("", "st.local.u32 [16], 1;", "no fixed addresses"),
+        ("", "alloca.u64 %rd, 16, 24;", "a power of two"),
+        (".func f(.reg .b64 at) { ld.param.u64 at, [at]; }", "mov.u64 %rd, out; call f, (%rd);", "only a kernel"),
+        (".func f(.reg .b64 at) { cvta.to.param.u64 at, at; }", "call f, (%rd);", "only a kernel"),
+    ],
+)
+def test_an_address_that_would_go_astray_is_refused(gpulink, target, functions, body, complaint):
+    module = MODULE.format(functions=functions, body=body)
+    assert complaint in gpulink("link", "-", "-t", target, "-o", "out", input=module, status=1).stderr

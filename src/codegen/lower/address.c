@@ -43,6 +43,7 @@ Value symbol_address(Lowering *lowering, const Symbol *symbol)
     case SPACE_SHARED: return ir_i64(ir, storage_of(lowering, symbol)->offset);
     case SPACE_LOCAL:
     case SPACE_PARAM:
+        lowering->frame->took_parameter_address |= symbol->variable->space == SPACE_PARAM;
         return ir_resize(ir, ir_from_pointer(ir, local_pointer(lowering, symbol), ir->i32), ir->i64, false);
     default: refuse(lowering, "'%s' has no address", symbol->name);
     }
@@ -91,12 +92,13 @@ static Value cast_space(const Ir *ir, Value pointer, AddressSpace space)
     return LLVMBuildAddrSpaceCast(ir->builder, pointer, ir_pointer_type(ir, space), "");
 }
 
-/* A function's own parameters move to local memory when their address is taken. */
+/* A function's own parameters move to local memory when their address is taken. Any other .param address that it
+ * holds must be a kernel's. */
 static Space actual_space(Lowering *lowering, Window window)
 {
     if (window.space != SPACE_PARAM || lowering->frame->kernel)
         return window.space;
-    if (window.of_kernel)
+    if (window.of_kernel || !lowering->frame->took_parameter_address)
         refuse(lowering, "only a kernel can reach its parameters by their .param address");
     return SPACE_LOCAL;
 }
@@ -135,15 +137,23 @@ static Value variable_pointer(Lowering *lowering, const Symbol *symbol)
     return window_pointer(lowering, symbol_address(lowering, symbol), (Window){space});
 }
 
+Value read_wide_address(Lowering *lowering, const Operand *operand)
+{
+    if (operand->kind == OPERAND_REGISTER && type_bits(operand->symbol->variable->type) < 64)
+        refuse(lowering, "this address needs a register of 64 bits");
+    return read_operand(lowering, operand, TYPE_U64);
+}
+
 static Value operand_pointer(Lowering *lowering, const Operand *operand, Window window)
 {
     const Ir *ir = lowering->ir;
     Operand base = *operand;
     base.offset = 0;
-    Value pointer = base.kind == OPERAND_SYMBOL && base.symbol->kind == SYMBOL_VARIABLE
-                        ? variable_pointer(lowering, base.symbol)
-                        : window_pointer(lowering, read_operand(lowering, &base, TYPE_U64), window);
-    return pointer_plus(ir, pointer, operand->offset);
+    if (base.kind == OPERAND_SYMBOL && base.symbol->kind == SYMBOL_VARIABLE)
+        return pointer_plus(ir, variable_pointer(lowering, base.symbol), operand->offset);
+    bool is_wide = window.space == SPACE_GENERIC || window.space == SPACE_GLOBAL;
+    Value address = is_wide ? read_wide_address(lowering, &base) : read_operand(lowering, &base, TYPE_U64);
+    return pointer_plus(ir, window_pointer(lowering, address, window), operand->offset);
 }
 
 Value pointer_plus(const Ir *ir, Value pointer, int64_t bytes)
@@ -157,6 +167,8 @@ Value address_pointer(Lowering *lowering, const Operand *address, Window window)
 {
     if (address->kind != OPERAND_ADDRESS || address->count != 1)
         refuse(lowering, "it needs a plain address in brackets");
+    if (address->items->kind == OPERAND_INTEGER)
+        refuse(lowering, "local memory has no fixed addresses; declare a variable");
     return operand_pointer(lowering, address->items, window);
 }
 
@@ -194,6 +206,8 @@ void lower_cvta(Lowering *lowering)
     bool to_window = take(lowering, "to");
     Window window = take_window(lowering);
     Type type = take_type(lowering);
+    if (type != TYPE_U64)
+        refuse(lowering, "a generic address has 64 bits");
     window.in_cluster = true; /* hardware converts another block's address under either name */
     Value address;
     if (to_window)

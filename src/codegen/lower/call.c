@@ -175,9 +175,8 @@ void lower_call(Lowering *lowering)
         Operand argument = operand_part(arguments, i);
         values[i] = pack(lowering, &argument, signature->parameters.items[i]);
     }
-    Value callee = is_direct
-                       ? storage_of(lowering, target->symbol)->global
-                       : window_pointer(lowering, read_operand(lowering, target, TYPE_U64), (Window){SPACE_GENERIC});
+    Value callee = is_direct ? storage_of(lowering, target->symbol)->global
+                             : window_pointer(lowering, read_wide_address(lowering, target), (Window){SPACE_GENERIC});
     Value call = LLVMBuildCall2(ir->builder, function_type(lowering, signature), callee, values, count, "");
     LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, ir_attribute(ir->context, "convergent", 0));
     for (unsigned i = 0; i < MIN(results->count, signature->results.count); i++) {

@@ -1,7 +1,7 @@
 /* Branches, the ends of a thread, and the stack. */
 #include "codegen/lower/symbols.h"
 
-enum { DEFAULT_ALLOCA_ALIGNMENT = 8 };
+enum { DEFAULT_ALLOCA_ALIGNMENT = 8, LARGEST_ALLOCA_ALIGNMENT = 1 << 23 };
 
 void lower_bra(Lowering *lowering)
 {
@@ -64,9 +64,12 @@ void lower_alloca(Lowering *lowering)
     const Ir *ir = lowering->ir;
     take(lowering, "local");
     Type type = take_type(lowering);
+    uint64_t alignment = operand_at(lowering, 2)->bits;
+    if ((alignment & (alignment - 1)) || alignment > LARGEST_ALLOCA_ALIGNMENT)
+        refuse(lowering, "its alignment must be a power of two, up to %d", LARGEST_ALLOCA_ALIGNMENT);
     Value size = ir_resize(ir, read_source(lowering, 1, type), ir->i32, false);
     Value memory = LLVMBuildArrayAlloca(ir->builder, ir->i8, size, "");
-    LLVMSetAlignment(memory, MAX((unsigned)operand_at(lowering, 2)->bits, DEFAULT_ALLOCA_ALIGNMENT));
+    LLVMSetAlignment(memory, MAX((unsigned)alignment, DEFAULT_ALLOCA_ALIGNMENT));
     write_local_address(lowering, memory, type);
 }
 

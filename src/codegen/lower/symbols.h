@@ -55,6 +55,7 @@ typedef struct Frame {
     const gpulink_kernel_info *kernel_info;
     Local *locals; /* by the symbol's index */
     Value carry;
+    bool took_parameter_address; /* of one that is not a kernel's */
     VECTOR(struct Register *) registers;
     VECTOR(struct Register *) written; /* by the current instruction */
     uint32_t label_count;              /* passed so far */
@@ -86,6 +87,9 @@ Value cluster_block_count(const Ir *ir);
 
 /* What mov takes from a variable or function: an i64 address in its own space, without the operand's offset. */
 Value symbol_address(Lowering *lowering, const Symbol *symbol);
+
+/* A generic, global or function address. One that was cut to 32 bits is refused. */
+Value read_wide_address(Lowering *lowering, const Operand *operand);
 
 /* The memory of a variable in .local, or in .param outside a kernel's signature. */
 Value local_pointer(Lowering *lowering, const Symbol *symbol);

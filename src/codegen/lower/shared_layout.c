@@ -19,7 +19,8 @@ typedef struct Walk {
     size_t *last_visitor;  /* by a module symbol's index: a kernel's number plus 1 */
     Symbols pending;
     size_t kernel;
-    bool *shares_dynamic; /* by kernel: a function that it calls names dynamic shared memory */
+    bool calls_indirectly; /* that kernel, as far as the walk has come */
+    bool *shares_dynamic;  /* by kernel: a function that it calls names dynamic shared memory */
 } Walk;
 
 static void note_address(Walk *walk, Symbol *symbol)
@@ -73,7 +74,7 @@ static void reach(Walk *walk, Symbol *symbol)
 static void visit(Walk *walk, const Symbol *symbol)
 {
     const Function *function = symbol->function;
-    bool calls_indirectly = false, names_dynamic = false;
+    bool called_indirectly = walk->calls_indirectly, names_dynamic = false;
     if (function->alias_of)
         reach(walk, function->alias_of);
     VECTOR_EACH (reference, function->references) {
@@ -85,9 +86,9 @@ static void visit(Walk *walk, const Symbol *symbol)
             reach(walk, statement->symbol);
             names_dynamic |= is_dynamic_shared(statement->symbol);
         }
-        calls_indirectly |= is_indirect_call(statement);
+        walk->calls_indirectly |= is_indirect_call(statement);
     }
-    for (size_t i = 0; calls_indirectly && i < walk->address_taken.count; i++)
+    for (size_t i = 0; walk->calls_indirectly && !called_indirectly && i < walk->address_taken.count; i++)
         reach(walk, walk->address_taken.items[i]);
     walk->shares_dynamic[walk->kernel] |= names_dynamic && symbol->kind == SYMBOL_FUNCTION;
 }
@@ -97,6 +98,7 @@ static void find_users(Walk *walk, const Lowered *lowered)
     VECTOR_EACH (symbol, walk->lowering->module->symbols)
         find_taken_addresses(walk, *symbol);
     for (walk->kernel = 0; walk->kernel < lowered->description.kernels.count; walk->kernel++) {
+        walk->calls_indirectly = false;
         visit(walk, lowered->kernels[walk->kernel].symbol);
         while (walk->pending.count)
             visit(walk, walk->pending.items[--walk->pending.count]);
@@ -162,7 +164,8 @@ void lay_out_shared_memory(Lowering *lowering, Lowered *lowered)
             map_put_pointer(&walk.sharing, arena, *symbol, &statics[static_count++]);
         }
     }
-    find_users(&walk, lowered);
+    if (static_count || dynamic_alignment > 1)
+        find_users(&walk, lowered);
     qsort(statics, static_count, sizeof *statics, compare_sharing);
 
     VECTOR_EACH (kernel, lowered->description.kernels)

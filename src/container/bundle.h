@@ -16,5 +16,6 @@ void fatbin_write(Arena *arena, const Pieces *pieces, Buffer *fatbin);
 
 /* LLVM's name for the family of a target. */
 const char *bundle_triple(const char *target);
+bool bundle_triple_suits(const char *triple, const char *target);
 
 #endif

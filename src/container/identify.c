@@ -40,8 +40,8 @@ static Bytes skip_space(Bytes text)
 
 static Content identify_text(Bytes text)
 {
-    static const char *const llvm_openings[] = {";", "source_filename", "target ",   "define ", "declare ", "@", "%",
-                                                "!", "attributes ",     "module asm"};
+    static const char *const llvm_openings[] = {
+        ";", "source_filename", "target ", "define ", "declare ", "@", "%", "$", "!", "attributes ", "module asm"};
     enum { SAMPLE_BYTES = 64 };
     if (bytes_start_with(text, "\xef\xbb\xbf"))
         text = (Bytes){text.data + 3, text.size - 3};

@@ -111,6 +111,12 @@ const char *bundle_triple(const char *target)
     return string_starts_with(target, "gfx") ? "amdgcn-amd-amdhsa" : "x86_64-unknown-linux-gnu";
 }
 
+bool bundle_triple_suits(const char *triple, const char *target)
+{
+    const char *usual = bundle_triple(target);
+    return strncmp(triple, usual, strcspn(usual, "-")) == 0;
+}
+
 static uint16_t image_kind(const Piece *piece)
 {
     switch (piece->content) {

@@ -33,17 +33,11 @@ gpulink_status gpulink_map(const gpulink_input *module, const char *const *optio
 
 /* ---- Bundle ---- */
 
-static bool is_same_family(const char *triple, const char *target)
-{
-    const char *usual = bundle_triple(target);
-    return strncmp(triple, usual, strcspn(usual, "-")) == 0;
-}
-
 static void label_piece(Offload *offload, Piece *piece, const char *target, bool must_match)
 {
     bool is_open = !*piece->target || string_equal(piece->target, "cpu");
     if (*target && (is_open || must_match)) {
-        bool fits = is_open ? !piece->triple || is_same_family(piece->triple, target)
+        bool fits = is_open ? !piece->triple || bundle_triple_suits(piece->triple, target)
                             : container_code_runs_on(piece->target, target) || string_equal(piece->target, target);
         if (!fits && (must_match || !*piece->target))
             offload_fail(offload, GPULINK_ERROR_USAGE, piece->name, "this %s is for %s, not for %s",

@@ -92,10 +92,12 @@ static Names targets_of_inputs(const Wrapping *wrapping)
     return targets;
 }
 
+/* IR that names no processor is for every target of its family. */
 static bool has_piece_for(const Supply *supply, const char *target)
 {
     VECTOR_EACH (piece, supply->pieces) {
-        if (string_equal(piece->target, target))
+        if (*piece->target ? string_equal(piece->target, target)
+                           : piece->triple && bundle_triple_suits(piece->triple, target))
             return true;
     }
     return false;

@@ -170,6 +170,11 @@ __attribute__((device_kernel)) void probe(int *out) { *out = fibonacci(*out + 8)
     assert probe("k.bc", env=device) == [42]
 
 
+def test_ir_may_begin_with_a_comdat(gpulink, tools):
+    text = "$k = comdat any\ndefine ptx_kernel void @k() comdat {\n  ret void\n}\n"
+    assert "llvm-ir" in gpulink("inspect", tools.write("k.ll", text)).stdout
+
+
 def test_old_ir_with_typed_pointers_and_annotations(tools, probe):
     text = """
 define void @probe(i32* %out) {

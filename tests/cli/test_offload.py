@@ -178,6 +178,18 @@ def test_wrap_links_the_bitcode_of_several_sources(gpulink, tools):
     assert "__hipRegisterFatBinary" in tools("llvm-nm", "out.o")
 
 
+def test_wrap_keeps_bundled_ir_that_names_no_processor(gpulink, tools):
+    for name, arch in {"exact": "gfx942", "anywhere": "generic"}.items():
+        source = tools.write(f"{name}.c", f"__attribute__((device_kernel)) void {name}(int *p) {{ *p = 1; }}")
+        tools("clang", "--target=amdgcn-amd-amdhsa", "-nogpulib", "-emit-llvm", "-c", source)
+        image = f"--image=file={name}.bc,triple=amdgcn-amd-amdhsa,arch={arch},kind=hip"
+        tools("llvm-offload-binary", image, "-o", f"{name}.bundle")
+    gpulink("wrap", "exact.bundle", "anywhere.bundle", "-o", "out.o")
+    listing = gpulink("inspect", "out.o").stdout
+    assert "exact" in listing
+    assert "anywhere" in listing
+
+
 # ---- Other tools ----
 
 

@@ -34,7 +34,7 @@ def test_a_fence_keeps_a_load_behind_a_store_between_cores(gpulink, path, fence)
         ("", "ld.global.u32 %r, [%r];", "needs a register of 64 bits"),
         ("", "atom.add.u32 %r, [%r+4], 1;", "needs a register of 64 bits"),
         (".func f() {}", "mov.u32 %r, f; any: .callprototype _ (); call %r, (), any;", "needs a register of 64 bits"),
-        ("", "cvta.shared.u32 %r, %r;", "a generic address has 64 bits"),
+        ("", "cvta.shared.u32 %r, %r;", "cannot run on"),
         ("", "st.local.u32 [16], 1;", "no fixed addresses"),
         ("", "alloca.u64 %rd, 16, 24;", "a power of two"),
         (".func f(.reg .b64 at) { ld.param.u64 at, [at]; }", "mov.u64 %rd, out; call f, (%rd);", "only a kernel"),

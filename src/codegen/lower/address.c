@@ -206,8 +206,6 @@ void lower_cvta(Lowering *lowering)
     bool to_window = take(lowering, "to");
     Window window = take_window(lowering);
     Type type = take_type(lowering);
-    if (type != TYPE_U64)
-        refuse(lowering, "a generic address has 64 bits");
     window.in_cluster = true; /* hardware converts another block's address under either name */
     Value address;
     if (to_window)

@@ -91,7 +91,7 @@ Place compile_find_line(Arena *arena, const Symbols *symbols, uint32_t line, Pri
 /* build_generate, for a program that is not finished already. */
 gpulink_status generate_whole(Build *build, const char *emit, gpulink_log *log, Buffer *output);
 
-/* Calls `compile` for each slice, in parallel and largest first, and logs in the order of the slices. */
+/* Calls `compile` for each slice, in parallel and slowest first, and logs in the order of the slices. */
 typedef gpulink_status SliceTask(void *context, size_t slice, gpulink_log *log);
 gpulink_status generate_slices(Build *build, SliceTask *compile, void *context, gpulink_log *log);
 

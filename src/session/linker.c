@@ -198,6 +198,8 @@ gpulink_status gpulink_link(const gpulink_input *inputs, size_t input_count, con
         *image = NULL;
     gpulink_linker *linker;
     gpulink_status status = gpulink_linker_create(target, options, log, &linker);
+    if (status == GPULINK_OK)
+        linker->request.borrows_inputs = true;
     for (size_t i = 0; i < input_count && status == GPULINK_OK; i++)
         status = gpulink_linker_add(linker, inputs ? &inputs[i] : NULL);
     if (status == GPULINK_OK)

@@ -6,7 +6,7 @@
 
 static const Source *source_of(Build *build, const Input *input, const Piece *piece)
 {
-    if (piece->bytes.data != input->bytes.data || piece->bytes.size != input->bytes.size)
+    if (input->is_borrowed || piece->bytes.data != input->bytes.data || piece->bytes.size != input->bytes.size)
         return reporter_add_source(&build->reporter, &build->arena, piece->name, piece->bytes);
     /* A whole input outlives the build and ends with a NUL, so it needs no copy. */
     Source *source = ARENA_NEW(&build->arena, Source);

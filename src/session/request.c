@@ -53,15 +53,25 @@ gpulink_status request_start(Request *request, const char *targets, const char *
     return arena_guard(&request->arena, log, start, &call);
 }
 
-static gpulink_status copy_input(const gpulink_input *input, const char *name, gpulink_log *log, Buffer *copy)
+static gpulink_status take_bytes(Request *request, const gpulink_input *given, gpulink_log *log, Input *input)
 {
-    if (!input->data)
-        return file_read(input->name, log, copy);
-    if (input->size > LIMIT_INPUT_BYTES)
-        return log_file_error(log, GPULINK_ERROR_LIMIT, name, "an input may have at most %llu MiB",
+    if (given->data && given->size > LIMIT_INPUT_BYTES)
+        return log_file_error(log, GPULINK_ERROR_LIMIT, input->name, "an input may have at most %llu MiB",
                               LIMIT_INPUT_BYTES >> 20);
-    buffer_append(copy, input->data, input->size);
-    return copy->failed ? log_out_of_memory(log) : GPULINK_OK;
+    input->is_borrowed = given->data && request->borrows_inputs;
+    if (input->is_borrowed) {
+        input->bytes = (Bytes){given->data, given->size};
+        return GPULINK_OK;
+    }
+    VECTOR_PUSH(&request->arena, request->storage, (Buffer){0});
+    Buffer *copy = &request->storage.items[request->storage.count - 1];
+    gpulink_status status = GPULINK_OK;
+    if (given->data)
+        buffer_append(copy, given->data, given->size);
+    else
+        status = file_read(given->name, log, copy);
+    input->bytes = buffer_bytes(copy);
+    return status == GPULINK_OK && copy->failed ? log_out_of_memory(log) : status;
 }
 
 static gpulink_status add(void *context)
@@ -73,12 +83,10 @@ static gpulink_status add(void *context)
         return log_error(call->log, GPULINK_ERROR_USAGE, "an input needs data or the name of a file");
     const char *name = call->input->name ? arena_string(arena, call->input->name)
                                          : arena_printf(arena, "input %zu", request->inputs.count + 1);
-    VECTOR_PUSH(arena, request->storage, (Buffer){0});
-    Buffer *copy = &request->storage.items[request->storage.count - 1];
-    gpulink_status status = copy_input(call->input, name, call->log, copy);
+    Input input = {name};
+    gpulink_status status = take_bytes(request, call->input, call->log, &input);
     if (status != GPULINK_OK)
         return status;
-    Input input = {name, buffer_bytes(copy)};
     if (!input.bytes.size)
         return log_file_error(call->log, GPULINK_ERROR_FORMAT, name, "the input is empty");
     if (lazy_image_is(input.bytes))

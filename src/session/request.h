@@ -1,4 +1,4 @@
-/* What a caller asked for: targets, options and inputs, all copied. A request is read-only once its inputs are in, but
+/* What a caller asked for: targets, options and inputs. A request is read-only once its inputs are in, but
  * for its atomic fields. */
 #ifndef GPULINK_SESSION_REQUEST_H
 #define GPULINK_SESSION_REQUEST_H
@@ -9,7 +9,8 @@
 
 typedef struct Input {
     const char *name;
-    Bytes bytes; /* followed by a NUL */
+    Bytes bytes;
+    bool is_borrowed; /* from the caller; other inputs are followed by a NUL */
 } Input;
 
 typedef VECTOR(Input) Inputs;
@@ -21,6 +22,7 @@ typedef struct Request {
     Options options;
     Inputs inputs;
     VECTOR(Buffer) storage; /* of the inputs */
+    bool borrows_inputs;    /* set for a request that ends within the call which made it */
     Cache cache;
     unsigned threads;
     atomic_bool cancelled;

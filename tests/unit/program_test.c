@@ -197,6 +197,18 @@ static void a_lazy_image_keeps_its_options_and_survives_cutting(void **state)
     gpulink_image_free(lazy);
 }
 
+static void only_the_given_bytes_are_read(void **state)
+{
+    (void)state;
+    const char *text = HEADER KERNEL("a", "") "nonsense", *options[] = {"emit=ptx", NULL};
+    gpulink_input input = {text, strlen(text) - strlen("\nnonsense")};
+    gpulink_image *image;
+    assert_int_equal(gpulink_link(&input, 1, "cpu", options, NULL, &image), GPULINK_OK);
+    gpulink_image_free(image);
+    input.size--;
+    assert_int_equal(gpulink_link(&input, 1, "cpu", options, NULL, &image), GPULINK_ERROR_INVALID_CODE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -209,6 +221,7 @@ int main(void)
         cmocka_unit_test(a_kernel_fails_alone),
         cmocka_unit_test(lines_of_a_slice_lead_back_to_the_source),
         cmocka_unit_test(threads_get_one_image),
+        cmocka_unit_test(only_the_given_bytes_are_read),
         cmocka_unit_test(a_lazy_image_keeps_its_options_and_survives_cutting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

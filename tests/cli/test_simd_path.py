@@ -58,3 +58,23 @@ def test_a_declined_kernel_is_told_why(gpulink, tmp_path):
     (tmp_path / "meet.ptx").write_text(HEAD.replace("sm_80", "sm_90") + cluster)
     notes = gpulink("link", "meet.ptx", "-t", "cpu", "--cpu-path", "simd", "-o", "image", "--time").stderr
     assert "takes the thread path: it has a cluster barrier" in notes
+
+
+def ladder(rungs, ending):
+    """Thread t jumps to rung t. A rung adds 1 to the word, and goes on with `ending`."""
+    jump = "setp.eq.u32 %p, %t, {0}; @%p bra rung{0}; red.global.add.u32 [%at], 0;"
+    jumps = "".join(jump.format(i) for i in reversed(range(rungs)))
+    code = "".join(f"rung{i}: red.global.add.u32 [%at], 1; {ending}" for i in range(rungs))
+    return f"""{HEAD}.visible .entry ladder(.param .u64 out) {{
+        .reg .pred %p; .reg .b32 %t; .reg .b64 %at;
+        mov.u32 %t, %tid.x; ld.param.u64 %at, [out]; {jumps} ret; {code} }}"""
+
+
+@pytest.mark.parametrize(
+    ("rungs", "ending", "path", "total"),
+    [(40, "", "SIMD", 40 + 39 + 38), (300, "", "thread", 300 + 299 + 298), (300, "exit;", "SIMD", 3)],
+)
+def test_lanes_may_be_at_many_places(gpulink, tmp_path, rungs, ending, path, total):
+    (tmp_path / "ladder.ptx").write_text(ladder(rungs, ending))
+    result = gpulink("run", "ladder.ptx", "-d", "cpu", "-b", "3", "--cpu-path", "simd", "--time", "u32[1]")
+    assert (paths_in(result.stderr), result.stdout.split()) == ([path], [str(total)])

@@ -8,9 +8,7 @@ from triton.backends.compiler import GPUTarget
 
 
 @triton.jit
-def matmul(
-    a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, TILE: tl.constexpr, DEPTH: tl.constexpr
-) -> None:
+def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, TILE: tl.constexpr, DEPTH: tl.constexpr) -> None:
     """c = a @ b for row-major n x n matrices of f16, summed in f32. n is a multiple of TILE."""
     rows = tl.program_id(1) * TILE + tl.arange(0, TILE)
     columns = tl.program_id(0) * TILE + tl.arange(0, TILE)

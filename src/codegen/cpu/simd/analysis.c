@@ -2,6 +2,9 @@
  * value that is written while it is live in a frontier varies. Both start out as small as can be, and only grow. */
 #include "codegen/cpu/simd/plan.h"
 
+/* Code grows with the square of this. */
+enum { MAX_FRONTIER = 100 };
+
 typedef struct Analysis {
     Plan *plan;
     bool changed; /* something that this pass has already relied on */
@@ -29,16 +32,21 @@ bool nodes_contain(Nodes nodes, const Node *node)
     return false;
 }
 
-static bool insert_in_order(Arena *arena, Nodes *nodes, Node *node)
+/* Both are in order. Returns whether any was new. */
+static bool add_nodes(Arena *arena, Nodes *nodes, Node *const *more, size_t count)
 {
-    if (nodes_contain(*nodes, node))
-        return false;
-    VECTOR_PUSH(arena, *nodes, node);
-    size_t at = nodes->count - 1;
-    for (; at > 0 && nodes->items[at - 1]->order > node->order; at--)
-        nodes->items[at] = nodes->items[at - 1];
-    nodes->items[at] = node;
-    return true;
+    size_t old_count = nodes->count, at = 0;
+    for (Node *const *node = more; node < more + count; node++) {
+        while (at < nodes->count && nodes->items[at]->order < (*node)->order)
+            at++;
+        if (at < nodes->count && nodes->items[at] == *node)
+            continue;
+        VECTOR_PUSH(arena, *nodes, *node);
+        for (size_t i = nodes->count - 1; i > at; i--)
+            nodes->items[i] = nodes->items[i - 1];
+        nodes->items[at] = *node;
+    }
+    return nodes->count > old_count;
 }
 
 Nodes plan_pending_after(const Plan *plan, Nodes frontier, Node *const *targets, unsigned count, size_t *last)
@@ -51,7 +59,7 @@ Nodes plan_pending_after(const Plan *plan, Nodes frontier, Node *const *targets,
         if (targets[i]->only_exits)
             drops_lanes = true;
         else
-            insert_in_order(plan->arena, &pending, targets[i]);
+            add_nodes(plan->arena, &pending, &targets[i], 1);
     *last = 0;
     for (size_t i = 0; i < pending.count && !drops_lanes; i++)
         if (pending.items[i] == targets[0] || pending.items[i] == targets[count - 1])
@@ -75,8 +83,7 @@ static void follow(Analysis *analysis, const Node *from, Departure departure, No
         bool grew = departure.may_be_split > node->may_be_split || departure.may_have_gaps > node->may_have_gaps;
         node->may_be_split |= departure.may_be_split;
         node->may_have_gaps |= departure.may_have_gaps;
-        for (size_t j = i + 1; j < pending.count; j++)
-            grew |= insert_in_order(analysis->plan->arena, &node->frontier, pending.items[j]);
+        grew |= add_nodes(analysis->plan->arena, &node->frontier, pending.items + i + 1, pending.count - i - 1);
         analysis->changed |= grew && node->order <= from->order;
     }
 }
@@ -136,17 +143,21 @@ static void visit(Analysis *analysis, Node *node)
     follow_edges(analysis, node);
 }
 
-void plan_analyse(Plan *plan)
+bool plan_analyse(Plan *plan)
 {
     plan->nodes.items[0]->may_be_split = plan->variant.starts_split;
     plan->nodes.items[0]->may_have_gaps = !plan->variant.starts_full;
     for (Analysis analysis = {plan, true}; analysis.changed;) {
         analysis.changed = false;
-        VECTOR_EACH (node, plan->nodes)
+        VECTOR_EACH (node, plan->nodes) {
+            if ((*node)->frontier.count > MAX_FRONTIER)
+                return false;
             visit(&analysis, *node);
+        }
     }
     VECTOR_EACH (node, plan->nodes)
         if (node_may_wait(*node))
             VECTOR_EACH (fact, (*node)->live)
                 (*fact)->in_frame = true;
+    return true;
 }

@@ -178,7 +178,10 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
     for (unsigned i = 0; i < forms.count; i++) {
         Plan plan = {arena, &cpu->ir, scalar, forms.variants[i]};
         plan_build_graph(&plan);
-        plan_analyse(&plan);
+        if (!plan_analyse(&plan)) {
+            kernel->reason = "its lanes can be in too many places at once";
+            return;
+        }
         wide[i] = emit_kernel(cpu, &plan);
         frame_bytes = MAX(frame_bytes, wide[i].frame_bytes);
         record.stack_bytes = MAX(record.stack_bytes, wide[i].stack_bytes);

@@ -169,6 +169,28 @@ static void gather_loop(Plan *plan, Node *head, Nodes *work)
         nodes[i]->order = i;
 }
 
+static bool is_dead_end(const Node *node)
+{
+    return node->terminator && LLVMIsAUnreachableInst(node->terminator) && node->predecessors.count == 1 &&
+           placeholder_called_by(LLVMGetPreviousInstruction(node->terminator)) != PLACEHOLDER_EXIT;
+}
+
+/* A trap or a failed assert has nobody to wait for. Left for last, each would widen every frontier after its branch. */
+static void move_dead_ends_forward(Plan *plan)
+{
+    Nodes all = plan->nodes;
+    plan->nodes = (Nodes){0};
+    VECTOR_EACH (node, all) {
+        if (!is_dead_end(*node))
+            VECTOR_PUSH(plan->arena, plan->nodes, *node);
+        for (unsigned i = 0; i < (*node)->successor_count; i++)
+            if (is_dead_end((*node)->successors[i]))
+                VECTOR_PUSH(plan->arena, plan->nodes, (*node)->successors[i]);
+    }
+    for (size_t i = 0; i < plan->nodes.count; i++)
+        plan->nodes.items[i]->order = i;
+}
+
 /* ---- Liveness ---- */
 
 Value plan_incoming(Value phi, const Node *from)
@@ -272,6 +294,8 @@ static bool has_poll(const Node *node)
 {
     VECTOR_EACH (fact, node->instructions) {
         Value value = (*fact)->value;
+        if (LLVMIsAFenceInst(value)) /* it lets a plain load poll */
+            return true;
         if ((*fact)->decides && simd_accessed_pointer(value) && (!LLVMIsALoadInst(value) || simd_is_observed(value)))
             return true;
     }
@@ -297,6 +321,7 @@ void plan_build_graph(Plan *plan)
     list_in_reverse_postorder(plan);
     for (size_t i = 0; i < plan->nodes.count; i++)
         gather_loop(plan, plan->nodes.items[i], &work);
+    move_dead_ends_forward(plan);
     find_live_values(plan, &work);
     find_polling_loops(plan);
 }

@@ -162,8 +162,8 @@ typedef struct Plan {
 /* Fills in the nodes, their order and their live values. */
 void plan_build_graph(Plan *plan);
 
-/* Fills in frontiers and shapes. */
-void plan_analyse(Plan *plan);
+/* Fills in frontiers and shapes. Gives up, with false, if a frontier grows too large. */
+bool plan_analyse(Plan *plan);
 
 /* NULL for a constant. */
 static inline Fact *plan_fact(const Plan *plan, Value value)

@@ -45,7 +45,7 @@ typedef struct Access {
 static void take_strength(Lowering *lowering, Access *access)
 {
     Ordering usual = {LLVMAtomicOrderingNotAtomic, SCOPE_DEVICE};
-    access->is_volatile = take(lowering, "volatile") | take(lowering, "mmio");
+    access->is_volatile = TAKE_ONE_OF(lowering, "volatile", "mmio") >= 0;
     access->is_invariant = take(lowering, "nc") || current_opcode(lowering) == OP_LDU;
     take(lowering, "weak");
     TAKE_ONE_OF(lowering, "ca", "cs", "lu", "wb");

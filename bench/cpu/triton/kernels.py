@@ -7,7 +7,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 
-@triton.jit
+@triton.jit  # type: ignore[misc]
 def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, TILE: tl.constexpr, DEPTH: tl.constexpr) -> None:
     """c = a @ b for row-major n x n matrices of f16, summed in f32. n is a multiple of TILE."""
     rows = tl.program_id(1) * TILE + tl.arange(0, TILE)
@@ -21,7 +21,7 @@ def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, TILE: tl.cons
     tl.store(c + rows[:, None] * n + columns[None, :], total.to(tl.float16))
 
 
-@triton.jit
+@triton.jit  # type: ignore[misc]
 def attention(
     q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, n: tl.tensor, TILE: tl.constexpr, DEPTH: tl.constexpr
 ) -> None:

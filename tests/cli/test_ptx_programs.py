@@ -61,3 +61,10 @@ def test_program(gpulink, amd_interpreter, program, path):
         result = gpulink("run", program.name, *run.arguments, cwd=program.parent, env=settings, status=bool(run.fails))
         assert run.fails in result.stderr
         assert result.stdout.split() == run.want
+
+
+@pytest.mark.parametrize("program", sorted(FOLDER.glob("simd/*.ptx")), ids=lambda file: file.stem)
+def test_wide_code_without_avx(gpulink, program):
+    gpulink("link", program, "-t", "cpu:x86-64", "--cpu-path", "simd", "-o", "image")
+    for run in read_program(program)[0]:
+        assert gpulink("run", "image", "-d", "cpu", *run.arguments).stdout.split() == run.want

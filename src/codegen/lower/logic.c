@@ -152,7 +152,8 @@ static Value position_of_rank(const Ir *ir, Value mask, Value rank)
     return position;
 }
 
-/* A search downward is one upward in the reversed mask. An offset of 0 looks at the base alone. */
+/* A search downward is one upward in the reversed mask. An offset of 0 looks at the base alone. The least offset,
+ * which has no magnitude, gives 0 on the hardware. */
 void lower_fns(Lowering *lowering)
 {
     const Ir *ir = lowering->ir;
@@ -166,7 +167,8 @@ void lower_fns(Lowering *lowering)
     mask = ir_and(ir, ir_select(ir, downward, reverse(ir, mask), mask), searched);
     Value rank = ir_select(ir, stays, offset, ir_sub_by(ir, bits_abs(ir, offset), 1));
     Value found = ir_and(ir, in_range, ir_compare(ir, LLVMIntULT, rank, count_ones(ir, mask)));
-    write_result(lowering, ir_select(ir, found, ir_xor(ir, position_of_rank(ir, mask, rank), mirror), ir_i32(ir, -1)),
+    Value position = ir_select(ir, found, ir_xor(ir, position_of_rank(ir, mask, rank), mirror), ir_i32(ir, -1));
+    write_result(lowering, ir_select(ir, ir_compare_with(ir, LLVMIntEQ, offset, INT32_MIN), ir_i32(ir, 0), position),
                  type);
 }
 

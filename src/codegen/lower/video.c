@@ -1,4 +1,5 @@
-/* The video instructions, which compute on selected bytes, halves or words with a few bits to spare. */
+/* The video instructions, which compute on selected bytes, halves or words with a few bits to spare. Today's GPUs lack
+ * the scalar ones, and the code that ptxas puts in their place strays from the manual. This follows that code. */
 #include "codegen/lower/bits.h"
 #include "codegen/lower/compare.h"
 
@@ -78,10 +79,14 @@ static Value operate(const Ir *ir, const Video *video, Value a, Value b)
     }
 }
 
+static Value replace_field(const Ir *ir, Value word, Value replacement, Field field)
+{
+    return bits_blend(ir, ir_i32(ir, ((1ll << field.width) - 1) << field.position), replacement, word);
+}
+
 static Value merge(const Ir *ir, Value word, Value value, Field field)
 {
-    Value mask = ir_i32(ir, ((1ll << field.width) - 1) << field.position);
-    return bits_blend(ir, mask, ir_shl_by(ir, value, field.position), word);
+    return replace_field(ir, word, ir_shl_by(ir, value, field.position), field);
 }
 
 /* ---- Scalar ---- */
@@ -101,23 +106,44 @@ static Value read_selected(Lowering *lowering, unsigned index, bool is_signed)
                      is_signed);
 }
 
-/* The signs of the sources decide that of the result; the type that the instruction names for it does not. */
+static Value signed_low_word(const Ir *ir, Value value)
+{
+    return ir_resize(ir, ir_resize(ir, value, ir->i32, false), ir->i64, true);
+}
+
+/* Whole words count as signed, whatever their type. The types of the sources and the minus signs decide whether the
+ * sum is scaled and saturated as signed; the type that the instruction names for it does not. */
 static Value multiply_add(Lowering *lowering, const Video *video, Value a, Value b)
 {
     const Ir *ir = lowering->ir;
     bool negates_product = operand_at(lowering, 1)->negated != operand_at(lowering, 2)->negated;
     bool negates_c = operand_at(lowering, 3)->negated;
     bool is_signed = video->a_is_signed || video->b_is_signed || negates_product || negates_c;
-    Value product = ir_mul(ir, a, b), c = ir_resize(ir, read_word(lowering, 3), ir->i64, is_signed);
+    Value c = signed_low_word(ir, read_word(lowering, 3));
+    a = signed_low_word(ir, a);
+    Value product = ir_mul(ir, a, signed_low_word(ir, b));
     Value sum = negates_product ? ir_sub(ir, c, product) : negates_c ? ir_sub(ir, product, c) : ir_add(ir, product, c);
     if (take(lowering, "po"))
         sum = ir_add_by(ir, sum, 1);
     int scale = TAKE_ONE_OF(lowering, "shr7", "shr15");
     if (scale >= 0)
         sum = bits_shift_right(ir, sum, ir_i32(ir, scale ? 15 : 7), is_signed);
-    return video->saturates ? bits_saturate(ir, sum, is_signed, 32, is_signed) : sum;
+    return video->saturates ? bits_saturate(ir, sum, true, 32, is_signed) : sum;
 }
 
+/* A shift keeps 34 bits, and is clamped to a word even if only a part is written. For the other operations a part takes
+ * a negative value for a large one, and an unsigned word has no upper bound. */
+static Value saturate(const Ir *ir, const Video *video, Value value, unsigned width)
+{
+    bool to_signed = video->result_is_signed;
+    if (video->operation == OP_VSHL || video->operation == OP_VSHR)
+        return signed_low_word(ir, bits_saturate(ir, bits_field(ir, value, 0, 34, true), true, 32, to_signed));
+    if (width < 32)
+        return bits_saturate(ir, value, false, width, to_signed);
+    return bits_saturate(ir, value, true, to_signed ? 32 : 64, to_signed);
+}
+
+/* .min and .max compare 64 bits, in the sign of the result's type. Of a sum or difference they see only a word. */
 static Value secondary_operation(Lowering *lowering, const Video *video, Value value)
 {
     const Ir *ir = lowering->ir;
@@ -125,7 +151,11 @@ static Value secondary_operation(Lowering *lowering, const Video *video, Value v
     if (operation < 0)
         return value;
     Value c = ir_resize(ir, read_word(lowering, 3), ir->i64, video->result_is_signed);
-    return operation == 0 ? ir_add(ir, value, c) : (operation == 1 ? bits_min : bits_max)(ir, value, c, true);
+    if (operation == 0)
+        return ir_add(ir, value, c);
+    if (video->operation == OP_VADD || video->operation == OP_VSUB)
+        value = signed_low_word(ir, value);
+    return (operation == 1 ? bits_min : bits_max)(ir, value, c, video->result_is_signed);
 }
 
 void lower_video(Lowering *lowering)
@@ -139,11 +169,13 @@ void lower_video(Lowering *lowering)
     } else {
         result = operate(ir, &video, a, b);
         if (video.saturates)
-            result = bits_saturate(ir, result, true, target.width, video.result_is_signed);
+            result = saturate(ir, &video, result, target.width);
         result = secondary_operation(lowering, &video, result);
     }
     result = ir_resize(ir, result, ir->i32, false);
-    write_result(lowering, target.width < 32 ? merge(ir, read_word(lowering, 3), result, target) : result, TYPE_B32);
+    if (target.width < 32) /* .h1 takes the upper half of the result, and every other part its lowest bits */
+        result = (target.width == 16 ? replace_field : merge)(ir, read_word(lowering, 3), result, target);
+    write_result(lowering, result, TYPE_B32);
 }
 
 /* ---- Two or four lanes ---- */

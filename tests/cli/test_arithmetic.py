@@ -133,6 +133,30 @@ def test_every_rounding_is_correct(compute, operation, form):
             assert list(map(float.hex, results)) == list(map(float.hex, wanted)), (path, list(map(float.hex, row)))
 
 
+def sample_near_least_normal(operation, generator):
+    """Normal sources whose result is within a few steps of 2^-126."""
+    target = generator.choice([1, -1]) * Fraction(2) ** -126 * (1 + Fraction(generator.randint(-16, 4), 1 << 26))
+    a = F32.round(Fraction(generator.uniform(1, 2)) / (1 << 100), "rn")
+    if operation == "div":
+        return [a, F32.round(Fraction(a) / target, "rn")]
+    addend = [generator.choice([1, -1]) * 2.0**-125] if operation == "fma" else []
+    return [a, F32.round((target - sum(map(Fraction, addend))) / Fraction(a), "rn"), *addend]
+
+
+@pytest.mark.parametrize("operation", ["mul", "div", "fma"])
+def test_flushing_rounds_with_no_bound_on_the_exponent(compute, operation):
+    generator = random.Random(operation)
+    rows = [sample_near_least_normal(operation, generator) for _ in range(COUNT)]
+    unbounded = Format("f32", "f", 24, -1000)
+    exact = [OPERATIONS[operation][1](*map(Fraction, row)) for row in rows]
+    rounded = [[unbounded.round(value, rounding) for rounding in ROUNDINGS] for value in exact]
+    want = [[(value * (abs(value) >= 2.0**-126)).hex() for value in row] for row in rounded]
+    mnemonics = [f"{operation}.{rounding}.ftz" for rounding in ROUNDINGS]
+    for path in PATHS:  # an instruction without .ftz keeps AMD out of its flushing mode
+        got = compute(path, F32, [*mnemonics, f"{operation}.rn"], rows)
+        assert [list(map(float.hex, row[:-1])) for row in got] == want, path
+
+
 def ulp(value):
     return 2.0 ** (max(math.frexp(value)[1], -125) - 24)
 

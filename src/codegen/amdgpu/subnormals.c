@@ -14,9 +14,11 @@ static bool needs_subnormals(const Instruction *instruction)
         return false;
     if (HAS("bf16") || HAS("bf16x2") || HAS("tf32"))
         return true;
+    bool is_directed = HAS("rz") || HAS("rm") || HAS("rp");
+    if (opcode == OP_CVT && HAS("f16") && HAS("f64"))
+        return is_directed; /* it goes by way of f32 */
     if (!HAS("f32") && !HAS("f32x2"))
         return false;
-    bool is_directed = HAS("rz") || HAS("rm") || HAS("rp");
     switch (opcode) {
     case OP_ADD:
     case OP_SUB: return is_directed || !HAS("ftz"); /* directed rounding computes the error in f32 */
@@ -25,8 +27,7 @@ static bool needs_subnormals(const Instruction *instruction)
     case OP_CVT: break;
     default: return !HAS("ftz");
     }
-    const Mnemonic *mnemonic = instruction->mnemonic;
-    Type from = mnemonic->modifier_types[mnemonic->modifier_count - 1];
+    Type from = instruction_last_type(instruction);
     if ((from != TYPE_F32 && from != TYPE_F64) || HAS("rni") || HAS("rzi"))
         return false;
     if (HAS("f16") || HAS("f16x2"))

@@ -39,6 +39,12 @@ Value bits_field(const Ir *ir, Value value, unsigned position, unsigned count, b
     return ir_and_by(ir, ir_lshr_by(ir, value, position), (int64_t)((1ull << count) - 1));
 }
 
+Value bits_round_off(const Ir *ir, Value value, unsigned count)
+{
+    Value bias = ir_add_by(ir, bits_field(ir, value, count, 1, false), (1 << (count - 1)) - 1);
+    return ir_lshr_by(ir, ir_add(ir, value, bias), count);
+}
+
 Value bits_blend(const Ir *ir, Value mask, Value ones, Value zeros)
 {
     return ir_or(ir, ir_and(ir, ones, mask), ir_and(ir, zeros, ir_not(ir, mask)));

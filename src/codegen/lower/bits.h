@@ -39,6 +39,9 @@ Value bits_low_mask(const Ir *ir, LLVMTypeRef type, Value count);
 /* `count` bits from `position`, extended to the type of the value. */
 Value bits_field(const Ir *ir, Value value, unsigned position, unsigned count, bool is_signed);
 
+/* Drops the low `count` bits, rounding to nearest and ties to even. */
+Value bits_round_off(const Ir *ir, Value value, unsigned count);
+
 /* The bits of `ones` where the mask is set, and of `zeros` elsewhere. */
 Value bits_blend(const Ir *ir, Value mask, Value ones, Value zeros);
 

@@ -85,16 +85,22 @@ static Value clamp_magnitude(const Ir *ir, Value wide, double greatest)
     return ir_select(ir, is_beyond, real_with_sign(ir, real_like(wide, greatest), wide), wide);
 }
 
+enum { TF32_DROPPED_BITS = 13, TF32_STEP = 1 << TF32_DROPPED_BITS };
+
+/* .rna only cuts a NaN short, and its .satfinite then goes one step down from an infinity and a NaN alike. */
 static Value wide_to_tf32(const Ir *ir, const Conversion *conversion, Value wide)
 {
-    enum { DROPPED_BITS = 13, HALF_STEP = 1 << (DROPPED_BITS - 1) };
     Value bits = ir_bits(ir, wide), rounded = bits;
     if (conversion->rounds_ties_away)
-        rounded = ir_add_by(ir, bits, HALF_STEP);
+        rounded = ir_add_by(ir, bits, TF32_STEP / 2);
     else if (conversion->rounding == ROUND_NEAREST)
-        rounded = ir_add(ir, bits, ir_add_by(ir, bits_field(ir, bits, DROPPED_BITS, 1, false), HALF_STEP - 1));
+        rounded = ir_shl_by(ir, bits_round_off(ir, bits, TF32_DROPPED_BITS), TF32_DROPPED_BITS);
     Value nan = conversion->rounds_ties_away ? bits : ir_i32(ir, INT32_MAX);
-    return ir_and_by(ir, ir_select(ir, real_is_nan(ir, wide), nan, rounded), -(1 << DROPPED_BITS));
+    rounded = ir_and_by(ir, ir_select(ir, real_is_nan(ir, wide), nan, rounded), -TF32_STEP);
+    if (!conversion->rounds_ties_away || !conversion->stays_finite)
+        return rounded;
+    Value is_finite = real_is_smaller(ir, ir_bitcast(ir, rounded, ir->f32), INFINITY);
+    return ir_select(ir, is_finite, rounded, ir_sub_by(ir, rounded, TF32_STEP));
 }
 
 static Value wide_to_real(const Ir *ir, const Conversion *conversion, Value wide)
@@ -108,13 +114,14 @@ static Value wide_to_real(const Ir *ir, const Conversion *conversion, Value wide
         wide = real_relu(ir, wide);
     if (type_bits(to) == 8)
         return real_narrow_to_byte(ir, wide, to);
-    if (conversion->stays_finite)
+    if (conversion->stays_finite && !conversion->rounds_ties_away)
         wide = clamp_magnitude(ir, wide, to == TYPE_F16 ? 0x1.ffcp15 : to == TYPE_BF16 ? 0x1.fep127 : 0x1.ffcp127);
     if (to == TYPE_TF32)
         return wide_to_tf32(ir, conversion, wide);
     Value stored = real_narrow(ir, wide, to, conversion->rounds_to_whole ? ROUND_NEAREST : conversion->rounding);
-    bool may_be_subnormal = conversion->from == TYPE_F64 || conversion->from == TYPE_BF16;
-    return conversion->flushes && to == TYPE_F32 && may_be_subnormal ? real_flush(ir, stored, to) : stored;
+    if (conversion->flushes && conversion->from == TYPE_F64)
+        return real_flush_rounded(ir, stored, real_narrow(ir, real_scale(ir, wide, 2), to, conversion->rounding));
+    return conversion->flushes && conversion->from == TYPE_BF16 ? real_flush(ir, stored, to) : stored;
 }
 
 /* ---- Instructions ---- */

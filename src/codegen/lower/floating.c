@@ -110,16 +110,34 @@ static Value negate(const Ir *ir, Value stored, Type type)
 
 /* ---- Arithmetic ---- */
 
-static Value finish_lane(const Lowering *lowering, const Form *form, Value wide)
+static Value finish_lane(const Ir *ir, const Form *form, Value wide)
 {
-    const Ir *ir = lowering->ir;
     Type lane = type_info[form->type].lane;
+    if (form->flushes && lane == TYPE_F16)
+        wide = real_flush_for_half(ir, wide);
     if (form->saturates)
         wide = real_saturate(ir, wide);
     if (form->relu)
         wide = real_relu(ir, wide);
-    Value stored = real_narrow(ir, wide, lane, ROUND_NEAREST);
-    return form->flushes ? floating_flush(lowering, stored, lane) : stored;
+    return real_narrow(ir, wide, lane, ROUND_NEAREST);
+}
+
+/* An operation on floats with .ftz. A sum is exact when it is tiny. Doubling a source may overflow, but only where the
+ * result is far from tiny, or is zero or the addend. */
+static Value flushed_arithmetic(const Lowering *lowering, Arithmetic operation, Value *sources, Rounding rounding)
+{
+    const Ir *ir = lowering->ir;
+    Value result = real_arithmetic(ir, operation, sources, rounding);
+    if (operation == ARITHMETIC_SQRT || adds_sizeable_literal(lowering->instruction))
+        return result;
+    if (operation == ARITHMETIC_ADD || rounding == ROUND_TO_ZERO || lowering->machine->flushes_subnormals)
+        return floating_flush(lowering, result, TYPE_F32);
+    if (operation == ARITHMETIC_DIV)
+        return real_flush_quotient(ir, result, sources[0], sources[1]);
+    Value doubled[3] = {real_scale(ir, sources[0], 2), sources[1]};
+    if (operation == ARITHMETIC_FMA)
+        doubled[2] = real_scale(ir, sources[2], 2);
+    return real_flush_rounded(ir, result, real_arithmetic(ir, operation, doubled, rounding));
 }
 
 /* A factor with the NaN that tensor copies put outside their bounds makes the result zero. */
@@ -133,12 +151,15 @@ static Value zero_if_out_of_bounds(const Ir *ir, const Value *sources, Type type
     return wide;
 }
 
-static Value compute_lane(const Ir *ir, const Form *form, Arithmetic operation, const Value *sources, unsigned count,
-                          unsigned lane)
+static Value compute_lane(const Lowering *lowering, const Form *form, Arithmetic operation, const Value *sources,
+                          unsigned count, unsigned lane)
 {
+    const Ir *ir = lowering->ir;
     Value wide[3] = {0};
     for (unsigned i = 0; i < count; i++)
         wide[i] = floating_lane(ir, sources[i], form->type, lane);
+    if (form->flushes && type_info[form->type].lane == TYPE_F32)
+        return flushed_arithmetic(lowering, operation, wide, form->rounding);
     if (operation != ARITHMETIC_FMA || type_bits(type_info[form->type].lane) > 16)
         return real_arithmetic(ir, operation, wide, form->rounding);
     Value result = real_fma_of_halves(ir, wide[0], wide[1], wide[2]);
@@ -154,7 +175,7 @@ static void compute(Lowering *lowering, const Form *form, Arithmetic operation, 
     if (info->lane == TYPE_F16 && is_plain)
         result = NATIVE_FORM(lowering->machine, half_arithmetic, ir, operation, sources);
     for (unsigned i = 0; i < info->lanes && !result; i++)
-        lanes[i] = finish_lane(lowering, form, compute_lane(ir, form, operation, sources, count, i));
+        lanes[i] = finish_lane(ir, form, compute_lane(lowering, form, operation, sources, count, i));
     write_result(lowering, result ? result : bits_join(ir, lanes, info->lanes), form->type);
 }
 
@@ -188,12 +209,20 @@ static double constant_or_nan(Value value)
     return LLVMIsAConstantFP(value) ? LLVMConstRealGetDouble(value, &is_inexact) : NAN;
 }
 
+static bool saturates_float(const Instruction *instruction)
+{
+    const Mnemonic *mnemonic = instruction->mnemonic;
+    Type result = TYPE_NONE;
+    for (uint32_t i = 0; i < mnemonic->modifier_count && result == TYPE_NONE; i++)
+        result = mnemonic->modifier_types[i];
+    return result == TYPE_F32 && instruction_has_modifier(instruction, "sat");
+}
+
 /* CUDA's expf and its kin scale a saturated value and round it down into the low bits of a large constant. */
 static bool multiply_onto_larger(Lowering *lowering, const Form *form, Value a)
 {
     const Instruction *writer = flow_writer(lowering, 1);
-    if (form->type != TYPE_F32 || form->rounding == ROUND_NEAREST || !writer ||
-        !string_starts_with(writer->mnemonic->text, "cvt.") || !strstr(writer->mnemonic->text, ".sat.f32."))
+    if (form->type != TYPE_F32 || form->rounding == ROUND_NEAREST || !writer || !saturates_float(writer))
         return false;
     Value b = flow_read_source(lowering, 2, TYPE_F32), c = flow_read_source(lowering, 3, TYPE_F32);
     double scale = fabs(constant_or_nan(b)), base = fabs(constant_or_nan(c));

@@ -50,16 +50,20 @@ bool instruction_has_modifier(const Instruction *instruction, const char *modifi
     return false;
 }
 
-static Type last_type(const Instruction *instruction)
+Type instruction_last_type(const Instruction *instruction)
 {
     const Mnemonic *mnemonic = instruction->mnemonic;
-    return mnemonic->modifier_count ? mnemonic->modifier_types[mnemonic->modifier_count - 1] : TYPE_NONE;
+    for (uint32_t i = mnemonic->modifier_count; i-- > 0;) {
+        if (mnemonic->modifier_types[i] != TYPE_NONE)
+            return mnemonic->modifier_types[i];
+    }
+    return TYPE_NONE;
 }
 
 /* A float instruction whose only modifiers are its type, .ftz, and if `may_saturate`, .sat. */
 static bool leaves_rounding_open(const Instruction *instruction, bool may_saturate)
 {
-    if (!type_is_float(last_type(instruction)))
+    if (!type_is_float(instruction_last_type(instruction)))
         return false;
     unsigned harmless = 1 + instruction_has_modifier(instruction, "ftz") +
                         (may_saturate && instruction_has_modifier(instruction, "sat"));
@@ -147,7 +151,7 @@ static bool may_fuse(const Node *sum, unsigned source)
     const Node *product = product_read_by(sum, source);
     return product && (opcode == OP_ADD || opcode == OP_SUB) && source < 2 &&
            product != product_read_by(sum, 1 - source) && leaves_rounding_open(instruction, true) &&
-           last_type(instruction) == last_type(product->instruction) &&
+           instruction_last_type(instruction) == instruction_last_type(product->instruction) &&
            instruction_has_modifier(instruction, "ftz") == instruction_has_modifier(product->instruction, "ftz");
 }
 
@@ -161,9 +165,10 @@ static void follow_product(Node *node)
     if (opcode == OP_MUL && leaves_rounding_open(instruction, false)) {
         node->product = node;
     } else if (source &&
-               (opcode == OP_MOV || (opcode == OP_NEG && last_type(instruction) == last_type(source->instruction) &&
-                                     instruction_has_modifier(instruction, "ftz") <=
-                                         instruction_has_modifier(source->instruction, "ftz")))) {
+               (opcode == OP_MOV ||
+                (opcode == OP_NEG && instruction_last_type(instruction) == instruction_last_type(source->instruction) &&
+                 instruction_has_modifier(instruction, "ftz") <=
+                     instruction_has_modifier(source->instruction, "ftz")))) {
         node->product = source;
         node->negates_product = node->writers[0]->negates_product != (opcode == OP_NEG);
     }
@@ -189,6 +194,11 @@ static void analyse_instruction(Flow *flow, Node *node)
         note_read(flow, &instruction->operands[0], false);
     else if (instruction->operand_count)
         note_write(flow, &instruction->operands[0], node, instruction->guard);
+}
+
+static bool ends_run(Opcode opcode)
+{
+    return opcode == OP_BRA || opcode == OP_BRX || opcode == OP_RET || opcode == OP_EXIT || opcode == OP_TRAP;
 }
 
 /* Compilers also leave labels for debuggers, which do not end a run. */
@@ -264,8 +274,7 @@ void flow_analyse(Lowering *lowering, const Function *function)
             continue;
         flow->nodes[i].instruction = &statement->instruction;
         analyse_instruction(flow, &flow->nodes[i]);
-        Opcode opcode = statement->instruction.mnemonic->opcode;
-        flow->run += opcode == OP_BRA || opcode == OP_BRX;
+        flow->run += ends_run(statement->instruction.mnemonic->opcode);
     }
     settle_products(flow);
 }
@@ -299,10 +308,10 @@ const Instruction *flow_writer(const Lowering *lowering, unsigned index)
 Value flow_read_source(Lowering *lowering, unsigned index, Type type)
 {
     const Instruction *writer = flow_writer(lowering, index);
-    if (writer && writer->mnemonic->opcode == OP_MOV && type_bits(last_type(writer)) == type_bits(type)) {
+    if (writer && writer->mnemonic->opcode == OP_MOV && type_bits(instruction_last_type(writer)) == type_bits(type)) {
         OperandKind kind = writer->operands[1].kind;
         if (kind == OPERAND_INTEGER || kind == OPERAND_F32 || kind == OPERAND_F64)
-            return ir_bitcast(lowering->ir, read_operand(lowering, &writer->operands[1], last_type(writer)),
+            return ir_bitcast(lowering->ir, read_operand(lowering, &writer->operands[1], instruction_last_type(writer)),
                               llvm_type(lowering, type));
     }
     return read_source(lowering, index, type);

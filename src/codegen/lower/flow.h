@@ -10,6 +10,9 @@ void flow_analyse(Lowering *lowering, const Function *function);
 
 bool instruction_has_modifier(const Instruction *instruction, const char *modifier);
 
+/* Other modifiers may follow it, as in add.f32.ftz. TYPE_NONE if it names no type. */
+Type instruction_last_type(const Instruction *instruction);
+
 /* What wrote source 1, 2 or 3 of the current instruction, looking through copies; or NULL if that is not certain. */
 const Instruction *flow_writer(const Lowering *lowering, unsigned index);
 

@@ -39,13 +39,6 @@ static Value redirect(const Ir *ir, Value nearest, Value error, Rounding roundin
 
 /* ---- Formats ---- */
 
-/* Drops the low bits of an integer, rounding to nearest and ties to even. */
-static Value round_off(const Ir *ir, Value bits, unsigned count)
-{
-    Value bias = ir_add_by(ir, bits_field(ir, bits, count, 1, false), (1 << (count - 1)) - 1);
-    return ir_lshr_by(ir, ir_add(ir, bits, bias), count);
-}
-
 static Value widen_half(const Ir *ir, Value stored)
 {
     return ir_fpcast(ir, ir_bitcast(ir, stored, ir->f16), ir->f32);
@@ -75,7 +68,7 @@ static Value narrow_to_nearest(const Ir *ir, Value wide, Type type)
 {
     if (type != TYPE_BF16)
         return ir_fpcast(ir, wide, type == TYPE_F16 ? ir->f16 : ir->f32);
-    Value rounded = round_off(ir, ir_bits(ir, wide), 16);
+    Value rounded = bits_round_off(ir, ir_bits(ir, wide), 16);
     return ir_resize(ir, ir_select(ir, real_is_nan(ir, wide), ir_i32(ir, NAN_16), rounded), ir->i16, false);
 }
 
@@ -98,7 +91,8 @@ Value real_narrow_to_byte(const Ir *ir, Value wide, Type type)
     int fraction_bits = is_e4m3 ? 3 : 2, bias = is_e4m3 ? 7 : 15, dropped = F32_FRACTION_BITS - fraction_bits;
     Value greatest = real_like(wide, is_e4m3 ? 448 : 57344), magnitude = real_abs(ir, wide);
     magnitude = ir_select(ir, ir_fcompare(ir, LLVMRealOLT, magnitude, greatest), magnitude, greatest);
-    Value normal = ir_sub_by(ir, round_off(ir, ir_bits(ir, magnitude), dropped), (F32_BIAS - bias) << fraction_bits);
+    Value normal =
+        ir_sub_by(ir, bits_round_off(ir, ir_bits(ir, magnitude), dropped), (F32_BIAS - bias) << fraction_bits);
     /* Adding this leaves the count of subnormal steps in the low bits. */
     Value aligner = real_like(wide, 1.0 / (1 << (bias - 1)) * (1 << dropped));
     Value subnormal = ir_bits(ir, ir_fadd(ir, magnitude, aligner));
@@ -108,6 +102,11 @@ Value real_narrow_to_byte(const Ir *ir, Value wide, Type type)
     return ir_resize(ir, ir_select(ir, real_is_nan(ir, wide), ir_i32(ir, NAN_8), bits), ir->i8, false);
 }
 
+static Value zero_if(const Ir *ir, Value is_tiny, Value x)
+{
+    return ir_select(ir, is_tiny, real_with_sign(ir, real_like(x, 0), x), x);
+}
+
 Value real_flush(const Ir *ir, Value stored, Type type)
 {
     if (type_bits(type) == 16) {
@@ -115,8 +114,26 @@ Value real_flush(const Ir *ir, Value stored, Type type)
         Value is_tiny = ir_compare_with(ir, LLVMIntEQ, exponent, 0);
         return ir_select(ir, is_tiny, ir_and_by(ir, bits, 0x8000), bits);
     }
-    Value x = real_widen(ir, stored, type), is_tiny = real_is_smaller(ir, x, type == TYPE_F64 ? DBL_MIN : FLT_MIN);
-    return ir_select(ir, is_tiny, real_with_sign(ir, real_like(x, 0), x), x);
+    Value x = real_widen(ir, stored, type);
+    return zero_if(ir, real_is_smaller(ir, x, type == TYPE_F64 ? DBL_MIN : FLT_MIN), x);
+}
+
+Value real_flush_rounded(const Ir *ir, Value rounded, Value doubled)
+{
+    return zero_if(ir, real_is_smaller(ir, doubled, 2.0 * FLT_MIN), rounded);
+}
+
+/* A quotient of floats that is below a power of two is so by a whole step, and no rounding reaches that power. */
+Value real_flush_quotient(const Ir *ir, Value quotient, Value dividend, Value divisor)
+{
+    Value bound = real_scale(ir, real_abs(ir, dividend), 1 / FLT_MIN);
+    return zero_if(ir, ir_fcompare(ir, LLVMRealOLT, bound, real_abs(ir, divisor)), quotient);
+}
+
+/* The bound is the tie below 2^-14, among numbers of 11 bits. */
+Value real_flush_for_half(const Ir *ir, Value unrounded)
+{
+    return zero_if(ir, real_is_smaller(ir, unrounded, 0x1.ffep-15), unrounded);
 }
 
 /* ---- Ranges ---- */

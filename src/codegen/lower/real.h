@@ -75,6 +75,12 @@ Value real_narrow_to_byte(const Ir *ir, Value wide, Type type);
 /* Makes a stored subnormal a zero of its sign. */
 Value real_flush(const Ir *ir, Value stored, Type type);
 
+/* .ftz of results. The hardware rounds as if the exponent had no bound, so it also flushes some values that IEEE
+ * rounding lifts to the least normal number. `doubled` is twice the exact result, rounded like the float. */
+Value real_flush_rounded(const Ir *ir, Value rounded, Value doubled);
+Value real_flush_quotient(const Ir *ir, Value quotient, Value dividend, Value divisor);
+Value real_flush_for_half(const Ir *ir, Value unrounded);
+
 /* ---- Operations on wide values ---- */
 
 /* Clamps to [+0, 1], and NaN to +0. */

@@ -7,8 +7,8 @@ Value tile_shuffle(const Ir *ir, Value value, Value lane)
 {
     if (bits_width(value) == 32)
         return placeholder_call(ir, PLACEHOLDER_SHUFFLE, VALUES(ir_i32(ir, -1), value, lane));
-    Value low = tile_shuffle(ir, ir_resize(ir, value, ir->i32, false), lane);
-    Value high = tile_shuffle(ir, ir_resize(ir, ir_lshr_by(ir, value, 32), ir->i32, false), lane);
+    Value low = tile_shuffle(ir, bits_part(ir, value, 0, 32), lane);
+    Value high = tile_shuffle(ir, bits_part(ir, value, 1, 32), lane);
     return bits_join(ir, VALUES(low, high));
 }
 
@@ -16,9 +16,7 @@ Value tile_shuffle(const Ir *ir, Value value, Value lane)
 
 static Value real_element(const Ir *ir, Value word, Type type, unsigned index)
 {
-    unsigned width = type_bits(type);
-    return real_widen(
-        ir, ir_resize(ir, ir_lshr_by(ir, word, (int64_t)index * width), ir_integer_type(ir, width), false), type);
+    return real_widen(ir, bits_part(ir, word, index, type_bits(type)), type);
 }
 
 static Value add_real_products(const Ir *ir, const Tile *tile, Value a, Value b, Value sum)

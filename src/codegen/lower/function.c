@@ -124,6 +124,7 @@ void define_function(Lowering *lowering, const Symbol *symbol, const LoweredKern
     Value function = storage_of(lowering, symbol)->global;
     LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, function, ""));
     ir_continue_in(ir, ir_block(ir));
+    flow_analyse(lowering, symbol->function);
     attempt(lowering, lower_prologue);
     VECTOR_EACH (statement, symbol->function->body)
         lower_statement(lowering, statement);

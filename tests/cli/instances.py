@@ -47,6 +47,11 @@ def module(lines, version="9.0", target="90a"):
     return preamble(version, target) + kernel("probe", lines)
 
 
+def plain_kernels(lines, per_kernel=50):
+    firsts = range(0, len(lines), per_kernel)
+    return preamble("9.0", "90a") + "".join(kernel(f"k{first}", lines[first : first + per_kernel]) for first in firsts)
+
+
 def with_live_registers(line):
     """Loads what the instruction names and stores it afterwards, so that the optimiser keeps it."""
     loads, stores = [], []

@@ -112,7 +112,7 @@ def portable(build, per_form, runs_on):
 @pytest.mark.parametrize("target", ["cpu", "gfx1100"])
 def test_every_form_that_is_said_to_run_is_lowered(build, gpulink, tmp_path, target):
     lines = portable(build, 6 * ROUNDS, RUNS_ON[target])
-    (tmp_path / "new.ptx").write_text(instances.module([line for line in lines if len(line) < 500]))
+    (tmp_path / "new.ptx").write_text(instances.plain_kernels([line for line in lines if len(line) < 500]))
     (tmp_path / "old.ptx").write_text(instances.module(portable(build, 6, ["retired"]), target="60"))
     for name in ("new.ptx", "old.ptx"):
         gpulink("link", name, "-t", target, "--emit", "llvm", "-o", "out.ll")

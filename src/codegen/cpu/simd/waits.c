@@ -181,14 +181,14 @@ static Wide ballot(Emitter *emitter)
 static void call_routine(Emitter *emitter, int number)
 {
     const Ir *ir = emitter->ir;
-    Value call = emitter->node->wait, operands[SIMD_MAX_OPERANDS],
-          results = emit_scratch_row(emitter, SIMD_MAX_OPERANDS);
+    Value call = emitter->node->wait, operands[SIMD_MAX_OPERANDS];
     unsigned count = simd_operand_count(call);
     for (unsigned i = 0; i < count; i++)
         operands[i] = wide_vector(emitter, argument(emitter, i));
     meet(emitter, SIMD_WAIT_ROUTINE + number, wide_uniform(ir_i32(ir, -1)), operands, count);
     for (unsigned i = 0; i < count; i++)
         emit_store_padded(emitter, operands[i], emit_scratch_row(emitter, i));
+    Value results = emit_scratch_row(emitter, SIMD_MAX_OPERANDS); /* no earlier: a wait resumes from the entry */
     Value routines = emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, warp_routines));
     emit_call_pointer(ir, cpu_load_fixed(ir, emitter->pointer, routines, number * sizeof(SimdWarpRoutine)),
                       VALUES(results, emitter->scratch, emit_window(emitter, ADDRESS_SHARED)));

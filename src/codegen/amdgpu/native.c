@@ -10,12 +10,12 @@ static Value approximate(const Ir *ir, Approximation function, Value x)
         [APPROXIMATE_LG2] = "llvm.amdgcn.log",   [APPROXIMATE_SIN] = "llvm.amdgcn.sin",
         [APPROXIMATE_COS] = "llvm.amdgcn.cos",
     };
-    if (LLVMIsConstant(x))
-        return NULL; /* LLVM folds some of them, and does not flush */
-    if (function == APPROXIMATE_SIN)
-        x = real_flush(ir, x, TYPE_F32);
+    if (function == APPROXIMATE_RCP) /* LLVM would fold it wherever x turns out constant, and without flushing */
+        x = ir_intrinsic(ir, "llvm.arithmetic.fence", VALUES(x));
     if (function == APPROXIMATE_SIN || function == APPROXIMATE_COS)
         x = real_fraction_of_turn(ir, x);
+    if (function == APPROXIMATE_SIN)
+        x = real_flush(ir, x, TYPE_F32);
     return ir_intrinsic(ir, intrinsics[function], VALUES(x));
 }
 

@@ -60,7 +60,8 @@ static Value sine_of_turns(const Ir *ir, Value turns)
 
 static Value sine(const Ir *ir, Value x)
 {
-    Value turns = real_fraction_of_turn(ir, x), half = real_with_sign(ir, real_like(x, 0.5), turns);
+    Value turns = real_flush(ir, real_fraction_of_turn(ir, x), TYPE_F32),
+          half = real_with_sign(ir, real_like(x, 0.5), turns);
     Value is_near_zero = real_is_smaller(ir, turns, 0.25);
     return sine_of_turns(ir, ir_select(ir, is_near_zero, turns, ir_fsub(ir, half, turns)));
 }
@@ -87,7 +88,7 @@ static Value flushing_form(const Lowering *lowering, Approximation function, Val
     switch (function) {
     case APPROXIMATE_EX2: return power_of_two(ir, x);
     case APPROXIMATE_LG2: return logarithm(ir, x);
-    case APPROXIMATE_SIN: return sine(ir, real_flush(ir, x, TYPE_F32));
+    case APPROXIMATE_SIN: return sine(ir, x);
     case APPROXIMATE_COS: return cosine(ir, x);
     case APPROXIMATE_RCP: return real_flush(ir, exact_form(ir, function, real_flush(ir, x, TYPE_F32)), TYPE_F32);
     default: return exact_form(ir, function, real_flush(ir, x, TYPE_F32));

@@ -69,23 +69,15 @@ LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction)
     return llvm::wrap(first->getParent()->splitBasicBlock(first));
 }
 
-void llvm_demote_to_memory(LLVMValueRef function)
+void llvm_demote_undominated(LLVMValueRef function)
 {
     auto *body = llvm::unwrap<llvm::Function>(function);
-    llvm::SmallVector<llvm::Instruction *> escaping, phis;
+    llvm::DominatorTree dominators(*body);
+    llvm::SmallVector<llvm::Instruction *> broken;
     for (llvm::Instruction &each : llvm::instructions(body)) {
-        auto *alloca = llvm::dyn_cast<llvm::AllocaInst>(&each);
-        bool escapes = llvm::any_of(each.users(), [&](llvm::User *user) {
-            return llvm::isa<llvm::PHINode>(user) ||
-                   llvm::cast<llvm::Instruction>(user)->getParent() != each.getParent();
-        });
-        if (escapes && !(alloca && alloca->isStaticAlloca()))
-            escaping.push_back(&each);
-        if (llvm::isa<llvm::PHINode>(each))
-            phis.push_back(&each);
+        if (llvm::any_of(each.uses(), [&](llvm::Use &use) { return !dominators.dominates(&each, use); }))
+            broken.push_back(&each);
     }
-    for (llvm::Instruction *each : escaping)
+    for (llvm::Instruction *each : broken)
         llvm::DemoteRegToStack(*each);
-    for (llvm::Instruction *each : phis)
-        llvm::DemotePHIToStack(llvm::cast<llvm::PHINode>(each));
 }

@@ -17,7 +17,7 @@ void llvm_skip_machine_sinking(LLVMContextRef context);
 /* The new block starts at the instruction, and the old one jumps to it. */
 LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction);
 
-/* Moves every phi, and every value that outlives its block, to an alloca. */
-void llvm_demote_to_memory(LLVMValueRef function);
+/* Mends SSA form after new edges: moves each value that no longer dominates its uses to an alloca. */
+void llvm_demote_undominated(LLVMValueRef function);
 
 #endif

@@ -121,13 +121,16 @@ static void isolate_waits(Amdgpu *gpu, Value function, const Progress *progress)
     }
 }
 
-static bool starts_with_aligned_barrier(LLVMBasicBlockRef block)
+/* Whether the block's first instruction needs every lane of the wave. */
+static bool gathers_wave(const Amdgpu *gpu, LLVMBasicBlockRef block)
 {
     Value first = LLVMGetFirstInstruction(block);
-    return wait_of(first) == WAIT_BLOCK && !LLVMIsNull(LLVMGetOperand(first, 2));
+    if (wait_of(first) == WAIT_BLOCK)
+        return !LLVMIsNull(LLVMGetOperand(first, 2));
+    return wait_of(first) && gpu->wave_size == WARP_SIZE && LLVMGetOperand(first, 0) == ir_i32(gpu->ir, -1);
 }
 
-/* Lanes that a polling loop parts are together again at the next aligned barrier, so warp operations beyond it can
+/* Lanes that a polling loop parts are together again at the next such instruction, so warp operations beyond it can
  * stay as they are. Returns the set of blocks whose first instruction, if it waits, must do so at the meeting. */
 static Map find_parted_blocks(Amdgpu *gpu, Blocks pending)
 {
@@ -141,10 +144,10 @@ static Map find_parted_blocks(Amdgpu *gpu, Blocks pending)
         for (unsigned i = 0; i < LLVMGetNumSuccessors(terminator); i++) {
             LLVMBasicBlockRef next = LLVMGetSuccessor(terminator, i);
             map_put_pointer(&parted, gpu->arena, next, next);
-            if (!starts_with_aligned_barrier(next))
+            if (!gathers_wave(gpu, next))
                 VECTOR_PUSH(gpu->arena, pending, next);
         }
-        if (starts_with_aligned_barrier(block))
+        if (gathers_wave(gpu, block))
             continue;
         for (LLVMUseRef use = LLVMGetFirstUse(LLVMBasicBlockAsValue(block)); use; use = LLVMGetNextUse(use))
             VECTOR_PUSH(gpu->arena, pending, LLVMGetInstructionParent(LLVMGetUser(use)));
@@ -156,8 +159,6 @@ static void take_turns(Amdgpu *gpu, Value function, const Progress *progress)
 {
     isolate_waits(gpu, function, progress);
     Map parted = find_parted_blocks(gpu, progress->polling_loops);
-    /* The new edges would break SSA form, so what outlives a block goes to memory until the next SROA. */
-    llvm_demote_to_memory(function);
     Values instructions = instructions_of(gpu, function);
     Scheduler scheduler = begin_scheduler(gpu, function);
     VECTOR_EACH (instruction, instructions) {
@@ -171,6 +172,7 @@ static void take_turns(Amdgpu *gpu, Value function, const Progress *progress)
             go_to_meeting(&scheduler, WAIT_EXITED, NULL);
         }
     }
+    llvm_demote_undominated(function);
 }
 
 /* ---- Choosing the kernels ---- */

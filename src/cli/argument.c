@@ -155,10 +155,18 @@ static int fill_from_list(Argument *argument, size_t count, const char *text)
     return EXIT_DONE;
 }
 
+/* Advances past the character, if it is next. */
+static bool skip(const char **text, char character)
+{
+    bool is_next = **text == character;
+    *text += is_next;
+    return is_next;
+}
+
 /* Reads ":NUMBER" if the text goes on. */
 static bool parse_setting(const ElementType *type, const char **text, uint64_t *bits)
 {
-    return !**text || (*(*text)++ == ':' && parse_element(type, text, bits));
+    return !**text || (skip(text, ':') && parse_element(type, text, bits));
 }
 
 static int fill_with_iota(Argument *argument, size_t count, const char *text)
@@ -222,9 +230,9 @@ static int parse_buffer(Argument *argument, const char *text)
 {
     uint64_t count = 0;
     bool has_count = *text != ']';
-    if ((has_count && (!parse_element(&(ElementType){"u64", 8, 'u'}, &text, &count) || !count)) || *text++ != ']')
+    if ((has_count && (!parse_element(&(ElementType){"u64", 8, 'u'}, &text, &count) || !count)) || !skip(&text, ']'))
         return refuse(argument, "the brackets hold a count above 0, or nothing");
-    if (*text && *text++ != '=')
+    if (*text && !skip(&text, '='))
         return refuse(argument, "only =CONTENTS may follow the brackets");
     if (*text == '@')
         return fill_from_file(argument, count, text + 1);

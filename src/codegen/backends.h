@@ -5,8 +5,8 @@
 #include "codegen/codegen.h"
 #include "ptx/ast.h"
 
-Bytes amdgpu_compile(Codegen *codegen, const Module *slice) __attribute__((weak));
-Bytes cpu_compile(Codegen *codegen, const Module *slice) __attribute__((weak));
+Bytes amdgpu_compile(Codegen *codegen, const Module *slice);
+Bytes cpu_compile(Codegen *codegen, const Module *slice);
 
 /* The last step before machine code is generated, from PTX or from IR. */
 void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine);

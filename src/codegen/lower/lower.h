@@ -22,7 +22,7 @@ typedef struct Lowering {
     uint32_t taken; /* a bit for each modifier */
 } Lowering;
 
-#define LOWERED(id, spelling, function) void lower_##function(Lowering *lowering) __attribute__((weak));
+#define LOWERED(id, spelling, function) void lower_##function(Lowering *lowering);
 #define NVIDIA_ONLY(id, spelling)
 #include "ptx/opcodes.def"
 #undef LOWERED

@@ -56,7 +56,10 @@ def test_samples_work(page, repository):
             assert printed == text
         elif kind == "c" and "int main(" in text:
             (repository / "sample.c").write_text(text)
-            shell("cc -Wall -Werror -Iinclude sample.c -Lbuild/lib -lgpulink && LD_LIBRARY_PATH=build/lib ./a.out", repository)
+            shell(
+                "cc -Wall -Werror -Iinclude sample.c -Lbuild/lib -lgpulink && LD_LIBRARY_PATH=build/lib ./a.out",
+                repository,
+            )
 
 
 def anchors_of(page):

@@ -3,6 +3,7 @@
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/UniformityAnalysis.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
@@ -45,6 +46,38 @@ bool llvm_has_irreducible_cycle(LLVMModuleRef module)
         }
     }
     return false;
+}
+
+static void widen_predicate(llvm::PHINode *narrow)
+{
+    llvm::IRBuilder<> builder(narrow);
+    llvm::PHINode *wide = builder.CreatePHI(builder.getInt32Ty(), narrow->getNumIncomingValues());
+    for (llvm::BasicBlock *from : narrow->blocks()) {
+        builder.SetInsertPoint(from->getTerminator());
+        int earlier = wide->getBasicBlockIndex(from); /* a switch may come here twice */
+        wide->addIncoming(earlier >= 0 ? wide->getIncomingValue(earlier)
+                                       : builder.CreateZExt(narrow->getIncomingValueForBlock(from), wide->getType()),
+                          from);
+    }
+    builder.SetInsertPoint(narrow->getParent()->getFirstInsertionPt());
+    narrow->replaceAllUsesWith(builder.CreateIsNotNull(wide));
+    narrow->eraseFromParent();
+}
+
+void llvm_widen_carried_predicates(LLVMValueRef function)
+{
+    llvm::CycleInfo cycles;
+    cycles.compute(*llvm::unwrap<llvm::Function>(function));
+    for (llvm::Cycle *outermost : cycles.toplevel_cycles()) {
+        for (llvm::Cycle *cycle : llvm::depth_first(outermost)) {
+            for (llvm::BasicBlock *entry : cycle->entries()) {
+                for (llvm::PHINode &phi : llvm::make_early_inc_range(entry->phis())) {
+                    if (phi.getType()->isIntegerTy(1))
+                        widen_predicate(&phi);
+                }
+            }
+        }
+    }
 }
 
 /* LLVM's own switch for this is global, and would reach the other targets. */

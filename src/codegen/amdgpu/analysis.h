@@ -11,6 +11,9 @@ void llvm_find_divergent_branches(LLVMTargetMachineRef machine, const LLVMBasicB
 
 bool llvm_has_irreducible_cycle(LLVMModuleRef module);
 
+/* Makes each i1 phi at an entry of a cycle an i32. The function has a body. */
+void llvm_widen_carried_predicates(LLVMValueRef function);
+
 /* Code generation in this context leaves out the pass MachineSink. */
 void llvm_skip_machine_sinking(LLVMContextRef context);
 

@@ -47,6 +47,10 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
                 quiet_operands_of_extreme(&ir, each);
             }
         }
+        /* A predicate is a bit of a register that the wave shares. One that goes round a loop can be overwritten for a
+         * lane that has left, while other lanes go round again. */
+        if (!LLVMIsDeclaration(function))
+            llvm_widen_carried_predicates(function);
     }
 
     /* MachineSink does not see that a fence orders memory, and moves loads past barriers (LLVM issue 181708). */

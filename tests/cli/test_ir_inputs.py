@@ -158,7 +158,9 @@ def test_only_the_kernel_asked_for_is_compiled(gpulink, tools):
     assert "probe" not in gpulink("inspect", "k.hsaco").stdout
 
 
-@pytest.mark.parametrize("flags", [["-O0", "-g"], ["-O2", "-g"], ["-O2", "-march=sm_52"], ["-O2", "-march=sm_90"]])
+@pytest.mark.parametrize(
+    "flags", [["-O0", "-g"], ["-O2", "-g"], ["-O2", "-march=sm_52"], ["-O2", "-march=sm_90", "--cuda-feature=+ptx80"]]
+)
 def test_what_clang_writes(tools, probe, device, flags):
     source = """
 typedef struct { int values[5]; } Five;

@@ -54,6 +54,11 @@ const LoweredKernel *kernel_of(const Amdgpu *gpu, Value function);
 /* The PTX of a function, or NULL for the runtime's. */
 Place place_of(const Amdgpu *gpu, Value function);
 
+/* ---- workarounds.c ---- */
+
+/* The same value, of which LLVM can deduce nothing. */
+Value amdgpu_hide_value(const Ir *ir, Value value);
+
 /* ---- kernel.c ---- */
 
 void amdgpu_make_entries(Amdgpu *gpu);

@@ -1,4 +1,5 @@
 /* PTX operations that AMD GPUs have an instruction for. */
+#include "codegen/amdgpu/amdgpu.h"
 #include "codegen/amdgpu/matrix_cores.h"
 
 /* These instructions flush subnormals whatever the kernel's mode, but for the sine. */
@@ -11,7 +12,7 @@ static Value approximate(const Ir *ir, Approximation function, Value x)
         [APPROXIMATE_COS] = "llvm.amdgcn.cos",
     };
     if (function == APPROXIMATE_RCP) /* LLVM would fold it wherever x turns out constant, and without flushing */
-        x = ir_intrinsic(ir, "llvm.arithmetic.fence", VALUES(x));
+        x = amdgpu_hide_value(ir, x);
     if (function == APPROXIMATE_SIN || function == APPROXIMATE_COS)
         x = real_fraction_of_turn(ir, x);
     if (function == APPROXIMATE_SIN)

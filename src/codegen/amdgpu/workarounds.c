@@ -3,11 +3,21 @@
 #include "codegen/amdgpu/analysis.h"
 #include "codegen/backends.h"
 
-/* A product that is rounded to f16 would become v_fma_mix with +0 for the addend, which turns -0 into +0. Empty
- * assembly hides it; llvm.arithmetic.fence cannot be selected for a value that all lanes share. */
-static void isolate_rounding_to_half(const Ir *ir, Value instruction)
+/* Empty assembly, since llvm.arithmetic.fence cannot be selected for a value that all lanes share. */
+Value amdgpu_hide_value(const Ir *ir, Value value)
 {
     static const char constraints[] = "=v,0";
+    LLVMTypeRef type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, false);
+    Value nothing = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints), false, false,
+                                     LLVMInlineAsmDialectATT, false);
+    Value hidden = LLVMBuildCall2(ir->builder, signature, nothing, &value, 1, "");
+    LLVMAddCallSiteAttribute(hidden, LLVMAttributeFunctionIndex, ir_attribute(ir->context, "memory", 0)); /* none */
+    return hidden;
+}
+
+/* A product that is rounded to f16 would become v_fma_mix with +0 for the addend, which turns -0 into +0. */
+static void isolate_rounding_to_half(const Ir *ir, Value instruction)
+{
     if (!LLVMIsAFPTruncInst(instruction))
         return;
     Value wide = LLVMGetOperand(instruction, 0);
@@ -15,13 +25,8 @@ static void isolate_rounding_to_half(const Ir *ir, Value instruction)
     if (!(type == ir->f32 && narrow == ir->f16) &&
         !(type == LLVMVectorType(ir->f32, 2) && narrow == LLVMVectorType(ir->f16, 2)))
         return;
-    LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
-    Value nothing = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints), false, false,
-                                     LLVMInlineAsmDialectATT, false);
     LLVMPositionBuilderBefore(ir->builder, instruction);
-    Value hidden = LLVMBuildCall2(ir->builder, signature, nothing, &wide, 1, "");
-    LLVMAddCallSiteAttribute(hidden, LLVMAttributeFunctionIndex, ir_attribute(ir->context, "memory", 0)); /* none */
-    LLVMSetOperand(instruction, 0, hidden);
+    LLVMSetOperand(instruction, 0, amdgpu_hide_value(ir, wide));
 }
 
 /* The hardware's minimum and maximum give NaN for a signalling NaN. LLVM makes the operands quiet first, but forgets to

@@ -26,8 +26,8 @@ enum { INPUT_CUBIN = 1, INPUT_PTX = 2, INPUT_LTOIR = 3 };
     CALL(log_create)                                                                                                   \
     CALL(log_free)                                                                                                     \
     CALL(log_text)                                                                                                     \
-    CALL(linker_create) CALL(linker_free) CALL(linker_add) CALL(linker_link) CALL(image_data) CALL(image_size)         \
-        CALL(image_free)
+    CALL(linker_create)                                                                                                \
+    CALL(linker_free) CALL(linker_add) CALL(linker_link) CALL(image_data) CALL(image_size) CALL(image_free)
 
 typedef struct Link {
 #define CALL(name) __typeof__(gpulink_##name) *name;
@@ -200,9 +200,11 @@ static Result after_lto(Link *link, void *output)
     OF_RELEASE(name, major, 0, function)                                                                               \
     OF_RELEASE(name, major, 1, function)                                                                               \
     OF_RELEASE(name, major, 2, function)                                                                               \
-    OF_RELEASE(name, major, 3, function) OF_RELEASE(name, major, 4, function) OF_RELEASE(name, major, 5, function)     \
-        OF_RELEASE(name, major, 6, function) OF_RELEASE(name, major, 7, function) OF_RELEASE(name, major, 8, function) \
-            OF_RELEASE(name, major, 9, function)
+    OF_RELEASE(name, major, 3, function)                                                                               \
+    OF_RELEASE(name, major, 4, function)                                                                               \
+    OF_RELEASE(name, major, 5, function)                                                                               \
+    OF_RELEASE(name, major, 6, function)                                                                               \
+    OF_RELEASE(name, major, 7, function) OF_RELEASE(name, major, 8, function) OF_RELEASE(name, major, 9, function)
 #define EXPORT(name, function) ALIAS(nvJitLink##name, function) OF_RELEASES(name, NVJITLINK_MAJOR, function)
 
 EXPORT(Create, create)

@@ -11,6 +11,7 @@ typedef struct Vertex {
     Node *node;
     VECTOR(struct Vertex *) users;
     struct Vertex *parent; /* of the union-find forest */
+    bool escapes;          /* a variable that may be written, or whose address may be passed on */
     bool is_anchor, reaches_anchor;
     bool is_pinned; /* a copy would be told from the original; at a root of the forest, true of some member */
     /* At a root of the forest: */
@@ -82,6 +83,18 @@ static void build_vertices(Slicer *slicer)
 
 /* ---- Anchors ---- */
 
+static void find_escapes(Slicer *slicer)
+{
+    Symbols escaped = {0};
+    VECTOR_EACH (node, slicer->link->nodes)
+        uses_find_escapes(slicer->arena, (*node)->symbol, &escaped);
+    VECTOR_EACH (symbol, escaped) {
+        const Node *node = link_node(slicer->link, *symbol);
+        if (node)
+            slicer->vertices[node->index].escapes = true;
+    }
+}
+
 /* A function's address, and an offset into the window of constants, mean something in one slice only. */
 static void anchor_address_users(Slicer *slicer)
 {
@@ -90,7 +103,7 @@ static void anchor_address_users(Slicer *slicer)
         Uses uses = uses_of(vertex->node->symbol);
         if (uses.calls_indirectly || uses.takes_function_address)
             pin_to(&function_hub, vertex);
-        if (uses.borrows_constants)
+        if (uses.borrows_constants || (vertex->escapes && is_in_space(vertex, SPACE_CONST)))
             pin_to(&constant_hub, vertex);
         if (uses.owns_state || (is_kernel(vertex) && vertex->users.count))
             pin(vertex);
@@ -107,23 +120,11 @@ static void anchor_variables(Slicer *slicer)
         if (!symbol_is_lasting(vertex->node->symbol))
             continue;
         const Variable *variable = vertex->node->symbol->variable;
-        bool cannot_merge = slicer->use == SLICES_JOINED && variable->space == SPACE_CONST;
-        if (cannot_merge || variable->size > LARGEST_COPIED_VARIABLE || variable->is_managed)
+        bool cannot_be_copied = slicer->use == SLICES_JOINED ? variable->space == SPACE_CONST : vertex->escapes;
+        if (cannot_be_copied || variable->size > LARGEST_COPIED_VARIABLE || variable->is_managed)
             pin(vertex);
         else if (slicer->use == SLICES_LOADED_APART)
             vertex->is_anchor = true;
-    }
-}
-
-static void pin_escaping_variables(Slicer *slicer)
-{
-    Symbols escaped = {0};
-    VECTOR_EACH (node, slicer->link->nodes)
-        uses_find_escapes(slicer->arena, (*node)->symbol, &escaped);
-    VECTOR_EACH (symbol, escaped) {
-        const Node *node = link_node(slicer->link, *symbol);
-        if (node && symbol_is_lasting(node->symbol))
-            pin(&slicer->vertices[node->index]);
     }
 }
 
@@ -203,10 +204,9 @@ Slicing slice_program(Link *link, SliceUse use)
 {
     Slicer slicer = {.link = link, .arena = link->arena, .use = use};
     build_vertices(&slicer);
+    find_escapes(&slicer);
     anchor_address_users(&slicer);
     anchor_variables(&slicer);
-    if (use == SLICES_LOADED_APART)
-        pin_escaping_variables(&slicer);
     join_users_of_anchors(&slicer);
     slicer.slicing.slice_of = ARENA_ARRAY(link->arena, size_t, slicer.count);
     place_kernels(&slicer);

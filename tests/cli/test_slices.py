@@ -51,10 +51,18 @@ class Module:
 
 
 @pytest.fixture(params=["lazy", "whole"])
-def module(request, cuda, gpulink):  # noqa: F811
-    if request.param == "lazy":
-        return Module(cuda, PROGRAM)
-    return Module(cuda, gpulink("link", "-", "-t", TARGET, "-o", "-", input=PROGRAM.encode(), text=False).stdout)
+def load(request, cuda, gpulink):  # noqa: F811
+    def load_program(program):
+        if request.param == "lazy":
+            return Module(cuda, program)
+        return Module(cuda, gpulink("link", "-", "-t", TARGET, "-o", "-", input=program.encode(), text=False).stdout)
+
+    return load_program
+
+
+@pytest.fixture
+def module(load):
+    return load(PROGRAM)
 
 
 def test_a_written_variable_exists_once(module):
@@ -71,6 +79,18 @@ def test_kernels_that_have_run_see_what_the_host_writes(module, name, initial):
 
 def test_a_function_pointer_passes_between_kernels(module):
     assert module.run("choose", "call_chosen") == [0, 7]
+
+
+def test_an_address_in_constant_memory_passes_between_kernels(load):
+    """The second kernel has a constant of its own too, at what would be the same offset in a slice of its own."""
+    program = HEADER + ".const .u32 lent = 30;\n.const .u32 own = 4;\n"
+    program += kernel("lend", "mov.u32 %v, lent;")
+    program += kernel(
+        "borrow",
+        """.reg .b32 %w; ld.param.u64 %a, [out]; ld.global.u32 %v, [%a]; cvt.u64.u32 %a, %v;
+           ld.const.u32 %v, [%a]; ld.const.u32 %w, [own]; add.u32 %v, %v, %w;""",
+    )
+    assert load(program).run("lend", "borrow")[1] == 34
 
 
 def test_the_host_finds_a_variable_that_no_kernel_uses(module):

@@ -76,6 +76,7 @@ typedef struct MachineSpec {
     const char *processor; /* "gfx1100", "x86-64-v3", "sm_90" */
     const char *features;  /* "+xnack,-sramecc"; may be NULL */
     LLVMCodeGenOptLevel level;
+    bool has_short_pointers; /* on NVPTX: 32 bits in the shared, constant and local spaces */
 } MachineSpec;
 
 /* The triple, processor and features of a target such as "gfx90a:xnack-", at LLVMCodeGenLevelDefault. */

@@ -5,6 +5,7 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/CrashRecoveryContext.h>
 #include <llvm/Support/PrettyStackTrace.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -95,6 +96,11 @@ bool llvm_knows_processor(LLVMTargetRef target, const char *triple, const char *
     std::unique_ptr<MCSubtargetInfo> generic(
         reinterpret_cast<const Target *>(target)->createMCSubtargetInfo(Triple(triple), "", ""));
     return generic->isCPUStringValid(processor);
+}
+
+void llvm_use_short_pointers(bool are_short)
+{
+    static_cast<cl::opt<bool> *>(cl::getRegisteredOptions().lookup("nvptx-short-ptr"))->setValue(are_short);
 }
 
 void llvm_use_init_array(LLVMTargetMachineRef machine)

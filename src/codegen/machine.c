@@ -105,8 +105,11 @@ static Machine *create(Codegen *codegen, MachineSpec spec, const char *key)
     if (!machine)
         arena_fail(codegen->arena, GPULINK_ERROR_OUT_OF_MEMORY);
     memcpy(machine->key, key, strlen(key) + 1);
+    lock_idle(); /* the setting is the whole process's */
+    llvm_use_short_pointers(spec.has_short_pointers);
     machine->handle = LLVMCreateTargetMachine(target, spec.triple, spec.processor, spec.features, spec.level,
                                               LLVMRelocPIC, LLVMCodeModelDefault);
+    unlock_idle();
     llvm_use_init_array(machine->handle);
     return machine;
 }
@@ -114,8 +117,8 @@ static Machine *create(Codegen *codegen, MachineSpec spec, const char *key)
 LLVMTargetMachineRef codegen_machine(Codegen *codegen, MachineSpec spec)
 {
     spec.features = spec.features ? spec.features : "";
-    const char *key =
-        arena_printf(codegen->arena, "%s %s %s %d", spec.triple, spec.processor, spec.features, spec.level);
+    const char *key = arena_printf(codegen->arena, "%s %s %s %d %d", spec.triple, spec.processor, spec.features,
+                                   spec.level, spec.has_short_pointers);
     Machine *machine = take_idle(key);
     if (!machine)
         machine = create(codegen, spec, key);

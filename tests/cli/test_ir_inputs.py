@@ -104,6 +104,41 @@ def test_ir_modules_link_with_each_other(tools, probe, kernel, device):
     assert probe(kernel, "helper.bc", env=device) == [42]
 
 
+SHORT_POINTERS = 'target datalayout = "e-p3:32:32-p4:32:32-p5:32:32-i64:64-i128:128-v16:16-v32:32-n16:32:64"\n'
+POINTER_IN_A_RECORD = """
+@cell = internal addrspace(3) global i32 poison
+@record = internal addrspace(1) global { ptr addrspace(3), i32 } { ptr addrspace(3) null, i32 20 }
+declare i32 @helper(i32)
+define ptx_kernel void @probe(ptr %out) {
+  store volatile ptr addrspace(3) @cell, ptr addrspace(1) @record
+  %field = getelementptr i8, ptr addrspace(1) @record, i64 4
+  %twenty = load volatile i32, ptr addrspace(1) %field
+  %cell = load volatile ptr addrspace(3), ptr addrspace(1) @record
+  call void asm sideeffect "st.shared.b32 [$0], $1;", "r,r,~{memory}"(ptr addrspace(3) %cell, i32 %twenty)
+  %stored = load volatile i32, ptr addrspace(3) @cell
+  %value = call i32 @helper(i32 %stored)
+  store i32 %value, ptr %out
+  ret void
+}
+"""
+
+
+def test_short_pointers_stay_short(tools, probe, device):
+    tools.write("short.ll", SHORT_POINTERS + NVPTX + POINTER_IN_A_RECORD)
+    assert probe("short.ll", tools.write("helper.ll", NVPTX + helper()), env=device) == [42]
+
+
+@pytest.mark.parametrize(
+    ("layout", "record", "culprit"),
+    [("e-i64:64-i128:128", "{ ptr addrspace(3) }", "ptr addrspace(3)"), ("e-i64:64", "{ i8, i128 }", "{ i8, i128 }")],
+)
+def test_a_layout_that_would_move_data_is_refused(tools, refused, layout, record, culprit):
+    tools.write("short.ll", SHORT_POINTERS + NVPTX + POINTER_IN_A_RECORD)
+    variable = f"@table = global [2 x {record}] zeroinitializer\n"
+    tools.write("other.ll", f'target datalayout = "{layout}"\n' + NVPTX + helper() + variable)
+    assert f"other.ll: error: 'table' keeps {culprit} in memory" in refused("short.ll", "other.ll", "-t", "cpu")
+
+
 def test_ptx_calls_ir(gpulink, tools, probe, kernel):
     tools("llc", "-mcpu=sm_80", kernel, "-o", "kernel.ptx")
     unused = "declare void @missing()\ndefine void @unused() {\n call void @missing()\n ret void\n}\n"

@@ -98,17 +98,24 @@ static void check_processor(const Linking *linking, const Input *input)
     }
 }
 
-/* Compilers spell one triple in several ways, and LLVM would warn of each. */
-static void prepare_to_link(Linking *linking, const Input *input)
+static void start_program(Linking *linking)
 {
     Codegen *codegen = linking->codegen;
-    const char *target = linking->family == FAMILY_NVPTX ? "sm_80" : linking->target;
-    if (!linking->program) {
-        LLVMTargetMachineRef machine = codegen_machine(codegen, codegen_machine_spec(codegen, target));
-        linking->program = codegen_module(codegen, "program", machine);
-    }
+    MachineSpec spec = codegen_machine_spec(codegen, linking->family == FAMILY_NVPTX ? "sm_80" : linking->target);
+    for (const Input *input = linking->inputs; input < linking->inputs + linking->input_count; input++)
+        spec.has_short_pointers |= input->family == FAMILY_NVPTX && user_module_has_short_pointers(input->module);
+    linking->program = codegen_module(codegen, "program", codegen_machine(codegen, spec));
+}
+
+/* Compilers spell one triple and one layout in several ways, and LLVM would warn of each. */
+static void prepare_to_link(Linking *linking, const Input *input)
+{
+    if (!linking->program)
+        start_program(linking);
     if (linking->family == FAMILY_AMDGCN)
         check_processor(linking, input);
+    user_module_check_layout(linking->codegen, input->module, input->source.name,
+                             LLVMGetModuleDataLayout(linking->program));
     LLVMSetTarget(input->module, LLVMGetTarget(linking->program));
     LLVMSetDataLayout(input->module, LLVMGetDataLayoutStr(linking->program));
 }

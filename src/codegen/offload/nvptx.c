@@ -140,6 +140,7 @@ static LLVMTargetMachineRef choose_machine(Codegen *codegen, LLVMModuleRef modul
         target = sm_number(own) > PORTABLE_SM ? own : arena_printf(codegen->arena, "sm_%d", PORTABLE_SM);
     MachineSpec spec = codegen_machine_spec(codegen, target);
     spec.features = arena_printf(codegen->arena, "+ptx%lu", choose_ptx_version(codegen, module, sm_number(target)));
+    spec.has_short_pointers = user_module_has_short_pointers(module);
     return codegen_machine(codegen, spec);
 }
 

@@ -26,6 +26,12 @@ void user_module_verify(Codegen *codegen, LLVMModuleRef module, const char *name
 /* The target that its functions name, such as "gfx90a" or "cpu"; "" if they name none. */
 const char *user_module_target(Codegen *codegen, LLVMModuleRef module);
 
+/* Whether nvptx64 IR has pointers of 32 bits to shared memory, as Triton's has. */
+bool user_module_has_short_pointers(LLVMModuleRef module);
+
+/* Fails if the module keeps a type in memory that `layout` would lay out otherwise than its own. */
+void user_module_check_layout(Codegen *codegen, LLVMModuleRef module, const char *name, LLVMTargetDataRef layout);
+
 /* Functions, variables and aliases. */
 typedef VECTOR(Value) Globals;
 Globals user_module_globals(Codegen *codegen, LLVMModuleRef module);

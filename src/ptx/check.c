@@ -225,7 +225,13 @@ static void check_tunings(Checker *checker, const Symbol *symbol)
 
 void ptx_check(Arena *arena, Reporter *reporter, const Module *module)
 {
-    Checker checker = {arena, reporter, &module->header};
+    const Header *header = &module->header;
+    if (header->version > PTX_NEWEST_VERSION)
+        report_warning(reporter, header->version_place,
+                       "PTX %u.%u is newer than %d.%d, the newest that gpulink knows; "
+                       "instructions that it does not know can only be compiled for NVIDIA GPUs",
+                       header->version / 10, header->version % 10, PTX_NEWEST_VERSION / 10, PTX_NEWEST_VERSION % 10);
+    Checker checker = {arena, reporter, header};
     VECTOR_EACH (symbol, module->symbols) {
         if ((*symbol)->kind == SYMBOL_VARIABLE)
             continue;

@@ -8,7 +8,7 @@
 static void parse_version(Parser *parser, Header *header)
 {
     if (!accept_text(parser, ".version"))
-        parser_fail_expected(parser, "'.version', with which PTX begins,");
+        parser_fail_expected(parser, "'.version' to begin the PTX");
     Token number = parser->token;
     header->version_place = number.text;
     const char *dot = number.kind == TOKEN_F64 && number.length <= 4 ? number.text + number.length - 2 : "";
@@ -237,6 +237,14 @@ static void check_aliases(Parser *parser)
     }
 }
 
+/* Only a line feed ends a comment, so the first one would swallow the rest of such a text. */
+static void refuse_bare_returns(Parser *parser, Bytes text)
+{
+    const uint8_t *comment = memchr(text.data, '\n', text.size) ? NULL : memmem(text.data, text.size, "//", 2);
+    if (comment && memchr(comment, '\r', text.size - (size_t)(comment - text.data)))
+        parser_fail(parser, (Place)comment, "the lines end with CR alone, which ends no comment; use LF or CRLF");
+}
+
 Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source)
 {
     size_t earlier_errors = reporter->error_count;
@@ -246,15 +254,10 @@ Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source)
     Bytes text = trim((Bytes){(const uint8_t *)source->text, source->size});
     start(&parser, (const char *)text.data, text.size);
 
-    const Header *header = &module->header;
+    refuse_bare_returns(&parser, text);
     parse_header(&parser, &module->header);
     if (parser.failure)
         return NULL;
-    if (parser_is_newer(&parser))
-        report_warning(reporter, header->version_place,
-                       "PTX %u.%u is newer than %d.%d, the newest that gpulink knows; "
-                       "instructions that it does not know can only be compiled for NVIDIA GPUs",
-                       header->version / 10, header->version % 10, PTX_NEWEST_VERSION / 10, PTX_NEWEST_VERSION % 10);
     while (parser.token.kind != TOKEN_END)
         parse_top_level(&parser);
     check_aliases(&parser);

@@ -48,8 +48,14 @@ def test_bytes_outside_ascii(link, assert_prints, name):
 
 
 def test_a_newer_version_is_a_warning(link, assert_prints):
-    assert "warning" in link("version_newer.ptx")
+    assert link("version_newer.ptx").count("warning") == 1
     assert_prints("u32[1]", "7")
+
+
+def test_lines_that_end_with_cr_alone_lose_no_kernel(gpulink, tmp_path):
+    lines = [".version 8.0", ".target sm_80", ".entry first() { ret; }", "// next", ".entry second() { ret; }"]
+    (tmp_path / "old.ptx").write_bytes("\r".join(lines).encode())
+    assert "the lines end with CR alone" in gpulink("check", "old.ptx", status=1).stderr
 
 
 @pytest.mark.parametrize(

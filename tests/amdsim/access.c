@@ -4,12 +4,13 @@
 #include <inttypes.h>
 #include <math.h>
 
-typedef enum Space { SPACE_GLOBAL, SPACE_FLAT, SPACE_SCRATCH, SPACE_LDS } Space;
+/* The only buffer is scratch memory. */
+typedef enum Space { SPACE_GLOBAL, SPACE_FLAT, SPACE_SCRATCH, SPACE_LDS, SPACE_BUFFER } Space;
 
 typedef enum Atomic {
     ATOMIC_SWAP,
     ATOMIC_COMPARE_SWAP,
-    ATOMIC_COMPARE_FIRST_SWAP, /* CDNA's LDS form has its two values in the other order */
+    ATOMIC_COMPARE_FIRST_SWAP, /* before RDNA 3, the LDS form has its two values in the other order */
     ATOMIC_ADD,
     ATOMIC_PACKED_ADD,
     ATOMIC_SUBTRACT,
@@ -68,18 +69,45 @@ static uint64_t read_lane(const Wave *wave, const Operand *operand, unsigned fir
     return *low | (count > 1 ? (uint64_t)low[wave->lanes] << 32 : 0);
 }
 
+/* The scalar offset is added after swizzling, so it counts the bytes of all lanes. */
+static uint64_t offset_in_scratch_buffer(Wave *wave, const Instruction *instruction)
+{
+    uint32_t expected[4];
+    scratch_resource(wave, SCRATCH_BASE + wave->scratch_offset, expected);
+    if (memcmp(&wave->scalars[instruction->operands[2].first], expected, sizeof expected) != 0)
+        wave_fail(wave, FAULT_ADDRESS, "the buffer is not this wave's scratch memory");
+    uint32_t offset = (uint32_t)wave_read_scalar(wave, &instruction->operands[3]);
+    if (offset % (4 * wave->lanes))
+        wave_fail(wave, FAULT_ADDRESS, "the scalar offset 0x%x leads into another lane's scratch memory", offset);
+    return offset / wave->lanes;
+}
+
+static void check_flat_scratch(Wave *wave)
+{
+    const Operand pair = {.kind = OPERAND_SCALAR, .first = REGISTER_FLAT_SCRATCH, .count = 2};
+    if (gpu_needs_scratch_setup(wave->dispatch->gpu) &&
+        wave_read_scalar(wave, &pair) != SCRATCH_BASE + wave->scratch_offset)
+        wave_fail(wave, FAULT_ADDRESS, "FLAT_SCRATCH is not this wave's scratch memory");
+}
+
 /* The address without the instruction's offset. A flat address picks its space before that is added. */
-static uint64_t base_address(const Wave *wave, const Instruction *instruction, uint64_t lane, Space *space)
+static uint64_t base_address(Wave *wave, const Instruction *instruction, uint64_t lane, Space *space)
 {
     const Operand *vector = &instruction->operands[instruction->result_count];
     uint64_t base = vector->kind == OPERAND_VECTOR ? read_lane(wave, vector, 0, vector->count, lane) : 0;
     *space = instruction->memory.space;
-    if (*space == SPACE_GLOBAL || *space == SPACE_SCRATCH)
-        return base + wave_read_scalar(wave, &instruction->operands[instruction->operand_count - 1]);
+    if (*space == SPACE_BUFFER) {
+        *space = SPACE_SCRATCH;
+        return base + offset_in_scratch_buffer(wave, instruction);
+    }
     if (*space == SPACE_FLAT) {
         uint64_t aperture = base & ~(uint64_t)UINT32_MAX;
         *space = aperture == SHARED_APERTURE ? SPACE_LDS : aperture == PRIVATE_APERTURE ? SPACE_SCRATCH : SPACE_GLOBAL;
+    } else if (*space != SPACE_LDS) {
+        base += wave_read_scalar(wave, &instruction->operands[instruction->operand_count - 1]);
     }
+    if (*space == SPACE_SCRATCH)
+        check_flat_scratch(wave);
     return base;
 }
 
@@ -140,23 +168,27 @@ static void execute_store(Wave *wave, const Instruction *instruction)
     }
 }
 
-static uint64_t flush_denormal(uint64_t bits, Type type)
-{
-    return fabs(format_decode(bits, type)) < format_smallest_normal(type) ? bits & UINT64_C(1) << (type_bits(type) - 1)
-                                                                          : bits;
-}
-
 static uint64_t combine_floats(Atomic atomic, uint64_t old, uint64_t data, Type type, unsigned denormals)
 {
-    bool keep = denormals & DENORMAL_KEEP_INPUT;
-    double a = format_decode(keep ? old : flush_denormal(old, type), type);
-    double b = format_decode(keep ? data : flush_denormal(data, type), type);
+    double a = format_decode(old, type), b = format_decode(data, type);
+    if (!(denormals & DENORMAL_KEEP_INPUT)) {
+        a = flush_denormal(a, type);
+        b = flush_denormal(b, type);
+    }
     if (atomic == ATOMIC_MINIMUM || atomic == ATOMIC_MAXIMUM) {
         bool data_is_less = a == b ? signbit(b) && !signbit(a) : b < a;
         return isnan(a) || (!isnan(b) && data_is_less == (atomic == ATOMIC_MINIMUM)) ? data : old;
     }
-    uint64_t sum = format_encode(a + b, type, ROUND_NEAREST);
-    return denormals & DENORMAL_KEEP_OUTPUT ? sum : flush_denormal(sum, type);
+    return format_encode(denormals & DENORMAL_KEEP_OUTPUT ? a + b : flush_denormal(a + b, type), type, ROUND_NEAREST);
+}
+
+/* Only LDS follows the wave's mode, and only for f32 and f16. CDNA 2's cache flushes sums of f32. */
+static unsigned denormals_of_atomic(const Wave *wave, Atomic atomic, Type type, Space space)
+{
+    if (space == SPACE_LDS && (type == TYPE_F32 || type == TYPE_F16))
+        return wave_mode_field(wave, MODE_DENORMAL_SHIFT, type);
+    bool flushes = wave->dispatch->gpu->family == CDNA2 && atomic == ATOMIC_ADD && type == TYPE_F32;
+    return flushes ? 0 : DENORMAL_KEEP_INPUT | DENORMAL_KEEP_OUTPUT;
 }
 
 static uint64_t combine_integers(Atomic atomic, uint64_t old, uint64_t data, uint64_t other, Type type)
@@ -195,10 +227,7 @@ static uint64_t combine(const Wave *wave, const Instruction *instruction, uint64
         second = read_lane(wave, data + 1, 0, words, lane);
     if (!type_is_float(type))
         return combine_integers(atomic, old, first, second, type);
-    /* Only LDS follows the wave's mode, and only for f32 and f16. */
-    bool follows_mode = space == SPACE_LDS && (type == TYPE_F32 || type == TYPE_F16);
-    unsigned denormals =
-        follows_mode ? wave_mode_field(wave, MODE_DENORMAL_SHIFT, type) : DENORMAL_KEEP_INPUT | DENORMAL_KEEP_OUTPUT;
+    unsigned denormals = denormals_of_atomic(wave, atomic, type, space);
     if (atomic != ATOMIC_PACKED_ADD)
         return combine_floats(atomic, old, first, type, denormals);
     return combine_floats(atomic, old & 0xffff, first & 0xffff, type, denormals) |
@@ -230,16 +259,21 @@ static void execute_scalar_load(Wave *wave, const Instruction *instruction)
 {
     const Operand *operands = instruction->operands;
     uint64_t base = wave_read_scalar(wave, &operands[1]), offset = wave_read_scalar(wave, &operands[2]);
-    uint64_t address = base + offset + (uint64_t)instruction->memory.offsets[0];
-    unsigned bytes = 4 * operands[0].count;
-    if (address % 4)
-        wave_fail(wave, FAULT_ADDRESS, "scalar load from 0x%" PRIx64 ", whose low two bits hardware would ignore",
-                  address);
-    if (bytes)
-        memcpy(&wave->scalars[operands[0].first], global_pointer(wave, address, bytes, false), bytes);
+    uint64_t constant = (uint64_t)instruction->memory.offsets[0], address = base + offset + constant;
+    unsigned bytes = instruction->memory.bytes;
+    /* RDNA 4 drops the low bits of each part before it adds them. */
+    bool is_rdna4 = wave->dispatch->gpu->family == RDNA4;
+    if ((is_rdna4 ? base | offset | constant : address) % (bytes < 4 ? bytes : 4))
+        wave_fail(wave, FAULT_ADDRESS, "scalar load from 0x%" PRIx64 ", whose low bits hardware would ignore", address);
+    if (is_rdna4 && (int64_t)(offset + constant) < 0)
+        wave_fail(wave, FAULT_ADDRESS, "scalar load with a negative offset");
+    uint32_t *target = &wave->scalars[operands[0].first];
+    memcpy(target, global_pointer(wave, address, bytes, false), bytes);
+    if (bytes < 4)
+        *target = (uint32_t)extend_as(*target, instruction->memory.type);
 }
 
-/* The two generations spell the same things differently, so a name is read as a set of words. */
+/* The families spell the same things differently, so a name is read as a set of words. */
 typedef struct Words {
     char text[sizeof(Syntax){0}.name];
 } Words;
@@ -269,6 +303,8 @@ static bool bind_size(Instruction *instruction, const Words *words)
         {{"b64", "dwordx2"}, 8, TYPE_NONE},
         {{"b96", "dwordx3"}, 12, TYPE_NONE},
         {{"b128", "dwordx4"}, 16, TYPE_NONE},
+        {{"b256", "dwordx8"}, 32, TYPE_NONE},
+        {{"b512", "dwordx16"}, 64, TYPE_NONE},
     };
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         if (has_any(words, sizes[i].words)) {
@@ -285,13 +321,19 @@ static bool bind_transfer(Instruction *instruction, const Syntax *syntax, const 
         return false;
     instruction->execute = loads ? execute_load : execute_store;
     instruction->result_count = loads;
-    instruction->variant =
-        syntax_modifier(syntax, "glc") || syntax_modifier(syntax, "sc0") || syntax_modifier(syntax, "sc1");
+    instruction->variant = syntax_modifier(syntax, "glc") || syntax_modifier(syntax, "sc0") ||
+                           syntax_modifier(syntax, "sc1") || syntax_modifier(syntax, "scope");
+    if (instruction->memory.space == SPACE_BUFFER && !loads) { /* the others name the address first */
+        Operand data = instruction->operands[0];
+        instruction->operands[0] = instruction->operands[1];
+        instruction->operands[1] = data;
+    }
     if (HAS(words, "d16")) {
         Operand *data = &instruction->operands[loads ? 0 : 1];
         data->width = 16;
         data->shift = HAS(words, "hi") ? 16 : 0;
-        data->unused = syntax->gpu->is_rdna ? UNUSED_KEEP : UNUSED_ZERO; /* with ECC, a load writes all of a register */
+        data->unused =
+            gpu_is_rdna(syntax->gpu) ? UNUSED_KEEP : UNUSED_ZERO; /* with ECC, a load writes all of a register */
     }
     if (HAS(words, "2addr", "read2", "write2", "read2st64", "write2st64")) {
         long stride = (long)instruction->memory.bytes * (HAS(words, "stride64", "read2st64", "write2st64") ? 64 : 1);
@@ -304,7 +346,7 @@ static bool bind_transfer(Instruction *instruction, const Syntax *syntax, const 
 
 static bool bind_atomic(Instruction *instruction, const Syntax *syntax, const Words *words)
 {
-    static const char *const names[][4] = {
+    static const char *const names[][5] = {
         [ATOMIC_SWAP] = {"swap", "storexchg", "wrxchg"},
         [ATOMIC_COMPARE_SWAP] = {"cmpswap", "cmpstore"},
         [ATOMIC_COMPARE_FIRST_SWAP] = {"cmpst"},
@@ -312,9 +354,9 @@ static bool bind_atomic(Instruction *instruction, const Syntax *syntax, const Wo
         [ATOMIC_PACKED_ADD] = {"pk"},
         [ATOMIC_SUBTRACT] = {"sub"},
         [ATOMIC_REVERSE_SUBTRACT] = {"rsub"},
-        [ATOMIC_CLAMPED_SUBTRACT] = {"csub"},
-        [ATOMIC_MINIMUM] = {"min", "smin", "umin"},
-        [ATOMIC_MAXIMUM] = {"max", "smax", "umax"},
+        [ATOMIC_CLAMPED_SUBTRACT] = {"csub", "clamp"},
+        [ATOMIC_MINIMUM] = {"min", "smin", "umin", "fmin"},
+        [ATOMIC_MAXIMUM] = {"max", "smax", "umax", "fmax"},
         [ATOMIC_AND] = {"and"},
         [ATOMIC_OR] = {"or"},
         [ATOMIC_XOR] = {"xor"},
@@ -325,51 +367,66 @@ static bool bind_atomic(Instruction *instruction, const Syntax *syntax, const Wo
     Type type = syntax->last;
     if (type == TYPE_NONE && HAS(words, "smin", "smax"))
         type = HAS(words, "x2") ? TYPE_I64 : TYPE_I32;
+    else if (HAS(words, "fmin", "fmax"))
+        type = HAS(words, "x2") ? TYPE_F64 : TYPE_F32;
     else if (type == TYPE_NONE)
         type = HAS(words, "x2") ? TYPE_U64 : TYPE_U32;
     instruction->memory.type = type;
     instruction->memory.bytes = type_bits(type) == 64 ? 8 : 4;
-    instruction->result_count = HAS(words, "rtn") || syntax_modifier(syntax, "glc") || syntax_modifier(syntax, "sc0");
+    instruction->result_count = HAS(words, "rtn") || syntax_modifier(syntax, "glc") || syntax_modifier(syntax, "sc0") ||
+                                strstr(syntax->modifiers, "_RETURN");
     for (unsigned atomic = 0; atomic < COUNT_OF(names); atomic++)
         if (has_any(words, names[atomic])) {
             instruction->execute = execute_atomic;
             instruction->variant = atomic;
         }
-    return instruction->execute && !HAS(words, "2addr") && !(type_is_float(type) && instruction->variant < ATOMIC_ADD);
+    return instruction->execute && !HAS(words, "2addr", "buffer", "cond", "ordered") &&
+           !(type_is_float(type) && instruction->variant < ATOMIC_ADD);
 }
 
-/* RDNA counts what returns nothing in vscnt, which protects no register. */
+/* RDNA counts what returns nothing in another counter, which protects no register. */
 static unsigned counters_of(const Instruction *instruction, const Gpu *gpu)
 {
     Space space = instruction->memory.space;
-    bool is_vector_memory = space != SPACE_LDS && (instruction->result_count || !gpu->is_rdna);
+    bool is_vector_memory = space != SPACE_LDS && (instruction->result_count || !gpu_is_rdna(gpu));
     return (is_vector_memory ? 1U << COUNTER_VECTOR_MEMORY : 0) |
            (space == SPACE_LDS || space == SPACE_FLAT ? 1U << COUNTER_LDS : 0);
 }
 
+static bool bind_cache_control(Instruction *instruction, const Syntax *syntax)
+{
+    instruction->execute = wave_do_nothing;
+    if (!gpu_is_rdna(syntax->gpu) || syntax_matches(syntax, "global_inv"))
+        instruction->counters = 1U << COUNTER_VECTOR_MEMORY;
+    return true;
+}
+
+static bool bind_scalar_load(Instruction *instruction, const Words *words)
+{
+    instruction->execute = execute_scalar_load;
+    instruction->result_count = 1;
+    instruction->counters = 1U << COUNTER_SCALAR_MEMORY;
+    return instruction->operands[0].kind == OPERAND_SCALAR && bind_size(instruction, words);
+}
+
 bool access_bind(Instruction *instruction, const Syntax *syntax)
 {
-    static const char *const spaces[] = {"global", "flat", "scratch", "ds"};
+    static const char *const spaces[] = {"global", "flat", "scratch", "ds", "buffer"};
     Words words;
     memcpy(words.text, syntax->name, sizeof words.text);
     for (char *at = words.text; (at = strchr(at, '_'));)
         *at = ' ';
-    if (syntax_matches(syntax, "buffer_gl0_inv buffer_gl1_inv buffer_inv buffer_wbl2")) {
-        instruction->execute = wave_do_nothing;
-        instruction->counters = syntax->gpu->is_rdna ? 0 : 1U << COUNTER_VECTOR_MEMORY;
-        return true;
-    }
+    if (syntax_matches(syntax, "buffer_gl0_inv buffer_gl1_inv buffer_inv buffer_invl2 buffer_wbl2 buffer_wbinvl1 "
+                               "buffer_wbinvl1_vol global_inv global_wb global_wbinv"))
+        return bind_cache_control(instruction, syntax);
     instruction->memory.offsets[0] = (int32_t)syntax_number(syntax, "offset", 0);
     instruction->memory.address_count = 1;
-    if (HAS(&words, "s")) {
-        instruction->execute = execute_scalar_load;
-        instruction->result_count = 1;
-        instruction->counters = 1U << COUNTER_SCALAR_MEMORY;
-        return strncmp(syntax->name, "s_load_", strlen("s_load_")) == 0;
-    }
+    if (HAS(&words, "s"))
+        return strncmp(syntax->name, "s_load_", strlen("s_load_")) == 0 && bind_scalar_load(instruction, &words);
     while (instruction->memory.space < COUNT_OF(spaces) && !HAS(&words, spaces[instruction->memory.space]))
         instruction->memory.space++;
-    if (instruction->memory.space == COUNT_OF(spaces) || HAS(&words, "addtid", "lds") || syntax_modifier(syntax, "gds"))
+    if (instruction->memory.space == COUNT_OF(spaces) || HAS(&words, "addtid", "lds", "tr", "format") ||
+        syntax_modifier(syntax, "gds") || syntax_modifier(syntax, "lds") || syntax_modifier(syntax, "idxen"))
         return false;
     bool loads = HAS(&words, "load", "read", "read2", "read2st64"),
          stores = HAS(&words, "store", "write", "write2", "write2st64");

@@ -2,17 +2,19 @@
 #include "wave.h"
 
 enum { ALWAYS, IF_NO_SCC, IF_SCC, IF_NO_VCC, IF_VCC, IF_NO_EXEC, IF_EXEC };
+enum { SIGNALS = 1, WAITS = 2 };
 
 enum {
     HARDWARE_MODE = 1,
-    HARDWARE_CDNA_ID = 4,
-    HARDWARE_CDNA_XCC_ID = 20,
-    HARDWARE_RDNA_ID = 23,
-    HARDWARE_RDNA_CYCLES = 29,
+    HARDWARE_FLAT_SCRATCH_LOW = 20, /* RDNA 2 */
+    HARDWARE_FLAT_SCRATCH_HIGH = 21,
+    HARDWARE_CYCLES = 29,      /* RDNA */
+    HARDWARE_CYCLES_HIGH = 30, /* RDNA 4 */
     MESSAGE_DEALLOCATE_VGPRS = 3,
     MESSAGE_GET_REALTIME = 131,
     TRAP_DEBUG = 3,
     MODE_MODELLED = 0x3ff,
+    WORK_GROUP_BARRIER = -1,
     /* The interpreter's clock counts instructions. It plays 2 GHz, and the real-time clock has 100 MHz. */
     CYCLES_PER_REALTIME_TICK = 20,
     CYCLES_PER_SLEEP = 64,
@@ -23,9 +25,32 @@ static unsigned immediate(const Instruction *instruction)
     return instruction->words[0] & 0xffff;
 }
 
-static void execute_stop(Wave *wave, const Instruction *instruction)
+static void execute_end(Wave *wave, const Instruction *instruction)
 {
-    wave->state = (WaveState)instruction->variant;
+    (void)instruction;
+    if (wave->barrier != BARRIER_IDLE)
+        wave_fail(wave, FAULT_INSTRUCTION, "the wave ends between signalling the barrier and waiting for it");
+    wave->state = WAVE_ENDED;
+}
+
+/* s_barrier does both of what RDNA 4 does in two instructions. */
+static void execute_barrier(Wave *wave, const Instruction *instruction)
+{
+    if (instruction->operand_count && (int16_t)wave_read_scalar(wave, &instruction->operands[0]) != WORK_GROUP_BARRIER)
+        wave_fail(wave, FAULT_INSTRUCTION, "unknown barrier");
+    if (instruction->variant & SIGNALS) {
+        if (wave->barrier != BARRIER_IDLE)
+            wave_fail(wave, FAULT_INSTRUCTION, "the barrier is signalled twice");
+        wave->barrier = BARRIER_SIGNALLED;
+    }
+    if (instruction->variant & WAITS) {
+        if (wave->barrier == BARRIER_IDLE)
+            wave_fail(wave, FAULT_INSTRUCTION, "the wave waits for a barrier that it has not signalled");
+        if (wave->barrier == BARRIER_COMPLETE)
+            wave->barrier = BARRIER_IDLE;
+        else
+            wave->state = WAVE_AT_BARRIER;
+    }
 }
 
 static void execute_sleep(Wave *wave, const Instruction *instruction)
@@ -62,12 +87,27 @@ static void execute_call(Wave *wave, const Instruction *instruction)
 static void execute_wait(Wave *wave, const Instruction *instruction)
 {
     unsigned fields = immediate(instruction);
-    bool is_rdna = wave->dispatch->gpu->is_rdna;
-    unsigned lgkm = is_rdna ? fields >> 4 & 63 : fields >> 8 & 15;
-    wave_wait(wave, COUNTER_VECTOR_MEMORY, is_rdna ? fields >> 10 : (fields & 15) | (fields >> 14) << 4);
+    Family family = wave->dispatch->gpu->family;
+    if (family == RDNA4)
+        wave_fail(wave, FAULT_INSTRUCTION, "RDNA 4 has a wait for each counter");
+    unsigned lgkm = family == RDNA3 ? fields >> 4 & 63 : fields >> 8 & (family == RDNA2 ? 63 : 15);
+    wave_wait(wave, COUNTER_VECTOR_MEMORY, family == RDNA3 ? fields >> 10 : (fields & 15) | (fields >> 14) << 4);
     wave_wait(wave, COUNTER_LDS, lgkm);
-    if (lgkm == 0)
-        wave_wait(wave, COUNTER_SCALAR_MEMORY, 0);
+    wave_wait(wave, COUNTER_SCALAR_MEMORY, lgkm);
+}
+
+/* The variant is the Counter. */
+static void execute_wait_for_one(Wave *wave, const Instruction *instruction)
+{
+    wave_wait(wave, instruction->variant, immediate(instruction));
+}
+
+/* The variant says whether the upper byte counts loads, or else stores, which protect no register. */
+static void execute_wait_for_two(Wave *wave, const Instruction *instruction)
+{
+    wave_wait(wave, COUNTER_LDS, immediate(instruction) & 0xff);
+    if (instruction->variant)
+        wave_wait(wave, COUNTER_VECTOR_MEMORY, immediate(instruction) >> 8);
 }
 
 static void execute_trap(Wave *wave, const Instruction *instruction)
@@ -88,7 +128,7 @@ static void execute_read_clock(Wave *wave, const Instruction *instruction)
 
 static void execute_message(Wave *wave, const Instruction *instruction)
 {
-    if (!wave->dispatch->gpu->is_rdna || immediate(instruction) != MESSAGE_DEALLOCATE_VGPRS)
+    if (wave->dispatch->gpu->family < RDNA3 || immediate(instruction) != MESSAGE_DEALLOCATE_VGPRS)
         wave_fail(wave, FAULT_INSTRUCTION, "unknown message");
 }
 
@@ -101,23 +141,13 @@ static void execute_message_with_reply(Wave *wave, const Instruction *instructio
 
 static uint32_t hardware_register(Wave *wave, unsigned id)
 {
-    unsigned index = (unsigned)(wave - wave->group->waves), unit = wave->group->compute_unit;
-    unsigned slot = index / 4, simd = index % 4;
+    Family family = wave->dispatch->gpu->family;
     if (id == HARDWARE_MODE)
-        return wave->mode;
-    if (wave->dispatch->gpu->is_rdna) {
-        /* 4 work-group processors in each of 2 arrays in each of 6 engines. */
-        if (id == HARDWARE_RDNA_ID)
-            return slot | simd << 8 | (unit % 4) << 10 | (unit / 4 % 2) << 16 | (unit / 8) << 18;
-        if (id == HARDWARE_RDNA_CYCLES)
-            return cycles(wave) & 0xfffff;
-    } else {
-        /* 38 compute units, spread over 4 engines, on each of 8 dies. */
-        if (id == HARDWARE_CDNA_ID)
-            return slot | simd << 4 | (unit % 38 / 4) << 8 | (unit % 38 % 4) << 13;
-        if (id == HARDWARE_CDNA_XCC_ID)
-            return unit / 38;
-    }
+        return wave->mode & (family == RDNA4 ? ~(uint32_t)MODE_DX10_CLAMP : UINT32_MAX);
+    if (id == HARDWARE_CYCLES && family >= RDNA2)
+        return (uint32_t)(cycles(wave) & low_bits(family == RDNA4 ? 32 : 20));
+    if (id == HARDWARE_CYCLES_HIGH && family == RDNA4)
+        return (uint32_t)(cycles(wave) >> 32);
     wave_fail(wave, FAULT_INSTRUCTION, "unknown hardware register");
 }
 
@@ -131,6 +161,8 @@ static void execute_get_register(Wave *wave, const Instruction *instruction)
 static void set_mode(Wave *wave, unsigned offset, unsigned width, uint64_t value)
 {
     uint64_t mask = low_bits(width) << offset;
+    if (wave->dispatch->gpu->family == RDNA4)
+        mask &= ~(uint64_t)(MODE_DX10_CLAMP | MODE_IEEE);
     wave->mode = (uint32_t)((wave->mode & ~mask) | (value << offset & mask));
     if (wave->mode & ~(uint32_t)MODE_MODELLED)
         wave_fail(wave, FAULT_INSTRUCTION, "unknown MODE 0x%x", wave->mode);
@@ -138,10 +170,15 @@ static void set_mode(Wave *wave, unsigned offset, unsigned width, uint64_t value
 
 static void execute_set_register(Wave *wave, const Instruction *instruction)
 {
-    unsigned field = immediate(instruction);
-    if ((field & 63) != HARDWARE_MODE)
+    unsigned field = immediate(instruction), id = field & 63, offset = field >> 6 & 31, width = (field >> 11) + 1;
+    uint64_t value = wave_read_scalar(wave, &instruction->operands[0]);
+    bool is_flat_scratch = id == HARDWARE_FLAT_SCRATCH_LOW || id == HARDWARE_FLAT_SCRATCH_HIGH;
+    if (id == HARDWARE_MODE)
+        set_mode(wave, offset, width, value);
+    else if (is_flat_scratch && width == 32 && wave->dispatch->gpu->family == RDNA2)
+        wave->scalars[REGISTER_FLAT_SCRATCH + id - HARDWARE_FLAT_SCRATCH_LOW] = (uint32_t)value;
+    else
         wave_fail(wave, FAULT_INSTRUCTION, "unknown hardware register");
-    set_mode(wave, field >> 6 & 31, (field >> 11) + 1, wave_read_scalar(wave, &instruction->operands[0]));
 }
 
 static void execute_set_mode(Wave *wave, const Instruction *instruction)
@@ -168,11 +205,19 @@ static const struct {
     unsigned variant, counters;
 } operations[] = {
     {"s_nop s_delay_alu s_clause s_waitcnt_depctr s_waitcnt_vscnt s_setprio s_set_inst_prefetch_distance "
-     "s_icache_inv s_dcache_inv s_dcache_wb s_gl1_inv s_wakeup",
+     "s_inst_prefetch s_icache_inv s_dcache_inv s_dcache_wb s_gl1_inv s_wakeup s_wait_alu s_wait_storecnt "
+     "s_wait_samplecnt s_wait_bvhcnt s_wait_expcnt",
      NULL, wave_do_nothing, 0, 0},
     {"s_waitcnt", NULL, execute_wait, 0, 0},
-    {"s_endpgm", NULL, execute_stop, WAVE_ENDED, 0},
-    {"s_barrier", NULL, execute_stop, WAVE_AT_BARRIER, 0},
+    {"s_wait_loadcnt", NULL, execute_wait_for_one, COUNTER_VECTOR_MEMORY, 0},
+    {"s_wait_dscnt", NULL, execute_wait_for_one, COUNTER_LDS, 0},
+    {"s_wait_kmcnt", NULL, execute_wait_for_one, COUNTER_SCALAR_MEMORY, 0},
+    {"s_wait_loadcnt_dscnt", NULL, execute_wait_for_two, true, 0},
+    {"s_wait_storecnt_dscnt", NULL, execute_wait_for_two, false, 0},
+    {"s_endpgm", NULL, execute_end, 0, 0},
+    {"s_barrier", NULL, execute_barrier, SIGNALS | WAITS, 0},
+    {"s_barrier_signal", ":i", execute_barrier, SIGNALS, 0},
+    {"s_barrier_wait", ":k", execute_barrier, WAITS, 0},
     {"s_sleep", NULL, execute_sleep, 0, 0},
     {"s_trap", NULL, execute_trap, 0, 0},
     {"s_branch", NULL, execute_branch, ALWAYS, 0},

@@ -84,6 +84,9 @@ static bool parse_named_operand(const char *text, Operand *operand)
         {"exec", OPERAND_SCALAR, REGISTER_EXEC, 2, 0},
         {"exec_lo", OPERAND_SCALAR, REGISTER_EXEC, 1, 0},
         {"exec_hi", OPERAND_SCALAR, REGISTER_EXEC + 1, 1, 0},
+        {"flat_scratch", OPERAND_SCALAR, REGISTER_FLAT_SCRATCH, 2, 0},
+        {"flat_scratch_lo", OPERAND_SCALAR, REGISTER_FLAT_SCRATCH, 1, 0},
+        {"flat_scratch_hi", OPERAND_SCALAR, REGISTER_FLAT_SCRATCH + 1, 1, 0},
         {"m0", OPERAND_SCALAR, REGISTER_M0, 1, 0},
         {"src_scc", OPERAND_SCC, 0, 0, 0},
         {"src_shared_base", OPERAND_INTEGER, 0, 0, SHARED_APERTURE},
@@ -281,7 +284,11 @@ static bool bind(const Gpu *gpu, Instruction *instruction, const char *text)
     /* The disassembler marks what it can print but hardware rejects with a comment. */
     if (strstr(text, "/*"))
         return false;
-    if (syntax.name[0] == 's' && syntax.name[1] == '_')
+    bool is_scalar = syntax.name[0] == 's' && syntax.name[1] == '_';
+    if ((is_scalar && (type_is_float(syntax.first) || type_is_float(syntax.last))) ||
+        strncmp(syntax.name, "v_s_", strlen("v_s_")) == 0)
+        return scalar_float_bind(instruction, &syntax);
+    if (is_scalar)
         return scalar_bind(instruction, &syntax) || control_bind(instruction, &syntax) ||
                access_bind(instruction, &syntax);
     return cross_lane_bind(instruction, &syntax) || matrix_bind(instruction, &syntax) ||

@@ -15,10 +15,12 @@ enum {
 
 /* Bits of the descriptor's properties. Those up to the private segment's size ask for user SGPRs, in order. */
 enum {
+    WANTS_SCRATCH_RESOURCE = 1 << 0,
     WANTS_DISPATCH_PACKET = 1 << 1,
     WANTS_QUEUE = 1 << 2,
     WANTS_KERNARG = 1 << 3,
     WANTS_DISPATCH_ID = 1 << 4,
+    WANTS_SCRATCH_BASE = 1 << 5,
     WANTS_PRIVATE_SIZE = 1 << 6,
     USES_DYNAMIC_STACK = 1 << 11,
 };
@@ -122,9 +124,10 @@ static void read_resources(Dispatch *dispatch, const Launch *launch)
     unsigned vectors = 8 * ((descriptor->resources1 & 63) + 1);
     dispatch->sgprs = REGISTER_VCC;
     dispatch->vgprs = vectors;
-    if (!dispatch->gpu->is_rdna) {
-        /* VCC, the XNACK mask and the flat scratch base take the last six of the allocation. */
-        dispatch->sgprs = 8 * ((descriptor->resources1 >> 6 & 15) + 1) - 6;
+    if (!gpu_is_rdna(dispatch->gpu)) {
+        /* VCC, the XNACK mask and the flat scratch base take the last six of the allocation. A kernel for CDNA 2
+           need not set aside those that it does without, and its descriptor does not say. */
+        dispatch->sgprs = 8 * ((descriptor->resources1 >> 6 & 15) + 1) - (dispatch->gpu->family == CDNA2 ? 0 : 6);
         dispatch->vgprs = 4 * ((descriptor->resources3 & 63) + 1);
         dispatch->agprs = vectors > dispatch->vgprs ? vectors - dispatch->vgprs : 0;
     }
@@ -135,37 +138,57 @@ static void read_resources(Dispatch *dispatch, const Launch *launch)
     dispatch->scratch_size = descriptor->resources2 & 1 ? round_up(scratch, 4) : 0;
 }
 
-static uint32_t *push_pointer(uint32_t *next, const void *pointer)
+static uint32_t *push_address(uint32_t *next, uint64_t address)
 {
-    memcpy(next, (const void *)&pointer, sizeof pointer);
+    memcpy(next, &address, sizeof address);
     return next + 2;
 }
 
-static void start_scalars(const Run *run, Wave *wave)
+static void start_user_scalars(const Run *run, Wave *wave)
 {
     const KernelDescriptor *descriptor = run->launch->kernel->descriptor;
     uint32_t *next = wave->scalars;
-    memory_poison(wave->scalars, sizeof wave->scalars);
+    if (descriptor->properties & WANTS_SCRATCH_RESOURCE) {
+        scratch_resource(wave, SCRATCH_BASE, next);
+        next += 4;
+    }
     if (descriptor->properties & WANTS_DISPATCH_PACKET)
-        next = push_pointer(next, run->packet);
+        next = push_address(next, (uintptr_t)run->packet);
     if (descriptor->properties & WANTS_QUEUE)
         next += 2;
     if (descriptor->properties & WANTS_KERNARG)
-        next = push_pointer(next, run->kernarg);
+        next = push_address(next, (uintptr_t)run->kernarg);
     if (descriptor->properties & WANTS_DISPATCH_ID)
-        next = push_pointer(next, NULL);
+        next = push_address(next, 0);
+    if (descriptor->properties & WANTS_SCRATCH_BASE)
+        next = push_address(next, SCRATCH_BASE);
     if (descriptor->properties & WANTS_PRIVATE_SIZE)
         *next++ = (uint32_t)run->dispatch.scratch_size;
     size_t preloaded = descriptor->kernarg_preload & 127, from = descriptor->kernarg_preload >> 7;
     memcpy(next, run->kernarg + 4 * from, 4 * preloaded);
-    next = wave->scalars + (descriptor->resources2 >> 1 & 31);
-    for (unsigned axis = 0; axis < 3; axis++)
-        if (descriptor->resources2 >> (7 + axis) & 1)
-            *next++ = wave->group->id[axis];
-    wave->scalars[REGISTER_EXEC + 1] = 0;
 }
 
-/* v0 holds the thread's ids, ten bits for each axis that the descriptor asks for. */
+/* They follow the user's, except on RDNA 4, which has the work-group's ids in the trap handler's registers. */
+static void start_system_scalars(const Run *run, Wave *wave)
+{
+    const uint32_t resources = run->launch->kernel->descriptor->resources2, axes = resources >> 7 & 7;
+    const uint32_t *id = wave->group->id;
+    if (run->dispatch.gpu->family == RDNA4) {
+        wave->scalars[REGISTER_TTMP + 9] = id[0];
+        if (axes & 6)
+            wave->scalars[REGISTER_TTMP + 7] = (id[1] & 0xffff) | (axes & 4 ? id[2] << 16 : 0);
+        return;
+    }
+    uint32_t *next = wave->scalars + (resources >> 1 & 31);
+    for (unsigned axis = 0; axis < 3; axis++)
+        if (axes >> axis & 1)
+            *next++ = id[axis];
+    next += resources >> 10 & 1; /* facts about the work-group, which are not modelled */
+    if ((resources & 1) && gpu_needs_scratch_setup(run->dispatch.gpu))
+        *next = wave->scratch_offset;
+}
+
+/* The thread's ids for the axes that the descriptor asks for: ten bits each of v0, or on RDNA 2 a register each. */
 static void start_vectors(const Run *run, Wave *wave, unsigned first_thread)
 {
     const uint32_t *block = run->launch->block;
@@ -175,10 +198,22 @@ static void start_vectors(const Run *run, Wave *wave, unsigned first_thread)
     memory_poison(wave->vectors, sizeof(uint32_t) * (run->dispatch.vgprs + run->dispatch.agprs) * wave->lanes);
     for (unsigned lane = 0; lane < active; lane++) {
         unsigned thread = first_thread + lane, row = thread / block[0];
-        wave->vectors[lane] =
-            (thread % block[0] | (row % block[1]) << 10 | (row / block[1]) << 20) & (uint32_t)low_bits(10 * axes);
+        uint32_t ids = thread % block[0] | (row % block[1]) << 10 | (row / block[1]) << 20;
+        wave->vectors[lane] = ids & (uint32_t)low_bits(10 * axes);
+        for (unsigned axis = 0; axis < axes && run->dispatch.gpu->family == RDNA2; axis++)
+            wave->vectors[axis * wave->lanes + lane] = ids >> (10 * axis) & 0x3ff;
     }
+    wave->scalars[REGISTER_EXEC + 1] = 0;
     wave_set_exec(wave, low_bits(active));
+}
+
+/* RDNA 4 has other uses for the last two bits: it always clamps a NaN to 0, and has no IEEE mode. */
+static uint32_t first_mode(const Gpu *gpu, uint32_t resources)
+{
+    uint32_t mode = resources >> 12 & 0xff;
+    if (gpu->family == RDNA4)
+        return mode | MODE_DX10_CLAMP;
+    return mode | (resources >> 21 & 1 ? MODE_DX10_CLAMP : 0) | (resources >> 23 & 1 ? MODE_IEEE : 0);
 }
 
 static void start_wave(Run *run, WorkGroup *group, unsigned index)
@@ -188,7 +223,6 @@ static void start_wave(Run *run, WorkGroup *group, unsigned index)
     /* Firmware that preloads arguments skips the 256 bytes of code that would load them. */
     uint64_t entry =
         (uintptr_t)descriptor + (uint64_t)descriptor->entry_offset + (descriptor->kernarg_preload & 127 ? 256 : 0);
-    uint32_t resources = descriptor->resources1;
     *wave = (Wave){
         .dispatch = &run->dispatch,
         .group = group,
@@ -196,10 +230,12 @@ static void start_wave(Run *run, WorkGroup *group, unsigned index)
         .pc = entry,
         .vectors = wave->vectors,
         .scratch = wave->scratch,
-        .mode = (resources >> 12 & 0xff) | (resources >> 21 & 1 ? MODE_DX10_CLAMP : 0) |
-                (resources >> 23 & 1 ? MODE_IEEE : 0),
+        .scratch_offset = (index + 1) * (uint32_t)round_up(run->dispatch.scratch_size * run->dispatch.gpu->lanes, 1024),
+        .mode = first_mode(run->dispatch.gpu, descriptor->resources1),
     };
-    start_scalars(run, wave);
+    memory_poison(wave->scalars, sizeof wave->scalars);
+    start_user_scalars(run, wave);
+    start_system_scalars(run, wave);
     start_vectors(run, wave, index * wave->lanes);
     memory_poison(wave->scratch, run->dispatch.scratch_size * wave->lanes);
 }
@@ -211,7 +247,6 @@ static void start_group(Run *run, WorkGroup *group)
     group->id[0] = (uint32_t)(number % grid[0]);
     group->id[1] = (uint32_t)(number / grid[0] % grid[1]);
     group->id[2] = (uint32_t)(number / grid[0] / grid[1]);
-    group->compute_unit = (unsigned)(number % run->dispatch.gpu->compute_units);
     memory_poison(group->lds, run->dispatch.lds_size + PADDING);
     for (unsigned i = 0; i < group->wave_count; i++)
         start_wave(run, group, i);
@@ -251,20 +286,30 @@ static void retire_group(Run *run, size_t index)
     run->resident[index] = run->resident[--run->resident_count];
 }
 
-/* Gives each wave a turn, and opens the barrier once all that have not ended are at it. Returns whether all have ended.
- */
+static void complete_barrier(WorkGroup *group)
+{
+    for (Wave *wave = group->waves; wave < group->waves + group->wave_count; wave++) {
+        if (wave->state == WAVE_AT_BARRIER) {
+            wave->state = WAVE_RUNNING;
+            wave->barrier = BARRIER_IDLE;
+        } else if (wave->state != WAVE_ENDED) {
+            wave->barrier = BARRIER_COMPLETE;
+        }
+    }
+}
+
+/* Gives each wave a turn. Returns whether all have ended. */
 static bool advance_group(WorkGroup *group)
 {
-    unsigned waiting = 0, ended = 0;
+    unsigned signalled = 0, ended = 0;
     for (Wave *wave = group->waves; wave < group->waves + group->wave_count; wave++) {
         if (wave->state < WAVE_AT_BARRIER)
             wave_run(wave, TURN);
-        waiting += wave->state == WAVE_AT_BARRIER;
+        signalled += wave->barrier == BARRIER_SIGNALLED;
         ended += wave->state == WAVE_ENDED;
     }
-    for (unsigned i = 0; i < group->wave_count && waiting + ended == group->wave_count; i++)
-        if (group->waves[i].state == WAVE_AT_BARRIER)
-            group->waves[i].state = WAVE_RUNNING;
+    if (signalled + ended == group->wave_count)
+        complete_barrier(group);
     return ended == group->wave_count;
 }
 

@@ -2,6 +2,7 @@
 #ifndef AMDSIM_FORMATS_H
 #define AMDSIM_FORMATS_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -93,11 +94,22 @@ static inline uint32_t float_bits(float value)
 
 #define DOUBLE_QUIET_BIT (UINT64_C(1) << 51)
 
+static inline bool is_signalling(double value)
+{
+    return isnan(value) && !(double_bits(value) & DOUBLE_QUIET_BIT);
+}
+
 /* The type that a word of a mnemonic names, such as "u16" or "b32"; else TYPE_NONE. */
 Type type_from_word(const char *word);
 
 unsigned format_mantissa_bits(Type type);
 double format_smallest_normal(Type type);
+
+/* Zero, with the value's sign, if it is denormal in that type. */
+static inline double flush_denormal(double value, Type type)
+{
+    return fabs(value) < format_smallest_normal(type) ? copysign(0, value) : value;
+}
 
 /* The exact value of a float of any type. A NaN keeps its payload and whether it signals. */
 double format_decode(uint64_t bits, Type type);

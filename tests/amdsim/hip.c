@@ -34,15 +34,18 @@ static const Gpu *chosen_gpu;
 static void choose_gpu(void)
 {
     static const Gpu gpus[] = {
-        {"gfx1100", "gfx1100", 0x41, 32, 48, true},
-        {"gfx942", "gfx942:sramecc+:xnack-", 0x4c, 64, 304, false},
+        {"gfx1100", "gfx1100", 0x41, 32, 48, RDNA3},
+        {"gfx1030", "gfx1030", 0x36, 32, 40, RDNA2},
+        {"gfx1200", "gfx1200", 0x48, 32, 16, RDNA4},
+        {"gfx90a", "gfx90a:sramecc+:xnack-", 0x3f, 64, 104, CDNA2},
+        {"gfx942", "gfx942:sramecc+:xnack-", 0x4c, 64, 304, CDNA3},
     };
     const char *name = getenv("AMDSIM_ARCH");
     for (size_t i = 0; i < COUNT_OF(gpus); i++)
         if (name && *name ? strcmp(name, gpus[i].name) == 0 : i == 0)
             chosen_gpu = &gpus[i];
     if (!chosen_gpu)
-        fprintf(stderr, "amdsim: AMDSIM_ARCH is '%s'; it must be gfx1100 or gfx942\n", name);
+        fprintf(stderr, "amdsim: AMDSIM_ARCH is '%s'; it must be gfx1030, gfx1100, gfx1200, gfx90a or gfx942\n", name);
 }
 
 static const Gpu *gpu(void)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 CLANG = "clang-22"
-LANES = {"gfx1100": 32, "gfx942": 64}
+LANES = {"gfx1030": 32, "gfx1100": 32, "gfx1200": 32, "gfx90a": 64, "gfx942": 64}
 COPY_ANY_DIRECTION = 4
 
 

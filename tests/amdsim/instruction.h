@@ -4,6 +4,7 @@
 #define AMDSIM_INSTRUCTION_H
 
 #include "formats.h"
+#include "gpu.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -15,19 +16,11 @@ enum {
     REGISTER_TTMP = 108,
     REGISTER_M0 = 124,
     REGISTER_EXEC = 126,
-    FIRST_VGPR = 128,
+    REGISTER_FLAT_SCRATCH = 128,
+    FIRST_VGPR = 130,
     FIRST_AGPR = FIRST_VGPR + 256,
     REGISTER_COUNT = FIRST_AGPR + 256,
 };
-
-typedef struct Gpu {
-    const char *name;
-    const char *target_id; /* the name with its features, as HIP reports it */
-    unsigned elf_machine;  /* EF_AMDGPU_MACH */
-    unsigned lanes;
-    unsigned compute_units;
-    bool is_rdna;
-} Gpu;
 
 typedef enum OperandKind {
     OPERAND_OFF, /* "off" and "null": reads as zero, ignores writes */
@@ -52,8 +45,8 @@ typedef struct Operand {
     Unused unused;
 } Operand;
 
-/* The counters that s_waitcnt watches. Hardware adds the last two into lgkmcnt, but only the first two
-   finish in order. */
+/* The counters that waits watch. Before RDNA 4 the last two add up to lgkmcnt. Only the first two finish in
+   order. */
 typedef enum Counter { COUNTER_VECTOR_MEMORY, COUNTER_LDS, COUNTER_SCALAR_MEMORY, COUNTER_COUNT } Counter;
 
 /* Data-parallel primitives: the first source comes from another lane. */
@@ -86,6 +79,7 @@ struct Instruction {
             LaneMap *lane_map;
             double scale; /* the output modifier, or 0 */
             bool clamp, always_flush, writes_exec;
+            bool is_scalar; /* it runs once, on scalar registers, whatever EXEC is */
         } vector;
         struct {
             ComputeScalar *compute;
@@ -138,6 +132,7 @@ bool access_bind(Instruction *instruction, const Syntax *syntax);
 bool cross_lane_bind(Instruction *instruction, const Syntax *syntax);
 bool matrix_bind(Instruction *instruction, const Syntax *syntax);
 bool vector_bind(Instruction *instruction, const Syntax *syntax);
+bool scalar_float_bind(Instruction *instruction, const Syntax *syntax);
 
 /* cross_lane.c: the map that DPP modifiers describe, or NULL without them. */
 LaneMap *lane_map_parse(const Syntax *syntax);

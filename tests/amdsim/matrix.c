@@ -1,4 +1,4 @@
-/* Matrix multiplication across a wave: RDNA 3's WMMA and CDNA 3's MFMA. Both ignore EXEC. Products are
+/* Matrix multiplication across a wave: RDNA's WMMA and CDNA's MFMA. Both ignore EXEC. Products are
    summed in double and rounded once; the manuals do not say in which order hardware adds. */
 #include "wave.h"
 
@@ -8,7 +8,7 @@
 enum { RESULT, LEFT, RIGHT, ADDEND };
 enum { MAX_RESULT_REGISTERS = 32 };
 /* Bits of the variant. */
-enum { HIGH_HALF = 1, SHORT_MANTISSA = 2, NEGATE_LEFT = 4, NEGATE_RIGHT = 8, NEGATE_ADDEND = 16 };
+enum { HIGH_HALF = 1, SHORT_MANTISSA = 2, NEGATE_LEFT = 4, NEGATE_RIGHT = 8, NEGATE_ADDEND = 16, FLUSHES = 32 };
 
 /* Where an element lies: the lane, and its index among that lane's elements of the operand. */
 typedef struct Place {
@@ -31,8 +31,12 @@ static double read_element(const Wave *wave, const Operand *operand, Place place
 /* Element k of a row of the left matrix, or of a column of the right. */
 static Place factor_place(const Wave *wave, const Instruction *instruction, unsigned block, unsigned line, unsigned k)
 {
-    if (wave->dispatch->gpu->is_rdna)
+    if (wave->dispatch->gpu->family == RDNA3)
         return (Place){line, k};
+    if (wave->dispatch->gpu->family == RDNA4) { /* the two halves of the wave take turns, with runs of elements */
+        unsigned run = type_bits(instruction->operands[LEFT].type) == 16 ? 4 : instruction->matrix.depth / 2;
+        return (Place){line + 16 * (k / run % 2), k % run + run * (k / run / 2)};
+    }
     unsigned rows = instruction->matrix.rows, blocks = instruction->matrix.blocks;
     unsigned per_lane = instruction->matrix.depth * rows * blocks / MAX_LANES;
     return (Place){line + rows * (block + blocks * (k / per_lane)), k % per_lane};
@@ -42,7 +46,9 @@ static Place result_place(const Wave *wave, const Instruction *instruction, unsi
                           unsigned column)
 {
     unsigned size = instruction->matrix.rows, width = type_bits(instruction->operands[RESULT].type);
-    if (wave->dispatch->gpu->is_rdna)
+    if (wave->dispatch->gpu->family == RDNA4)
+        return (Place){column + size * (row / 8), row % 8};
+    if (wave->dispatch->gpu->family == RDNA3)
         return (Place){column + size * (row % 2),
                        width == 16 ? row / 2 * 2 + (instruction->variant & HIGH_HALF) : row / 2};
     /* Rows come in groups that lie in consecutive registers of one lane. */
@@ -55,6 +61,17 @@ static Place result_place(const Wave *wave, const Instruction *instruction, unsi
                    row % height + height * (row / (height * groups_across) + groups_down * (block / blocks_across))};
 }
 
+/* CDNA 2 knows no denormals in products of 16-bit floats. In products of f32, CDNA follows the mode. */
+static double apply_denormal_rule(const Wave *wave, const Instruction *instruction, double value, unsigned which)
+{
+    Type type = instruction->operands[which].type;
+    bool follows_mode = instruction->operands[LEFT].type == TYPE_F32 && !(instruction->variant & SHORT_MANTISSA);
+    bool is_kept = follows_mode ? wave_mode_field(wave, MODE_DENORMAL_SHIFT, TYPE_F32) &
+                                      (which == RESULT ? DENORMAL_KEEP_OUTPUT : DENORMAL_KEEP_INPUT)
+                                : !(instruction->variant & FLUSHES);
+    return is_kept ? value : flush_denormal(value, type);
+}
+
 static void read_factor(const Wave *wave, const Instruction *instruction, unsigned which, unsigned block,
                         double *factor)
 {
@@ -65,7 +82,7 @@ static void read_factor(const Wave *wave, const Instruction *instruction, unsign
                 read_element(wave, &instruction->operands[which], factor_place(wave, instruction, block, line, k));
             if ((instruction->variant & SHORT_MANTISSA) && !isnan(value))
                 value = float_from_bits(float_bits((float)value) & ~(uint32_t)low_bits(13));
-            *factor++ = sign * value;
+            *factor++ = sign * apply_denormal_rule(wave, instruction, value, which);
         }
 }
 
@@ -99,7 +116,7 @@ static void execute_multiply(Wave *wave, const Instruction *instruction)
     const size_t result_size = sizeof(uint32_t) * operands[RESULT].count * wave->lanes;
     double left[512] = {0}, right[512] = {0};
     uint32_t result[MAX_RESULT_REGISTERS * MAX_LANES];
-    for (unsigned which = LEFT; which <= RIGHT && wave->dispatch->gpu->is_rdna; which++)
+    for (unsigned which = LEFT; which <= RIGHT && wave->dispatch->gpu->family == RDNA3; which++)
         check_halves_agree(wave, &operands[which]);
     memcpy(result, wave_vector(wave, &operands[RESULT], 0), result_size);
     for (unsigned block = 0; block < instruction->matrix.blocks; block++) {
@@ -109,50 +126,60 @@ static void execute_multiply(Wave *wave, const Instruction *instruction)
             for (unsigned column = 0; column < size; column++) {
                 Place place = result_place(wave, instruction, block, row, column);
                 double sum =
-                    read_element(wave, &operands[ADDEND], place) * (instruction->variant & NEGATE_ADDEND ? -1 : 1);
+                    apply_denormal_rule(wave, instruction, read_element(wave, &operands[ADDEND], place), ADDEND);
+                sum *= instruction->variant & NEGATE_ADDEND ? -1 : 1;
                 for (unsigned k = 0; k < depth; k++)
                     sum = fma(left[row * depth + k], right[column * depth + k], sum);
-                write_element(result, wave->lanes, instruction, place, sum);
+                write_element(result, wave->lanes, instruction, place,
+                              apply_denormal_rule(wave, instruction, sum, RESULT));
             }
     }
     memcpy(wave_vector(wave, &operands[RESULT], 0), result, result_size);
 }
 
-/* The three bits that negate: RDNA's integer forms use them to say signed, CDNA has them only for f64. */
+/* The three bits that negate: RDNA's integer forms use them to say signed, CDNA 3 has them only for f64. */
 static bool apply_negation(Instruction *instruction, const Syntax *syntax)
 {
     unsigned low = instruction->words[1] >> 29, high = instruction->words[0] >> 8 & 7;
-    if (syntax->gpu->is_rdna && !type_is_float(syntax->last)) {
+    if (gpu_is_rdna(syntax->gpu) && !type_is_float(syntax->last)) {
         for (unsigned which = LEFT; which <= RIGHT; which++)
             if (low >> (which - LEFT) & 1)
                 instruction->operands[which].type = syntax->last == TYPE_U8 ? TYPE_I8 : TYPE_I4;
         return true;
     }
     instruction->variant |= low * NEGATE_LEFT;
-    if (syntax->gpu->is_rdna)
+    if (gpu_is_rdna(syntax->gpu))
         return high == (low & 3);
-    return (low == 0 || syntax->last == TYPE_F64) && !syntax_modifier(syntax, "cbsz") &&
-           !syntax_modifier(syntax, "abid");
+    return (low == 0 || (syntax->last == TYPE_F64 && syntax->gpu->family == CDNA3)) &&
+           !syntax_modifier(syntax, "cbsz") && !syntax_modifier(syntax, "abid");
 }
 
-/* v_mfma_f32_16x16x4_4b_f16: the result's type, the shape, the number of blocks if several, the factors' type. */
+/* The result's type, the shape and the factors' type: v_mfma_f32_16x16x4_4b_f16, or on CDNA 2
+   v_mfma_f32_16x16x4bf16_1k. There are as many blocks as fill the result. */
 bool matrix_bind(Instruction *instruction, const Syntax *syntax)
 {
     const size_t prefix = strlen("v_mfma_");
-    if ((strncmp(syntax->name, "v_mfma_", prefix) != 0 && strncmp(syntax->name, "v_wmma_", prefix) != 0) ||
-        syntax->last == TYPE_NONE)
+    const Family family = syntax->gpu->family;
+    if (strncmp(syntax->name, "v_mfma_", prefix) != 0 && strncmp(syntax->name, "v_wmma_", prefix) != 0)
         return false;
     Syntax typed = *syntax;
     char *rest = strchr(typed.name + prefix, '_');
     *rest = '\0';
     typed.first = type_from_word(typed.name + prefix);
-    instruction->matrix.rows = (unsigned)strtoul(rest + 1, &rest, 10);
+    unsigned rows = instruction->matrix.rows = (unsigned)strtoul(rest + 1, &rest, 10);
     instruction->matrix.depth = (unsigned)strtoul(strchr(rest + 1, 'x') + 1, &rest, 10);
-    unsigned blocks = (unsigned)strtoul(rest + 1, NULL, 10);
-    instruction->matrix.blocks = blocks ? blocks : 1;
+    if (family == CDNA2) {
+        rest[strcspn(rest, "_")] = '\0';
+        typed.last = type_from_word(rest);
+    }
+    if (typed.last == TYPE_NONE)
+        return false;
+    unsigned result_bits = 32 * MAX_LANES * instruction->operands[RESULT].count;
+    instruction->matrix.blocks = family >= RDNA3 ? 1 : result_bits / type_bits(typed.first) / (rows * rows);
     instruction->matrix.clamp = syntax_modifier(syntax, "clamp") != NULL;
     instruction->variant = (strstr(syntax->name, "xf32") ? SHORT_MANTISSA : 0) |
-                           (syntax->gpu->is_rdna && (instruction->words[0] >> 13 & 1) ? HIGH_HALF : 0);
+                           (family == RDNA3 && (instruction->words[0] >> 13 & 1) ? HIGH_HALF : 0) |
+                           (family == CDNA2 && type_bits(typed.last) == 16 ? FLUSHES : 0);
     instruction->execute = execute_multiply;
-    return instruction_apply_signature(instruction, &typed, "d:ssd") && apply_negation(instruction, syntax);
+    return instruction_apply_signature(instruction, &typed, "d:ssd") && apply_negation(instruction, &typed);
 }

@@ -10,6 +10,9 @@
 #define SHARED_APERTURE UINT64_C(0x0001000000000000)
 #define PRIVATE_APERTURE UINT64_C(0x0002000000000000)
 
+/* Where the GPUs that must be told are told that scratch memory lies. A wave's offset carries into the upper half. */
+#define SCRATCH_BASE UINT64_C(0x0000f000ffffff00)
+
 /* What registers and memory hold before they are written: a NaN in every float format, a huge
    index and a wild address. */
 #define POISON UINT32_C(0xfffbfffd)

@@ -49,6 +49,8 @@ SCALAR(add, note_overflow(wave, a + b, type))
 SCALAR(subtract, note_overflow(wave, a - b, type))
 SCALAR(add_carry, note_overflow(wave, a + b + wave->scc, type))
 SCALAR(subtract_borrow, note_overflow(wave, a - b - wave->scc, type))
+SCALAR(add_wrapping, a + b)
+SCALAR(subtract_wrapping, a - b)
 SCALAR(add_twice, note_overflow(wave, 2 * a + b, type))
 SCALAR(add_4_times, note_overflow(wave, 4 * a + b, type))
 SCALAR(add_8_times, note_overflow(wave, 8 * a + b, type))
@@ -104,11 +106,13 @@ static const struct {
     {"s_movk", "d:k", move, KEEPS_SCC},
     {"s_cmov", "d:s", move, IF_SCC},
     {"s_cmovk", "d:k", move, IF_SCC},
-    {"s_add", "d:ss", add, KEEPS_SCC},
-    {"s_addk", "d:k+", add, KEEPS_SCC},
-    {"s_sub", "d:ss", subtract, KEEPS_SCC},
-    {"s_addc", "d:ss", add_carry, KEEPS_SCC},
-    {"s_subb", "d:ss", subtract_borrow, KEEPS_SCC},
+    {"s_add s_add_co", "d:ss", add, KEEPS_SCC},
+    {"s_addk s_addk_co", "d:k+", add, KEEPS_SCC},
+    {"s_sub s_sub_co", "d:ss", subtract, KEEPS_SCC},
+    {"s_addc s_add_co_ci", "d:ss", add_carry, KEEPS_SCC},
+    {"s_add_nc", "d:ss", add_wrapping, KEEPS_SCC},
+    {"s_sub_nc", "d:ss", subtract_wrapping, KEEPS_SCC},
+    {"s_subb s_sub_co_ci", "d:ss", subtract_borrow, KEEPS_SCC},
     {"s_lshl1_add", "d:ss", add_twice, KEEPS_SCC},
     {"s_lshl2_add", "d:ss", add_4_times, KEEPS_SCC},
     {"s_lshl3_add", "d:ss", add_8_times, KEEPS_SCC},

@@ -130,7 +130,7 @@ static void compute(const Wave *wave, const Instruction *instruction, Lanes *lan
     const Type result = instruction->operands[0].type;
     lanes->wave = wave;
     lanes->instruction = instruction;
-    lanes->count = wave->lanes;
+    lanes->count = instruction->vector.is_scalar ? 1 : wave->lanes;
     lanes->type = instruction->operands[instruction->result_count].type;
     lanes->written = wave_exec(wave);
     for (unsigned i = instruction->result_count; i < instruction->operand_count; i++)
@@ -189,10 +189,22 @@ static void write_registers(Wave *wave, const Lanes *lanes)
     }
 }
 
+static void write_scalar(Wave *wave, const Lanes *lanes)
+{
+    const Operand *result = &lanes->instruction->operands[0];
+    uint64_t bits = lanes->results[0][0].bits & low_bits(type_bits(result->type));
+    if (result->type == TYPE_MASK)
+        wave->scc = bits;
+    else
+        wave_write_scalar(wave, result, bits);
+}
+
 static void write_results(Wave *wave, const Lanes *lanes)
 {
     for (unsigned i = 0; i < lanes->instruction->result_count; i++)
-        if (lanes->instruction->operands[i].type == TYPE_MASK)
+        if (lanes->instruction->vector.is_scalar)
+            write_scalar(wave, lanes);
+        else if (lanes->instruction->operands[i].type == TYPE_MASK)
             write_mask(wave, lanes, i);
         else
             write_registers(wave, lanes);

@@ -29,8 +29,8 @@ typedef struct VectorOperation {
 /* A variant: in f32, the operation knows no denormals whatever the mode. */
 enum { VECTOR_NO_DENORMALS = 1 << 8 };
 
-/* Both end with a row without names. The second has the instructions with a float type in their name. */
-extern const VectorOperation integer_operations[], float_operations[];
+/* Each ends with a row without names. The last has the other instructions with a float type in their name. */
+extern const VectorOperation extreme_operations[], integer_operations[], float_operations[];
 
 void vector_execute(Wave *wave, const Instruction *instruction);
 void vector_compare(Lanes *lanes);

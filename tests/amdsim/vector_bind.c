@@ -2,6 +2,8 @@
    packed math, mixed precision) into plain properties of the operands. */
 #include "vector.h"
 
+#include <stdio.h>
+
 /* The fields of the VOP3P encoding, a bit for each source. */
 typedef struct PackedFields {
     unsigned select[2], negate[2]; /* for the low half of the result, and the high */
@@ -16,7 +18,7 @@ static PackedFields packed_fields(const Instruction *instruction)
 
 static bool has_packed_encoding(const Instruction *instruction, const Syntax *syntax)
 {
-    return syntax->gpu->is_rdna ? instruction->words[0] >> 24 == 0xcc : instruction->words[0] >> 23 == 0x1a7;
+    return gpu_is_rdna(syntax->gpu) ? instruction->words[0] >> 24 == 0xcc : instruction->words[0] >> 23 == 0x1a7;
 }
 
 static void select_half(Operand *operand, bool high)
@@ -70,7 +72,7 @@ static void place_narrow_result(Instruction *instruction, const Syntax *syntax)
     bool has_op_sel = (instruction->operand_count == 4 && !strstr(syntax->name, "legacy")) ||
                       syntax_matches(syntax, "v_add_i16 v_sub_i16");
     result->width = 16;
-    result->unused = syntax->gpu->is_rdna || has_op_sel ? UNUSED_KEEP : UNUSED_ZERO;
+    result->unused = gpu_is_rdna(syntax->gpu) || has_op_sel ? UNUSED_KEEP : UNUSED_ZERO;
 }
 
 static void apply_output_modifiers(Instruction *instruction, const Syntax *syntax)
@@ -82,27 +84,37 @@ static void apply_output_modifiers(Instruction *instruction, const Syntax *synta
     instruction->vector.lane_map = lane_map_parse(syntax);
 }
 
+static const VectorOperation *find_operation(const VectorOperation *row, const Syntax *syntax)
+{
+    while (row->names && !syntax_matches(syntax, row->names))
+        row++;
+    return row->names ? row : NULL;
+}
+
 static bool bind_operation(Instruction *instruction, const Syntax *syntax)
 {
     bool is_float = type_is_float(syntax->first) || type_is_float(syntax->last);
-    for (const VectorOperation *row = is_float ? float_operations : integer_operations; row->names; row++)
-        if (syntax_matches(syntax, row->names)) {
-            instruction->vector.compute = row->compute;
-            instruction->vector.always_flush = row->variant == VECTOR_NO_DENORMALS;
-            instruction->variant = row->variant;
-            /* Sources that the operation takes as bits still have float constants. */
-            for (unsigned i = 1; i < 3 && syntax_matches(syntax, "v_pack v_dot2 v_dot2c v_dot2acc") && is_float; i++)
-                operand_set_type(&instruction->operands[i], syntax->last);
-            return instruction_apply_signature(instruction, syntax, row->signature);
-        }
-    return false;
+    const VectorOperation *row = find_operation(extreme_operations, syntax);
+    if (!row && !(row = find_operation(is_float ? float_operations : integer_operations, syntax)))
+        return false;
+    bool is_float_dot = is_float && syntax_matches(syntax, "v_dot2 v_dot2c v_dot2acc");
+    if (is_float_dot && syntax->gpu->family == CDNA2) /* it flushes denormals, which is not modelled */
+        return false;
+    instruction->vector.compute = row->compute;
+    instruction->vector.always_flush = row->variant == VECTOR_NO_DENORMALS;
+    instruction->variant = row->variant;
+    /* Sources that the operation takes as bits still have float constants. */
+    for (unsigned i = 1; i < 3 && (is_float_dot || syntax_matches(syntax, "v_pack")); i++)
+        operand_set_type(&instruction->operands[i], syntax->last);
+    return instruction_apply_signature(instruction, syntax, row->signature);
 }
 
 static bool bind_compare(Instruction *instruction, const Syntax *syntax)
 {
     const char *word = strrchr(syntax->stem, '_') + 1;
     instruction->vector.writes_exec = syntax->stem[strlen("v_cmp")] == 'x';
-    if (instruction->vector.writes_exec && syntax->gpu->is_rdna) { /* there it writes nothing but EXEC */
+    /* These write only SCC, or only EXEC, and name no result. */
+    if (instruction->vector.is_scalar || (instruction->vector.writes_exec && gpu_is_rdna(syntax->gpu))) {
         memmove(&instruction->operands[1], &instruction->operands[0], 2 * sizeof(Operand));
         instruction->operands[0] = (Operand){.kind = OPERAND_OFF};
         instruction->operand_count++;
@@ -133,13 +145,19 @@ static void select_element(Operand *operand, bool high)
     }
 }
 
+/* The vector instruction whose name is this one's, with "v_" in place of the prefix. */
+static Syntax without_prefix(const Syntax *syntax, const char *prefix)
+{
+    Syntax plain = *syntax;
+    snprintf(plain.name, sizeof plain.name, "v_%s", syntax->name + strlen(prefix));
+    snprintf(plain.stem, sizeof plain.stem, "v_%s", syntax->stem + strlen(prefix));
+    return plain;
+}
+
 /* Packed math becomes two plain instructions, one for each half of the result. */
 static bool bind_packed(Instruction *instruction, const Syntax *syntax)
 {
-    Syntax plain = *syntax;
-    const size_t cut = strlen("pk_");
-    memmove(plain.name + 2, plain.name + 2 + cut, sizeof plain.name - 2 - cut);
-    memmove(plain.stem + 2, plain.stem + 2 + cut, sizeof plain.stem - 2 - cut);
+    const Syntax plain = without_prefix(syntax, "v_pk_");
     PackedFields fields =
         has_packed_encoding(instruction, syntax) ? packed_fields(instruction) : (PackedFields){{0, 7}, {0, 0}};
     bool is_move = syntax_matches(&plain, "v_mov");
@@ -232,4 +250,16 @@ bool vector_bind(Instruction *instruction, const Syntax *syntax)
     /* Clamping a 64-bit integer is not modelled. */
     return !instruction->vector.clamp || type_is_float(instruction->operands[0].type) ||
            type_bits(instruction->operands[0].type) < 64;
+}
+
+/* RDNA 4's scalar floats give what their vector namesakes give. A half has zeros above it. */
+bool scalar_float_bind(Instruction *instruction, const Syntax *syntax)
+{
+    Syntax plain = without_prefix(syntax, syntax->name[0] == 'v' ? "v_s_" : "s_");
+    if (syntax_matches(syntax, "s_cvt_hi")) {
+        plain = (Syntax){syntax->gpu, "v_cvt_f32_f16", "v_cvt", TYPE_F32, TYPE_F16, ""};
+        select_half(&instruction->operands[1], true);
+    }
+    instruction->vector.is_scalar = true;
+    return vector_bind(instruction, &plain);
 }

@@ -7,40 +7,6 @@
 #define REAL(name, expression) LANE_OPERATION(name, double, real, real, expression)
 #define REAL_TO_BITS(name, expression) LANE_OPERATION(name, double, real, bits, expression)
 
-static bool is_signalling(double value)
-{
-    return isnan(value) && !(double_bits(value) & DOUBLE_QUIET_BIT);
-}
-
-/* -0 is less than +0. A NaN is ignored, unless it signals in IEEE mode. */
-static double extreme(const Lanes *lanes, double a, double b, bool want_larger)
-{
-    if ((lanes->wave->mode & MODE_IEEE) && (is_signalling(a) || is_signalling(b)))
-        return double_from_bits(double_bits(is_signalling(a) ? a : b) | DOUBLE_QUIET_BIT);
-    if (isnan(a) || isnan(b))
-        return isnan(a) ? b : a;
-    bool a_is_larger = a == b ? !signbit(a) : a > b;
-    return a_is_larger == want_larger ? a : b;
-}
-
-static double smaller(const Lanes *lanes, double a, double b)
-{
-    return extreme(lanes, a, b, false);
-}
-
-static double larger(const Lanes *lanes, double a, double b)
-{
-    return extreme(lanes, a, b, true);
-}
-
-static double median_of(const Lanes *lanes, double a, double b, double c)
-{
-    if (isnan(a) || isnan(b) || isnan(c))
-        return smaller(lanes, smaller(lanes, a, b), c);
-    double largest = larger(lanes, larger(lanes, a, b), c);
-    return largest == a ? larger(lanes, b, c) : largest == b ? larger(lanes, a, c) : larger(lanes, a, b);
-}
-
 static double fused(double a, double b, double c, Type type)
 {
     return type == TYPE_F32 ? fmaf((float)a, (float)b, (float)c) : fma(a, b, c);
@@ -172,14 +138,8 @@ REAL(subtract_reversed, b - a)
 REAL(multiply, a * b)
 REAL(multiply_zero_wins, a == 0 || b == 0 ? 0 : a * b)
 REAL(multiply_add, fused(a, b, c, type))
+REAL(multiply_then_add, flush_denormal((float)(a * b), TYPE_F32) + c)
 REAL(multiply_add_f32, fused(a, b, c, TYPE_F32))
-REAL(minimum, smaller(lanes, a, b))
-REAL(maximum, larger(lanes, a, b))
-REAL(minimum_of_three, smaller(lanes, smaller(lanes, a, b), c))
-REAL(maximum_of_three, larger(lanes, larger(lanes, a, b), c))
-REAL(minimum_maximum, larger(lanes, smaller(lanes, a, b), c))
-REAL(maximum_minimum, smaller(lanes, larger(lanes, a, b), c))
-REAL(median, median_of(lanes, a, b, c))
 REAL(round_zero, trunc(a))
 REAL(round_up, ceil(a))
 REAL(round_down, floor(a))
@@ -247,15 +207,10 @@ const VectorOperation float_operations[] = {
     {"v_subrev", "d:ss", subtract_reversed, 0},
     {"v_mul", "d:ss", multiply, 0},
     {"v_mul_dx9_zero v_mul_legacy", "d:ss", multiply_zero_wins, 0},
-    {"v_fma v_fma_legacy v_fmamk v_fmaak", "d:sss", multiply_add, 0},
+    {"v_fma v_fma_legacy_f16 v_fmamk v_fmaak", "d:sss", multiply_add, 0},
     {"v_fmac", "d:ss+", multiply_add, 0},
-    {"v_min", "d:ss", minimum, 0},
-    {"v_max", "d:ss", maximum, 0},
-    {"v_min3", "d:sss", minimum_of_three, 0},
-    {"v_max3", "d:sss", maximum_of_three, 0},
-    {"v_minmax", "d:sss", minimum_maximum, 0},
-    {"v_maxmin", "d:sss", maximum_minimum, 0},
-    {"v_med3", "d:sss", median, 0},
+    {"v_mad_f32 v_madmk_f32 v_madak_f32", "d:sss", multiply_then_add, VECTOR_NO_DENORMALS},
+    {"v_mac_f32", "d:ss+", multiply_then_add, VECTOR_NO_DENORMALS},
     {"v_trunc", "d:s", round_zero, 0},
     {"v_ceil", "d:s", round_up, 0},
     {"v_floor", "d:s", round_down, 0},

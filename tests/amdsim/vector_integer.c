@@ -3,16 +3,6 @@
 
 #define INTEGER(name, expression) LANE_OPERATION(name, uint64_t, bits, bits, expression)
 
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return (int64_t)a < (int64_t)b ? a : b;
-}
-
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return (int64_t)a > (int64_t)b ? a : b;
-}
-
 static uint64_t with_carry(Lanes *lanes, unsigned lane, uint64_t exact)
 {
     lanes->results[1][lane].bits = exact >> 32 != 0;
@@ -91,13 +81,6 @@ INTEGER(multiply, a * b)
 INTEGER(multiply_high, a * b >> 32)
 INTEGER(multiply_add, a * b + c)
 INTEGER(multiply_add_wide, add_wide(lanes, lane, a * b, c))
-INTEGER(minimum, smaller(a, b))
-INTEGER(maximum, larger(a, b))
-INTEGER(minimum_of_three, smaller(smaller(a, b), c))
-INTEGER(maximum_of_three, larger(larger(a, b), c))
-INTEGER(minimum_maximum, larger(smaller(a, b), c))
-INTEGER(maximum_minimum, smaller(larger(a, b), c))
-INTEGER(median, larger(smaller(a, b), smaller(larger(a, b), c)))
 INTEGER(bit_not, ~a)
 INTEGER(bit_and, a & b)
 INTEGER(bit_or, a | b)
@@ -151,15 +134,8 @@ const VectorOperation integer_operations[] = {
     {"v_add3", "d:sss", add_three, 0},
     {"v_mul v_mul_lo", "d:ss", multiply, 0},
     {"v_mul_hi", "d:ss", multiply_high, 0},
-    {"v_mad_u64_u32 v_mad_i64_i32", "dm:ssd", multiply_add_wide, 0},
+    {"v_mad_u64_u32 v_mad_i64_i32 v_mad_co", "dm:ssd", multiply_add_wide, 0},
     {"v_mad v_mad_legacy", "d:ssd", multiply_add, 0},
-    {"v_min", "d:ss", minimum, 0},
-    {"v_max", "d:ss", maximum, 0},
-    {"v_min3", "d:sss", minimum_of_three, 0},
-    {"v_max3", "d:sss", maximum_of_three, 0},
-    {"v_minmax", "d:sss", minimum_maximum, 0},
-    {"v_maxmin", "d:sss", maximum_minimum, 0},
-    {"v_med3", "d:sss", median, 0},
     {"v_not", "d:s", bit_not, 0},
     {"v_and", "d:ss", bit_and, 0},
     {"v_or", "d:ss", bit_or, 0},

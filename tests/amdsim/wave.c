@@ -50,6 +50,8 @@ void wave_do_nothing(Wave *wave, const Instruction *instruction)
 
 void wave_wait(Wave *wave, Counter counter, unsigned allowed)
 {
+    if (counter == COUNTER_SCALAR_MEMORY && allowed)
+        return; /* which of them remain is not known */
     if (wave->issued[counter] - wave->complete[counter] > allowed)
         wave->complete[counter] = wave->issued[counter] - allowed;
 }
@@ -65,15 +67,19 @@ static void check_allocation(Wave *wave, const Instruction *instruction)
 
 static void check_loads_arrived(Wave *wave, const Instruction *instruction, Counter counter)
 {
-    /* A load may overwrite an earlier one that is sure to finish first. */
-    bool in_order = counter != COUNTER_SCALAR_MEMORY && (instruction->counters >> counter & 1);
+    static const char *const waits[][COUNTER_COUNT] = {{"s_waitcnt vmcnt", "s_waitcnt lgkmcnt", "s_waitcnt lgkmcnt"},
+                                                       {"s_wait_loadcnt", "s_wait_dscnt", "s_wait_kmcnt"}};
+    /* A load may overwrite an earlier one that is sure to finish first. RDNA 4 counts in order, but writes in any. */
+    bool is_rdna4 = wave->dispatch->gpu->family == RDNA4;
+    bool in_order = (counter == COUNTER_LDS || (counter == COUNTER_VECTOR_MEMORY && !is_rdna4)) &&
+                    (instruction->counters >> counter & 1);
     for (const Instruction *part = instruction; part; part = part->partner)
         for (unsigned i = in_order ? part->result_count : 0; i < part->operand_count; i++) {
             const Operand *operand = &part->operands[i];
             for (unsigned r = operand->first; r < operand->first + operand->count; r++)
                 if (wave->stamps[counter][r] > wave->complete[counter])
-                    wave_fail(wave, FAULT_INSTRUCTION, "operand %u is used before s_waitcnt %s has covered its load", i,
-                              counter == COUNTER_VECTOR_MEMORY ? "vmcnt" : "lgkmcnt");
+                    wave_fail(wave, FAULT_INSTRUCTION, "operand %u is used before %s has covered its load", i,
+                              waits[is_rdna4][counter]);
         }
 }
 

@@ -12,6 +12,9 @@ typedef enum Fault { FAULT_NONE, FAULT_ADDRESS, FAULT_INSTRUCTION, FAULT_TRAP } 
 
 typedef enum WaveState { WAVE_RUNNING, WAVE_YIELDED, WAVE_AT_BARRIER, WAVE_ENDED } WaveState;
 
+/* How far a wave is between signalling the barrier and getting past its wait. */
+typedef enum BarrierState { BARRIER_IDLE, BARRIER_SIGNALLED, BARRIER_COMPLETE } BarrierState;
+
 /* Fields of the MODE register. Rounding and denormals have two bits for f32, then two for f16 and f64. */
 enum { MODE_ROUNDING_SHIFT = 0, MODE_DENORMAL_SHIFT = 4, MODE_DX10_CLAMP = 1 << 8, MODE_IEEE = 1 << 9 };
 enum { DENORMAL_KEEP_INPUT = 1, DENORMAL_KEEP_OUTPUT = 2 };
@@ -28,7 +31,6 @@ typedef struct Dispatch {
 
 typedef struct WorkGroup {
     uint32_t id[3];
-    unsigned compute_unit;
     uint8_t *lds;
     Wave *waves;
     unsigned wave_count;
@@ -38,12 +40,14 @@ struct Wave {
     Dispatch *dispatch;
     WorkGroup *group;
     WaveState state;
+    BarrierState barrier;
     unsigned lanes;
     uint64_t pc; /* of the next instruction */
     const Instruction *current;
     uint32_t scalars[FIRST_VGPR];
     uint32_t *vectors;
     uint8_t *scratch;
+    uint32_t scratch_offset; /* from SCRATCH_BASE */
     bool scc, indexing;
     uint32_t mode;
     Region recent; /* of global memory */
@@ -97,6 +101,16 @@ static inline void wave_set_exec(Wave *wave, uint64_t mask)
     wave->scalars[REGISTER_EXEC] = (uint32_t)mask;
     if (wave->lanes == 64)
         wave->scalars[REGISTER_EXEC + 1] = (uint32_t)(mask >> 32);
+}
+
+/* The buffer resource by which a kernel reaches scratch memory: its address, swizzling in words, any size, and an index
+   that is the lane's number. */
+static inline void scratch_resource(const Wave *wave, uint64_t address, uint32_t words[4])
+{
+    words[0] = (uint32_t)address;
+    words[1] = (uint32_t)(address >> 32) | 1U << 31;
+    words[2] = UINT32_MAX;
+    words[3] = 1U << 23 | (wave->lanes == 64 ? 3U : 2U) << 21;
 }
 
 static inline unsigned wave_mode_field(const Wave *wave, unsigned shift, Type type)

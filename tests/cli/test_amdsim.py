@@ -22,15 +22,25 @@ POISON = 0xFFFBFFFD
 MANTISSA_BITS = {16: 10, 32: 23, 64: 52}
 
 
-@pytest.fixture(scope="module", params=LANES)
-def gpu(request, build, tmp_path_factory):
-    """An interpreter with `compiled(source, *flags)`, which compiles and loads each file once."""
-    folder = tmp_path_factory.mktemp(request.param)
-    interpreter = Interpreter(build / "tests/libamdhip64.so", request.param, folder)
-    interpreter.compiled = functools.cache(
-        lambda source, *flags: interpreter.load(compile_hip(AMDSIM / source, request.param, folder / "out", *flags))
-    )
-    return interpreter
+@pytest.fixture(scope="module")
+def interpreters(build, tmp_path_factory):
+    """Gives a GPU's interpreter, with `compiled(source, *flags)`, which compiles and loads each file once."""
+
+    @functools.cache
+    def start(arch):
+        folder = tmp_path_factory.mktemp(arch)
+        interpreter = Interpreter(build / "tests/libamdhip64.so", arch, folder)
+        interpreter.compiled = functools.cache(
+            lambda source, *flags: interpreter.load(compile_hip(AMDSIM / source, arch, folder / "out", *flags))
+        )
+        return interpreter
+
+    return start
+
+
+@pytest.fixture(params=LANES)
+def gpu(request, interpreters):
+    return interpreters(request.param)
 
 
 def zeros(count, code="I"):
@@ -221,12 +231,31 @@ def product(a, b, n):
     return [sum(a[i // n * n + k] * b[k * n + i % n] for k in range(n)) for i in range(n * n)]
 
 
-@pytest.mark.parametrize("kernel", ["matrix_f16", "matrix_i8"])
+@pytest.mark.parametrize("kernel", ["matrix_f16", "matrix_i8", "matrix_f32"])
 def test_matrix_instructions(run, gpu, kernel):
+    if gpu.arch == "gfx1030" or (kernel == "matrix_f32" and gpu.lanes == 32):
+        pytest.skip(f"{gpu.arch} has no such instruction")
     a, b, d = (array("f", random.Random(seed).choices(range(-100, 100), k=256)) for seed in range(3))
     want = list(map(operator.add, product(a, b, 16), d))
     run(kernel, [1], [gpu.lanes], a, b, d)
     assert list(d) == want
+    if kernel != "matrix_i8":
+        d = zeros(256, "f")
+        run(kernel, [1], [gpu.lanes], array("f", [2.0**-20] * 256), array("f", [1] * 256), d)
+        assert set(d) == {0 if (gpu.arch, kernel) == ("gfx90a", "matrix_f16") else 2.0**-16}, "denormal halves"
+
+
+def test_narrow_scalar_loads(run):
+    out = zeros(4, "i")
+    run("narrow_scalars", [1], [1], array("b", range(-8, 0)), array("h", range(-8, 0)), out)
+    assert list(out) == [-7, 2**8 - 2, -7, 2**16 - 3]
+
+
+@pytest.mark.parametrize("gpu", ["gfx1200"], indirect=True)
+def test_a_wave_goes_on_between_signal_and_wait(run):
+    out = zeros(64)
+    run("split_barrier", [1], [64], out)
+    assert list(out) == [6] * 64
 
 
 def test_denormal_and_rounding_modes(gpu):
@@ -327,10 +356,10 @@ def run_fault(gpu, kernel, index=0):
 @pytest.mark.parametrize(
     ("kernel", "index", "message"),
     [
-        ("global_load_early", 0, "before s_waitcnt vmcnt"),
-        ("lds_load_early", 0, "before s_waitcnt lgkmcnt"),
-        ("scalar_load_early", 0, "before s_waitcnt lgkmcnt"),
-        ("scalar_load_misaligned", 0, "low two bits"),
+        ("global_load_early", 0, "before (s_waitcnt vmcnt|s_wait_loadcnt)"),
+        ("lds_load_early", 0, "before (s_waitcnt lgkmcnt|s_wait_dscnt)"),
+        ("scalar_load_early", 0, "before (s_waitcnt lgkmcnt|s_wait_kmcnt)"),
+        ("scalar_load_misaligned", 0, "low bits"),
         ("global_read", 4, "read of 4 bytes at global address"),
         ("global_read", -1, "read of 4 bytes at global address"),
         ("global_write", 4, "write of 4 bytes at global address"),
@@ -348,7 +377,39 @@ def run_fault(gpu, kernel, index=0):
 def test_a_broken_rule_stops_the_run(gpu, capfd, kernel, index, message):
     with pytest.raises(HipError):
         run_fault(gpu, kernel, index)
-    assert message in capfd.readouterr().err
+    assert re.search(message, capfd.readouterr().err)
+
+
+def check_rules(gpu, capfd, lawful, messages):
+    run_fault(gpu, lawful)
+    for kernel, message in messages.items():
+        with pytest.raises(HipError):
+            run_fault(gpu, kernel)
+        assert message in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("gpu", ["gfx1200"], indirect=True)
+def test_rules_of_split_counters_and_barriers(gpu, capfd):
+    messages = {
+        "stores_awaited": "before s_wait_loadcnt",
+        "other_counter_awaited": "before s_wait_kmcnt",
+        "load_over_load": "before s_wait_loadcnt",
+        "scalar_parts_misaligned": "low bits",
+        "wait_without_signal": "has not signalled",
+        "signal_twice": "signalled twice",
+        "signal_without_wait": "ends between",
+    }
+    check_rules(gpu, capfd, "both_awaited", messages)
+
+
+@pytest.mark.parametrize("gpu", ["gfx1030", "gfx90a"], indirect=True)
+def test_rules_of_scratch_that_the_kernel_sets_up(gpu, capfd):
+    messages = {
+        "other_lanes_scratch": "another lane's",
+        "other_waves_scratch": "the buffer is not",
+        "flat_scratch_unset": "FLAT_SCRATCH is not",
+    }
+    check_rules(gpu, capfd, "own_scratch", messages)
 
 
 @pytest.mark.parametrize(

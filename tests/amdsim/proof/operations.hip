@@ -147,7 +147,7 @@ SAME(u64, multiply_high, (unsigned __int128)a * b >> 64)
 SAME(i64, add_128, (((__int128)a << 64 | (u64)b) - ((__int128)c << 37)) >> 60)
 OPERATION(f32, u8x4, byte_to_float, (f32)a.x + 3 * (f32)a.y + 9 * (f32)a.z + 27 * (f32)a.w)
 OPERATION(u32, u8x4, dot, EITHER(__builtin_amdgcn_udot4(x, y, z, true), least<i64>(dot(a, b, (u32)z), ~0U)))
-#ifdef __gfx1100__
+#if defined __GFX11__ || defined __GFX12__
 OPERATION(i32, i8x4, dot, __builtin_amdgcn_sudot4(true, x, true, y, z, false))
 #else
 OPERATION(i32, i8x4, dot, EITHER(__builtin_amdgcn_sdot4(x, y, z, false), dot(a, b, z)))
@@ -174,6 +174,8 @@ SAME(i8x4, arithmetic, (a - b.yxwz) ^ (a >> (b & 7)) ^ EACH(min)(a, c))
     SAME(T, root, EACH(sqrt)(a)) \
     SAME(T, extremes, EACH(minimumnum)(EACH(maximumnum)(a, b), c)) \
     SAME(T, strict_extremes, EACH(minimum)(EACH(minimum)(a, b), c)) \
+    SAME(T, strict_clamps, EACH(maximum)(EACH(minimum)(a, b), c) - EACH(minimum)(EACH(maximum)(a, c), b)) \
+    SAME(T, median, EACH(minimumnum)(EACH(maximumnum)((T)(a + b), (T)-3), (T)5)) \
     SAME(T, clamp, EACH(minimumnum)(EACH(maximumnum)((T)(a + b), (T)0), (T)1)) \
     SAME(T, floor, EACH(floor)(a)) \
     SAME(T, ceil, EACH(ceil)(a)) \
@@ -190,6 +192,7 @@ OPERATION(f16, f64, convert, a)
 OPERATION(f16, i16, convert, a)
 OPERATION(f16, u16, convert, a)
 OPERATION(f32, f16, convert, a)
+OPERATION(f32, f16x2, convert, a.y)
 OPERATION(f32, f64, convert, a)
 OPERATION(f64, f32, convert, a)
 OPERATION(f32, f16x2, mixed_fma, __builtin_fmaf(a.x, -(f32)b.y, from_bits<f32>(z)))

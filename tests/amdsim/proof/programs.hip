@@ -169,49 +169,80 @@ KERNEL cross_lane(u32 *out)
     out[11] = lane > 4 ? __builtin_amdgcn_readfirstlane(value) : 0;
 }
 
-/* d = a * b + d for 16 x 16 matrices in rows, with the fragments laid out as AMD's programming guides show. */
-KERNEL matrix_f16(const f32 *a, const f32 *b, f32 *d)
+/* Arguments and uniform addresses are read by the scalar unit, in RDNA 4 even the narrow ones. */
+KERNEL narrow_scalars(const i8 *__restrict bytes, const i16 *__restrict halves, i32 *__restrict out)
 {
-    u32 line = THREAD % 16, part = THREAD / 16;
-#ifdef __gfx1100__
-    Vector<f16, 16> left, right;
-    Vector<f32, 8> sum;
-    for (int k = 0; k < 16; k++)
-        left[k] = a[16 * line + k], right[k] = b[16 * k + line], sum[k / 2] = d[16 * (k / 2 * 2 + part) + line];
-    sum = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(left, right, sum);
-    for (int i = 0; i < 8; i++)
-        d[16 * (2 * i + part) + line] = sum[i];
-#else
-    Vector<f16, 4> left, right;
-    Vector<f32, 4> sum;
-    for (int i = 0, k = 4 * part; i < 4; i++, k++)
-        left[i] = a[16 * line + k], right[i] = b[16 * k + line], sum[i] = d[16 * k + line];
-    sum = __builtin_amdgcn_mfma_f32_16x16x16f16(left, right, sum, 0, 0, 0);
-    for (int i = 0; i < 4; i++)
-        d[16 * (4 * part + i) + line] = sum[i];
-#endif
+    out[0] = bytes[1], out[1] = (u8)bytes[6], out[2] = halves[1], out[3] = (u16)halves[5];
 }
 
-KERNEL matrix_i8(const f32 *a, const f32 *b, f32 *d)
+#ifdef __GFX12__
+/* The first wave gets past its signal, and the second past its wait, only if a signal does not wait. */
+KERNEL split_barrier(u32 *out)
 {
-    u32 line = THREAD % 16, part = THREAD / 16;
-#ifdef __gfx1100__
-    Vector<i8, 16> left, right;
-    for (int k = 0; k < 16; k++)
-        left[k] = a[16 * line + k], right[k] = b[16 * k + line];
-    typedef Vector<i32, 4> Words;
-    Vector<i32, 8> sum = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, (Words)left, true, (Words)right, Vector<i32, 8>{}, false);
-    for (int i = 0; i < 8; i++)
-        d[16 * (2 * i + part) + line] += sum[i];
-#else
-    Vector<i8, 8> left = 0, right = 0;
-    for (int i = 0, k = 8 * part; i < 8 && k < 16; i++, k++)
-        left[i] = a[16 * line + k], right[i] = b[16 * k + line];
-    Vector<i32, 4> sum = __builtin_amdgcn_mfma_i32_16x16x32_i8(__builtin_bit_cast(i64, left), __builtin_bit_cast(i64, right), Vector<i32, 4>{}, 0, 0, 0);
-    for (int i = 0; i < 4; i++)
-        d[16 * (4 * part + i) + line] += sum[i];
-#endif
+    SHARED volatile u32 early, late;
+    early = late = 0;
+    BARRIER();
+    if (__builtin_amdgcn_readfirstlane(THREAD) == 0) {
+        __builtin_amdgcn_s_barrier_signal(-1);
+        early = 5;
+    } else {
+        while (!early)
+            __builtin_amdgcn_s_sleep(1);
+        late = early + 1;
+        __builtin_amdgcn_s_barrier_signal(-1);
+    }
+    __builtin_amdgcn_s_barrier_wait(-1);
+    out[THREAD] = late;
 }
+#endif
+
+/* d = a * b + d for 16 x 16 matrices in rows, with the fragments laid out as AMD's programming guides show: for each
+   family, how many factors and sums a lane has, and the k of a factor and the row of a sum. */
+#if defined __GFX11__
+enum { FACTORS = 16, SUMS = 8 };
+#define DEPTH(i) (i)
+#define ROW(i) (2 * (i) + part)
+#elif defined __GFX12__
+enum { FACTORS = 8, SUMS = 8 };
+#define DEPTH(i) (8 * part + (i))
+#define ROW(i) (8 * part + (i))
+#else
+enum { FACTORS = 4, SUMS = 4 };
+#define DEPTH(i) (4 * part + (i))
+#define ROW(i) (4 * part + (i))
+#endif
+
+#define MATRIX(name, Factor, Sum, ...) \
+    KERNEL name(const f32 *a, const f32 *b, f32 *d) \
+    { \
+        u32 line = THREAD % 16, part = THREAD / 16; \
+        Vector<Factor, FACTORS> left, right; \
+        Vector<Sum, SUMS> sum; \
+        for (int i = 0; i < FACTORS; i++) \
+            left[i] = a[16 * line + DEPTH(i)], right[i] = b[16 * DEPTH(i) + line]; \
+        for (int i = 0; i < SUMS; i++) \
+            sum[i] = d[16 * ROW(i) + line]; \
+        __VA_ARGS__; \
+        for (int i = 0; i < SUMS; i++) \
+            d[16 * ROW(i) + line] = sum[i]; \
+    }
+#define WORDS(bytes) __builtin_bit_cast(Vector<i32, FACTORS / 4>, bytes)
+
+#if defined __GFX11__
+MATRIX(matrix_f16, f16, f32, sum = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(left, right, sum))
+MATRIX(matrix_i8, i8, i32, sum = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, WORDS(left), true, WORDS(right), sum, false))
+#elif defined __GFX12__
+MATRIX(matrix_f16, f16, f32, sum = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(left, right, sum))
+MATRIX(matrix_i8, i8, i32, sum = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, WORDS(left), true, WORDS(right), sum, false))
+#elif defined __GFX9__
+MATRIX(matrix_f16, f16, f32, sum = __builtin_amdgcn_mfma_f32_16x16x16f16(left, right, sum, 0, 0, 0))
+MATRIX(matrix_f32, f32, f32, for (int i = 0; i < 4; i++) sum = __builtin_amdgcn_mfma_f32_16x16x4f32(left[i], right[i], sum, 0, 0, 0))
+#ifdef __gfx90a__
+MATRIX(matrix_i8, i8, i32, sum = __builtin_amdgcn_mfma_i32_16x16x16i8(WORDS(left)[0], WORDS(right)[0], sum, 0, 0, 0))
+#else
+MATRIX(matrix_i8, i8, i32, sum = __builtin_amdgcn_mfma_i32_16x16x32_i8((u32)WORDS(left)[0], (u32)WORDS(right)[0], sum, 0, 0, 0))
+#endif
+#endif
 
 KERNEL modes(f32 *values)
 {

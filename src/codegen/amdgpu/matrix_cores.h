@@ -4,9 +4,14 @@
 
 #include "codegen/lower/tile.h"
 
-static inline bool amdgpu_is_rdna3(const Machine *machine)
+static inline bool amdgpu_is_rdna4(const Machine *machine)
 {
-    return string_starts_with(machine->name, "gfx11");
+    return string_starts_with(machine->name, "gfx120");
+}
+
+static inline bool amdgpu_is_rdna3_or_later(const Machine *machine)
+{
+    return string_starts_with(machine->name, "gfx11") || amdgpu_is_rdna4(machine);
 }
 
 static inline bool amdgpu_is_cdna3_or_later(const Machine *machine)

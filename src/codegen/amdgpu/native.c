@@ -39,10 +39,11 @@ static Value dot_bytes(const Ir *ir, const Machine *machine, Value a, bool a_is_
                        Value sum)
 {
     Value no_clamp = ir_constant(ir->i1, false);
-    if (amdgpu_is_rdna3(machine) || string_starts_with(machine->name, "gfx120"))
+    if (amdgpu_is_rdna3_or_later(machine))
         return ir_call(ir, "llvm.amdgcn.sudot4", ir->i32,
                        VALUES(ir_constant(ir->i1, a_is_signed), a, ir_constant(ir->i1, b_is_signed), b, sum, no_clamp));
-    if (amdgpu_is_cdna2_or_later(machine) && a_is_signed == b_is_signed)
+    if ((amdgpu_is_cdna2_or_later(machine) || string_starts_with(machine->name, "gfx103")) &&
+        a_is_signed == b_is_signed)
         return ir_call(ir, a_is_signed ? "llvm.amdgcn.sdot4" : "llvm.amdgcn.udot4", ir->i32,
                        VALUES(a, b, sum, no_clamp));
     return NULL;

@@ -1,4 +1,4 @@
-"""Code for AMD GPUs: those that the interpreter cannot play, plain HIP programs, and tangled control flow."""
+"""Code for AMD GPUs: their metadata and limits, plain HIP programs, and tangled control flow."""
 
 import random
 import re
@@ -14,7 +14,6 @@ TESTS = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(TESTS / "amdsim"))
 from hip_client import LANES, HipError, Interpreter  # noqa: E402
 
-PROGRAMS = [file for file in sorted(TESTS.glob("ptx/*/*.ptx")) if "// skip hip:" not in file.read_text()]
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 
 
@@ -26,16 +25,13 @@ def values(notes, key):
     return re.findall(rf"^ {{2}}[ -] \.{key}: +(\S+)", notes, re.MULTILINE)
 
 
-@pytest.mark.parametrize("program", PROGRAMS, ids=lambda file: f"{file.parent.name}/{file.stem}")
-def test_each_program_compiles_for_other_gpus(gpulink, tmp_path, program):
-    kernels = sorted(re.findall(r"\.entry (\w+)", program.read_text()))
-    for target, lanes in ("gfx1030", "32"), ("gfx1200", "32"), ("gfx90a", "64"):
-        gpulink("link", program, "-t", target, "-o", "out.hsaco")
+@pytest.mark.parametrize("arch", LANES)
+def test_no_kernel_asks_for_hips_services(gpulink, tmp_path, arch):
+    programs = sorted(TESTS.glob("ptx/runtime/*.ptx")) + sorted(TESTS.glob("ptx/call/*indirect*.ptx"))
+    for program in (file for file in programs if "// skip hip:" not in file.read_text()):
+        gpulink("link", program, "-t", arch, "-o", "out.hsaco")
         notes = metadata(tmp_path / "out.hsaco")
-        assert f"amdgcn-amd-amdhsa--{target}\n" in notes
-        assert sorted(values(notes, "symbol")) == [f"{kernel}.kd" for kernel in kernels]
-        assert values(notes, "wavefront_size") == [lanes] * len(kernels)
-        assert "hidden_hostcall_buffer" not in notes and "hidden_heap" not in notes
+        assert values(notes, "symbol") and "hidden_hostcall_buffer" not in notes and "hidden_heap" not in notes
 
 
 @pytest.mark.parametrize("target", ["gfx1030", "gfx1100", "gfx1200", "gfx90a:xnack-", "gfx942:sramecc+:xnack-"])
@@ -59,6 +55,117 @@ def test_too_much_shared_memory_is_refused(gpulink, tmp_path):
     (tmp_path / "k.ptx").write_text(f"{HEADER}.entry k() {body}")
     errors = gpulink("link", "k.ptx", "-t", "gfx1100", "-o", "k.hsaco", status=1).stderr
     assert "k.ptx:4:" in errors and "shared memory" in errors and "65536" in errors
+
+
+@pytest.mark.parametrize("space", ["global", "const"])
+def test_a_variable_is_aligned_to_a_page_or_refused(gpulink, amd_interpreter, tmp_path, space):
+    def program(alignment, is_inside):
+        variable = f".{space} .align {alignment} .b8 wide[8];"
+        return f"""{HEADER}.{space} .b8 narrow[3]; {variable * (not is_inside)}
+            .entry k(.param .u64 out) {{ .reg .b64 %at, %out; {variable * is_inside} ld.param.u64 %out, [out];
+            cvta.{space}.u64 %at, narrow; st.u64 [%out], %at; cvta.{space}.u64 %at, wide; st.u64 [%out+8], %at; }}"""
+
+    (tmp_path / "k.ptx").write_text(program(4096, False))
+    gpulink("run", "k.ptx", "out=addresses:u64[2]", env=amd_interpreter("gfx1100"))
+    assert struct.unpack("2Q", (tmp_path / "addresses").read_bytes())[1] % 4096 == 0
+    for is_inside in False, True:
+        (tmp_path / "k.ptx").write_text(program(8192, is_inside))
+        errors = gpulink("link", "k.ptx", "-t", "gfx1100", "-o", "k.hsaco", status=1).stderr
+        assert f"k.ptx:{4 + is_inside}:" in errors and "'wide' cannot be aligned to 8192" in errors
+
+
+@pytest.mark.parametrize("name", ["stop", "%stop"])
+def test_a_trap_names_its_kernel(gpulink, amd_interpreter, tmp_path, name):
+    (tmp_path / "k.ptx").write_text(f"{HEADER}.func inner() {{ trap; }} .entry {name}() {{ call inner; }}")
+    errors = gpulink("run", "k.ptx", env=amd_interpreter("gfx1100"), status=1).stderr
+    assert f"trap in kernel '{name}'" in errors
+
+
+DYNAMIC_STACK = """target triple = "amdgcn-amd-amdhsa"
+define amdgpu_kernel void @k(ptr %out, i32 %rounds) {
+entry:
+  %thread = call i32 @llvm.amdgcn.workitem.id.x()
+  %count = add i32 %thread, 2
+  %kept = alloca i32, i32 %count, addrspace(5)
+  %last = getelementptr i32, ptr addrspace(5) %kept, i32 %thread
+  store volatile i32 %thread, ptr addrspace(5) %last
+  br label %again
+again:
+  %round = phi i32 [0, %entry], [%next, %again]
+  %top = call ptr addrspace(5) @llvm.stacksave()
+  %passing = alloca i64, i32 %count, addrspace(5)
+  store volatile i64 -1, ptr addrspace(5) %passing
+  call void @llvm.stackrestore(ptr addrspace(5) %top)
+  %next = add i32 %round, 1
+  %more = icmp ult i32 %next, %rounds
+  br i1 %more, label %again, label %done
+done:
+  %value = load volatile i32, ptr addrspace(5) %last
+  %at = getelementptr i32, ptr %out, i32 %thread
+  store i32 %value, ptr %at
+  ret void
+}"""
+
+
+@pytest.mark.parametrize("arch", LANES)
+def test_llvm_ir_has_a_dynamic_stack(gpulink, amd_interpreter, tmp_path, arch):
+    (tmp_path / "k.ll").write_text(DYNAMIC_STACK)
+    gpulink("run", "k.ll", "--block", 40, "out=values:u32[40]", "u32:100", env=amd_interpreter(arch))
+    assert struct.unpack("40I", (tmp_path / "values").read_bytes()) == tuple(range(40))
+
+
+# ---- Matrix cores ----
+
+
+@pytest.mark.parametrize(("arch", "instruction"), [("gfx1200", "v_wmma_"), ("gfx90a", "v_mfma_")])
+@pytest.mark.parametrize("program", ["mma_f16", "mma_bf16_apart", "mma_s8", "mma_mixed_bytes"])
+def test_matrix_cores_are_used(gpulink, program, arch, instruction):
+    assembly = gpulink("link", TESTS / f"ptx/matrix/{program}.ptx", "-t", arch, "--emit", "asm", "-o", "-").stdout
+    assert instruction in assembly
+
+
+def bf16(value):
+    return struct.pack("f", value)[2:]
+
+
+def factors(kind, is_a, generator, count):
+    """Values and their bytes. A's floats are subnormal, and every sum of products is exact in f32."""
+    if kind in ("s8", "u8"):
+        numbers = generator.choices(range(-128, 128) if kind == "s8" else range(256), k=count)
+        return numbers, bytes(number % 256 for number in numbers)
+    scale = {"f16": 2.0**-24, "bf16": 2.0**-133}[kind] if is_a else 1
+    numbers = [generator.randrange(-100, 100) * scale for _ in range(count)]
+    return numbers, b"".join(struct.pack("e", number) if kind == "f16" else bf16(number) for number in numbers)
+
+
+@pytest.mark.parametrize("arch", LANES)
+@pytest.mark.parametrize("kinds", ["f16.f16", "bf16.bf16", "s8.s8", "s8.u8", "u8.s8", "u8.u8"])
+def test_products_of_subnormals_and_of_all_bytes(gpulink, amd_interpreter, tmp_path, arch, kinds):
+    """Three warps, so that on CDNA one wave is full and one is not."""
+    a_kind, b_kind = kinds.split(".")
+    depth, sums, code, zero = (16, "f32", "f", "0.0") if "f" in kinds else (32, "s32", "i", "0")
+    (tmp_path / "k.ptx").write_text(f"""{HEADER}.entry k(.param .u64 a, .param .u64 b, .param .u64 d) {{
+        .reg .b32 %t, %row, %word, %a<4>, %b<2>; .reg .{sums} %d<4>; .reg .b64 %at;
+        mov.u32 %t, %tid.x; shr.u32 %row, %t, 2; and.b32 %word, %t, 3;
+        ld.param.u64 %at, [a]; mad.wide.u32 %at, %row, 64, %at; mad.wide.u32 %at, %word, 4, %at;
+        ld.b32 %a0, [%at]; ld.b32 %a1, [%at+32]; ld.b32 %a2, [%at+16]; ld.b32 %a3, [%at+48];
+        ld.param.u64 %at, [b]; mad.wide.u32 %at, %row, 32, %at; mad.wide.u32 %at, %word, 4, %at;
+        ld.b32 %b0, [%at]; ld.b32 %b1, [%at+16];
+        mma.sync.aligned.m16n8k{depth}.row.col.{sums}.{kinds}.{sums} {{%d0, %d1, %d2, %d3}}, {{%a0, %a1, %a2, %a3}},
+            {{%b0, %b1}}, {{{zero}, {zero}, {zero}, {zero}}};
+        ld.param.u64 %at, [d]; mad.wide.u32 %at, %t, 16, %at; st.v4.{sums} [%at], {{%d0, %d1, %d2, %d3}}; }}""")
+    generator = random.Random(kinds)
+    a, a_bytes = factors(a_kind, True, generator, 48 * depth)
+    b, b_bytes = factors(b_kind, False, generator, 24 * depth)
+    (tmp_path / "a").write_bytes(a_bytes)
+    (tmp_path / "b").write_bytes(b_bytes)
+    gpulink("run", "k.ptx", "--block", 96, "u8[]=@a", "u8[]=@b", "out=d:u32[384]", env=amd_interpreter(arch))
+    pairs = [(t // 4 * 2 + i // 2, t // 32 * 8 + t % 4 * 2 + i % 2) for t in range(96) for i in range(4)]
+    want = [sum(a[row * depth + k] * b[column * depth + k] for k in range(depth)) for row, column in pairs]
+    assert list(array(code, (tmp_path / "d").read_bytes())) == want
+
+
+# ---- Plain HIP programs ----
 
 
 @pytest.mark.parametrize("arch", LANES)
@@ -106,7 +213,7 @@ def test_tangled_branches(gpulink, amd_interpreter, tmp_path, seed):
     count = generator.randint(6, 16)
     nodes = [(generator.getrandbits(31) | 1, generator.choices(range(count), k=2)) for _ in range(count)]
     (tmp_path / "k.ptx").write_text(graph_ptx(nodes))
-    settings = amd_interpreter(list(LANES)[seed % 2])
+    settings = amd_interpreter(list(LANES)[seed % len(LANES)])
     gpulink("run", "k.ptx", "--block", THREADS, f"out=values:u32[{THREADS}]", env=settings, timeout=60)
     got = struct.unpack(f"{THREADS}I", (tmp_path / "values").read_bytes())
     assert list(got) == [walk(nodes, thread) for thread in range(THREADS)]

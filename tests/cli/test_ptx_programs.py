@@ -13,7 +13,7 @@ import pytest
 
 FOLDER = Path(__file__).resolve().parent.parent / "ptx"
 REAL_GPU = os.environ.get("GPULINK_TEST_DEVICE")
-PATHS = [REAL_GPU] if REAL_GPU else ["simd", "threads", "gfx1100", "gfx942"]
+PATHS = [REAL_GPU] if REAL_GPU else ["simd", "threads", "gfx1030", "gfx1100", "gfx1200", "gfx90a", "gfx942"]
 COMMENT = re.compile(r"^// (run|want|fails|skip \w+): ?(.*)$", re.MULTILINE)
 
 

@@ -16,7 +16,6 @@ typedef struct Amdgpu {
     unsigned generation; /* 9 to 12 */
     unsigned wave_size;  /* 64 holds two warps */
     unsigned shared_limit;
-    bool stack_counts_lanes;   /* the stack pointer is a lane's offset, and not the wave's */
     bool flushes_subnormals;   /* of f32, by the kernels' mode */
     bool has_counters;         /* the runtime's, in shared memory */
     uint32_t counted_barriers; /* a bit for each barrier that some instruction gives a thread count */
@@ -51,13 +50,18 @@ LLVMBasicBlockRef split_before(Amdgpu *gpu, Value instruction);
 /* NULL for a function that is no kernel. */
 const LoweredKernel *kernel_of(const Amdgpu *gpu, Value function);
 
+const char *ptx_name_of(Value function);
+
 /* The PTX of a function, or NULL for the runtime's. */
 Place place_of(const Amdgpu *gpu, Value function);
 
-/* ---- workarounds.c ---- */
+/* ---- workarounds.c, stack.c ---- */
 
 /* The same value, of which LLVM can deduce nothing. */
 Value amdgpu_hide_value(const Ir *ir, Value value);
+
+/* Replaces the instruction if it is a dynamic alloca, a stacksave or a stackrestore. */
+void amdgpu_move_stack_by_hand(const Ir *ir, LLVMTargetMachineRef machine, Value instruction);
 
 /* ---- kernel.c ---- */
 
@@ -67,6 +71,9 @@ void amdgpu_make_entries(Amdgpu *gpu);
 
 void amdgpu_survey_barriers(Amdgpu *gpu);
 void amdgpu_call_barrier_runtime(Amdgpu *gpu);
+
+/* Gives each trap the text that the host reports. */
+void amdgpu_name_traps(Amdgpu *gpu);
 
 typedef enum RuntimePart {
     RUNTIME_BARRIERS,
@@ -80,11 +87,10 @@ typedef enum RuntimePart {
 /* False, and does nothing, unless the module calls that part. */
 bool amdgpu_link_runtime(Amdgpu *gpu, RuntimePart part);
 
-/* ---- resolve.c, stack.c, warp.c ---- */
+/* ---- resolve.c, warp.c ---- */
 
 void amdgpu_resolve_launch_facts(Amdgpu *gpu);
 void amdgpu_resolve_exits(Amdgpu *gpu);
-void amdgpu_resolve_dynamic_stack(Amdgpu *gpu);
 void amdgpu_adapt_atomics(Amdgpu *gpu);
 void amdgpu_resolve_warp_operations(Amdgpu *gpu);
 

@@ -2,6 +2,7 @@
 #include <llvm/Analysis/CycleAnalysis.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/UniformityAnalysis.h>
+#include <llvm/CodeGen/TargetSubtargetInfo.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
@@ -31,6 +32,16 @@ void llvm_find_divergent_branches(LLVMTargetMachineRef machine, const LLVMBasicB
     llvm::UniformityInfo &uniformity = analyses.getResult<llvm::UniformityInfoAnalysis>(function);
     for (size_t i = 0; i < count; i++)
         is_divergent[i] = uniformity.hasDivergentTerminator(*llvm::unwrap(blocks[i]));
+}
+
+unsigned llvm_stack_pointer_unit(LLVMTargetMachineRef machine, LLVMValueRef function)
+{
+    const llvm::TargetSubtargetInfo *gpu =
+        reinterpret_cast<llvm::TargetMachine *>(machine)->getSubtargetImpl(*llvm::unwrap<llvm::Function>(function));
+    if (gpu->checkFeatures("+architected-flat-scratch") ||
+        gpu->checkFeatures("+enable-flat-scratch,+flat-scratch-insts"))
+        return 1;
+    return gpu->checkFeatures("+wavefrontsize64") ? 64 : 32;
 }
 
 bool llvm_has_irreducible_cycle(LLVMModuleRef module)

@@ -23,4 +23,7 @@ LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction);
 /* Mends SSA form after new edges: moves each value that no longer dominates its uses to an alloca. */
 void llvm_demote_undominated(LLVMValueRef function);
 
+/* What the stack pointer counts for one byte of each lane: 1, or the size of a wave. */
+unsigned llvm_stack_pointer_unit(LLVMTargetMachineRef machine, LLVMValueRef function);
+
 #endif

@@ -78,13 +78,16 @@ const LoweredKernel *kernel_of(const Amdgpu *gpu, Value function)
     return NULL;
 }
 
-Place place_of(const Amdgpu *gpu, Value function)
+const char *ptx_name_of(Value function)
 {
     size_t length;
     const char *name = LLVMGetValueName2(function, &length);
-    if (string_starts_with(name, LOWERED_FUNCTION_PREFIX))
-        name += strlen(LOWERED_FUNCTION_PREFIX);
-    const Symbol *symbol = map_get_string(&gpu->slice->symbols_by_name, name);
+    return string_starts_with(name, LOWERED_FUNCTION_PREFIX) ? name + strlen(LOWERED_FUNCTION_PREFIX) : name;
+}
+
+Place place_of(const Amdgpu *gpu, Value function)
+{
+    const Symbol *symbol = map_get_string(&gpu->slice->symbols_by_name, ptx_name_of(function));
     return symbol ? symbol->place : NULL;
 }
 

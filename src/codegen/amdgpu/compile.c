@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 enum { CODE_OBJECT_VERSION = 500 }; /* the oldest with hidden launch arguments; ROCm 6 and 7 load it */
+enum { PAGE_BYTES = 4096 };
 
 /* PTX has mostly been optimised once already, so a short pipeline gives code as good as a long one. */
 static const char clean_up[] = "function(mem2reg,sroa,early-cse,simplifycfg),always-inline,cgscc(inline),globaldce";
@@ -21,10 +22,33 @@ static void describe_gpu(Amdgpu *gpu)
     gpu->generation = (unsigned)(number >> 12) * 10 + (number >> 8 & 0xf);
     gpu->wave_size = gpu->generation == 9 ? 64 : 32;
     gpu->shared_limit = number == 0x950 ? 160 << 10 : 64 << 10;
-    gpu->stack_counts_lanes = gpu->generation >= 11 || (gpu->generation == 9 && number >= 0x940);
     if (gpu->generation < 9 || number >= 0x1250)
         codegen_fail(gpu->codegen, GPULINK_ERROR_UNSUPPORTED,
                      "PTX cannot be compiled for %s: the AMD targets are gfx900 to gfx1201", gpu->name);
+}
+
+/* ROCm's loader puts a code object on any page, whatever its segments ask for. */
+static void check_alignment(Amdgpu *gpu, const Symbol *symbol)
+{
+    const Variable *variable = symbol->kind == SYMBOL_VARIABLE ? symbol->variable : NULL;
+    if (variable && (variable->space == SPACE_GLOBAL || variable->space == SPACE_CONST) &&
+        variable->alignment > PAGE_BYTES)
+        report_error(gpu->codegen->reporter, GPULINK_ERROR_UNSUPPORTED, symbol->place,
+                     "'%s' cannot be aligned to %u bytes on %s, where HIP gives at most %d", symbol->name,
+                     variable->alignment, gpu->name, PAGE_BYTES);
+}
+
+static void check_alignments(Amdgpu *gpu)
+{
+    VECTOR_EACH (symbol, gpu->slice->symbols) {
+        check_alignment(gpu, *symbol);
+        if ((*symbol)->kind == SYMBOL_VARIABLE)
+            continue;
+        VECTOR_EACH (statement, (*symbol)->function->body) {
+            if (statement->kind == STATEMENT_DECLARATION)
+                check_alignment(gpu, statement->symbol);
+        }
+    }
 }
 
 static void lower(Amdgpu *gpu)
@@ -84,6 +108,7 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
                   .flushes_subnormals = amdgpu_may_flush_subnormals(slice)};
 
     describe_gpu(&gpu);
+    check_alignments(&gpu);
     amdgpu_survey_barriers(&gpu);
     lower(&gpu);
     amdgpu_make_entries(&gpu);
@@ -96,8 +121,8 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     amdgpu_resolve_exits(&gpu);
     amdgpu_resolve_launch_facts(&gpu);
     amdgpu_schedule_lanes(&gpu);
-    amdgpu_resolve_dynamic_stack(&gpu);
     amdgpu_adapt_atomics(&gpu);
+    amdgpu_name_traps(&gpu);
     link_rest_of_runtime(&gpu);
     amdgpu_resolve_warp_operations(&gpu);
     codegen_verify(codegen, ir.module);

@@ -1,5 +1,6 @@
 /* Brings in the device runtime of runtime/, and sends to it the barriers that the hardware lacks. */
 #include "codegen/amdgpu/amdgpu.h"
+#include "codegen/lower/flow.h"
 #include "target/amdgpu_abi.h"
 
 static const uint8_t barrier_bitcode[] = {
@@ -27,7 +28,7 @@ static const struct {
     [RUNTIME_GRID] = {{"grid.c", {grid_bitcode, sizeof grid_bitcode}}, {RUNTIME_GRID_BARRIER}},
     [RUNTIME_HEAP] = {{"heap.c", {heap_bitcode, sizeof heap_bitcode}}, {"gpulink.malloc", "gpulink.free"}},
     [RUNTIME_LOG] = {{"log.c", {log_bitcode, sizeof log_bitcode}},
-                     {"gpulink.vprintf", "gpulink.__assertfail", "gpulink.trap"}},
+                     {"gpulink.vprintf", "gpulink.__assertfail", RUNTIME_TRAP}},
 };
 
 /* Weak, so that the objects of several slices share one. */
@@ -64,18 +65,43 @@ bool amdgpu_link_runtime(Amdgpu *gpu, RuntimePart part)
     return true;
 }
 
-static bool has_modifier(const Instruction *instruction, const char *modifier)
+/* The text is a format, in which the % that a name may start with is doubled. */
+static const char *trap_text(Amdgpu *gpu, Value function)
 {
-    for (uint32_t i = 0; i < instruction->mnemonic->modifier_count; i++) {
-        if (string_equal(instruction->mnemonic->modifiers[i], modifier))
-            return true;
+    if (gpu->lowered.description.kernels.count == 1)
+        function = gpu->lowered.kernels[0].function;
+    const char *name = ptx_name_of(function);
+    return arena_printf(gpu->arena, "trap in %s '%s%s'", kernel_of(gpu, function) ? "kernel" : "function",
+                        *name == '%' ? "%" : "", name);
+}
+
+void amdgpu_name_traps(Amdgpu *gpu)
+{
+    const Ir *ir = gpu->ir;
+    Values calls = calls_of(gpu, placeholder_function(ir->module, PLACEHOLDER_TRAP));
+    Map texts = {0};
+    VECTOR_EACH (call, calls) {
+        Value function = function_holding(*call), global = map_get_pointer(&texts, function);
+        if (!global) {
+            const char *text = trap_text(gpu, function);
+            Value bytes = LLVMConstStringInContext2(ir->context, text, strlen(text), true);
+            global = LLVMAddGlobalInAddressSpace(ir->module, LLVMTypeOf(bytes), "gpulink.trap.text", ADDRESS_CONSTANT);
+            LLVMSetInitializer(global, bytes);
+            LLVMSetGlobalConstant(global, true);
+            LLVMSetLinkage(global, LLVMPrivateLinkage);
+            map_put_pointer(&texts, gpu->arena, function, global);
+        }
+        Value text = LLVMConstAddrSpaceCast(global, ir_pointer_type(ir, ADDRESS_GENERIC));
+        Value length = ir_i32(ir, (int64_t)LLVMGetArrayLength2(LLVMGlobalGetValueType(global)));
+        LLVMPositionBuilderBefore(ir->builder, *call);
+        ir_call(ir, RUNTIME_TRAP, ir->none, VALUES(LLVMGetOperand(*call, 0), text, length));
+        replace_call(*call, NULL);
     }
-    return false;
 }
 
 static void survey_barrier(Amdgpu *gpu, const Instruction *instruction)
 {
-    bool reduces = has_modifier(instruction, "red");
+    bool reduces = instruction_has_modifier(instruction, "red");
     bool has_count = instruction->operand_count == (reduces ? 4 : 2);
     if (has_count) {
         const Operand *number = &instruction->operands[reduces];

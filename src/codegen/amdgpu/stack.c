@@ -1,7 +1,9 @@
-/* PTX's alloca, stacksave and stackrestore. LLVM takes the stack pointer to count the bytes of a whole wave. Where it
- * counts a lane's, as on RDNA 3, CDNA 3 and later, LLVM 22 allocates 32 or 64 times too much, and rounds a saved
- * pointer down into the frame. There the register is moved by hand. */
+/* Dynamic allocas, stacksave and stackrestore, which LLVM 22 gets wrong on every GPU. Where the stack pointer counts
+ * the bytes of a whole wave, it gives that count to a lane as its address. Where it counts a lane's, as on RDNA 3, CDNA
+ * 3 and later, it allocates 32 or 64 times too much, and rounds a saved pointer down into the frame. So the register is
+ * moved by hand. `unit` is what it counts for one byte of each lane. */
 #include "codegen/amdgpu/amdgpu.h"
+#include "codegen/amdgpu/analysis.h"
 
 enum { STACK_ALIGNMENT = 16 };
 
@@ -14,20 +16,20 @@ static Value call_assembly(const Ir *ir, LLVMTypeRef result, const char *text, c
     return LLVMBuildCall2(ir->builder, type, assembly, arguments, count, "");
 }
 
-/* An allocation of a size that LLVM cannot know to be 0. It makes the function keep a frame pointer, and the kernel ask
- * for a stack. */
-static Value stack_top(const Ir *ir)
+/* An allocation of a size that LLVM cannot know to be 0 gives the register's value. It also makes the function keep a
+ * frame pointer, and the kernel ask for a stack. */
+static Value stack_top(const Ir *ir, unsigned unit)
 {
     Value top =
         LLVMBuildArrayAlloca(ir->builder, ir->i8, call_assembly(ir, ir->i32, "s_mov_b32 $0, 0", "=s", NULL, 0), "");
     LLVMSetAlignment(top, 1);
-    return ir_from_pointer(ir, top, ir->i32);
+    return ir_udiv_by(ir, ir_from_pointer(ir, top, ir->i32), unit);
 }
 
 /* The lanes of a wave share the register, so it serves the one that needs most. */
-static void set_stack_top(const Ir *ir, Value top)
+static void set_stack_top(const Ir *ir, unsigned unit, Value top)
 {
-    Value highest = ir_intrinsic(ir, "llvm.amdgcn.wave.reduce.umax", VALUES(top, ir_i32(ir, 0)));
+    Value highest = ir_intrinsic(ir, "llvm.amdgcn.wave.reduce.umax", VALUES(ir_mul_by(ir, top, unit), ir_i32(ir, 0)));
     call_assembly(ir, ir->i32, "s_mov_b32 $0, $1", "={s32},s,~{memory}", VALUES(highest));
 }
 
@@ -36,36 +38,35 @@ static Value round_up(const Ir *ir, Value value, int64_t alignment)
     return ir_and_by(ir, ir_add_by(ir, value, alignment - 1), -alignment);
 }
 
-static bool is_dynamic_alloca(const Ir *ir, Value instruction)
+static bool is_dynamic_alloca(Value instruction)
 {
-    if (!LLVMIsAAllocaInst(instruction) || LLVMGetAllocatedType(instruction) != ir->i8)
+    if (!LLVMIsAAllocaInst(instruction))
         return false;
     return !LLVMIsAConstantInt(LLVMGetOperand(instruction, 0)) ||
            LLVMGetInstructionParent(instruction) != LLVMGetEntryBasicBlock(function_holding(instruction));
 }
 
-static void resolve(const Ir *ir, Value instruction)
+static Value allocate(const Ir *ir, unsigned unit, Value alloca)
 {
-    LLVMPositionBuilderBefore(ir->builder, instruction);
-    if (is_dynamic_alloca(ir, instruction)) {
-        Value start = round_up(ir, stack_top(ir), LLVMGetAlignment(instruction));
-        set_stack_top(ir, round_up(ir, ir_add(ir, start, LLVMGetOperand(instruction, 0)), STACK_ALIGNMENT));
-        replace_call(instruction, ir_to_pointer(ir, start, LLVMTypeOf(instruction)));
-    } else if (calls_intrinsic(instruction, "llvm.stacksave")) {
-        replace_call(instruction, ir_to_pointer(ir, stack_top(ir), LLVMTypeOf(instruction)));
-    } else if (calls_intrinsic(instruction, "llvm.stackrestore")) {
-        set_stack_top(ir, ir_from_pointer(ir, LLVMGetOperand(instruction, 0), ir->i32));
-        replace_call(instruction, NULL);
-    }
+    uint64_t element_size = LLVMABISizeOfType(LLVMGetModuleDataLayout(ir->module), LLVMGetAllocatedType(alloca));
+    Value size = ir_mul_by(ir, ir_resize(ir, LLVMGetOperand(alloca, 0), ir->i32, false), (int64_t)element_size);
+    Value start = round_up(ir, stack_top(ir, unit), LLVMGetAlignment(alloca));
+    set_stack_top(ir, unit, round_up(ir, ir_add(ir, start, size), STACK_ALIGNMENT));
+    return start;
 }
 
-void amdgpu_resolve_dynamic_stack(Amdgpu *gpu)
+void amdgpu_move_stack_by_hand(const Ir *ir, LLVMTargetMachineRef machine, Value instruction)
 {
-    if (!gpu->stack_counts_lanes)
+    bool allocates = is_dynamic_alloca(instruction), restores = calls_intrinsic(instruction, "llvm.stackrestore");
+    if (!allocates && !restores && !calls_intrinsic(instruction, "llvm.stacksave"))
         return;
-    for (Value function = LLVMGetFirstFunction(gpu->ir->module); function; function = LLVMGetNextFunction(function)) {
-        Values instructions = instructions_of(gpu, function);
-        VECTOR_EACH (instruction, instructions)
-            resolve(gpu->ir, *instruction);
+    unsigned unit = llvm_stack_pointer_unit(machine, function_holding(instruction));
+    LLVMPositionBuilderBefore(ir->builder, instruction);
+    if (restores) {
+        set_stack_top(ir, unit, ir_from_pointer(ir, LLVMGetOperand(instruction, 0), ir->i32));
+        replace_call(instruction, NULL);
+    } else {
+        Value address = allocates ? allocate(ir, unit, instruction) : stack_top(ir, unit);
+        replace_call(instruction, ir_to_pointer(ir, address, LLVMTypeOf(instruction)));
     }
 }

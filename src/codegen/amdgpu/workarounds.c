@@ -46,10 +46,12 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
     bool has_fence = false;
     for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
         for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
-            for (Value each = LLVMGetFirstInstruction(block); each; each = LLVMGetNextInstruction(each)) {
+            for (Value each = LLVMGetFirstInstruction(block), next; each; each = next) {
+                next = LLVMGetNextInstruction(each);
                 has_fence |= LLVMIsAFenceInst(each) != NULL;
                 isolate_rounding_to_half(&ir, each);
                 quiet_operands_of_extreme(&ir, each);
+                amdgpu_move_stack_by_hand(&ir, machine, each);
             }
         }
         /* A predicate is a bit of a register that the wave shares. One that goes round a loop can be overwritten for a

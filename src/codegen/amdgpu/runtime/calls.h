@@ -7,6 +7,7 @@
 #define RUNTIME_COUNT_BLOCK "gpulink.amdgpu.count.block"
 #define RUNTIME_GRID_BARRIER "gpulink.amdgpu.grid.barrier"
 #define RUNTIME_TAKE_TURN "gpulink.amdgpu.take.turn"
+#define RUNTIME_TRAP "gpulink.amdgpu.trap"
 #define RUNTIME_WAVE_BALLOT "gpulink.amdgpu.wave.ballot"
 
 /* The runtime's counters lie at the start of shared memory: a word for each named barrier, and one for bar.red. */

@@ -5,7 +5,7 @@
 uint32_t print(uint64_t format, uint64_t arguments) NAMED("gpulink.vprintf");
 void fail_assertion(uint64_t message, uint64_t file, uint32_t line, uint64_t function, uint64_t character_size)
     NAMED("gpulink.__assertfail");
-void trap(uint32_t line) NAMED("gpulink.trap");
+void trap(uint32_t line, const char *text, uint32_t length) NAMED(RUNTIME_TRAP);
 
 /* The same walk measures a record and, with `record` set, fills it. */
 typedef struct Walk {
@@ -80,6 +80,13 @@ static Walk walk_format(const char *format, const char *arguments, char *record,
     return walk;
 }
 
+/* NULL if the log is full. */
+static char *reserve_record(uint32_t size)
+{
+    uint64_t start = __scoped_atomic_fetch_add(&runtime->log_used, size, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
+    return start + size > runtime->log_capacity ? NULL : (char *)(runtime->log + start);
+}
+
 __attribute__((noinline)) static uint32_t add_record(const char *format, const char *arguments, bool is_assert)
 {
     AmdgpuRecord header = {.is_assert = is_assert};
@@ -93,11 +100,8 @@ __attribute__((noinline)) static uint32_t add_record(const char *format, const c
         header.argument_bytes = walk.argument_bytes;
         header.format_offset = sizeof header + walk.argument_bytes;
         header.size = (header.format_offset + walk.end + 7) & -8u;
-        uint64_t start =
-            __scoped_atomic_fetch_add(&runtime->log_used, header.size, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
-        if (start + header.size > runtime->log_capacity)
+        if (!(record = reserve_record(header.size)))
             return walk.argument_count;
-        record = (char *)(runtime->log + start);
     }
 }
 
@@ -134,9 +138,17 @@ static void end_wave(void)
     __builtin_amdgcn_endpgm();
 }
 
-void trap(uint32_t line)
+/* It writes its own record, since a call of add_record would cost every kernel with a trap its registers and a stack.
+ */
+void trap(uint32_t line, const char *text, uint32_t length)
 {
-    note_fault(AMDGPU_FAULT_TRAP, line);
+    AmdgpuRecord header = {(sizeof header + length + 8) & -8u, .format_offset = sizeof header, .is_assert = true};
+    char *record = note_fault(AMDGPU_FAULT_TRAP, line) ? reserve_record(header.size) : NULL;
+    if (record) {
+        *(AmdgpuRecord *)record = header;
+        for (uint32_t i = 0; i < length; i++)
+            ((volatile char *)record)[sizeof header + i] = text[i];
+    }
     end_wave();
 }
 

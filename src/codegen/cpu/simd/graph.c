@@ -272,16 +272,19 @@ static void note_decisive(Plan *plan, Value value, Facts *work)
     }
 }
 
-/* A value that is stored may come back by a load, so it counts too. */
+/* Whatever shapes a value that is written may come back by a load, so it counts too. */
 static void find_decisive_values(Plan *plan)
 {
     Facts work = {0};
     VECTOR_EACH (node, plan->nodes) {
         if ((*node)->successor_count == 2)
             note_decisive(plan, LLVMGetCondition((*node)->terminator), &work);
-        VECTOR_EACH (fact, (*node)->instructions)
-            if (LLVMIsAStoreInst((*fact)->value))
-                note_decisive(plan, LLVMGetOperand((*fact)->value, 0), &work);
+        VECTOR_EACH (fact, (*node)->instructions) {
+            Value value = (*fact)->value, pointer = simd_accessed_pointer(value);
+            for (unsigned i = 0; pointer && i < simd_operand_count(value); i++)
+                if (LLVMGetOperand(value, i) != pointer)
+                    note_decisive(plan, LLVMGetOperand(value, i), &work);
+        }
     }
     while (work.count) {
         Value value = work.items[--work.count]->value;

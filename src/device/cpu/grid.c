@@ -3,6 +3,7 @@
 
 #include "device/cpu/pool.h"
 #include "device/cpu/team.h"
+#include "target/cpu_simd_abi.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -160,24 +161,69 @@ static uint32_t extend_run(Worker *worker, const CpuBlock *block)
     return count;
 }
 
+static void run_block(Block *block)
+{
+    block->slot->running = block;
+    block->abi.run_length = 1 + extend_run(block->slot->worker, &block->abi);
+    block->abi.launch.kernel->entry(&block->abi);
+}
+
+static void run_block_on_own_stack(void *argument)
+{
+    Block *block = argument;
+    run_block(block);
+    block->has_ended = true;
+    fiber_leave(&block->slot->fiber, SLOT_WORKING);
+}
+
+static size_t stack_bytes(const CpuKernel *kernel)
+{
+    return align_up(SLOT_STACK_RESERVE + (kernel->path == CPU_PATH_SIMD ? (size_t)kernel->stack_bytes : 0), PAGE_BYTES);
+}
+
+static void yield_slot(Slot *slot, SlotState state)
+{
+    slot->state = state;
+    fiber_switch(&slot->fiber, &slot->worker->home, 0);
+}
+
+/* The blocks' stacks lie below the slot's own. */
+static void run_blocks_in_turns(Slot *slot, uint32_t count)
+{
+    for (uint32_t rank = 0; rank < count; rank++) {
+        Block *block = &slot->blocks[rank];
+        uint8_t *top = slot->stack.data + (rank + 1) * stack_bytes(block->abi.launch.kernel);
+        fiber_prepare(&block->fiber, top, run_block_on_own_stack, block);
+        block->has_ended = false;
+    }
+    for (;;) {
+        bool all_ended = true, all_waiting = true;
+        for (Block *block = slot->blocks; block < slot->blocks + count; block++) {
+            slot->running = block;
+            all_waiting &= block->has_ended || fiber_switch(&slot->fiber, &block->fiber, 0) == SLOT_WAITING;
+            all_ended &= block->has_ended;
+        }
+        if (all_ended)
+            return;
+        yield_slot(slot, all_waiting ? SLOT_WAITING : SLOT_WORKING);
+    }
+}
+
 static void run_clusters(void *argument)
 {
     Slot *slot = argument;
     Worker *worker = slot->worker;
     const Grid *grid = worker->grid;
-    const CpuKernel *kernel = grid->launch.kernel;
     while (has_clusters(worker)) {
         worker->clusters_started++;
         place_blocks(slot, grid, worker->next_cluster++);
-        if (kernel->path == CPU_PATH_THREADS) {
+        if (grid->launch.kernel->path == CPU_PATH_THREADS)
             team_run(slot->team);
-            continue;
-        }
-        for (Block *block = slot->blocks; block < slot->blocks + grid->cluster_blocks; block++) {
-            slot->running = block;
-            block->abi.run_length = 1 + extend_run(worker, &block->abi);
-            kernel->entry(&block->abi);
-        }
+        else if (grid->blocks_take_turns)
+            run_blocks_in_turns(slot, grid->cluster_blocks);
+        else
+            for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++)
+                run_block(&slot->blocks[rank]);
     }
     slot->state = SLOT_DONE;
     fiber_leave(&worker->home, 0);
@@ -186,8 +232,11 @@ static void run_clusters(void *argument)
 void grid_yield(CpuBlock *block, uint32_t waiting)
 {
     Slot *slot = slot_of(block);
-    slot->state = waiting ? SLOT_WAITING : SLOT_WORKING;
-    fiber_switch(&slot->fiber, &slot->worker->home, 0);
+    SlotState state = waiting ? SLOT_WAITING : SLOT_WORKING;
+    if (slot->worker->grid->blocks_take_turns)
+        fiber_switch(&slot->running->fiber, &slot->fiber, state);
+    else
+        yield_slot(slot, state);
 }
 
 /* ---- A worker's slots ---- */
@@ -215,23 +264,33 @@ static bool ensure_windows(Slot *slot, unsigned count)
     return true;
 }
 
+/* A masked load takes hundreds of cycles if its idle lanes lie in a page that has never been used. */
+static void touch_margins(uint8_t *window, uint32_t used_bytes)
+{
+    if (used_bytes)
+        window[-1] = window[MIN(used_bytes + SIMD_SHARED_SLACK, CPU_WINDOW_BYTES - 1)] = 0;
+}
+
 static bool prepare_slot(Slot *slot, Worker *worker)
 {
     const Grid *grid = worker->grid;
     const CpuKernel *kernel = grid->launch.kernel;
-    bool is_simd = kernel->path == CPU_PATH_SIMD;
-    size_t warps = howmany(grid->launch.block_threads, CPU_WARP_LANES);
+    size_t block_fibers = grid->blocks_take_turns ? grid->cluster_blocks : 0;
+    size_t scratch_bytes =
+        align_up((size_t)howmany(grid->launch.block_threads, CPU_WARP_LANES) * kernel->warp_scratch_bytes, PAGE_BYTES);
     if (!ensure_windows(slot, grid->cluster_blocks) ||
-        !pages_ensure(&slot->stack, SLOT_STACK_RESERVE + (is_simd ? (size_t)kernel->stack_bytes : 0), PAGES_SPARSE) ||
-        !pages_ensure(&slot->scratch, warps * kernel->warp_scratch_bytes, PAGES_SPARSE))
+        !pages_ensure(&slot->stack, (1 + block_fibers) * stack_bytes(kernel), PAGES_SPARSE) ||
+        !pages_ensure(&slot->scratch, MAX(block_fibers, 1) * scratch_bytes, PAGES_SPARSE))
         return false;
     slot->worker = worker;
     for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
         uint8_t *window = slot->windows.data + PAGE_BYTES + (size_t)rank * CPU_WINDOW_STRIDE;
-        slot->blocks[rank] = (Block){{grid->launch, window, slot->scratch.data, .processor = worker->seat}, slot};
+        uint8_t *scratch = block_fibers ? slot->scratch.data + rank * scratch_bytes : slot->scratch.data;
+        slot->blocks[rank] = (Block){{grid->launch, window, scratch, .processor = worker->seat}, slot};
+        touch_margins(window, grid->shared_bytes);
     }
     fiber_prepare(&slot->fiber, slot->stack.data + slot->stack.size, run_clusters, slot);
-    return is_simd || team_prepare(slot);
+    return kernel->path == CPU_PATH_SIMD || team_prepare(slot);
 }
 
 static void add_slot(Worker *worker)
@@ -384,6 +443,9 @@ gpulink_status grid_run(Grid *grid)
         grid->cluster_blocks *= grid->launch.cluster_size[axis];
         grid->cluster_count *= grid->clusters_across[axis];
     }
+    const CpuKernel *kernel = grid->launch.kernel;
+    grid->blocks_take_turns =
+        kernel->path == CPU_PATH_SIMD && kernel->flags & CPU_KERNEL_POLLS && grid->cluster_blocks > 1;
     if (grid->cooperative) {
         grid->launch.grid_barrier[0] = (uint32_t)((uintptr_t)&grid->barrier >> 32);
         grid->launch.grid_barrier[1] = (uint32_t)(uintptr_t)&grid->barrier;

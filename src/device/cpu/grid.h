@@ -33,7 +33,8 @@ typedef struct Grid {
     BackendFault *fault;
     uint32_t cluster_blocks, clusters_across[3];
     uint64_t cluster_count;
-    atomic_int status; /* of the first fault, which stops every worker */
+    bool blocks_take_turns; /* on the SIMD path, where those of a cluster otherwise run one after another */
+    atomic_int status;      /* of the first fault, which stops every worker */
     _Alignas(64) atomic_uint_fast64_t next_cluster;
     atomic_uint_fast64_t added_slots; /* counts refusals too */
     uint64_t barrier;                 /* for a cooperative launch's own use */
@@ -42,6 +43,8 @@ typedef struct Grid {
 typedef struct Block {
     CpuBlock abi;
     struct Slot *slot;
+    Fiber fiber; /* these two are for a block that takes turns with others of its cluster */
+    bool has_ended;
 } Block;
 
 typedef enum SlotState { SLOT_WORKING, SLOT_WAITING, SLOT_DONE } SlotState;
@@ -53,8 +56,8 @@ typedef struct Slot {
     SlotState state;
     Pages stack, scratch, windows;
     unsigned window_count;
-    struct Team *team;    /* the thread path's */
-    const Block *running; /* on the SIMD path */
+    struct Team *team; /* the thread path's */
+    Block *running;    /* on the SIMD path */
     Block blocks[CPU_MAX_CLUSTER_BLOCKS];
 } Slot;
 

@@ -1,6 +1,7 @@
 /* Compiles a slice for the CPU: lowers it, gives each kernel to the SIMD path or the thread path, and exports them. */
 #include "codegen/backends.h"
 #include "codegen/cpu/cpu.h"
+#include "codegen/cpu/long_blocks.h"
 #include "codegen/llvm_extras.h"
 #include "codegen/lower/native.h"
 
@@ -179,6 +180,7 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
     move_huge_variables_away(module);
     codegen_verify(codegen, module);
     run_passes(&cpu, final_passes);
+    cpu_cut_long_blocks(module);
 
     Buffer *description = codegen_buffer(codegen);
     lowered.description.target = cpu.level->target;

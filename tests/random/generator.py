@@ -245,12 +245,12 @@ class Writer:
         self.emit(self.guard() + self.random.choice([store, store, load]))
 
     def local_array(self, _: Place) -> None:
-        address = self.element(self.compute("mov.u64", "array", kind="%w"), self.below(4))
-        space = ".local"
-        if self.chance(0.3):
+        size = self.random.choice([1, 2, 4, 4, 8])
+        index = self.below(16 // size, self.random.choice([None, *UNIFORMS]))
+        space, address = ".local", self.element(self.compute("mov.u64", "array", kind="%w"), index, size)
+        if self.chance(0.15):
             space, address = "", self.compute("cvta.local.u64", address, kind="%w")
-        store, load = f"st{space}.u32 [{address}], {self.register()}", f"ld{space}.u32 {self.value()}, [{address}]"
-        self.emit(self.guard() + self.random.choice([store, load]))
+        self.access(self.random.choice(["ld", "st"]), space, address, size)
 
     def atomic(self, _: Place) -> None:
         kind, operation = self.random.choice(list(enumerate(["add.u32", "xor.b32", "max.s32"])))
@@ -415,7 +415,7 @@ class Writer:
         may_nest = self.budget > 0 and place.depth < 4
         choices: list[tuple[bool, dict[Statement, int]]] = [
             (True, {self.arithmetic: 8, self.choose: 3, self.wide_arithmetic: 2, self.float_arithmetic: 1}),
-            (True, {self.load: 4, self.wrapping_load: 2, self.own_column: 2, self.local_array: 1, self.atomic: 1}),
+            (True, {self.load: 4, self.wrapping_load: 2, self.own_column: 2, self.local_array: 4, self.atomic: 1}),
             (True, {self.call: 1, self.index_arithmetic: 2, self.tile_load: 4, self.own_record: 5}),
             (place.whole_block, {self.uniform_arithmetic: 2}),
             (place.whole_block and self.has_barriers, {self.exchange: 6, self.count: 1}),
@@ -475,6 +475,8 @@ class Writer:
 
     def finish(self) -> None:
         self.emit("FINISH:")
+        for offset in (0, 8):
+            self.access("ld", ".local", f"array+{offset}", 8)
         low, high = self.name("%t"), self.name("%t")
         self.emit(f"mov.b64 {{{low}, {high}}}, %sum")
         flags = self.compute("selp.u32", self.compute("selp.u32", 3, 2, FLAGS[0]), 0, FLAGS[1])

@@ -14,10 +14,8 @@ void cpu_use_native_layout(const CpuModule *cpu)
 
 Value cpu_load_fixed(const Ir *ir, LLVMTypeRef type, Value structure, size_t offset)
 {
-    static const char invariant[] = "invariant.load";
     Value value = LLVMBuildLoad2(ir->builder, type, ir_offset(ir, structure, ir_i64(ir, (int64_t)offset)), "");
-    LLVMSetMetadata(value, LLVMGetMDKindIDInContext(ir->context, invariant, sizeof invariant - 1),
-                    LLVMMetadataAsValue(ir->context, LLVMMDNodeInContext2(ir->context, NULL, 0)));
+    ir_mark(ir, value, "invariant.load");
     return value;
 }
 

@@ -3,7 +3,7 @@
 #define GPULINK_CODEGEN_CPU_CPU_H
 
 #include "codegen/codegen.h"
-#include "codegen/lower/lowered.h"
+#include "codegen/cpu/scalar_code.h"
 #include "target/cpu_abi.h"
 #include "target/cpu_level.h"
 

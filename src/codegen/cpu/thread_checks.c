@@ -14,7 +14,7 @@ static bool reads_own_table(Value pointer)
 
 static CpuSpace space_of(Value pointer)
 {
-    switch (LLVMGetPointerAddressSpace(LLVMTypeOf(pointer))) {
+    switch (cpu_space_of(pointer)) {
     case ADDRESS_GENERIC: return CPU_SPACE_GENERIC;
     case ADDRESS_SHARED: return CPU_SPACE_SHARED;
     case ADDRESS_LOCAL: return CPU_SPACE_LOCAL;
@@ -25,8 +25,7 @@ static CpuSpace space_of(Value pointer)
 static void check_access(const Ir *ir, const ThreadFunction *function, Value access, Value pointer)
 {
     bool writes = !LLVMIsALoadInst(access);
-    Value moved = writes ? LLVMGetOperand(access, LLVMIsAStoreInst(access) ? 0 : 1) : access;
-    uint64_t size = LLVMStoreSizeOfType(LLVMGetModuleDataLayout(ir->module), LLVMTypeOf(moved));
+    uint64_t size = LLVMStoreSizeOfType(LLVMGetModuleDataLayout(ir->module), cpu_moved_type(access));
     CPU_CALL(ir, function->block, check, ir->none,
              VALUES(function->thread, pointer, ir_i32(ir, (int64_t)size), ir_i32(ir, LLVMGetAlignment(access)),
                     ir_i32(ir, space_of(pointer)), ir_i32(ir, writes)));
@@ -55,7 +54,7 @@ void threads_add_checks(const Threads *threads, const ThreadFunction *function)
 {
     const Ir *ir = threads->ir;
     VECTOR_EACH (item, function->instructions) {
-        Value instruction = *item, pointer = accessed_pointer(instruction), dead_below = NULL;
+        Value instruction = *item, pointer = cpu_accessed_pointer(instruction), dead_below = NULL;
         LLVMPositionBuilderBefore(ir->builder, instruction);
         if (pointer && !reads_own_table(pointer))
             check_access(ir, function, instruction, pointer);

@@ -163,10 +163,8 @@ static void resolve_cast(const Ir *ir, const ThreadFunction *function, Value cas
 void threads_resolve_windows(const Threads *threads, const ThreadFunction *function)
 {
     VECTOR(Value) instructions = {0};
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function->function); block;
-         block = LLVMGetNextBasicBlock(block))
-        for (Value at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
-            VECTOR_PUSH(threads->arena, instructions, at);
+    EACH_INSTRUCTION (at, function->function)
+        VECTOR_PUSH(threads->arena, instructions, at);
     VECTOR_EACH (instruction, instructions) {
         expand_operands(threads->ir, function, *instruction);
         if (LLVMIsACastInst(*instruction))

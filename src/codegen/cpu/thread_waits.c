@@ -25,15 +25,9 @@ typedef VECTOR(Node *) Nodes;
 
 /* ---- Traits ---- */
 
-static bool is_volatile(Value access)
-{
-    return LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic;
-}
-
 static unsigned lockstep_trait(Value access)
 {
-    unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(accessed_pointer(access)));
-    return space == ADDRESS_SHARED || space == ADDRESS_GENERIC ? TRAIT_CONVERGES : 0;
+    return cpu_relies_on_lockstep(access) ? TRAIT_CONVERGES : 0;
 }
 
 static unsigned call_traits(const Threads *threads, Value call)
@@ -53,8 +47,8 @@ static unsigned call_traits(const Threads *threads, Value call)
 static unsigned traits_of(const Threads *threads, Value instruction)
 {
     switch (LLVMGetInstructionOpcode(instruction)) {
-    case LLVMLoad: return is_volatile(instruction) ? TRAIT_POLLS | lockstep_trait(instruction) : 0;
-    case LLVMStore: return is_volatile(instruction) ? lockstep_trait(instruction) : 0;
+    case LLVMLoad: return (cpu_is_observed(instruction) ? TRAIT_POLLS : 0) | lockstep_trait(instruction);
+    case LLVMStore: return lockstep_trait(instruction);
     case LLVMAtomicRMW: return LLVMGetFirstUse(instruction) ? TRAIT_POLLS : 0;
     case LLVMAtomicCmpXchg:
     case LLVMFence: return TRAIT_POLLS;
@@ -149,7 +143,7 @@ static void note_poll(const Ir *ir, const ThreadFunction *function, Value access
     Value value = LLVMIsAAtomicCmpXchgInst(access) ? LLVMBuildExtractValue(ir->builder, access, 0, "") : access;
     if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind)
         value = ir_from_pointer(ir, value, ir->i64);
-    Value seen = ir_add(ir, ir_from_pointer(ir, accessed_pointer(access), ir->i64),
+    Value seen = ir_add(ir, ir_from_pointer(ir, cpu_accessed_pointer(access), ir->i64),
                         ir_resize(ir, ir_bits(ir, value), ir->i64, false));
     ir_store(ir, seen, THREAD_FIELD(ir, function->thread, last_poll), sizeof(uint64_t));
 }
@@ -184,7 +178,7 @@ static void note_instructions(const Threads *threads, const ThreadFunction *func
         node->traits |= traits;
         if (traits & TRAIT_CONVERGES)
             VECTOR_PUSH(threads->arena, node->stops, *instruction);
-        if (traits & TRAIT_POLLS && accessed_pointer(*instruction))
+        if (traits & TRAIT_POLLS && cpu_accessed_pointer(*instruction))
             note_poll(threads->ir, function, *instruction);
     }
 }

@@ -31,17 +31,6 @@ void threads_call_helper(const Threads *threads, const char *name,
     LLVMBuildRetVoid(inside.builder);
 }
 
-Value accessed_pointer(Value instruction)
-{
-    switch (LLVMGetInstructionOpcode(instruction)) {
-    case LLVMLoad:
-    case LLVMAtomicRMW:
-    case LLVMAtomicCmpXchg: return LLVMGetOperand(instruction, 0);
-    case LLVMStore: return LLVMGetOperand(instruction, 1);
-    default: return NULL;
-    }
-}
-
 /* ---- The thread parameter ---- */
 
 static LLVMTypeRef with_thread_parameter(const Threads *threads, LLVMTypeRef type)
@@ -100,13 +89,9 @@ static Value pass_thread(const Threads *threads, Value thread, Value old)
 
 static void list_instructions(const Threads *threads, ThreadFunction *function)
 {
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function->function); block;
-         block = LLVMGetNextBasicBlock(block)) {
-        for (Value at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
-            if (calls_scalar_code(at))
-                at = pass_thread(threads, function->thread, at);
-            VECTOR_PUSH(threads->arena, function->instructions, at);
-        }
+    EACH_INSTRUCTION (at, function->function) {
+        Value instruction = calls_scalar_code(at) ? pass_thread(threads, function->thread, at) : at;
+        VECTOR_PUSH(threads->arena, function->instructions, instruction);
     }
 }
 

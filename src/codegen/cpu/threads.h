@@ -44,9 +44,6 @@ Value thread_number(const Ir *ir, Value thread);
 void threads_call_helper(const Threads *threads, const char *name,
                          void (*build)(const Ir *ir, Value thread, Value amount), Value thread, Value amount);
 
-/* The address that a load, store or atomic operation uses; NULL for other instructions. */
-Value accessed_pointer(Value instruction);
-
 /* An alloca that is part of its function's frame. */
 bool is_fixed_alloca(const Threads *threads, Value instruction);
 Value alloca_bytes(const Threads *threads, Value alloca);

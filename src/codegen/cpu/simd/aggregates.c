@@ -75,10 +75,9 @@ void simd_split_aggregates(Arena *arena, const Ir *ir, Value function)
 {
     Splitter splitter = {arena, ir};
     VECTOR(Value) extractions = {0};
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block))
-        for (Value at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
-            if (LLVMIsAExtractValueInst(at) && LLVMGetNumIndices(at) == 1)
-                VECTOR_PUSH(arena, extractions, at);
+    EACH_INSTRUCTION (at, function)
+        if (LLVMIsAExtractValueInst(at) && LLVMGetNumIndices(at) == 1)
+            VECTOR_PUSH(arena, extractions, at);
     VECTOR_EACH (extraction, extractions) {
         LLVMPositionBuilderBefore(ir->builder, *extraction);
         Value value = value_of(&splitter, (Field){LLVMGetOperand(*extraction, 0), *LLVMGetIndices(*extraction)});

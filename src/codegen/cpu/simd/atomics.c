@@ -67,9 +67,9 @@ static Value replay(Emitter *emitter, Value update, Value old)
 
 Wide emit_atomic_update(Emitter *emitter, Value update)
 {
-    Value pointer = simd_accessed_pointer(update), total = NULL;
+    Value pointer = cpu_accessed_pointer(update), total = NULL;
     Wide address = wide_of(emitter, pointer);
-    if (address.shape.kind == SHAPE_UNIFORM && simd_space_of(pointer) != ADDRESS_LOCAL &&
+    if (address.shape.kind == SHAPE_UNIFORM && cpu_space_of(pointer) != ADDRESS_LOCAL &&
         ir_type_bits(LLVMTypeOf(update)) <= 64)
         total = combined(emitter, LLVMGetAtomicRMWBinOp(update), vector_of(emitter, LLVMGetOperand(update, 1)));
     if (!total)

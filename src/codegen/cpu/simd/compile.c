@@ -211,7 +211,7 @@ void simd_compile(CpuModule *cpu)
         if (kernel->reason)
             continue;
         Scalar scalar = {copy_of(&copy, kernel)};
-        kernel->reason = simd_prepare(&copy, &scalar);
+        kernel->reason = simd_prepare(cpu->codegen->arena, &copy, &scalar);
         if (!kernel->reason)
             widen(cpu, kernel, &scalar);
     }

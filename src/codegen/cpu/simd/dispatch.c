@@ -57,10 +57,9 @@ void simd_dispatch_indirect_calls(Arena *arena, const Ir *ir)
     Map dispatchers = {0};
     VECTOR(Value) calls = {0};
     for (Value function = LLVMGetFirstFunction(ir->module); function; function = LLVMGetNextFunction(function))
-        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block))
-            for (Value at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
-                if (LLVMIsACallInst(at) && !LLVMIsAFunction(LLVMGetCalledValue(at)))
-                    VECTOR_PUSH(arena, calls, at);
+        EACH_INSTRUCTION (at, function)
+            if (LLVMIsACallInst(at) && !LLVMIsAFunction(LLVMGetCalledValue(at)))
+                VECTOR_PUSH(arena, calls, at);
     VECTOR_EACH (call, calls) {
         LLVMTypeRef type = LLVMGetCalledFunctionType(*call);
         if (!map_get_pointer(&dispatchers, type))

@@ -21,14 +21,14 @@ static Value unfolded(const Ir *ir, Value value)
     return LLVMIsAConstant(value) ? LLVMBuildFreeze(ir->builder, value, "") : value;
 }
 
-static Value pointer_from(const Ir *ir, Value address, LLVMTypeRef type)
+Value simd_pointer_from(const Ir *ir, Value address, LLVMTypeRef type)
 {
     return ir_to_pointer(ir, unfolded(ir, address), type);
 }
 
 static Value expanded(const Ir *ir, Value value);
 
-static Value address_of(const Ir *ir, Value pointer)
+Value simd_address_of(const Ir *ir, Value pointer)
 {
     LLVMTypeRef type = simd_lane_type(ir, LLVMTypeOf(pointer));
     if (opcode_of(pointer) == LLVMIntToPtr)
@@ -39,7 +39,7 @@ static Value address_of(const Ir *ir, Value pointer)
 static Value element_address(const Ir *ir, Value element)
 {
     LLVMTargetDataRef layout = LLVMGetModuleDataLayout(ir->module);
-    Value address = address_of(ir, LLVMGetOperand(element, 0));
+    Value address = simd_address_of(ir, LLVMGetOperand(element, 0));
     LLVMTypeRef type = LLVMGetGEPSourceElementType(element), integer = LLVMTypeOf(address);
     for (int i = 1; i < LLVMGetNumOperands(element); i++) {
         Value index = expanded(ir, LLVMGetOperand(element, i));
@@ -68,8 +68,8 @@ static Value window_of(const Ir *ir, unsigned space)
 
 static Value cast_address(const Ir *ir, Value cast)
 {
-    Value source = LLVMGetOperand(cast, 0), address = address_of(ir, source);
-    Value from = window_of(ir, simd_space_of(source)), to = window_of(ir, simd_space_of(cast));
+    Value source = LLVMGetOperand(cast, 0), address = simd_address_of(ir, source);
+    Value from = window_of(ir, cpu_space_of(source)), to = window_of(ir, cpu_space_of(cast));
     if (from)
         address = ir_add(ir, from, ir_resize(ir, address, ir->i64, true));
     return to ? ir_resize(ir, ir_sub(ir, address, to), ir->i32, false) : address;
@@ -79,8 +79,8 @@ static Value cast_address(const Ir *ir, Value cast)
 static Value flattened(const Ir *ir, Value value)
 {
     switch (opcode_of(value)) {
-    case LLVMGetElementPtr: return pointer_from(ir, element_address(ir, value), LLVMTypeOf(value));
-    case LLVMAddrSpaceCast: return pointer_from(ir, cast_address(ir, value), LLVMTypeOf(value));
+    case LLVMGetElementPtr: return simd_pointer_from(ir, element_address(ir, value), LLVMTypeOf(value));
+    case LLVMAddrSpaceCast: return simd_pointer_from(ir, cast_address(ir, value), LLVMTypeOf(value));
     default: return NULL;
     }
 }
@@ -119,25 +119,22 @@ static Value place_local(const Ir *ir, Scalar *scalar, Value variable, uint32_t 
     uint64_t offset = align_up(scalar->local_bytes, LLVMGetAlignment(variable));
     *alignment = MAX(*alignment, LLVMGetAlignment(variable));
     scalar->local_bytes = (uint32_t)MIN(offset + size, INT32_MAX);
-    return pointer_from(ir, ir_i32(ir, (int64_t)offset), LLVMTypeOf(variable));
+    return simd_pointer_from(ir, ir_i32(ir, (int64_t)offset), LLVMTypeOf(variable));
 }
 
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar)
 {
     uint32_t alignment = 16;
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block;
-         block = LLVMGetNextBasicBlock(block))
-        for (Value next, instruction = LLVMGetFirstInstruction(block); instruction; instruction = next) {
-            next = LLVMGetNextInstruction(instruction);
-            LLVMPositionBuilderBefore(ir->builder, instruction);
-            Value flat = LLVMIsAAllocaInst(instruction) ? place_local(ir, scalar, instruction, &alignment)
-                                                        : flattened(ir, instruction);
-            if (flat) {
-                LLVMReplaceAllUsesWith(instruction, flat);
-                LLVMInstructionEraseFromParent(instruction);
-            } else {
-                expand_operands(ir, instruction);
-            }
+    EACH_INSTRUCTION (instruction, scalar->function) {
+        LLVMPositionBuilderBefore(ir->builder, instruction);
+        Value flat = LLVMIsAAllocaInst(instruction) ? place_local(ir, scalar, instruction, &alignment)
+                                                    : flattened(ir, instruction);
+        if (flat) {
+            LLVMReplaceAllUsesWith(instruction, flat);
+            LLVMInstructionEraseFromParent(instruction);
+        } else {
+            expand_operands(ir, instruction);
         }
+    }
     scalar->local_bytes = (uint32_t)align_up(scalar->local_bytes, alignment);
 }

@@ -280,7 +280,7 @@ static void find_decisive_values(Plan *plan)
         if ((*node)->successor_count == 2)
             note_decisive(plan, LLVMGetCondition((*node)->terminator), &work);
         VECTOR_EACH (fact, (*node)->instructions) {
-            Value value = (*fact)->value, pointer = simd_accessed_pointer(value);
+            Value value = (*fact)->value, pointer = cpu_accessed_pointer(value);
             for (unsigned i = 0; pointer && i < simd_operand_count(value); i++)
                 if (LLVMGetOperand(value, i) != pointer)
                     note_decisive(plan, LLVMGetOperand(value, i), &work);
@@ -299,7 +299,7 @@ static bool has_poll(const Node *node)
         Value value = (*fact)->value;
         if (LLVMIsAFenceInst(value)) /* it lets a plain load poll */
             return true;
-        if ((*fact)->decides && simd_accessed_pointer(value) && (!LLVMIsALoadInst(value) || simd_is_observed(value)))
+        if ((*fact)->decides && cpu_accessed_pointer(value) && (!LLVMIsALoadInst(value) || cpu_is_observed(value)))
             return true;
     }
     return false;

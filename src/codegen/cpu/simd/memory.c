@@ -16,6 +16,7 @@ typedef struct Record {
     const Fact *fields[MAX_FIELDS]; /* in the order of their addresses, which is that of the code */
     unsigned count;
     bool stores;
+    bool is_interleaved;  /* it is a word of such local memory */
     unsigned space, size; /* of a field */
     LLVMTypeRef type;
 } Record;
@@ -43,7 +44,7 @@ typedef struct Access {
 
 static LLVMTypeRef moved_type(const Emitter *emitter, Value access)
 {
-    return simd_lane_type(emitter->ir, LLVMTypeOf(LLVMIsAStoreInst(access) ? LLVMGetOperand(access, 0) : access));
+    return simd_lane_type(emitter->ir, cpu_moved_type(access));
 }
 
 /* ---- Records ---- */
@@ -63,12 +64,12 @@ static Value root_of(Value pointer, int64_t *offset)
 static bool continues(const Emitter *emitter, const Record *record, Value access)
 {
     Value first = record->fields[0]->value;
-    if (LLVMGetInstructionOpcode(access) != LLVMGetInstructionOpcode(first) || simd_is_observed(access) ||
+    if (LLVMGetInstructionOpcode(access) != LLVMGetInstructionOpcode(first) || cpu_is_observed(access) ||
         ir_type_bits(moved_type(emitter, access)) != record->size * 8 ||
-        simd_space_of(simd_accessed_pointer(access)) != record->space)
+        cpu_space_of(cpu_accessed_pointer(access)) != record->space)
         return false;
     int64_t start, offset;
-    return root_of(simd_accessed_pointer(first), &start) == root_of(simd_accessed_pointer(access), &offset) &&
+    return root_of(cpu_accessed_pointer(first), &start) == root_of(cpu_accessed_pointer(access), &offset) &&
            (uint64_t)offset - (uint64_t)start == (uint64_t)record->count * record->size;
 }
 
@@ -76,7 +77,7 @@ static bool continues(const Emitter *emitter, const Record *record, Value access
 static bool stands_between(const Record *record, Value instruction)
 {
     if (LLVMIsALoadInst(instruction))
-        return record->stores || simd_is_observed(instruction);
+        return record->stores || cpu_is_observed(instruction);
     return simd_touches_memory(instruction);
 }
 
@@ -121,10 +122,30 @@ static void locate_extended(const Emitter *emitter, Wide address, Addresses *add
     addresses->extended = address;
 }
 
+/* The words at one offset form a row, of the gang's lanes or, if gangs wait, of all threads of the block. */
+static Addresses locate_interleaved(Emitter *emitter, Wide offset)
+{
+    const Ir *ir = emitter->ir;
+    Value lanes = emitter->round ? cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads))
+                                 : ir_i32(ir, emitter->width);
+    Addresses addresses = {emit_window(emitter, ADDRESS_LOCAL)};
+    memcpy(addresses.steps, shape_stride(emitter->plan, LOCAL_WORD_BYTES), sizeof addresses.steps);
+    if (offset.shape.kind == SHAPE_UNIFORM) {
+        addresses.base = ir_add(ir, addresses.base, ir_resize(ir, ir_mul(ir, offset.base, lanes), ir->i64, true));
+        return addresses;
+    }
+    Value rows = ir_mul(ir, wide_vector(emitter, offset), emit_splat(emitter, lanes));
+    Value words = ir_add(ir, rows, shape_steps_vector(emitter->plan, addresses.steps, ir->i32));
+    addresses.offsets = ir_resize(ir, words, emit_vector_type(emitter, ir->i64), true);
+    return addresses;
+}
+
 static Addresses locate(Emitter *emitter, const Record *record)
 {
     const Ir *ir = emitter->ir;
-    Wide address = wide_of(emitter, simd_accessed_pointer(record->fields[0]->value));
+    Wide address = wide_of(emitter, cpu_accessed_pointer(record->fields[0]->value));
+    if (record->is_interleaved)
+        return locate_interleaved(emitter, address);
     bool in_window = record->space == ADDRESS_SHARED || record->space == ADDRESS_LOCAL;
     int64_t stride = record->space == ADDRESS_LOCAL ? emitter->plan->scalar->local_bytes : 0;
     Addresses addresses = {in_window ? emit_window(emitter, record->space) : ir_i64(ir, 0)};
@@ -197,7 +218,7 @@ static void move_span(Emitter *emitter, const Access *access, Value *fields)
     const Span *span = &access->span;
     Value pointer = access->pointer;
     unsigned order[MAX_SPAN];
-    bool is_observed = simd_is_observed(record->fields[0]->value);
+    bool is_observed = cpu_is_observed(record->fields[0]->value);
     if (record->stores) {
         for (unsigned field = 0; field < record->count; field++)
             for (unsigned lane = 0; lane < emitter->width; lane++)
@@ -230,7 +251,12 @@ static void move_masked(Emitter *emitter, const Access *access, Value *field)
         *field = ir_call_function(ir, function, VALUES(pointer, mask, LLVMConstNull(types[0])));
 }
 
-/* Only one host thread sees shared memory, so idle lanes may store what is there. */
+/* Only one host thread sees this memory, and it has room round it. So idle lanes may load, and store what is there. */
+static bool tolerates_idle_lanes(const Record *record)
+{
+    return record->space == ADDRESS_SHARED || record->is_interleaved;
+}
+
 static void store_blended(Emitter *emitter, const Access *access, Value *field)
 {
     const Ir *ir = emitter->ir;
@@ -312,10 +338,10 @@ static Value has_all_lanes(const Emitter *emitter)
 static void move_some_lanes(Emitter *emitter, const Access *access, Value *fields)
 {
     const Record *record = access->record;
-    bool can_mask = emit_has_masked_moves(emitter, record->size) && !simd_is_observed(record->fields[0]->value);
-    if (!is_contiguous(emitter, record, &access->span) || (record->space != ADDRESS_SHARED && !can_mask))
+    bool can_mask = emit_has_masked_moves(emitter, record->size) && !cpu_is_observed(record->fields[0]->value);
+    if (!is_contiguous(emitter, record, &access->span) || (!tolerates_idle_lanes(record) && !can_mask))
         move_in_runtime(emitter, access, fields);
-    else if (record->space == ADDRESS_SHARED)
+    else if (tolerates_idle_lanes(record))
         store_blended(emitter, access, fields);
     else
         choose_way(emitter, access, fields, access->addresses.holds, move_masked, move_in_runtime);
@@ -349,7 +375,7 @@ static void move_record(Emitter *emitter, const Record *record, Value *fields)
         prefetch_beyond(emitter, &access);
     /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
     Value holds = access.addresses.holds;
-    if (node_is_full(emitter->node) || (record->space == ADDRESS_SHARED && !record->stores))
+    if (node_is_full(emitter->node) || (tolerates_idle_lanes(record) && !record->stores))
         choose_way(emitter, &access, fields, holds, move_span, move_in_runtime);
     else
         choose_way(emitter, &access, fields, holds ? ir_and(ir, holds, has_all_lanes(emitter)) : has_all_lanes(emitter),
@@ -378,26 +404,28 @@ static bool can_be_vector(const Emitter *emitter, Value access)
     unsigned bits = ir_type_bits(moved_type(emitter, access));
     return bits >= 8 && bits <= 64 && (bits & (bits - 1)) == 0 &&
            (LLVMGetOrdering(access) <= LLVMAtomicOrderingMonotonic ||
-            simd_space_of(simd_accessed_pointer(access)) == ADDRESS_SHARED);
+            cpu_space_of(cpu_accessed_pointer(access)) == ADDRESS_SHARED);
 }
 
 static void start_record(Emitter *emitter, const Fact *fact)
 {
     Record *record = ARENA_NEW(emitter->plan->arena, Record);
     LLVMTypeRef type = moved_type(emitter, fact->value);
-    *record = (Record){{fact},
-                       1,
-                       LLVMIsAStoreInst(fact->value),
-                       simd_space_of(simd_accessed_pointer(fact->value)),
-                       ir_type_bits(type) / 8,
-                       type};
-    Shape shape = shape_of(emitter->plan, simd_accessed_pointer(fact->value));
+    unsigned space = cpu_space_of(cpu_accessed_pointer(fact->value));
+    *record = (Record){.fields = {fact},
+                       .count = 1,
+                       .stores = LLVMIsAStoreInst(fact->value),
+                       .is_interleaved = space == ADDRESS_LOCAL && emitter->plan->scalar->interleaves_locals,
+                       .space = space,
+                       .size = ir_type_bits(type) / 8,
+                       .type = type};
+    Shape shape = shape_of(emitter->plan, cpu_accessed_pointer(fact->value));
     /* Lanes that are one element apart have no records, however their accesses overlap. */
     bool overlaps = shape.steps && record->space != ADDRESS_LOCAL &&
                     shape.steps[1] * (uint64_t)(shape.kind == SHAPE_EXTENDED ? shape.scale : 1) ==
                         shape.steps[0] * (uint64_t)(shape.kind == SHAPE_EXTENDED ? shape.scale : 1) + record->size;
     bool is_uniform = shape.kind == SHAPE_UNIFORM && record->space != ADDRESS_LOCAL;
-    if (!overlaps && !is_uniform && !simd_is_observed(fact->value))
+    if (!overlaps && !is_uniform && !record->is_interleaved && !cpu_is_observed(fact->value))
         add_neighbours(emitter, record);
     for (unsigned i = 0; i < record->count; i++)
         record->fields[i]->home->record = record;

@@ -240,7 +240,7 @@ Value emit_window(const Emitter *emitter, unsigned space)
     if (!emitter->round) /* one gang after another uses the same memory */
         return scratch;
     Value thread = ir_resize(ir, GANG_LOAD(emitter, thread), ir->i64, false);
-    return ir_add(ir, scratch, ir_mul_by(ir, thread, emitter->plan->scalar->local_bytes));
+    return ir_add(ir, scratch, ir_mul_by(ir, thread, simd_local_stride(emitter->plan->scalar)));
 }
 
 static Wide lies_in_window(Emitter *emitter, const Fact *fact, unsigned space)
@@ -281,7 +281,7 @@ void emit_instruction(Emitter *emitter, const Fact *fact)
 {
     if (shape_is_constant(fact->computed))
         return;
-    if (simd_accessed_pointer(fact->value))
+    if (cpu_accessed_pointer(fact->value))
         emit_access(emitter, fact);
     else if (LLVMIsACallInst(fact->value))
         emit_define(emitter, fact, widen_call(emitter, fact));

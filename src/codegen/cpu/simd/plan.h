@@ -19,12 +19,21 @@ typedef struct Scalar {
     Value function;
     size_t size; /* in instructions */
     uint32_t local_bytes;
-    bool needs_warps;    /* it can tell which threads share a warp */
-    bool needs_lockstep; /* it can tell which lanes run together, so a warp must start as one gang */
-    bool reads_rows;     /* it reads the thread's y or z */
-    bool plain_barriers; /* each of them is barrier 0, for all threads */
-    bool prints;         /* then its blocks had better not be interleaved */
+    bool interleaves_locals; /* word by word; otherwise each thread's lie together */
+    bool needs_warps;        /* it can tell which threads share a warp */
+    bool needs_lockstep;     /* it can tell which lanes run together, so a warp must start as one gang */
+    bool reads_rows;         /* it reads the thread's y or z */
+    bool plain_barriers;     /* each of them is barrier 0, for all threads */
+    bool prints;             /* then its blocks had better not be interleaved */
 } Scalar;
+
+enum { LOCAL_WORD_BYTES = 4 };
+
+/* From one thread's local memory to the next one's. */
+static inline uint32_t simd_local_stride(const Scalar *scalar)
+{
+    return scalar->interleaves_locals ? LOCAL_WORD_BYTES : scalar->local_bytes;
+}
 
 /* Calls that give the generic address of a window, as an i64. */
 #define SHARED_WINDOW_NAME "gpulink.simd.shared"
@@ -32,7 +41,7 @@ typedef struct Scalar {
 
 /* Each returns why the kernel cannot be widened, or NULL. The first is for a kernel that still has its calls. */
 const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
-const char *simd_prepare(const Ir *ir, Scalar *scalar);
+const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
 
 /* Takes each aggregate apart where it is made, so that none is live from one node to another. */
 void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
@@ -40,6 +49,11 @@ bool simd_is_aggregate(Value value);
 
 void simd_dispatch_indirect_calls(Arena *arena, const Ir *ir);
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
+void simd_interleave_locals(Arena *arena, const Ir *ir, Scalar *scalar);
+
+/* Casts between a pointer and the integer that stands for it, which build no constant expression. */
+Value simd_address_of(const Ir *ir, Value pointer);
+Value simd_pointer_from(const Ir *ir, Value address, LLVMTypeRef type);
 
 /* The number of the SimdWarpRoutine that stands for a function, or -1. */
 int simd_routine_of(Value function);
@@ -50,16 +64,8 @@ const char *simd_callee_name(Value value);
 /* The integer that stands for a pointer; any other type itself. */
 LLVMTypeRef simd_lane_type(const Ir *ir, LLVMTypeRef type);
 
-/* The pointer of a load, a store or an atomic operation; otherwise NULL. */
-Value simd_accessed_pointer(Value instruction);
-
 /* Or may have any other effect. */
 bool simd_touches_memory(Value instruction);
-
-static inline unsigned simd_space_of(Value pointer)
-{
-    return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
-}
 
 /* Of any instruction but a phi or the call of a warp routine. */
 enum { MAX_OPERANDS = 8 };
@@ -69,12 +75,6 @@ static inline unsigned simd_operand_count(Value instruction)
 {
     return LLVMIsACallInst(instruction) ? LLVMGetNumArgOperands(instruction)
                                         : (unsigned)LLVMGetNumOperands(instruction);
-}
-
-/* A load or store that other threads may watch, or that watches them. */
-static inline bool simd_is_observed(Value access)
-{
-    return LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic;
 }
 
 /* ---- Shapes ---- */

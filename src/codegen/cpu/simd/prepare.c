@@ -23,22 +23,11 @@ int simd_routine_of(Value function)
     return attribute ? (int)strtol(LLVMGetStringAttributeValue(attribute, &length), NULL, 10) : -1;
 }
 
-Value simd_accessed_pointer(Value instruction)
-{
-    switch (LLVMGetInstructionOpcode(instruction)) {
-    case LLVMLoad:
-    case LLVMAtomicRMW:
-    case LLVMAtomicCmpXchg: return LLVMGetOperand(instruction, 0);
-    case LLVMStore: return LLVMGetOperand(instruction, 1);
-    default: return NULL;
-    }
-}
-
 bool simd_touches_memory(Value instruction)
 {
     if (LLVMIsACallInst(instruction))
         return !LLVMIsAIntrinsicInst(instruction) || LLVMIsAMemIntrinsic(instruction);
-    return simd_accessed_pointer(instruction) || LLVMIsAFenceInst(instruction);
+    return cpu_accessed_pointer(instruction) || LLVMIsAFenceInst(instruction);
 }
 
 /* ---- Before inlining ---- */
@@ -77,11 +66,12 @@ static size_t inlined_size_of(CallWalk *walk, Value function, unsigned depth)
     }
     callee = ARENA_NEW(walk->arena, Callee);
     map_put_pointer(&walk->callees, walk->arena, function, callee);
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block))
-        for (Value at = LLVMGetFirstInstruction(block); at && !walk->objection; at = LLVMGetNextInstruction(at)) {
-            size_t size = LLVMIsACallInst(at) ? call_size(walk, at, depth) : 1;
-            callee->size = MIN(callee->size + size, UINT32_MAX);
-        }
+    EACH_INSTRUCTION (at, function) {
+        if (walk->objection)
+            break;
+        size_t size = LLVMIsACallInst(at) ? call_size(walk, at, depth) : 1;
+        callee->size = MIN(callee->size + size, UINT32_MAX);
+    }
     callee->is_measured = true;
     return callee->size;
 }
@@ -184,34 +174,28 @@ static const char *survey(Scalar *scalar, Value instruction)
                    ? NULL
                    : "it has alloca";
     case LLVMLoad:
-    case LLVMStore:
-        /* Older code relies on a warp's lanes being in step when they talk through volatile memory. */
-        scalar->needs_lockstep |=
-            simd_is_observed(instruction) && simd_space_of(simd_accessed_pointer(instruction)) != ADDRESS_GLOBAL;
-        return NULL;
+    case LLVMStore: scalar->needs_lockstep |= cpu_relies_on_lockstep(instruction); return NULL;
     case LLVMSwitch:
     case LLVMIndirectBr: return "it has a jump table";
     default: return NULL;
     }
 }
 
-const char *simd_prepare(const Ir *ir, Scalar *scalar)
+const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
 {
     scalar->plain_barriers = true;
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(scalar->function); block;
-         block = LLVMGetNextBasicBlock(block))
-        for (Value next, instruction = LLVMGetFirstInstruction(block); instruction; instruction = next) {
-            next = LLVMGetNextInstruction(instruction);
-            if (is_hint(instruction)) {
-                LLVMInstructionEraseFromParent(instruction);
-                continue;
-            }
-            const char *objection = survey(scalar, instruction);
-            if (objection)
-                return objection;
-            scalar->size++;
+    EACH_INSTRUCTION (instruction, scalar->function) {
+        if (is_hint(instruction)) {
+            LLVMInstructionEraseFromParent(instruction);
+            continue;
         }
+        const char *objection = survey(scalar, instruction);
+        if (objection)
+            return objection;
+        scalar->size++;
+    }
     scalar->needs_warps |= scalar->needs_lockstep;
     simd_flatten_pointers(ir, scalar);
+    simd_interleave_locals(arena, ir, scalar);
     return scalar->local_bytes > MAX_LOCAL_BYTES ? "it has too much local memory" : NULL;
 }

@@ -24,7 +24,7 @@ Value emit_window_address(const Emitter *emitter, unsigned space, Value offset)
 static Value flat_pointer(const Emitter *emitter, Value original, Value address, Value lane)
 {
     const Ir *ir = emitter->ir;
-    unsigned space = simd_space_of(original);
+    unsigned space = cpu_space_of(original);
     if (is_private(space))
         address = emit_window_address(emitter, space, address);
     if (space == ADDRESS_LOCAL)
@@ -60,11 +60,11 @@ static Value scalar_access(const Emitter *emitter, Value instruction, Value *ope
 {
     const Ir *ir = emitter->ir;
     bool stores = LLVMIsAStoreInst(instruction);
-    Value original = simd_accessed_pointer(instruction),
+    Value original = cpu_accessed_pointer(instruction),
           pointer = flat_pointer(emitter, original, operands[stores], lane);
     if (LLVMIsAAtomicRMWInst(instruction))
-        return read_modify_write(ir, instruction, pointer, operands[1], simd_space_of(original));
-    if (LLVMIsAAtomicCmpXchgInst(instruction) && is_private(simd_space_of(original)))
+        return read_modify_write(ir, instruction, pointer, operands[1], cpu_space_of(original));
+    if (LLVMIsAAtomicCmpXchgInst(instruction) && is_private(cpu_space_of(original)))
         return exchange_plainly(ir, instruction, pointer, operands[1], operands[2]);
     if (LLVMIsAAtomicCmpXchgInst(instruction))
         return LLVMBuildAtomicCmpXchg(ir->builder, pointer, operands[1], operands[2],
@@ -73,9 +73,9 @@ static Value scalar_access(const Emitter *emitter, Value instruction, Value *ope
     unsigned alignment = LLVMGetAlignment(instruction);
     Value access = stores ? ir_store(ir, operands[0], pointer, alignment)
                           : ir_load(ir, simd_lane_type(ir, LLVMTypeOf(instruction)), pointer, alignment);
-    if (is_private(simd_space_of(original)))
-        LLVMSetVolatile(access, simd_is_observed(instruction));
-    else if (simd_is_observed(instruction))
+    if (is_private(cpu_space_of(original)))
+        LLVMSetVolatile(access, cpu_is_observed(instruction));
+    else if (cpu_is_observed(instruction))
         LLVMSetOrdering(access, MAX(LLVMGetOrdering(instruction), LLVMAtomicOrderingMonotonic));
     return access;
 }
@@ -135,7 +135,7 @@ static Value scalar_call(const Emitter *emitter, Value call, Value *operands, Va
 
 Value emit_scalar(Emitter *emitter, Value instruction, Value *operands, Value lane)
 {
-    if (simd_accessed_pointer(instruction))
+    if (cpu_accessed_pointer(instruction))
         return scalar_access(emitter, instruction, operands, lane);
     if (LLVMIsACallInst(instruction))
         return scalar_call(emitter, instruction, operands, lane);

@@ -341,7 +341,7 @@ static Shape call_result(Plan *plan, const Fact *fact, bool uniform_operands)
 
 Shape shape_of_result(Plan *plan, const Fact *fact)
 {
-    Value instruction = fact->value, pointer = simd_accessed_pointer(instruction);
+    Value instruction = fact->value, pointer = cpu_accessed_pointer(instruction);
     unsigned count = simd_operand_count(instruction);
     ShapeKind worst = SHAPE_UNIFORM;
     for (unsigned i = 0; i < count; i++)
@@ -350,7 +350,7 @@ Shape shape_of_result(Plan *plan, const Fact *fact)
         return call_result(plan, fact, worst == SHAPE_UNIFORM);
     if (pointer) {
         bool once = LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
-        return once && worst == SHAPE_UNIFORM && simd_space_of(pointer) != ADDRESS_LOCAL ? any_uniform : varying;
+        return once && worst == SHAPE_UNIFORM && cpu_space_of(pointer) != ADDRESS_LOCAL ? any_uniform : varying;
     }
     Operation operation = {plan, instruction, integer_bits(plan, instruction)};
     Shape shape = varying;

@@ -1,0 +1,59 @@
+/* What both paths ask of the scalar code. */
+#ifndef GPULINK_CODEGEN_CPU_SCALAR_CODE_H
+#define GPULINK_CODEGEN_CPU_SCALAR_CODE_H
+
+#include "codegen/lower/lowered.h"
+
+static inline Value cpu_first_instruction(LLVMBasicBlockRef block)
+{
+    return block ? LLVMGetFirstInstruction(block) : NULL;
+}
+
+static inline Value cpu_next_instruction(Value instruction)
+{
+    Value next = instruction ? LLVMGetNextInstruction(instruction) : NULL;
+    return next || !instruction ? next
+                                : cpu_first_instruction(LLVMGetNextBasicBlock(LLVMGetInstructionParent(instruction)));
+}
+
+/* The body may erase the instruction, and put others before it. */
+#define EACH_INSTRUCTION(instruction, function)                                                                        \
+    for (Value instruction = cpu_first_instruction(LLVMGetFirstBasicBlock(function)), instruction##_next;              \
+         (instruction##_next = cpu_next_instruction(instruction), instruction); (instruction) = instruction##_next)
+
+/* The pointer of a load, a store or an atomic operation; otherwise NULL. */
+static inline Value cpu_accessed_pointer(Value instruction)
+{
+    switch (LLVMGetInstructionOpcode(instruction)) {
+    case LLVMLoad:
+    case LLVMAtomicRMW:
+    case LLVMAtomicCmpXchg: return LLVMGetOperand(instruction, 0);
+    case LLVMStore: return LLVMGetOperand(instruction, 1);
+    default: return NULL;
+    }
+}
+
+static inline LLVMTypeRef cpu_moved_type(Value access)
+{
+    return LLVMTypeOf(LLVMIsALoadInst(access) ? access : LLVMGetOperand(access, LLVMIsAStoreInst(access) ? 0 : 1));
+}
+
+static inline unsigned cpu_space_of(Value pointer)
+{
+    return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
+}
+
+/* A load or store that other threads may watch, or that watches them. */
+static inline bool cpu_is_observed(Value access)
+{
+    return LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic;
+}
+
+/* Older code relies on a warp's lanes being in step when they talk through volatile shared memory. */
+static inline bool cpu_relies_on_lockstep(Value load_or_store)
+{
+    unsigned space = cpu_space_of(cpu_accessed_pointer(load_or_store));
+    return cpu_is_observed(load_or_store) && (space == ADDRESS_SHARED || space == ADDRESS_GENERIC);
+}
+
+#endif

@@ -45,6 +45,9 @@ GPULINK_API const gpulink_device_info *gpulink_device_describe(const gpulink_dev
 /* Waits for the work of every stream. */
 GPULINK_API gpulink_status gpulink_device_wait(gpulink_device *device, gpulink_log *log);
 
+/* Returns and logs the fault that is known so far, and waits for nothing. A GPU's becomes known at a wait. */
+GPULINK_API gpulink_status gpulink_device_fault(gpulink_device *device, gpulink_log *log);
+
 /* Later releases may add values. */
 typedef enum gpulink_limit {
     GPULINK_LIMIT_STACK_BYTES = 0,  /* of a thread, for calls and alloca */
@@ -79,7 +82,8 @@ GPULINK_API gpulink_status gpulink_stream_wait(gpulink_device *device, gpulink_s
 /* GPULINK_NOT_READY while work is left. */
 GPULINK_API gpulink_status gpulink_stream_query(gpulink_device *device, gpulink_stream *stream, gpulink_log *log);
 
-/* Queues a call on the host, from some thread. The function must not call gpulink on this device. */
+/* Queues a call on the host, from some thread. Of this device it may ask only gpulink_device_fault: on the CPU and
+ * AMD, it runs even if a kernel before it has faulted. */
 GPULINK_API gpulink_status gpulink_stream_call(gpulink_device *device, gpulink_stream *stream,
                                                void (*function)(void *context), void *context, gpulink_log *log);
 
@@ -176,6 +180,10 @@ typedef struct gpulink_launch {
 /* Queues the kernel. The arguments have been copied by the time that the call returns. */
 GPULINK_API gpulink_status gpulink_kernel_launch(gpulink_kernel *kernel, const gpulink_launch *launch,
                                                  gpulink_log *log);
+
+/* Refuses what gpulink_kernel_launch would of the shape and the arguments, and queues nothing. */
+GPULINK_API gpulink_status gpulink_kernel_check_launch(gpulink_kernel *kernel, const gpulink_launch *launch,
+                                                       gpulink_log *log);
 
 #ifdef __cplusplus
 }

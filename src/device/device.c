@@ -193,7 +193,7 @@ void gpulink_device_set_output(gpulink_device *device, void (*write)(void *conte
     pthread_mutex_unlock(&device->output_lock);
 }
 
-gpulink_status device_fault(gpulink_device *device, gpulink_log *log)
+gpulink_status gpulink_device_fault(gpulink_device *device, gpulink_log *log)
 {
     gpulink_status fault = device->fault;
     if (fault)
@@ -217,7 +217,7 @@ void device_set_fault(gpulink_device *device, gpulink_status status, gpulink_log
 gpulink_status device_outcome(gpulink_device *device, gpulink_status status, gpulink_log *log)
 {
     if (status == GPULINK_OK || status == GPULINK_NOT_READY)
-        return device->fault ? device_fault(device, log) : status;
+        return device->fault ? gpulink_device_fault(device, log) : status;
     if (status >= GPULINK_FAULT_ADDRESS && status <= GPULINK_FAULT_DEADLOCK) {
         /* The caller's log may hold earlier matters too; the back end's message is its last. */
         const gpulink_diagnostic *last = log ? gpulink_log_get(log, gpulink_log_count(log) - 1) : NULL;

@@ -13,7 +13,8 @@
 
 enum {
     SMALL_BYTES = 32 << 10, /* take about as long to copy as a thread takes to wake */
-    MAX_STAGED_BYTES = 1 << 20
+    MAX_STAGED_BYTES = 1 << 20,
+    MAX_QUEUED_BYTES = 64 << 20 /* of one stream's jobs; whoever queues more waits for them */
 };
 
 /* One recording of an event. */
@@ -33,6 +34,7 @@ typedef struct Job {
     STAILQ_ENTRY(Job) link;
     JobKind kind;
     uint64_t sequence; /* counts through all streams */
+    size_t data_size;
     union {
         BackendLaunch launch;
         struct {
@@ -58,6 +60,7 @@ typedef struct Stream {
     LIST_ENTRY(Stream) link;
     struct Queues *queues;
     STAILQ_HEAD(, Job) jobs;
+    size_t queued_bytes;
     bool running; /* some thread is on the first job */
     bool freed;   /* by its user, so that its thread ends with its work */
     bool has_thread;
@@ -141,6 +144,7 @@ static void run_first_job(Stream *stream)
     }
     stream->running = false;
     STAILQ_REMOVE_HEAD(&stream->jobs, link);
+    stream->queued_bytes -= sizeof *job + job->data_size;
     free(job);
     pthread_cond_broadcast(&queues->progress);
     if (stream->freed || can_start(stream))
@@ -187,6 +191,7 @@ static void append(Stream *stream, Job *job)
 {
     job->sequence = ++stream->queues->sequence;
     STAILQ_INSERT_TAIL(&stream->jobs, job, link);
+    stream->queued_bytes += sizeof *job + job->data_size;
 }
 
 /* The same, for a job that is to run even if nobody waits for it. Without a thread, that means now. */
@@ -211,6 +216,7 @@ static gpulink_status submit(BackendStream *handle, const Job *model, Bytes data
     if (!job)
         return log_out_of_memory(log);
     *job = *model;
+    job->data_size = data.size;
     if (data.size)
         memcpy(job->data, data.data, data.size);
     if (job->kind == JOB_LAUNCH)
@@ -219,7 +225,8 @@ static gpulink_status submit(BackendStream *handle, const Job *model, Bytes data
         job->copy.source = job->data;
 
     pthread_mutex_lock(&stream->queues->lock);
-    if (urgency == RUN_NOW || (urgency == RUN_NOW_IF_IDLE && STAILQ_EMPTY(&stream->jobs))) {
+    if (urgency == RUN_NOW || stream->queued_bytes > MAX_QUEUED_BYTES ||
+        (urgency == RUN_NOW_IF_IDLE && STAILQ_EMPTY(&stream->jobs))) {
         append(stream, job);
         finish_stream(stream);
     } else {

@@ -84,65 +84,82 @@ static gpulink_status check_resources(gpulink_device *device, const BackendLaunc
     return status;
 }
 
-static gpulink_status pack_arguments(const gpulink_kernel_info *info, const gpulink_launch *launch, gpulink_log *log,
-                                     uint8_t *packed)
+/* NULL if the launch lacks it. */
+static const void *find_argument(const gpulink_kernel_info *info, const gpulink_launch *launch, uint32_t index)
+{
+    gpulink_parameter parameter = info->parameters[index];
+    if (launch->arguments)
+        return launch->arguments[index];
+    bool is_there = launch->packed && (uint64_t)parameter.offset + parameter.size <= launch->packed_size;
+    return is_there ? (const uint8_t *)launch->packed + parameter.offset : NULL;
+}
+
+static gpulink_status check_arguments(const gpulink_kernel_info *info, const gpulink_launch *launch, gpulink_log *log)
 {
     if (launch->arguments && launch->packed)
-        return log_error(log, GPULINK_ERROR_USAGE, "a launch of '%s' has both `arguments` and `packed`", info->name);
-    memset(packed, 0, info->parameter_bytes);
+        return log_error(log, GPULINK_ERROR_USAGE, "a launch of '%s' has both a list of arguments and packed ones",
+                         info->name);
     for (uint32_t i = 0; i < info->parameter_count; i++) {
-        gpulink_parameter parameter = info->parameters[i];
-        uint64_t end = (uint64_t)parameter.offset + parameter.size;
-        if (end > info->parameter_bytes)
-            return log_error(log, GPULINK_ERROR_FORMAT, "the image misplaces parameter %u of '%s'", i + 1, info->name);
-        const void *value = launch->arguments ? launch->arguments[i] : NULL;
-        if (launch->packed && end <= launch->packed_size)
-            value = (const uint8_t *)launch->packed + parameter.offset;
-        if (!value)
+        if (!find_argument(info, launch, i))
             return log_error(log, GPULINK_ERROR_USAGE, "a launch of '%s' lacks argument %u of %u", info->name, i + 1,
                              info->parameter_count);
-        memcpy(packed + parameter.offset, value, parameter.size);
     }
     return GPULINK_OK;
 }
 
-static gpulink_status queue_launch(gpulink_device *device, BackendStream *stream, BackendLaunch *checked,
+/* Fills all of `checked` but its parameters. */
+static gpulink_status check_launch(gpulink_device *device, const LoadedKernel *loaded, const gpulink_launch *launch,
+                                   gpulink_log *log, BackendLaunch *checked)
+{
+    static const uint64_t unused[COUNT_OF(launch->reserved)];
+    const uint32_t *cluster = is_given(launch->cluster) ? launch->cluster : loaded->info.required_cluster;
+    *checked = (BackendLaunch){.kernel = loaded->handle,
+                               .info = &loaded->info,
+                               .has_cluster = is_given(cluster),
+                               .cooperative = launch->flags & GPULINK_LAUNCH_COOPERATIVE,
+                               .shared_bytes = launch->shared_bytes};
+    copy_shape(checked->grid, launch->grid);
+    copy_shape(checked->block, launch->block);
+    copy_shape(checked->cluster, cluster);
+    if ((launch->flags & ~GPULINK_LAUNCH_COOPERATIVE) || memcmp(launch->reserved, unused, sizeof unused) != 0)
+        return log_error(log, GPULINK_ERROR_USAGE, "the launch has a flag or a field that this release does not know");
+    gpulink_status status;
+    if ((status = check_shape(device, checked, log)) || (status = check_resources(device, checked, log)))
+        return status;
+    return check_arguments(checked->info, launch, log);
+}
+
+gpulink_status gpulink_kernel_check_launch(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log)
+{
+    BackendLaunch checked;
+    return check_launch(kernel->module->device, kernel->loaded, launch, log, &checked);
+}
+
+static gpulink_status queue_launch(gpulink_device *device, BackendStream *stream, BackendLaunch checked,
                                    const gpulink_launch *launch, gpulink_log *log)
 {
-    alignas(16) uint8_t packed[checked->info->parameter_bytes + 1];
-    gpulink_status status = pack_arguments(checked->info, launch, log, packed);
-    if (status)
-        return status;
-    checked->parameters = packed;
-    return device_queued(device, device->queues->launch(device->queue_owner, stream, checked, log), log);
+    const gpulink_kernel_info *info = checked.info;
+    alignas(16) uint8_t packed[info->parameter_bytes + 1];
+    memset(packed, 0, info->parameter_bytes);
+    for (uint32_t i = 0; i < info->parameter_count; i++)
+        memcpy(packed + info->parameters[i].offset, find_argument(info, launch, i), info->parameters[i].size);
+    checked.parameters = packed;
+    return device_queued(device, device->queues->launch(device->queue_owner, stream, &checked, log), log);
 }
 
 gpulink_status gpulink_kernel_launch(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log)
 {
-    static const uint64_t unused[COUNT_OF(launch->reserved)];
-    if ((launch->flags & ~GPULINK_LAUNCH_COOPERATIVE) || memcmp(launch->reserved, unused, sizeof unused) != 0)
-        return log_error(log, GPULINK_ERROR_USAGE, "the launch has a flag or a field that this release does not know");
     gpulink_device *device = kernel->module->device;
     BackendStream *stream;
     const LoadedKernel *loaded;
+    BackendLaunch checked;
     gpulink_status status;
     program_count_launch(kernel->module->program, kernel->index, launch->grid, launch->block);
     if ((status = stream_resolve(device, launch->stream, log, &stream)) ||
-        (status = kernel_resolve(kernel, log, &loaded)))
+        (status = kernel_resolve(kernel, log, &loaded)) ||
+        (status = check_launch(device, loaded, launch, log, &checked)))
         return status;
-
-    const uint32_t *cluster = is_given(launch->cluster) ? launch->cluster : loaded->info.required_cluster;
-    BackendLaunch checked = {.kernel = loaded->handle,
-                             .info = &loaded->info,
-                             .has_cluster = is_given(cluster),
-                             .cooperative = launch->flags & GPULINK_LAUNCH_COOPERATIVE,
-                             .shared_bytes = launch->shared_bytes};
-    copy_shape(checked.grid, launch->grid);
-    copy_shape(checked.block, launch->block);
-    copy_shape(checked.cluster, cluster);
-    if ((status = check_shape(device, &checked, log)) || (status = check_resources(device, &checked, log)))
-        return status;
-    return queue_launch(device, stream, &checked, launch, log);
+    return queue_launch(device, stream, checked, launch, log);
 }
 
 gpulink_status gpulink_kernel_occupancy(gpulink_kernel *kernel, uint32_t block_threads, uint32_t shared_bytes,

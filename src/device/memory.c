@@ -76,8 +76,8 @@ gpulink_status gpulink_memory_register(gpulink_device *device, void *address, si
 {
     *device_address = NULL;
     Range range;
-    if (!address)
-        return log_error(log, GPULINK_ERROR_USAGE, "a null address cannot be registered");
+    if (!address || size > UINTPTR_MAX - (uintptr_t)address)
+        return log_error(log, GPULINK_ERROR_USAGE, "%zu bytes at %p cannot be registered", size, address);
     if (find(device, address, size, &range))
         return log_error(log, GPULINK_ERROR_USAGE, "the memory at %p belongs to the device already", address);
     gpulink_status status = acquire(device, GPULINK_MEMORY_REGISTERED, size, log, &address);

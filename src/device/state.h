@@ -68,9 +68,6 @@ struct gpulink_kernel {
     _Atomic(const LoadedKernel *) loaded;
 };
 
-/* Returns the device's fault, if it has one, and logs it again. */
-gpulink_status device_fault(gpulink_device *device, gpulink_log *log);
-
 /* Makes a failure the device's fault, unless it has one. */
 void device_set_fault(gpulink_device *device, gpulink_status status, gpulink_log *explanation);
 

@@ -8,7 +8,7 @@ gpulink_status stream_resolve(gpulink_device *device, gpulink_stream *stream, gp
     *handle = stream ? stream->handle : device->own_stream;
     if (stream && stream->device != device)
         return log_error(log, GPULINK_ERROR_USAGE, "the stream belongs to another device");
-    return device_fault(device, log);
+    return gpulink_device_fault(device, log);
 }
 
 gpulink_status gpulink_stream_create(gpulink_device *device, gpulink_log *log, gpulink_stream **stream)
@@ -121,7 +121,7 @@ static gpulink_status wait_for_event(gpulink_event *event, bool block, gpulink_l
 {
     gpulink_device *device = event->device;
     if (device->fault || !event->recorded)
-        return device_fault(device, log);
+        return gpulink_device_fault(device, log);
     return device_outcome(device, device->queues->event_wait(device->queue_owner, event->handle, block, log), log);
 }
 

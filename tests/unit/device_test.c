@@ -132,6 +132,20 @@ static void launches_are_checked(void **state)
           "argument 2 of 2");
 }
 
+static void a_launch_may_be_checked_alone(void **state)
+{
+    (void)state;
+    gpulink_kernel *kernel;
+    gpulink_launch read = {.arguments = (void *[]){&word}};
+    OK(gpulink_module_kernel(module, "read_base", messages, &kernel));
+    OK(gpulink_kernel_check_launch(kernel, &read, messages));
+    read.block[0] = 2;
+    FAILS(gpulink_kernel_check_launch(kernel, &read, messages), GPULINK_ERROR_LAUNCH_RESOURCES, "'read_base'");
+    FAILS(gpulink_kernel_check_launch(kernel, &(gpulink_launch){0}, messages), GPULINK_ERROR_USAGE, "argument 1 of 1");
+    OK(gpulink_device_wait(device, messages));
+    assert_int_equal(*word, 0);
+}
+
 static void collect(void *buffer, const char *text, size_t size)
 {
     buffer_append(buffer, text, size);
@@ -224,10 +238,12 @@ static void a_fault_stops_later_work_and_is_told_each_time(void **state)
 {
     (void)state;
     OK(append(1, NULL));
+    OK(gpulink_device_fault(device, messages));
     OK(launch("fail", (gpulink_launch){0}));
     append(2, NULL);
     FAILS(gpulink_device_wait(device, messages), GPULINK_FAULT_TRAP, "kernel 'fail'");
     FAILS(append(3, NULL), GPULINK_FAULT_TRAP, "test.ptx:16:");
+    FAILS(gpulink_device_fault(device, messages), GPULINK_FAULT_TRAP, "kernel 'fail'");
     assert_int_equal(*word, 1);
     OK(gpulink_memory_free(device, word, messages));
 }
@@ -241,6 +257,7 @@ int main(void)
         TEST(a_kernel_that_cannot_be_compiled_fails_alone),
         TEST(compiled_kernels_see_a_constant_that_the_host_changes),
         TEST(launches_are_checked),
+        TEST(a_launch_may_be_checked_alone),
         TEST(output_goes_where_it_is_sent),
         TEST(events_and_streams_may_be_freed_before_their_work_has_run),
         TEST(threads_share_a_device),

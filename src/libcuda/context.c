@@ -1,6 +1,6 @@
 /* Contexts. Each is a gpulink_device of its own, so that a fault, a heap and limits end with it. */
+#include "libcuda/graph.h"
 #include "libcuda/memory.h"
-#include "libcuda/stream.h"
 
 #include <stdlib.h>
 
@@ -53,6 +53,8 @@ static void deactivate(Context *context)
     events_end_context(context);
     streams_end_context(context);
     memory_end_context(context);
+    context->cache_config = 0;
+    memset(context->limits, 0, sizeof context->limits);
     gpulink_device_free(atomic_exchange(&context->device, NULL));
 }
 
@@ -288,6 +290,7 @@ CUresult context_device_v1(CUdevice *device)
 CUresult context_synchronize(CUcontext context)
 {
     TRY(find_usable(context, &context));
+    TRY(capture_refuse_wait(context));
     TRY(result_in(context, gpulink_device_wait(context->device, this_call->log)));
     memory_free_retired(context);
     return CUDA_SUCCESS;

@@ -1,48 +1,77 @@
 /* cuMemcpy* and cuMemset*. Each is the general form, of three dimensions or two, with some sizes 1. */
 #include "libcuda/memory.h"
-#include "libcuda/stream.h"
+#include "libcuda/work.h"
 
-/* Checks `height` rows of `width` bytes in each of `depth` slices. */
-static CUresult check_rows(const Rows *rows, size_t width, size_t height, size_t depth, bool may_be_host)
+/* One side of a copy, as a program describes it: a corner within a volume. A pitch or a height of 0 is not given. */
+typedef struct Side {
+    CUmemorytype type;
+    uintptr_t base;
+    size_t pitch, height;
+    size_t x, y, z;
+} Side;
+
+typedef struct Box {
+    size_t width, height, depth; /* the width is in bytes */
+} Box;
+
+static bool add_product(size_t *sum, size_t a, size_t b)
 {
-    size_t extent, slices;
-    if (!width || !height || !depth)
+    size_t product;
+    return !__builtin_mul_overflow(a, b, &product) && !__builtin_add_overflow(*sum, product, sum);
+}
+
+static CUresult check_fit(size_t start, size_t size, size_t room, const char *unit, const char *room_name)
+{
+    if (size <= room && start <= room - size)
         return CUDA_SUCCESS;
-    REQUIRE(height == 1 || rows->pitch >= width);
-    REQUIRE(!__builtin_mul_overflow(height - 1, rows->pitch, &extent) &&
-            !__builtin_add_overflow(extent, width, &extent));
-    REQUIRE(depth == 1 || rows->slice_pitch >= extent);
-    REQUIRE(!__builtin_mul_overflow(depth - 1, rows->slice_pitch, &slices) &&
-            !__builtin_add_overflow(extent, slices, &extent));
-    return memory_check(rows->address, extent, may_be_host);
+    call_explain("%zu %s from %zu on do not fit a %s of %zu", size, unit, start, room_name, room);
+    return CUDA_ERROR_INVALID_VALUE;
 }
 
-static CUresult check_side(const CopyWork *copy, const Rows *rows, CUmemorytype type)
+static CUresult find_rows(Side side, Box box, Rows *rows)
 {
-    if (type == CU_MEMORYTYPE_ARRAY)
+    if (side.type == CU_MEMORYTYPE_ARRAY)
         return CUDA_ERROR_NOT_SUPPORTED;
-    REQUIRE(type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_DEVICE || type == CU_MEMORYTYPE_UNIFIED);
-    return check_rows(rows, copy->width, copy->height, copy->depth, type != CU_MEMORYTYPE_DEVICE);
+    REQUIRE(side.type == CU_MEMORYTYPE_HOST || side.type == CU_MEMORYTYPE_DEVICE || side.type == CU_MEMORYTYPE_UNIFIED);
+    *rows = (Rows){side.base, side.pitch};
+    if (!box.width || !box.height || !box.depth)
+        return CUDA_SUCCESS;
+    bool uses_slices = box.depth > 1 || side.z;
+    if (uses_slices || box.height > 1 || side.y)
+        TRY(check_fit(side.x, box.width, side.pitch, "bytes", "pitch"));
+    if (uses_slices) {
+        TRY(check_fit(side.y, box.height, side.height, "rows", "height"));
+        REQUIRE(add_product(&rows->slice_pitch, side.pitch, side.height));
+    }
+    size_t start = side.x, end;
+    rows->extent = box.width;
+    REQUIRE(add_product(&start, side.y, side.pitch) && add_product(&start, side.z, rows->slice_pitch) &&
+            add_product(&rows->extent, box.height - 1, side.pitch) &&
+            add_product(&rows->extent, box.depth - 1, rows->slice_pitch) &&
+            !__builtin_add_overflow(start, rows->extent, &end) && end <= UINTPTR_MAX - side.base);
+    rows->address += start;
+    return memory_check(side.base, end, side.type != CU_MEMORYTYPE_DEVICE, &rows->owner);
 }
 
-static Rows rows_at(uintptr_t base, size_t x, size_t y, size_t z, size_t pitch, size_t height)
+static CUresult work_of_sides(Side destination, Side source, Box box, Work *work)
 {
-    return (Rows){base + x + y * pitch + z * pitch * height, pitch, pitch * height};
+    *work = (Work){CU_GRAPH_NODE_TYPE_MEMCPY, .copy = {.width = box.width, .height = box.height, .depth = box.depth}};
+    TRY(find_rows(destination, box, &work->copy.destination));
+    return find_rows(source, box, &work->copy.source);
 }
+
+/* Of a CUDA_MEMCPY2D or a CUDA_MEMCPY3D; `side` is dst or src. */
+#define SIDE(copy, side, height, z)                                                                                    \
+    ((Side){(copy)->side##MemoryType,                                                                                  \
+            (copy)->side##MemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)(copy)->side##Host : (copy)->side##Device,     \
+            (copy)->side##Pitch, height, (copy)->side##XInBytes, (copy)->side##Y, z})
 
 CUresult work_of_copy(const CUDA_MEMCPY3D *given, Work *work)
 {
-    REQUIRE(given);
-    uintptr_t destination = given->dstMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)given->dstHost : given->dstDevice;
-    uintptr_t source = given->srcMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)given->srcHost : given->srcDevice;
-    CopyWork copy = {
-        rows_at(destination, given->dstXInBytes, given->dstY, given->dstZ, given->dstPitch, given->dstHeight),
-        rows_at(source, given->srcXInBytes, given->srcY, given->srcZ, given->srcPitch, given->srcHeight),
-        given->WidthInBytes, given->Height, given->Depth};
-    TRY(check_side(&copy, &copy.destination, given->dstMemoryType));
-    TRY(check_side(&copy, &copy.source, given->srcMemoryType));
-    *work = (Work){CU_GRAPH_NODE_TYPE_MEMCPY, .copy = copy};
-    return CUDA_SUCCESS;
+    REQUIRE(given && !given->dstLOD && !given->srcLOD);
+    return work_of_sides(SIDE(given, dst, given->dstHeight, given->dstZ),
+                         SIDE(given, src, given->srcHeight, given->srcZ),
+                         (Box){given->WidthInBytes, given->Height, given->Depth}, work);
 }
 
 CUresult work_of_fill(const CUDA_MEMSET_NODE_PARAMS *given, Work *work)
@@ -50,9 +79,10 @@ CUresult work_of_fill(const CUDA_MEMSET_NODE_PARAMS *given, Work *work)
     REQUIRE(given && (given->elementSize == 1 || given->elementSize == 2 || given->elementSize == 4));
     REQUIRE(given->dst % given->elementSize == 0 && given->width <= SIZE_MAX / given->elementSize);
     REQUIRE(given->height <= 1 || given->pitch % given->elementSize == 0);
-    TRY(check_rows(&(Rows){given->dst, given->pitch}, given->width * given->elementSize, given->height, 1, false));
-    *work = (Work){CU_GRAPH_NODE_TYPE_MEMSET, .fill = *given};
-    return CUDA_SUCCESS;
+    *work =
+        (Work){CU_GRAPH_NODE_TYPE_MEMSET, .fill = {{0}, given->width, given->height, given->value, given->elementSize}};
+    return find_rows((Side){CU_MEMORYTYPE_DEVICE, given->dst, given->pitch},
+                     (Box){given->width * given->elementSize, given->height, 1}, &work->fill.destination);
 }
 
 /* ---- Submitting ---- */
@@ -61,13 +91,14 @@ CUresult work_of_fill(const CUDA_MEMSET_NODE_PARAMS *given, Work *work)
 static Stream synchronous;
 #define SYNCHRONOUS (&synchronous)
 
-static bool host_can_see(uintptr_t address)
+static bool must_wait_for(const Rows *rows)
 {
     Allocation allocation;
-    return !memory_find(address, &allocation) || allocation.kind != GPULINK_MEMORY_DEVICE;
+    return !memory_find(rows->address, &allocation) || allocation.kind != GPULINK_MEMORY_DEVICE ||
+           allocation.sync_operations || (this_call->context->flags & CU_CTX_SYNC_MEMOPS);
 }
 
-/* A synchronous call waits only if the host could tell the difference. */
+/* A synchronous call waits only if the host could tell the difference, or the program has asked for it. */
 static CUresult submit(const Work *work, CUstream given)
 {
     Stream *stream;
@@ -76,8 +107,8 @@ static CUresult submit(const Work *work, CUstream given)
     if (given != SYNCHRONOUS)
         return CUDA_SUCCESS;
     bool must_wait = work->type == CU_GRAPH_NODE_TYPE_MEMSET
-                         ? host_can_see(work->fill.dst)
-                         : host_can_see(work->copy.destination.address) || host_can_see(work->copy.source.address);
+                         ? must_wait_for(&work->fill.destination)
+                         : must_wait_for(&work->copy.destination) || must_wait_for(&work->copy.source);
     return must_wait ? stream_synchronize(stream) : CUDA_SUCCESS;
 }
 
@@ -90,31 +121,17 @@ CUresult copy_3d_async(const CUDA_MEMCPY3D *copy, CUstream stream)
 
 CUresult copy_2d_async(const CUDA_MEMCPY2D *copy, CUstream stream)
 {
+    Work work;
     REQUIRE(copy);
-    CUDA_MEMCPY3D general = {.srcXInBytes = copy->srcXInBytes,
-                             .srcY = copy->srcY,
-                             .srcMemoryType = copy->srcMemoryType,
-                             .srcHost = copy->srcHost,
-                             .srcDevice = copy->srcDevice,
-                             .srcPitch = copy->srcPitch,
-                             .dstXInBytes = copy->dstXInBytes,
-                             .dstY = copy->dstY,
-                             .dstMemoryType = copy->dstMemoryType,
-                             .dstHost = copy->dstHost,
-                             .dstDevice = copy->dstDevice,
-                             .dstPitch = copy->dstPitch,
-                             .WidthInBytes = copy->WidthInBytes,
-                             .Height = copy->Height,
-                             .Depth = 1};
-    return copy_3d_async(&general, stream);
+    TRY(work_of_sides(SIDE(copy, dst, 0, 0), SIDE(copy, src, 0, 0), (Box){copy->WidthInBytes, copy->Height, 1}, &work));
+    return submit(&work, stream);
 }
 
 static CUresult copy_bytes(CUmemorytype destination_type, uintptr_t destination, CUmemorytype source_type,
                            uintptr_t source, size_t size, CUstream stream)
 {
-    Work work = {CU_GRAPH_NODE_TYPE_MEMCPY, .copy = {{destination}, {source}, size, 1, 1}};
-    TRY(check_side(&work.copy, &work.copy.destination, destination_type));
-    TRY(check_side(&work.copy, &work.copy.source, source_type));
+    Work work;
+    TRY(work_of_sides((Side){destination_type, destination}, (Side){source_type, source}, (Box){size, 1, 1}, &work));
     return submit(&work, stream);
 }
 
@@ -143,10 +160,6 @@ CUresult copy_peer_async(CUdeviceptr destination, CUcontext destination_context,
 {
     if (handle_check(destination_context, HANDLE_CONTEXT) || handle_check(source_context, HANDLE_CONTEXT))
         return CUDA_ERROR_INVALID_CONTEXT;
-    if (destination_context != source_context) {
-        TRY(context_synchronize(destination_context));
-        TRY(context_synchronize(source_context));
-    }
     return copy_on_device_async(destination, source, size, stream);
 }
 
@@ -183,6 +196,10 @@ CUresult copy_on_device(CUdeviceptr destination, CUdeviceptr source, size_t size
 CUresult copy_peer(CUdeviceptr destination, CUcontext destination_context, CUdeviceptr source, CUcontext source_context,
                    size_t size)
 {
+    if (destination_context != source_context) {
+        TRY(context_synchronize(destination_context));
+        TRY(context_synchronize(source_context));
+    }
     TRY(copy_peer_async(destination, destination_context, source, source_context, size, NULL));
     return stream_synchronize(NULL);
 }

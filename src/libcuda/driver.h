@@ -84,17 +84,21 @@ typedef enum HandleKind {
 typedef struct Handle {
     Range range;
     HandleKind kind;
+    unsigned long long id;
 } Handle;
 
 bool handle_add(Handle *handle, HandleKind kind);
 void handle_remove(Handle *handle);
 CUresult handle_check(const void *object, HandleKind kind);
 
+/* For a pointer that was kept while its object may have ended, and another got its address. */
+bool handle_lives(const void *object, unsigned long long id);
+
 /* A zeroed object of `size` bytes that is in the table, or NULL; and its end. */
 void *handle_new(size_t size, HandleKind kind);
 void handle_delete(void *object);
 
-/* For contexts, streams and allocations; never 0, never the same twice. */
+/* Never 0, never the same twice. */
 unsigned long long unique_id(void);
 
 /* ---- The device (driver.c) ---- */

@@ -8,14 +8,11 @@ typedef struct Event {
     gpulink_event *marker;
     unsigned flags;
     atomic_bool recorded;
-    atomic_ullong capture_id; /* of the capture in which it was last recorded, or 0 */
+    CapturePoint captured;
 } Event;
 
-CUresult event_create(CUevent *created, unsigned flags)
+CUresult event_create_in(Context *context, unsigned flags, CUevent *created)
 {
-    Context *context = this_call->context;
-    REQUIRE(created && flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS));
-    REQUIRE(!(flags & CU_EVENT_INTERPROCESS) || (flags & CU_EVENT_DISABLE_TIMING));
     gpulink_event *marker;
     TRY(result_in(context, gpulink_event_create(context->device, this_call->log, &marker)));
     Event *event = handle_new(sizeof *event, HANDLE_EVENT);
@@ -33,12 +30,20 @@ CUresult event_create(CUevent *created, unsigned flags)
     return CUDA_SUCCESS;
 }
 
+CUresult event_create(CUevent *created, unsigned flags)
+{
+    REQUIRE(created && flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS));
+    REQUIRE(!(flags & CU_EVENT_INTERPROCESS) || (flags & CU_EVENT_DISABLE_TIMING));
+    return event_create_in(this_call->context, flags, created);
+}
+
 CUresult event_destroy(CUevent event)
 {
     TRY(handle_check(event, HANDLE_EVENT));
     pthread_mutex_lock(&event->context->lock);
     LIST_REMOVE(event, link);
     pthread_mutex_unlock(&event->context->lock);
+    buffer_free(&event->captured.nodes);
     gpulink_event_free(event->marker);
     handle_delete(event);
     return CUDA_SUCCESS;
@@ -64,12 +69,12 @@ CUresult event_record(CUevent event, CUstream stream, unsigned flags)
     TRY(check_flags(stream, flags));
     if (stream->context != event->context)
         return CUDA_ERROR_INVALID_HANDLE;
-    event->capture_id = stream->capture ? stream->capture->capture_id : 0;
     if (stream->capture)
-        return CUDA_SUCCESS;
+        return capture_record(stream, &event->captured);
     TRY(stream_before_work(stream));
     TRY(stream_after_work(stream, gpulink_event_record(event->marker, stream->queue, this_call->log)));
     event->recorded = true;
+    event->captured.capture_id = 0;
     return CUDA_SUCCESS;
 }
 
@@ -81,7 +86,7 @@ CUresult event_record_plain(CUevent event, CUstream stream)
 static CUresult wait_for(Event *event, gpulink_status (*wait)(gpulink_event *, gpulink_log *))
 {
     TRY(handle_check(event, HANDLE_EVENT));
-    if (event->capture_id)
+    if (event->captured.capture_id)
         return CUDA_ERROR_CAPTURED_EVENT;
     return result_in(event->context, wait(event->marker, this_call->log));
 }
@@ -101,8 +106,8 @@ CUresult event_precede(CUstream stream, CUevent event, unsigned flags)
     TRY(handle_check(event, HANDLE_EVENT));
     TRY(stream_find(stream, &stream));
     TRY(check_flags(stream, flags));
-    if (event->capture_id)
-        return capture_join(stream, event->capture_id);
+    if (event->captured.capture_id)
+        return capture_join(stream, &event->captured);
     if (stream->capture)
         return event->recorded ? capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_ISOLATION) : CUDA_SUCCESS;
     /* Contexts are separate devices to gpulink, so between them the host does the waiting. */
@@ -114,7 +119,7 @@ CUresult event_precede(CUstream stream, CUevent event, unsigned flags)
 static CUresult check_timed(const Event *event)
 {
     TRY(handle_check(event, HANDLE_EVENT));
-    if (event->capture_id)
+    if (event->captured.capture_id)
         return CUDA_ERROR_CAPTURED_EVENT;
     return event->recorded && !(event->flags & CU_EVENT_DISABLE_TIMING) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 typedef struct Step {
-    const Node *node; /* only compared, as the graph may be gone */
+    unsigned long long node_id; /* the graph may be gone */
     Work work;
 } Step;
 
@@ -14,10 +14,14 @@ typedef struct Executable {
     size_t count;
     Buffer holds;
     size_t last_found; /* programs update nodes in order */
+    struct {
+        unsigned long long stream_id, context_id, event_id;
+        CUevent end; /* which is destroyed with its context */
+    } last_launch;
 } Executable;
 
-/* `waiting` has a zero for each node. The steps double as the queue of nodes that wait for none. */
-static CUresult sort_nodes(const Graph *graph, size_t *waiting, Step *steps)
+/* `waiting` has a zero for each node. `order` doubles as the queue of nodes that wait for none. */
+static CUresult sort_nodes(const Graph *graph, size_t *waiting, const Node **order)
 {
     Node **nodes = node_list(&graph->nodes);
     size_t count = node_count(&graph->nodes), sorted = 0;
@@ -27,13 +31,13 @@ static CUresult sort_nodes(const Graph *graph, size_t *waiting, Step *steps)
     }
     for (size_t i = 0; i < count; i++) {
         if (waiting[i] == 0)
-            steps[sorted++].node = nodes[i];
+            order[sorted++] = nodes[i];
     }
     for (size_t i = 0; i < sorted; i++) {
-        const Buffer *successors = &steps[i].node->successors;
+        const Buffer *successors = &order[i]->successors;
         for (size_t j = 0; j < node_count(successors); j++) {
             if (--waiting[node_list(successors)[j]->index] == 0)
-                steps[sorted++].node = node_list(successors)[j];
+                order[sorted++] = node_list(successors)[j];
         }
     }
     if (sorted == count)
@@ -46,13 +50,18 @@ static CUresult fill_steps(Executable *executable, const Graph *graph)
 {
     size_t count = node_count(&graph->nodes);
     size_t *waiting = calloc(count + 1, sizeof *waiting);
-    Step *steps = executable->steps = calloc(count + 1, sizeof *steps);
-    CUresult result = waiting && steps ? sort_nodes(graph, waiting, steps) : CUDA_ERROR_OUT_OF_MEMORY;
+    const Node **order = calloc(count + 1, sizeof(Node *));
+    executable->steps = calloc(count + 1, sizeof(Step));
+    CUresult result =
+        waiting && order && executable->steps ? sort_nodes(graph, waiting, order) : CUDA_ERROR_OUT_OF_MEMORY;
+    for (size_t i = 0; i < count && !result; i++) {
+        Step *step = &executable->steps[executable->count++];
+        step->node_id = order[i]->handle.id;
+        result = work_keep(&order[i]->work, &step->work);
+    }
     free(waiting);
-    TRY(result);
-    for (; executable->count < count; executable->count++)
-        TRY(work_keep(&steps[executable->count].node->work, &steps[executable->count].work));
-    return holds_copy(&executable->holds, &graph->holds);
+    free(order);
+    return result ? result : holds_copy(&executable->holds, &graph->holds);
 }
 
 /* The flags concern uploads, priorities and nodes that allocate, none of which changes a result here. */
@@ -90,12 +99,19 @@ CUresult executable_create_with(CUgraphExec *created, CUgraph graph, CUDA_GRAPH_
     return result;
 }
 
+static CUevent end_of_last_launch(const Executable *executable)
+{
+    return handle_lives(executable->last_launch.end, executable->last_launch.event_id) ? executable->last_launch.end
+                                                                                       : NULL;
+}
+
 CUresult executable_destroy(CUgraphExec executable)
 {
     REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE));
     for (size_t i = 0; i < executable->count; i++)
         work_free(&executable->steps[i].work);
     free(executable->steps);
+    event_destroy(end_of_last_launch(executable));
     holds_free(&executable->holds);
     handle_delete(executable);
     return CUDA_SUCCESS;
@@ -107,23 +123,47 @@ CUresult executable_upload(CUgraphExec executable, CUstream stream)
     return stream_find(stream, &stream);
 }
 
+/* Launches of one executable never overlap, whatever their streams. */
+static CUresult follow_last_launch(const Executable *executable, Stream *stream)
+{
+    CUevent end = executable->last_launch.stream_id == stream->handle.id ? NULL : end_of_last_launch(executable);
+    return end ? event_precede(stream, end, 0) : CUDA_SUCCESS;
+}
+
+static CUresult note_launch(Executable *executable, Stream *stream)
+{
+    if (executable->last_launch.context_id != stream->context->id) {
+        event_destroy(end_of_last_launch(executable));
+        TRY(event_create_in(stream->context, CU_EVENT_DISABLE_TIMING, &executable->last_launch.end));
+        executable->last_launch.event_id = ((const Handle *)executable->last_launch.end)->id;
+        executable->last_launch.context_id = stream->context->id;
+    }
+    executable->last_launch.stream_id = stream->handle.id;
+    return event_record_plain(executable->last_launch.end, stream);
+}
+
 CUresult executable_launch(CUgraphExec executable, CUstream stream)
 {
     REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE));
     TRY(stream_find(stream, &stream));
     for (size_t i = 0; i < executable->count; i++)
+        TRY(work_check_kept(&executable->steps[i].work));
+    if (!stream->capture)
+        TRY(follow_last_launch(executable, stream));
+    for (size_t i = 0; i < executable->count; i++)
         TRY(work_submit(stream, &executable->steps[i].work));
-    return holds_extend(&executable->holds, stream);
+    TRY(holds_extend(&executable->holds, stream));
+    return stream->capture ? CUDA_SUCCESS : note_launch(executable, stream);
 }
 
 /* ---- Updates ---- */
 
 static CUresult update(Executable *executable, const Node *node, const Work *work)
 {
-    REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE));
+    REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE) && !handle_check(node, HANDLE_NODE));
     for (size_t i = 0; i < executable->count; i++) {
         size_t index = (executable->last_found + i) % executable->count;
-        if (executable->steps[index].node == node) {
+        if (executable->steps[index].node_id == node->handle.id) {
             executable->last_found = index;
             return work_replace(&executable->steps[index].work, work);
         }
@@ -167,6 +207,6 @@ CUresult executable_set_fill(CUgraphExec executable, CUgraphNode node, const CUD
 CUresult executable_set_host(CUgraphExec executable, CUgraphNode node, const CUDA_HOST_NODE_PARAMS *parameters)
 {
     Work work;
-    TRY(work_of_host_node(parameters, &work));
+    TRY(work_of_host(parameters, &work));
     return update(executable, node, &work);
 }

@@ -1,4 +1,4 @@
-/* cuFunc* and cuOccupancy*. Each takes a CUkernel too. */
+/* cuFunc*. Each takes a CUkernel too. */
 #include "libcuda/module.h"
 
 #include <stdlib.h>
@@ -137,11 +137,22 @@ CUresult function_parameter(CUfunction function, size_t index, size_t *offset, s
 
 /* ---- Attributes ---- */
 
-int function_attribute_value(const Function *function, CUfunction_attribute attribute)
+/* A function's own setting goes before that of its CUkernel. NULL if there is neither. */
+static const int *find_setting(const Function *function, CUfunction_attribute attribute)
 {
-    const gpulink_kernel_info *info = gpulink_kernel_describe(function->kernel);
-    if (function->settings.is_set[attribute])
-        return function->settings.values[attribute];
+    const Module *module = function->module;
+    if (!function->settings.is_set[attribute] && module && module->library)
+        function = &module->library->kernels.items[function - module->functions.items];
+    return function->settings.is_set[attribute] ? &function->settings.values[attribute] : NULL;
+}
+
+/* `given` is the resolved function or its CUkernel. */
+static int attribute_value(const Function *given, const Function *resolved, CUfunction_attribute attribute)
+{
+    const gpulink_kernel_info *info = gpulink_kernel_describe(resolved->kernel);
+    const int *setting = find_setting(given, attribute);
+    if (setting)
+        return *setting;
     switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return (int)info->max_threads;
     case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return (int)info->shared_bytes;
@@ -160,11 +171,17 @@ int function_attribute_value(const Function *function, CUfunction_attribute attr
     }
 }
 
-CUresult function_attribute(int *value, CUfunction_attribute attribute, CUfunction function)
+int function_attribute_value(const Function *function, CUfunction_attribute attribute)
 {
+    return attribute_value(function, function, attribute);
+}
+
+CUresult function_attribute(int *value, CUfunction_attribute attribute, CUfunction given)
+{
+    Function *function;
     REQUIRE(value && attribute < CU_FUNC_ATTRIBUTE_MAX);
-    TRY(function_resolve(function, NULL, &function));
-    *value = function_attribute_value(function, attribute);
+    TRY(function_resolve(given, NULL, &function));
+    *value = attribute_value(given, function, attribute);
     return CUDA_SUCCESS;
 }
 
@@ -176,7 +193,7 @@ static bool can_set(const gpulink_kernel_info *info, CUfunction_attribute attrib
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return value >= -1 && value <= 100;
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
-    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return value >= 0 && !info->required_cluster[0];
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
     case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:
     case CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE: return value >= 0;
     default: return false;
@@ -187,10 +204,13 @@ CUresult function_set_attribute(CUfunction given, CUfunction_attribute attribute
 {
     Function *function;
     TRY(function_resolve(given, NULL, &function));
-    REQUIRE(can_set(gpulink_kernel_describe(function->kernel), attribute, value));
-    /* A CUkernel keeps the setting too, for contexts that load it later. */
-    given->settings.values[attribute] = function->settings.values[attribute] = value;
-    given->settings.is_set[attribute] = function->settings.is_set[attribute] = true;
+    const gpulink_kernel_info *info = gpulink_kernel_describe(function->kernel);
+    if (info->required_cluster[0] && attribute >= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH &&
+        attribute <= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)
+        return CUDA_ERROR_NOT_PERMITTED;
+    REQUIRE(can_set(info, attribute, value));
+    given->settings.values[attribute] = value;
+    given->settings.is_set[attribute] = true;
     return CUDA_SUCCESS;
 }
 
@@ -211,68 +231,4 @@ CUresult function_set_block_shape(CUfunction function, int x, int y, int z)
 {
     REQUIRE(x > 0 && y > 0 && z > 0);
     return handle_check(function, HANDLE_FUNCTION);
-}
-
-/* ---- Occupancy ---- */
-
-CUresult occupancy_blocks(int *blocks, CUfunction function, int block_threads, size_t shared_bytes, unsigned flags)
-{
-    REQUIRE(blocks && block_threads > 0 && flags <= 1);
-    TRY(function_resolve(function, NULL, &function));
-    uint32_t count;
-    TRY(result_of(gpulink_kernel_occupancy(function->kernel, (uint32_t)block_threads,
-                                           (uint32_t)MIN(shared_bytes, UINT32_MAX), this_call->log, &count)));
-    *blocks = (int)count;
-    return CUDA_SUCCESS;
-}
-
-CUresult occupancy_blocks_plain(int *blocks, CUfunction function, int block_threads, size_t shared_bytes)
-{
-    return occupancy_blocks(blocks, function, block_threads, shared_bytes, 0);
-}
-
-/* The largest block among those that keep the most threads on a processor. */
-CUresult occupancy_block_size(int *grid_blocks, int *block_threads, CUfunction function, CUoccupancyB2DSize shared_of,
-                              size_t shared_bytes, int thread_limit, unsigned flags)
-{
-    REQUIRE(grid_blocks && block_threads && thread_limit >= 0);
-    TRY(function_resolve(function, NULL, &function));
-    int largest = function_attribute_value(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-    int best_blocks = 0, best_threads = 0;
-    for (int threads = thread_limit ? MIN(thread_limit, largest) : largest; threads > 0;
-         threads = (threads - 1) / WARP_THREADS * WARP_THREADS) {
-        int blocks;
-        TRY(occupancy_blocks(&blocks, function, threads, shared_of ? shared_of(threads) : shared_bytes, flags));
-        if (blocks * threads > best_blocks * best_threads) {
-            best_blocks = blocks;
-            best_threads = threads;
-        }
-    }
-    *grid_blocks = best_blocks * (int)device_facts.info.processors;
-    *block_threads = best_threads;
-    return CUDA_SUCCESS;
-}
-
-CUresult occupancy_block_size_plain(int *grid_blocks, int *block_threads, CUfunction function,
-                                    CUoccupancyB2DSize shared_of, size_t shared_bytes, int thread_limit)
-{
-    return occupancy_block_size(grid_blocks, block_threads, function, shared_of, shared_bytes, thread_limit, 0);
-}
-
-CUresult occupancy_shared_bytes(size_t *shared_bytes, CUfunction function, int wanted_blocks, int block_threads)
-{
-    int blocks;
-    REQUIRE(shared_bytes && wanted_blocks > 0);
-    TRY(occupancy_blocks(&blocks, function, block_threads, 0, 0));
-    REQUIRE(blocks >= wanted_blocks);
-    TRY(function_resolve(function, NULL, &function));
-    size_t enough = 0;
-    size_t too_much = (size_t)function_attribute_value(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) + 1;
-    while (too_much - enough > 1) {
-        size_t middle = (enough + too_much) / 2;
-        TRY(occupancy_blocks(&blocks, function, block_threads, middle, 0));
-        *(blocks >= wanted_blocks ? &enough : &too_much) = middle;
-    }
-    *shared_bytes = enough;
-    return CUDA_SUCCESS;
 }

@@ -15,10 +15,42 @@ static CUresult check_nodes(const Graph *graph, const CUgraphNode *nodes, size_t
     return CUDA_SUCCESS;
 }
 
-static CUresult append_node(Buffer *nodes, Node *node)
+CUresult nodes_append(Buffer *nodes, Node *node)
 {
     buffer_append(nodes, &node, sizeof(Node *));
     return nodes->failed ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+bool nodes_hold(const Buffer *nodes, const Node *node)
+{
+    for (size_t i = 0; i < node_count(nodes); i++) {
+        if (node_list(nodes)[i] == node)
+            return true;
+    }
+    return false;
+}
+
+static void remove_last(Buffer *nodes)
+{
+    buffer_truncate(nodes, nodes->size - sizeof(Node *));
+}
+
+/* All or none. Edge i ends at to[i * step]. */
+static CUresult add_edges(const CUgraphNode *from, const CUgraphNode *to, size_t step, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        Node *end = to[i * step];
+        bool is_valid = from[i] != end && !nodes_hold(&from[i]->successors, end);
+        if (!is_valid)
+            call_explain("dependency %zu of %zu is there already, or joins a node to itself", i + 1, count);
+        CUresult result = is_valid ? nodes_append(&from[i]->successors, end) : CUDA_ERROR_INVALID_VALUE;
+        if (result) {
+            while (i--)
+                remove_last(&from[i]->successors);
+            return result;
+        }
+    }
+    return CUDA_SUCCESS;
 }
 
 static void free_node(Node *node)
@@ -59,14 +91,15 @@ CUresult graph_add(CUgraphNode *added, Graph *graph, const CUgraphNode *dependen
     node->graph = graph;
     node->index = node_count(&graph->nodes);
     CUresult result = work_keep(work, &node->work);
-    if (result || (result = append_node(&graph->nodes, node))) {
+    if (!result)
+        result = nodes_append(&graph->nodes, node);
+    if (!result && (result = add_edges(dependencies, &node, 0, count)))
+        remove_last(&graph->nodes);
+    if (result)
         free_node(node);
-        return result;
-    }
-    for (size_t i = 0; i < count; i++)
-        TRY(append_node(&dependencies[i]->successors, node));
-    *added = node;
-    return CUDA_SUCCESS;
+    else
+        *added = node;
+    return result;
 }
 
 /* Edges of a special kind only relax the order, so each is kept as a full one. */
@@ -77,11 +110,7 @@ CUresult graph_add_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNo
     TRY(check_graph(graph));
     TRY(check_nodes(graph, from, count));
     TRY(check_nodes(graph, to, count));
-    for (size_t i = 0; i < count; i++) {
-        REQUIRE(from[i] != to[i]);
-        TRY(append_node(&from[i]->successors, to[i]));
-    }
-    return CUDA_SUCCESS;
+    return add_edges(from, to, 1, count);
 }
 
 CUresult graph_add_edges_v1(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, size_t count)
@@ -108,36 +137,6 @@ CUresult graph_node_type(CUgraphNode node, CUgraphNodeType *type)
 }
 
 /* ---- Each type of node ---- */
-
-CUresult work_of_kernel_node(const CUDA_KERNEL_NODE_PARAMS_v2 *parameters, Work *work)
-{
-    CUDA_KERNEL_NODE_PARAMS_v1 first_fields;
-    REQUIRE(parameters);
-    memcpy(&first_fields, parameters, sizeof first_fields);
-    if (parameters->func)
-        return work_of_kernel(&first_fields, NULL, work);
-    first_fields.func = parameters->kern;
-    if (parameters->ctx && handle_check(parameters->ctx, HANDLE_CONTEXT))
-        return CUDA_ERROR_INVALID_CONTEXT;
-    return work_of_kernel(&first_fields, parameters->ctx, work);
-}
-
-CUresult work_of_host_node(const CUDA_HOST_NODE_PARAMS *parameters, Work *work)
-{
-    REQUIRE(parameters && parameters->fn);
-    *work = (Work){CU_GRAPH_NODE_TYPE_HOST, .host = {.function = parameters->fn, .context = parameters->userData}};
-    return CUDA_SUCCESS;
-}
-
-CUresult work_replace(Work *kept, const Work *work)
-{
-    Work replacement;
-    REQUIRE(kept->type == work->type);
-    TRY(work_keep(work, &replacement));
-    work_free(kept);
-    *kept = replacement;
-    return CUDA_SUCCESS;
-}
 
 CUresult graph_add_empty(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies, size_t count)
 {
@@ -183,7 +182,7 @@ CUresult graph_add_host(CUgraphNode *node, CUgraph graph, const CUgraphNode *dep
                         const CUDA_HOST_NODE_PARAMS *parameters)
 {
     Work work;
-    TRY(work_of_host_node(parameters, &work));
+    TRY(work_of_host(parameters, &work));
     return graph_add(node, graph, dependencies, count, &work);
 }
 

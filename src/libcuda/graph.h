@@ -2,14 +2,14 @@
 #ifndef GPULINK_LIBCUDA_GRAPH_H
 #define GPULINK_LIBCUDA_GRAPH_H
 
-#include "base/buffer.h"
-#include "libcuda/stream.h"
+#include "libcuda/work.h"
 
 typedef struct Node {
     Handle handle;
     struct Graph *graph;
     size_t index;
     Work work;
+    bool is_captured;
     Buffer successors; /* of Node pointers */
 } Node;
 
@@ -18,9 +18,11 @@ typedef struct Graph {
     Buffer nodes; /* of Node pointers */
     Buffer holds; /* on user objects */
 
-    unsigned long long capture_id; /* 0 unless streams are capturing into it */
-    Stream *origin;                /* the stream that began that */
-    bool invalidated;
+    unsigned long long capture_id; /* 0 unless streams are capturing into it, under their context's lock */
+    Stream *origin;                /* the stream that began that, */
+    pthread_t thread;              /* and the thread, */
+    bool is_relaxed;               /* which must also end it, unless this is set */
+    atomic_bool invalidated;
 } Graph;
 
 static inline Node **node_list(const Buffer *nodes)
@@ -33,14 +35,10 @@ static inline size_t node_count(const Buffer *nodes)
     return nodes->size / sizeof(Node *);
 }
 
+CUresult nodes_append(Buffer *nodes, Node *node);
+bool nodes_hold(const Buffer *nodes, const Node *node);
+
 CUresult graph_add(CUgraphNode *added, Graph *graph, const CUgraphNode *dependencies, size_t count, const Work *work);
-
-/* What a node's parameters describe; see also stream.h. */
-CUresult work_of_kernel_node(const CUDA_KERNEL_NODE_PARAMS_v2 *parameters, Work *work);
-CUresult work_of_host_node(const CUDA_HOST_NODE_PARAMS *parameters, Work *work);
-
-/* Replaces work that was kept by other work of its type. */
-CUresult work_replace(Work *kept, const Work *work);
 
 /* ---- References to user objects (user_object.c) ---- */
 
@@ -54,8 +52,22 @@ CUresult holds_extend(const Buffer *holds, Stream *stream);
 
 CUresult capture_add(Stream *stream, const Work *work);
 
-/* Makes the stream take part in a capture, as waiting for an event that was recorded there does. */
-CUresult capture_join(Stream *stream, unsigned long long capture_id);
+/* What an event stands for that was recorded in a capture. */
+typedef struct CapturePoint {
+    atomic_ullong capture_id; /* 0 for an event that was last recorded outside one */
+    Buffer nodes;
+} CapturePoint;
+
+CUresult capture_record(Stream *stream, CapturePoint *point);
+
+/* Makes the stream take part in the point's capture, and follow its nodes. */
+CUresult capture_join(Stream *stream, const CapturePoint *point);
+
+/* Fails, and spoils them, if the context has captures: what they hold cannot be waited for. */
+CUresult capture_refuse_wait(Context *context);
+
+/* Fails if the stream is capturing, as graphs here have no nodes that allocate or free. */
+CUresult capture_refuse_allocation(const Stream *stream);
 
 /* Spoils the stream's capture, and returns `result`. */
 CUresult capture_fail(Stream *stream, CUresult result);

@@ -8,7 +8,7 @@ static Ranges handles;
 
 bool handle_add(Handle *handle, HandleKind kind)
 {
-    *handle = (Handle){{(uintptr_t)handle, 1}, kind};
+    *handle = (Handle){{(uintptr_t)handle, 1}, kind, unique_id()};
     pthread_mutex_lock(&lock);
     bool added = ranges_add(&handles, &handle->range);
     pthread_mutex_unlock(&lock);
@@ -22,13 +22,25 @@ void handle_remove(Handle *handle)
     pthread_mutex_unlock(&lock);
 }
 
-CUresult handle_check(const void *object, HandleKind kind)
+/* A copy, whose id is 0 if there is no such object. */
+static Handle find(const void *object)
 {
     pthread_mutex_lock(&lock);
-    const Handle *handle = (const Handle *)ranges_find(&handles, (uintptr_t)object, 1);
-    bool is_live = handle && handle->kind == kind;
+    const Handle *found = (const Handle *)ranges_find(&handles, (uintptr_t)object, 1);
+    Handle handle = found ? *found : (Handle){0};
     pthread_mutex_unlock(&lock);
-    return is_live ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+    return handle;
+}
+
+CUresult handle_check(const void *object, HandleKind kind)
+{
+    Handle handle = find(object);
+    return handle.id && handle.kind == kind ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+bool handle_lives(const void *object, unsigned long long id)
+{
+    return id && find(object).id == id;
 }
 
 void *handle_new(size_t size, HandleKind kind)

@@ -1,6 +1,6 @@
 /* cuLaunch*: kernels and host functions. */
 #include "libcuda/module.h"
-#include "libcuda/stream.h"
+#include "libcuda/work.h"
 
 static CUresult read_extra(void **extra, gpulink_launch *launch)
 {
@@ -10,19 +10,6 @@ static CUresult read_extra(void **extra, gpulink_launch *launch)
             launch->packed = extra[1];
         else
             launch->packed_size = *(const size_t *)extra[1];
-    }
-    return CUDA_SUCCESS;
-}
-
-static CUresult check_arguments(const Function *function, const gpulink_launch *launch)
-{
-    const gpulink_kernel_info *info = gpulink_kernel_describe(function->kernel);
-    for (uint32_t i = 0; i < info->parameter_count; i++) {
-        uint64_t end = (uint64_t)info->parameters[i].offset + info->parameters[i].size;
-        if (launch->arguments ? !launch->arguments[i] : !launch->packed || end > launch->packed_size) {
-            call_explain("a launch of '%s' lacks argument %u of %u", info->name, i + 1, info->parameter_count);
-            return CUDA_ERROR_INVALID_VALUE;
-        }
     }
     return CUDA_SUCCESS;
 }
@@ -38,19 +25,38 @@ CUresult work_of_kernel(const CUDA_KERNEL_NODE_PARAMS_v1 *given, Context *contex
                              .arguments = given->kernelParams};
     for (int axis = 0; axis < 3; axis++) {
         REQUIRE(launch.grid[axis] && launch.block[axis]);
-        launch.cluster[axis] = (uint32_t)function->settings.values[CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + axis];
+        launch.cluster[axis] =
+            (uint32_t)function_attribute_value(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + axis);
     }
     if (given->extra)
         TRY(read_extra(given->extra, &launch));
-    REQUIRE(!launch.arguments || !launch.packed);
-    TRY(check_arguments(function, &launch));
     int allowed = function_attribute_value(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
     if (launch.shared_bytes > (uint32_t)allowed) {
         call_explain("'%s' may have %d bytes of dynamic shared memory, not %u; cuFuncSetAttribute raises that",
                      function->name, allowed, launch.shared_bytes);
         return CUDA_ERROR_INVALID_VALUE;
     }
-    *work = (Work){CU_GRAPH_NODE_TYPE_KERNEL, .kernel = {function, launch}};
+    *work = (Work){CU_GRAPH_NODE_TYPE_KERNEL, .kernel = {function, function->handle.id, launch}};
+    return CUDA_SUCCESS;
+}
+
+CUresult work_of_kernel_node(const CUDA_KERNEL_NODE_PARAMS_v2 *given, Work *work)
+{
+    CUDA_KERNEL_NODE_PARAMS_v1 first_fields;
+    REQUIRE(given);
+    memcpy(&first_fields, given, sizeof first_fields);
+    if (given->func)
+        return work_of_kernel(&first_fields, NULL, work);
+    first_fields.func = given->kern;
+    if (given->ctx && handle_check(given->ctx, HANDLE_CONTEXT))
+        return CUDA_ERROR_INVALID_CONTEXT;
+    return work_of_kernel(&first_fields, given->ctx, work);
+}
+
+CUresult work_of_host(const CUDA_HOST_NODE_PARAMS *given, Work *work)
+{
+    REQUIRE(given && given->fn);
+    *work = (Work){CU_GRAPH_NODE_TYPE_HOST, .host = {.function = given->fn, .context = given->userData}};
     return CUDA_SUCCESS;
 }
 
@@ -74,10 +80,9 @@ static CUresult apply_attribute(const CUlaunchAttribute *attribute, gpulink_laun
 static CUresult check_grid(const KernelWork *work)
 {
     const gpulink_launch *launch = &work->launch;
-    const uint32_t *required = gpulink_kernel_describe(work->function->kernel)->required_cluster;
     uint64_t blocks = 1, threads = 1, cluster_blocks = 1;
     for (int axis = 0; axis < 3; axis++) {
-        uint32_t cluster = MAX(launch->cluster[axis] ? launch->cluster[axis] : required[axis], 1);
+        uint32_t cluster = MAX(launch->cluster[axis], 1);
         if (launch->grid[axis] % cluster || (cluster_blocks *= cluster) > device_facts.info.max_cluster_blocks)
             return CUDA_ERROR_INVALID_CLUSTER_SIZE;
         blocks *= launch->grid[axis];
@@ -133,9 +138,10 @@ CUresult launch_cooperative(CUfunction function, unsigned grid_x, unsigned grid_
 
 CUresult launch_host_function(CUstream stream, CUhostFn function, void *context)
 {
-    REQUIRE(function);
+    Work work;
+    TRY(work_of_host(&(CUDA_HOST_NODE_PARAMS){function, context}, &work));
     TRY(stream_find(stream, &stream));
-    return work_submit(stream, &(Work){CU_GRAPH_NODE_TYPE_HOST, .host = {.function = function, .context = context}});
+    return work_submit(stream, &work);
 }
 
 CUresult launch_callback(CUstream given, CUstreamCallback callback, void *context, unsigned flags)

@@ -10,8 +10,6 @@ static CUresult load_module(Library *library, Context *context, Module **module)
     TRY(module_create(context, buffer_bytes(&library->code), library->name, &library->options, module));
     (*module)->library = library;
     LIST_INSERT_HEAD(&library->modules, *module, library_link);
-    for (size_t i = 0; i < library->kernels.count; i++)
-        (*module)->functions.items[i].settings = library->kernels.items[i].settings;
     return CUDA_SUCCESS;
 }
 
@@ -41,8 +39,7 @@ void library_forget_module(Module *module)
 
 static void destroy(Library *library)
 {
-    while (!LIST_EMPTY(&library->modules))
-        module_destroy(LIST_FIRST(&library->modules));
+    modules_end_library(library);
     functions_free(&library->kernels);
     buffer_free(&library->code);
     free(library->name);

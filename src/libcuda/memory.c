@@ -1,8 +1,8 @@
 /* Allocating and freeing. */
 #include "libcuda/memory.h"
 
+#include "libcuda/graph.h"
 #include "libcuda/module.h"
-#include "libcuda/stream.h"
 
 #include <stdlib.h>
 
@@ -63,10 +63,13 @@ bool memory_find(uintptr_t address, Allocation *allocation)
     return found;
 }
 
-CUresult memory_check(uintptr_t address, size_t size, bool may_be_host)
+CUresult memory_check(uintptr_t address, size_t size, bool may_be_host, Context **owner)
 {
-    Allocation allocation;
-    if (!memory_find(address, &allocation)) {
+    Allocation allocation = {0};
+    bool is_allocated = memory_find(address, &allocation);
+    if (owner)
+        *owner = allocation.context;
+    if (!is_allocated) {
         if (may_be_host && address)
             return CUDA_SUCCESS;
         call_explain("%p is in no allocation", (void *)address);
@@ -265,8 +268,7 @@ void memory_free_retired(Context *context)
 CUresult memory_free_later(CUdeviceptr address, CUstream stream)
 {
     TRY(stream_find(stream, &stream));
-    if (stream->capture)
-        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    TRY(capture_refuse_allocation(stream));
     if (!address)
         return CUDA_SUCCESS;
     Allocation *allocation = take(address, KIND(DEVICE) | KIND(MANAGED));

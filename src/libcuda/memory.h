@@ -20,8 +20,9 @@ typedef struct Allocation {
 /* Copies the allocation that holds an address, if one does. */
 bool memory_find(uintptr_t address, Allocation *allocation);
 
-/* The range lies within one allocation or, if `may_be_host`, starts in none. */
-CUresult memory_check(uintptr_t address, size_t size, bool may_be_host);
+/* The range lies within one allocation or, if `may_be_host`, starts in none. `owner`, unless it is NULL, gets the
+ * allocation's context, or NULL. */
+CUresult memory_check(uintptr_t address, size_t size, bool may_be_host, Context **owner);
 
 CUresult memory_allocate(Context *context, gpulink_memory_kind kind, size_t size, unsigned flags, struct Pool *pool,
                          CUdeviceptr *address);

@@ -21,6 +21,18 @@ static CUresult load(Module *module, Bytes code, const char *name, const CodeOpt
     return functions_create(&module->functions, module->loaded, module, NULL);
 }
 
+static void module_destroy(Module *module)
+{
+    pthread_mutex_lock(&module->context->lock);
+    LIST_REMOVE(module, link);
+    pthread_mutex_unlock(&module->context->lock);
+    library_forget_module(module);
+    memory_forget_variables(module);
+    functions_free(&module->functions);
+    gpulink_module_free(module->loaded);
+    handle_delete(module);
+}
+
 CUresult module_create(Context *context, Bytes code, const char *name, const CodeOptions *options, Module **created)
 {
     Module *module = handle_new(sizeof *module, HANDLE_MODULE);
@@ -38,22 +50,25 @@ CUresult module_create(Context *context, Bytes code, const char *name, const Cod
     return result;
 }
 
-void module_destroy(Module *module)
+/* A library's module ends with its library or with its context, and two threads may end those at once. */
+static pthread_mutex_t ending_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void destroy_all(Module *const *first)
 {
-    pthread_mutex_lock(&module->context->lock);
-    LIST_REMOVE(module, link);
-    pthread_mutex_unlock(&module->context->lock);
-    library_forget_module(module);
-    memory_forget_variables(module);
-    functions_free(&module->functions);
-    gpulink_module_free(module->loaded);
-    handle_delete(module);
+    pthread_mutex_lock(&ending_lock);
+    while (*first)
+        module_destroy(*first);
+    pthread_mutex_unlock(&ending_lock);
 }
 
 void modules_end_context(Context *context)
 {
-    while (!LIST_EMPTY(&context->modules))
-        module_destroy(LIST_FIRST(&context->modules));
+    destroy_all(&LIST_FIRST(&context->modules));
+}
+
+void modules_end_library(Library *library)
+{
+    destroy_all(&LIST_FIRST(&library->modules));
 }
 
 CUresult module_load_data(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values)

@@ -49,7 +49,7 @@ typedef struct Library {
 
 /* `name` is for diagnostics. */
 CUresult module_create(Context *context, Bytes code, const char *name, const CodeOptions *options, Module **created);
-void module_destroy(Module *module);
+void modules_end_library(Library *library);
 
 /* The library's module in a context, which is loaded if need be. */
 CUresult library_module_in(Library *library, Context *context, Module **module);

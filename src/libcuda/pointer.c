@@ -102,8 +102,9 @@ CUresult pointer_attributes(unsigned count, CUpointer_attribute *attributes, voi
 CUresult pointer_set_attribute(const void *value, CUpointer_attribute attribute, CUdeviceptr address)
 {
     REQUIRE(value && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS);
-    TRY(memory_check(address, 1, false));
-    memory_set_sync_operations(address, *(const bool *)value);
+    TRY(memory_check(address, 1, false, NULL));
+    /* Programs pass a bool or an int. */
+    memory_set_sync_operations(address, *(const uint8_t *)value != 0);
     return CUDA_SUCCESS;
 }
 
@@ -113,7 +114,7 @@ static CUresult check_managed(CUdeviceptr address, size_t size)
 {
     Allocation allocation;
     REQUIRE(memory_find(address, &allocation) && allocation.kind == GPULINK_MEMORY_MANAGED);
-    return memory_check(address, size, false);
+    return memory_check(address, size, false, NULL);
 }
 
 static CUresult check_location(CUmemLocation location)

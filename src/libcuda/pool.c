@@ -1,6 +1,6 @@
 /* Memory pools. A pool keeps no memory of its own: it allocates at once, and counts. */
+#include "libcuda/graph.h"
 #include "libcuda/memory.h"
-#include "libcuda/stream.h"
 
 #include <stdlib.h>
 
@@ -146,8 +146,7 @@ CUresult pool_allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUs
     REQUIRE(address);
     TRY(check_pool(pool));
     TRY(stream_find(stream, &stream));
-    if (stream->capture)
-        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    TRY(capture_refuse_allocation(stream));
     *address = 0;
     if (size == 0)
         return CUDA_SUCCESS;

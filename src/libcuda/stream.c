@@ -13,7 +13,6 @@ static Stream *new_stream(Context *context, gpulink_stream *queue)
         return NULL;
     stream->context = context;
     stream->queue = queue;
-    stream->id = unique_id();
     return stream;
 }
 
@@ -91,11 +90,6 @@ CUresult stream_find(CUstream given, Stream **stream)
 
 /* ---- The legacy stream's order ---- */
 
-static bool is_blocking(const Stream *stream)
-{
-    return stream->queue && !(stream->flags & CU_STREAM_NON_BLOCKING);
-}
-
 /* Makes `later` wait for `earlier`, if that has had work since `*seen`. The caller holds the context's lock. */
 static gpulink_status follow(Stream *later, Stream *earlier, uint64_t *seen)
 {
@@ -118,9 +112,9 @@ static CUresult follow_blocking_streams(Stream *legacy)
 {
     Stream *stream;
     LIST_FOREACH (stream, &legacy->context->streams, link) {
-        if (is_blocking(stream) && stream->capture)
+        if (stream_is_blocking(stream) && stream->capture)
             return capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
-        if (is_blocking(stream))
+        if (stream_is_blocking(stream))
             TRY(result_in(legacy->context, follow(legacy, stream, &stream->seen_by_legacy)));
     }
     return CUDA_SUCCESS;
@@ -133,7 +127,7 @@ CUresult stream_before_work(Stream *stream)
     pthread_mutex_lock(&context->lock);
     if (!stream->queue)
         result = follow_blocking_streams(stream);
-    else if (is_blocking(stream))
+    else if (stream_is_blocking(stream))
         result = result_in(context, follow(stream, context->legacy_stream, &stream->seen_of_legacy));
     pthread_mutex_unlock(&context->lock);
     return result;
@@ -156,9 +150,11 @@ static void destroy(Stream *stream)
     pthread_mutex_lock(&context->lock);
     LIST_REMOVE(stream, link);
     /* Its work goes on, and what the legacy stream gets later must still follow that. */
-    if (is_blocking(stream) && context->legacy_stream)
+    if (stream_is_blocking(stream) && context->legacy_stream)
         follow(context->legacy_stream, stream, &stream->seen_by_legacy);
     pthread_mutex_unlock(&context->lock);
+    buffer_free(&stream->dependencies);
+    buffer_free(&stream->edge_data);
     gpulink_event_free(stream->tail);
     gpulink_stream_free(stream->queue);
     handle_delete(stream);
@@ -230,7 +226,7 @@ CUresult stream_id(CUstream stream, unsigned long long *id)
 {
     REQUIRE(id);
     TRY(stream_find(stream, &stream));
-    *id = stream->id;
+    *id = stream->handle.id;
     return CUDA_SUCCESS;
 }
 

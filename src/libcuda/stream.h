@@ -1,7 +1,8 @@
-/* Streams, and the work that they take at once or keep in a graph. */
+/* Streams and events. */
 #ifndef GPULINK_LIBCUDA_STREAM_H
 #define GPULINK_LIBCUDA_STREAM_H
 
+#include "base/buffer.h"
 #include "libcuda/driver.h"
 
 typedef struct Stream {
@@ -11,7 +12,6 @@ typedef struct Stream {
     gpulink_stream *queue; /* NULL for the legacy stream, which is the device's own */
     unsigned flags;
     int priority;
-    unsigned long long id;
     bool is_per_thread;
     pthread_t thread;
 
@@ -22,9 +22,17 @@ typedef struct Stream {
     uint64_t seen_of_legacy;
 
     struct Graph *capture; /* that takes this stream's work, or NULL */
+    Buffer dependencies;   /* the nodes that the next captured one follows */
+    Buffer edge_data;      /* for cuStreamGetCaptureInfo */
 } Stream;
 
 CUresult stream_create_legacy(Context *context);
+
+/* Whether the stream is ordered with the legacy one. */
+static inline bool stream_is_blocking(const Stream *stream)
+{
+    return stream->queue && !(stream->flags & CU_STREAM_NON_BLOCKING);
+}
 
 /* Takes the special handles too. The stream's context has no fault. */
 CUresult stream_find(CUstream given, Stream **stream);
@@ -33,51 +41,6 @@ CUresult stream_find(CUstream given, Stream **stream);
 CUresult stream_before_work(Stream *stream);
 CUresult stream_after_work(Stream *stream, gpulink_status status);
 
-/* ---- Work (work.c) ---- */
-
-typedef struct KernelWork {
-    struct Function *function; /* resolved */
-    gpulink_launch launch;
-} KernelWork;
-
-/* One side of a copy of rows, or a fill's only one. */
-typedef struct Rows {
-    uintptr_t address;
-    size_t pitch, slice_pitch;
-} Rows;
-
-typedef struct CopyWork {
-    Rows destination, source;
-    size_t width, height, depth; /* the width is in bytes */
-} CopyWork;
-
-typedef struct HostWork {
-    CUhostFn function; /* or: */
-    CUstreamCallback callback;
-    CUstream stream; /* as the callback is to get it */
-    void *context;
-} HostWork;
-
-typedef struct Work {
-    CUgraphNodeType type;
-    union {
-        KernelWork kernel;
-        CopyWork copy;
-        CUDA_MEMSET_NODE_PARAMS fill;
-        HostWork host;
-    };
-} Work;
-
-/* These check what a program passed, and describe it. The result points at a launch's arguments. */
-CUresult work_of_kernel(const CUDA_KERNEL_NODE_PARAMS_v1 *given, Context *context, Work *work);
-CUresult work_of_copy(const CUDA_MEMCPY3D *given, Work *work);
-CUresult work_of_fill(const CUDA_MEMSET_NODE_PARAMS *given, Work *work);
-
-/* Queues the work, or adds it to the graph that the stream is capturing. */
-CUresult work_submit(Stream *stream, const Work *work);
-
-/* A copy that owns its arguments, and its end. */
-CUresult work_keep(const Work *work, Work *kept);
-void work_free(Work *kept);
+CUresult event_create_in(Context *context, unsigned flags, CUevent *created);
 
 #endif

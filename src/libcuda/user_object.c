@@ -74,7 +74,9 @@ CUresult user_object_attach(CUgraph graph, CUuserObject object, unsigned count, 
 {
     REQUIRE(!handle_check(graph, HANDLE_GRAPH) && flags <= CU_GRAPH_USER_OBJECT_MOVE);
     TRY(check_object(object, count));
-    return add_hold(&graph->holds, object, count, flags == CU_GRAPH_USER_OBJECT_MOVE);
+    bool is_moved = flags == CU_GRAPH_USER_OBJECT_MOVE;
+    REQUIRE(!is_moved || count <= object->references);
+    return add_hold(&graph->holds, object, count, is_moved);
 }
 
 CUresult user_object_detach(CUgraph graph, CUuserObject object, unsigned count)
@@ -113,8 +115,10 @@ void holds_free(Buffer *holds)
     buffer_free(holds);
 }
 
-static void release_one(void *object)
+/* A callback, as a host function does not run after a fault. */
+static void release_one(CUstream stream, CUresult fault, void *object)
 {
+    (void)stream, (void)fault;
     release(object, 1);
 }
 
@@ -124,7 +128,7 @@ CUresult holds_extend(const Buffer *holds, Stream *stream)
         return holds_copy(&stream->capture->holds, holds);
     EACH_HOLD (hold, holds) {
         hold->object->references++;
-        CUresult result = launch_host_function(stream, release_one, hold->object);
+        CUresult result = launch_callback(stream, release_one, hold->object, 0);
         if (result) {
             hold->object->references--;
             return result;

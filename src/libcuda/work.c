@@ -6,8 +6,6 @@
 
 static CUresult queue_kernel(Stream *stream, const KernelWork *work)
 {
-    /* A graph may have outlived the module. */
-    TRY(handle_check(work->function, HANDLE_FUNCTION));
     if (work->function->module->context != stream->context) {
         call_explain("the kernel '%s' was loaded in another context than the stream's", work->function->name);
         return CUDA_ERROR_INVALID_HANDLE;
@@ -24,6 +22,12 @@ static void *row_address(const Rows *rows, size_t row, size_t slice)
 
 static CUresult queue_copy(Stream *stream, CopyWork copy)
 {
+    if (!copy.source.extent)
+        return CUDA_SUCCESS;
+    /* A device may read memory that is not its own at once. CUDA allows that only to a plain copy of ordinary memory.
+     */
+    if (copy.source.owner ? copy.source.owner != stream->context : copy.is_node)
+        TRY(result_in(stream->context, gpulink_stream_wait(stream->context->device, stream->queue, this_call->log)));
     if (copy.destination.pitch == copy.width && copy.source.pitch == copy.width) {
         copy.width *= copy.height;
         copy.height = 1;
@@ -38,27 +42,31 @@ static CUresult queue_copy(Stream *stream, CopyWork copy)
     return stream_after_work(stream, status);
 }
 
-static CUresult queue_fill(Stream *stream, const CUDA_MEMSET_NODE_PARAMS *fill)
+static CUresult queue_fill(Stream *stream, const FillWork *fill)
 {
+    if (!fill->destination.extent)
+        return CUDA_SUCCESS;
     gpulink_status status = GPULINK_OK;
     for (size_t row = 0; row < fill->height && !status; row++)
-        status = gpulink_memory_fill(stream->context->device, stream->queue, (void *)(fill->dst + row * fill->pitch),
-                                     fill->value, fill->elementSize, fill->width, this_call->log);
+        status = gpulink_memory_fill(stream->context->device, stream->queue, row_address(&fill->destination, row, 0),
+                                     fill->value, fill->element_size, fill->width, this_call->log);
     return stream_after_work(stream, status);
 }
 
 typedef struct HostCall {
     HostWork work;
-    Context *context;
+    gpulink_device *device;
 } HostCall;
 
+/* A callback is told of a fault. A host function cannot be, and would take wrong results for right ones. */
 static void call_host(void *argument)
 {
     HostCall *call = argument;
+    CUresult fault = result_of(gpulink_device_fault(call->device, NULL));
     in_host_function = true;
     if (call->work.callback)
-        call->work.callback(call->work.stream, call->context->fault, call->work.context);
-    else
+        call->work.callback(call->work.stream, fault, call->work.context);
+    else if (!fault)
         call->work.function(call->work.context);
     in_host_function = false;
     free(call);
@@ -69,7 +77,7 @@ static CUresult queue_host(Stream *stream, const HostWork *work)
     HostCall *call = malloc(sizeof *call);
     if (!call)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *call = (HostCall){*work, stream->context};
+    *call = (HostCall){*work, stream->context->device};
     gpulink_status status =
         gpulink_stream_call(stream->context->device, stream->queue, call_host, call, this_call->log);
     if (status)
@@ -89,33 +97,4 @@ CUresult work_submit(Stream *stream, const Work *work)
     case CU_GRAPH_NODE_TYPE_HOST: return queue_host(stream, &work->host);
     default: return CUDA_SUCCESS;
     }
-}
-
-CUresult work_keep(const Work *work, Work *kept)
-{
-    if (work->type != CU_GRAPH_NODE_TYPE_KERNEL) {
-        *kept = *work;
-        return CUDA_SUCCESS;
-    }
-    TRY(handle_check(work->kernel.function, HANDLE_FUNCTION));
-    const gpulink_launch *launch = &work->kernel.launch;
-    const gpulink_kernel_info *info = gpulink_kernel_describe(work->kernel.function->kernel);
-    uint8_t *packed = calloc(info->parameter_bytes + 1, 1);
-    if (!packed)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    if (launch->packed)
-        memcpy(packed, launch->packed, MIN(launch->packed_size, info->parameter_bytes));
-    for (uint32_t i = 0; launch->arguments && i < info->parameter_count; i++)
-        memcpy(packed + info->parameters[i].offset, launch->arguments[i], info->parameters[i].size);
-    *kept = *work;
-    kept->kernel.launch.arguments = NULL;
-    kept->kernel.launch.packed = packed;
-    kept->kernel.launch.packed_size = info->parameter_bytes;
-    return CUDA_SUCCESS;
-}
-
-void work_free(Work *kept)
-{
-    if (kept->type == CU_GRAPH_NODE_TYPE_KERNEL)
-        free((void *)kept->kernel.launch.packed);
 }

@@ -6,6 +6,8 @@ GPULINK_TEST_DRIVER says what they test: gpulink's library on the device "cpu" (
 import ctypes
 import functools
 import os
+import subprocess
+import sys
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 import pytest
@@ -18,6 +20,26 @@ INVALID_IMAGE, INVALID_CONTEXT, NO_BINARY, INVALID_PTX, NO_COMPILER, PTX_VERSION
 FILE_NOT_FOUND, INVALID_HANDLE, NOT_FOUND, NOT_READY, NOT_SUPPORTED, UNKNOWN = 301, 400, 500, 600, 801, 999
 
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
+
+# *out = *out * 10 + digit, so that a number records the order of launches.
+APPEND = (
+    HEADER
+    + """.visible .global .u32 counter = 5;
+.visible .entry k(.param .u64 out, .param .u32 digit) {
+    .reg .u64 a;
+    .reg .u32 old, d;
+    ld.param.u64 a, [out];
+    ld.param.u32 d, [digit];
+    ld.u32 old, [a];
+    mad.lo.u32 old, old, 10, d;
+    st.u32 [a], old;
+    ret;
+}
+.visible .entry count() { red.global.add.u32 [counter], 1; ret; }
+"""
+)
+NON_BLOCKING, LEGACY, PER_THREAD = 1, 1, 2
+HOST_FUNCTION = ctypes.CFUNCTYPE(None, c_void_p)
 
 gpulink_only = pytest.mark.skipif(TESTED == "nvidia", reason="this is gpulink's own behaviour")
 
@@ -128,3 +150,15 @@ def cuda(build, monkeypatch):
     driver.result("cuCtxDestroy_v2", driver.context)
     while driver.result("cuCtxPopCurrent_v2", None) == 0:
         pass
+
+
+def output_of(build, program):
+    """Runs Python in a process of its own, in which `cuda` is the driver and `context` is current."""
+    prologue = f"""from cuda_api import *
+cuda = Driver({library_path(build)!r})
+cuda.cuInit(0)
+context = cuda.get("cuCtxCreate_v2", 0, 0)
+"""
+    settings = {**os.environ, "GPULINK_DEVICE": TESTED, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", prologue + program]
+    return subprocess.run(command, capture_output=True, text=True, env=settings, timeout=120, check=True)

@@ -1,34 +1,16 @@
-"""The driver API's contexts, memory, launches, streams and graphs."""
+"""The driver API's contexts, memory, modules and launches."""
 
 import ctypes
 import os
 import subprocess
 import sys
 import threading
-from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 import pytest
 from cuda_api import *
 
-# *out = *out * 10 + digit, so that a number records the order of launches.
-APPEND = (
-    HEADER
-    + """.visible .global .u32 counter = 5;
-.visible .entry k(.param .u64 out, .param .u32 digit) {
-    .reg .u64 a;
-    .reg .u32 old, d;
-    ld.param.u64 a, [out];
-    ld.param.u32 d, [digit];
-    ld.u32 old, [a];
-    mad.lo.u32 old, old, 10, d;
-    st.u32 [a], old;
-    ret;
-}
-.visible .entry count() { red.global.add.u32 [counter], 1; ret; }
-"""
-)
-NON_BLOCKING, LEGACY, PER_THREAD = 1, 1, 2
-HOST_FUNCTION = ctypes.CFUNCTYPE(None, c_void_p)
+SOURCE_X, SOURCE_Y, SOURCE_Z, SOURCE_LEVEL = range(4)  # in CUDA_MEMCPY3D
 
 
 # ---- Entry points ----
@@ -152,10 +134,6 @@ def test_a_fault_lasts_as_long_as_its_context(build, name):
     body, result = FAULTS[name]
     ptx = f"{HEADER}{RECURSION}.visible .entry faulty() {{ {body} ret; }}"
     program = f"""
-from cuda_api import *
-cuda = Driver({library_path(build)!r})
-cuda.cuInit(0)
-context = cuda.get("cuCtxCreate_v2", 0, 0)
 cuda.launch(cuda.function({ptx!r}, "faulty"))
 print(cuda.result("cuCtxSynchronize"), cuda.result("cuMemAlloc_v2", byref(c_void_p()), 4), flush=True)
 cuda.cuCtxDestroy_v2(context)
@@ -163,10 +141,39 @@ if not ON_NVIDIA_GPU:
     cuda.get("cuCtxCreate_v2", 0, 0)
     assert cuda.read(cuda.words(3)) == [3]
 """
-    settings = {**os.environ, "GPULINK_DEVICE": TESTED, "PYTHONPATH": os.pathsep.join(sys.path)}
-    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=settings, check=True)
+    run = output_of(build, program)
     assert run.stdout.split() == [str(result)] * 2
     assert ON_NVIDIA_GPU or run.stderr.count("kernel 'faulty'") == 1
+
+
+@pytest.mark.skipif(TESTED not in ("cpu", "nvidia"), reason="only the CPU device knows of a fault before a wait")
+def test_after_a_fault_callbacks_are_told_and_host_functions_do_not_run(build):
+    program = """
+import threading
+gate, seen = threading.Event(), []
+wait, function = HOST_FUNCTION(lambda _: gate.wait(20)), HOST_FUNCTION(seen.append)
+callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_void_p)(lambda stream, result, _: seen.append(result))
+faulty = cuda.function(HEADER + ".visible .entry k() { trap; }")
+cuda.cuLaunchHostFunc(None, wait, None)
+cuda.launch(faulty)
+cuda.cuLaunchHostFunc(None, function, 1)
+cuda.cuStreamAddCallback(None, callback, None, 0)
+gate.set()
+cuda.cuCtxDestroy_v2(context)
+print(seen)
+"""
+    assert output_of(build, program).stdout == "[719]\n"
+
+
+@pytest.mark.skipif(TESTED == "hip", reason="the interpreter's streams run their work at once")
+def test_a_process_forks_and_ends_while_a_kernel_runs(build):
+    program = """
+cuda.launch(cuda.function(HEADER + ".visible .entry k() { again: nanosleep.u32 1000; bra again; }"), grid=(4, 1, 1))
+if os.fork() == 0:
+    sys.exit(cuda.result("cuCtxSynchronize"))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert output_of(build, program).stdout == f"{NOT_INITIALIZED}\n"
 
 
 # ---- Memory ----
@@ -195,6 +202,26 @@ def test_a_box_is_copied_out_of_a_volume(cuda):
     volume, box = cuda.words(*range(27)), cuda.words(*[0] * 8)
     cuda.cuMemcpy3D_v2(copy_3d(volume + 4, box, 8, 2, 2, (12, 3), (8, 2)))
     assert cuda.read(box, 8) == [1, 2, 4, 5, 10, 11, 13, 14]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [(SOURCE_X, 8), (SOURCE_X, 2**64 - 4), (SOURCE_Y, 2), (SOURCE_Z, 2**62), (SOURCE_LEVEL, 1)],
+    ids=["past the pitch", "before the row", "past the height", "wraps round", "level of detail"],
+)
+def test_a_box_lies_within_its_volume(cuda, field, value):
+    volume, box = cuda.words(*range(81)), cuda.words(*[0] * 8)
+    copy = copy_3d(volume + 4, box, 8, 2, 2, (12, 3), (8, 2))
+    copy[field] = value
+    assert cuda.result("cuMemcpy3D_v2", copy) == INVALID_VALUE
+
+
+@gpulink_only
+def test_rows_without_bytes_are_no_work(cuda):
+    memory = cuda.words(7)
+    cuda.cuMemsetD2D8_v2(memory, 4, 0, 0, 2**62)
+    cuda.cuMemcpy3D_v2(copy_3d(memory, memory, 0, 1, 2**62))
+    assert cuda.read(memory) == [7]
 
 
 @pytest.mark.parametrize(("call", "flags", "memory_type"), [("cuMemHostAlloc", 2, 1), ("cuMemAllocManaged", 1, 2)])
@@ -272,6 +299,33 @@ def test_a_library_is_loaded_in_each_context(cuda):
     cuda.cuLibraryUnload(library)
 
 
+def test_a_kernels_setting_holds_in_each_context_unless_the_function_has_its_own(cuda):
+    dynamic_shared = 8
+    library = cuda.get("cuLibraryLoadData", APPEND.encode(), None, None, 0, None, None, 0)
+    kernel = cuda.get("cuLibraryGetKernel", library, b"count")
+    first = cuda.get("cuKernelGetFunction", kernel)
+    context = cuda.get("cuCtxCreate_v2", 0, 0)
+    second = cuda.get("cuKernelGetFunction", kernel)
+    cuda.cuFuncSetAttribute(second, dynamic_shared, 2000)
+    cuda.cuKernelSetAttribute(dynamic_shared, 1000, kernel, 0)
+    assert cuda.get("cuKernelGetAttribute", dynamic_shared, kernel, 0) == 1000
+    assert cuda.get("cuFuncGetAttribute", dynamic_shared, second) == 2000
+    cuda.cuCtxDestroy_v2(context)
+    assert cuda.get("cuFuncGetAttribute", dynamic_shared, first) == 1000
+    cuda.cuLibraryUnload(library)
+
+
+def test_a_library_and_a_context_that_uses_it_may_end_at_once(cuda):
+    for _ in range(2 if TESTED == "hip" else 30):
+        context = cuda.get("cuCtxCreate_v2", 0, 0)
+        library = cuda.get("cuLibraryLoadData", APPEND.encode(), None, None, 0, None, None, 0)
+        cuda.launch(cuda.get("cuLibraryGetKernel", library, b"count"), grid=(200, 1, 1))
+        thread = threading.Thread(target=cuda.cuLibraryUnload, args=[library])
+        thread.start()
+        cuda.cuCtxDestroy_v2(context)
+        thread.join()
+
+
 def test_arguments_in_one_buffer(cuda):
     function, out = cuda.function(APPEND), cuda.words(4)
     packed, size = structure(out=c_uint64(out), digit=c_uint(2)), c_size_t(12)
@@ -340,170 +394,21 @@ def test_threads_share_a_context(cuda):
     assert cuda.read(cuda.get("cuModuleGetGlobal_v2", None, module, b"counter")) == [5 + 4 * 60]
 
 
-# ---- Streams and events ----
-
-
-@pytest.fixture
-def hold(cuda):
-    """hold(stream) stops the stream, and returns the function that lets it go on."""
-    if TESTED == "hip":
-        pytest.skip("the interpreter's streams run their work at once")
-    gate = threading.Event()
-    wait = HOST_FUNCTION(lambda _: gate.wait(20))
-
-    def stop(stream):
-        cuda.cuLaunchHostFunc(stream, wait, None)
-        return gate.set
-
-    yield stop
-    gate.set()
-    cuda.cuCtxSynchronize()
-
-
-def test_work_is_queued_and_events_order_it(cuda, hold):
-    function, out = cuda.function(APPEND), cuda.words(0)
-    first, second = (cuda.get("cuStreamCreate", NON_BLOCKING) for _ in range(2))
-    start, end = (cuda.get("cuEventCreate", 0) for _ in range(2))
-    cuda.launch(function, out, 0)
-    cuda.cuCtxSynchronize()
-    cuda.cuEventRecord(start, first)
-    release = hold(first)
-    cuda.launch(function, out, 1, stream=first)
-    cuda.cuEventRecord(end, first)
-    cuda.cuStreamWaitEvent(second, end, 0)
-    cuda.launch(function, out, 2, stream=second)
-    assert cuda.result("cuStreamQuery", second) == cuda.result("cuEventQuery", end) == NOT_READY
-    assert cuda.result("cuEventElapsedTime", byref(c_float()), start, end) == NOT_READY
-    assert cuda.read(out) == [0]
-    release()
-    cuda.cuStreamSynchronize(second)
-    assert cuda.read(out) == [12]
-    assert cuda.get("cuEventElapsedTime", start, end, kind=c_float) > 0
-
-
-def test_the_legacy_stream_orders_blocking_streams(cuda, hold):
-    function, out = cuda.function(APPEND), cuda.words(0)
-    first, second = (cuda.get("cuStreamCreate", 0) for _ in range(2))
-    cuda.launch(function, out, 0)
-    release = hold(first)
-    for digit, stream in enumerate([first, None, second, LEGACY, PER_THREAD], 1):
-        cuda.launch(function, out, digit, stream=stream)
-    cuda.cuStreamDestroy_v2(first)
-    assert cuda.result("cuStreamQuery", second) == NOT_READY
-    release()
-    assert cuda.read(out) == [12345]
-
-
-def test_ordinary_memory_may_be_reused_once_a_copy_is_queued(cuda, hold):
-    out, stream, value = cuda.words(0), cuda.get("cuStreamCreate", 0), c_int(1)
-    release = hold(stream)
-    cuda.cuMemcpyHtoDAsync_v2(out, byref(value), 4, stream)
-    value.value = 2
-    release()
-    assert cuda.read(out) == [1]
-
-
-def test_events_that_cannot_be_timed(cuda):
-    plain, untimed = cuda.get("cuEventCreate", 0), cuda.get("cuEventCreate", 2)
-    cuda.cuEventSynchronize(plain)
-    assert cuda.result("cuEventElapsedTime", byref(c_float()), plain, plain) == INVALID_HANDLE
-    cuda.cuEventRecord(untimed, None)
-    assert cuda.result("cuEventElapsedTime", byref(c_float()), untimed, untimed) == INVALID_HANDLE
-
-
-def test_a_callback_gets_its_stream_and_may_not_call_cuda(cuda):
-    stream, seen = cuda.get("cuStreamCreate", 0), []
-
-    @ctypes.CFUNCTYPE(None, c_uint64, c_int, c_uint64)
-    def callback(*arguments):
-        seen.extend([*arguments, cuda.result("cuStreamSynchronize", stream)])
-
-    cuda.cuStreamAddCallback(stream, callback, 77, 0)
-    cuda.cuStreamSynchronize(stream)
-    assert seen == [stream, 0, 77, 800]
-
-
-# ---- Graphs ----
-
-
-def kernel_node(function, *arguments):
-    pointers = pointers_to(arguments)
-    shape = (c_uint * 7)(1, 1, 1, 1, 1, 1, 0)
-    node = structure(
-        function=c_uint64(function), shape=shape, arguments=c_uint64(ctypes.addressof(pointers)), extra=c_void_p()
-    )
-    node.pointers = pointers
-    return byref(node)
-
-
-def test_a_graph_runs_in_the_order_of_its_edges(cuda):
-    function, out, saved, graph = cuda.function(APPEND), cuda.words(0), cuda.words(0), cuda.get("cuGraphCreate", 0)
-    last, first = (cuda.get("cuGraphAddKernelNode", graph, None, 0, kernel_node(function, out, n)) for n in (2, 1))
-    cuda.cuGraphAddDependencies(graph, byref(c_uint64(first)), byref(c_uint64(last)), 1)
-    cuda.get("cuGraphAddMemcpyNode", graph, byref(c_uint64(last)), 1, copy_3d(out, saved, 4), cuda.context)
-    executable = cuda.get("cuGraphInstantiateWithFlags", graph, 0)
-    cuda.cuGraphLaunch(executable, None)
-    cuda.cuGraphExecKernelNodeSetParams(executable, last, kernel_node(function, out, 3))
-    cuda.cuGraphDestroy(graph)
-    cuda.cuGraphLaunch(executable, None)
-    assert cuda.read(saved) == [1213]
-    cuda.cuGraphExecDestroy(executable)
-
-
-@gpulink_only
-def test_a_user_object_lasts_until_its_last_launch_has_ended(cuda, hold):
-    destroyed, graph, stream = [], cuda.get("cuGraphCreate", 0), cuda.get("cuStreamCreate", 0)
-    destructor = HOST_FUNCTION(destroyed.append)
-    cuda.cuGraphRetainUserObject(graph, cuda.get("cuUserObjectCreate", 77, destructor, 1, 1), 1, 1)
-    executable = cuda.get("cuGraphInstantiateWithFlags", graph, 0)
-    release = hold(stream)
-    cuda.cuGraphLaunch(executable, stream)
-    cuda.cuGraphDestroy(graph)
-    cuda.cuGraphExecDestroy(executable)
-    assert destroyed == []
-    release()
-    cuda.cuStreamSynchronize(stream)
-    assert destroyed == [77]
-
-
-def test_a_cycle_is_refused(cuda):
-    graph = cuda.get("cuGraphCreate", 0)
-    nodes = [cuda.get("cuGraphAddEmptyNode", graph, None, 0) for _ in range(2)]
-    cuda.cuGraphAddDependencies(graph, (c_uint64 * 2)(*nodes), (c_uint64 * 2)(*reversed(nodes)), 2)
-    assert cuda.result("cuGraphInstantiateWithFlags", byref(c_void_p()), graph, 0) == INVALID_VALUE
-
-
-def test_capture_across_streams(cuda):
-    function, out, event = cuda.function(APPEND), cuda.words(0), cuda.get("cuEventCreate", 0)
-    origin, other = (cuda.get("cuStreamCreate", NON_BLOCKING) for _ in range(2))
-    cuda.cuStreamBeginCapture_v2(origin, 0)
-    for digit, (stream, following) in enumerate([(origin, other), (other, origin)], 1):
-        cuda.launch(function, out, digit, stream=stream)
-        cuda.cuEventRecord(event, stream)
-        cuda.cuStreamWaitEvent(following, event, 0)
-    assert cuda.get_last("cuStreamIsCapturing", other) == 1
-    executable = cuda.get("cuGraphInstantiateWithFlags", cuda.get_last("cuStreamEndCapture", origin), 0)
-    assert cuda.read(out) == [0]
-    for _ in range(2):
-        cuda.cuGraphLaunch(executable, other)
-    cuda.cuStreamSynchronize(other)
-    assert cuda.read(out) == [1212]
-
-
-def test_waiting_spoils_a_capture(cuda):
-    stream = cuda.get("cuStreamCreate", 0)
-    cuda.cuStreamBeginCapture_v2(stream, 0)
-    assert cuda.result("cuStreamSynchronize", stream) == 900
-    assert cuda.result("cuStreamEndCapture", stream, byref(c_void_p())) == 901
-    cuda.cuStreamSynchronize(stream)
-
-
 # ---- The other device ----
 
 
 @pytest.mark.skipif(TESTED != "cpu", reason="this runs the others again")
 def test_all_of_this_on_the_amd_interpreter(amd_interpreter):
     settings = {**os.environ, **amd_interpreter(), "GPULINK_TEST_DRIVER": "hip"}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        __file__,
+        __file__.replace("_work", "_streams"),
+    ]
     run = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=600, check=False)
     assert run.returncode == 0, run.stdout

@@ -4,15 +4,40 @@
 #include "codegen/backends.h"
 
 /* Empty assembly, since llvm.arithmetic.fence cannot be selected for a value that all lanes share. */
-Value amdgpu_hide_value(const Ir *ir, Value value)
+static Value hide_in_register(const Ir *ir, Value value, const char *constraints)
 {
-    static const char constraints[] = "=v,0";
     LLVMTypeRef type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, false);
     Value nothing = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints), false, false,
                                      LLVMInlineAsmDialectATT, false);
     Value hidden = LLVMBuildCall2(ir->builder, signature, nothing, &value, 1, "");
     LLVMAddCallSiteAttribute(hidden, LLVMAttributeFunctionIndex, ir_attribute(ir->context, "memory", 0)); /* none */
     return hidden;
+}
+
+Value amdgpu_hide_value(const Ir *ir, Value value)
+{
+    return hide_in_register(ir, value, "=v,0");
+}
+
+static bool has_place_in_frame(Value value)
+{
+    if (!LLVMIsAAllocaInst(value) || !LLVMIsAConstantInt(LLVMGetOperand(value, 0)))
+        return false;
+    LLVMBasicBlockRef block = LLVMGetInstructionParent(value);
+    return block == LLVMGetEntryBasicBlock(LLVMGetBasicBlockParent(block));
+}
+
+/* A place in the frame becomes an operand of whatever uses it, and the stack pointer is added late, without regard to
+ * SCC. That loses the carry of a 64-bit sum, and the condition of a select (LLVM pull request 193498). */
+static void isolate_places_in_frame(const Ir *ir, Value instruction)
+{
+    if (!LLVMIsACastInst(instruction) && !LLVMIsASelectInst(instruction))
+        return;
+    LLVMPositionBuilderBefore(ir->builder, instruction);
+    for (unsigned i = 0; i < (unsigned)LLVMGetNumOperands(instruction); i++) {
+        if (has_place_in_frame(LLVMGetOperand(instruction, i)))
+            LLVMSetOperand(instruction, i, hide_in_register(ir, LLVMGetOperand(instruction, i), "=s,0"));
+    }
 }
 
 /* A product that is rounded to f16 would become v_fma_mix with +0 for the addend, which turns -0 into +0. */
@@ -51,6 +76,7 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
                 has_fence |= LLVMIsAFenceInst(each) != NULL;
                 isolate_rounding_to_half(&ir, each);
                 quiet_operands_of_extreme(&ir, each);
+                isolate_places_in_frame(&ir, each);
                 amdgpu_move_stack_by_hand(&ir, machine, each);
             }
         }

@@ -96,7 +96,8 @@ static unsigned best_width(const CpuModule *cpu, const Scalar *scalar)
 {
     if (scalar->needs_warps || scalar->size <= MAX_SIZE_FOR_WARP_WIDTH)
         return WARP_SIZE;
-    return scalar->size <= MAX_SIZE_FOR_TWO_REGISTERS || cpu->level->vector_bits >= 512 ? HALF_WARP : QUARTER_WARP;
+    unsigned lanes = cpu->level->vector_bits >= 512 ? HALF_WARP : QUARTER_WARP;
+    return scalar->size <= MAX_SIZE_FOR_TWO_REGISTERS ? 2 * lanes : lanes;
 }
 
 static Forms forms_for_required_shape(Variant variant, const uint32_t *shape)

@@ -192,6 +192,7 @@ void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count);
 Value emit_native_permute(const Emitter *emitter, Value values, Value lanes);
 
 bool emit_has_mask_registers(const Emitter *emitter);
+bool emit_has_gathers(const Emitter *emitter, unsigned element_bytes); /* and scatters */
 bool emit_has_masked_moves(const Emitter *emitter, unsigned element_bytes);
 
 #endif

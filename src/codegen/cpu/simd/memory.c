@@ -1,6 +1,7 @@
 /* Widens loads and stores. Neighbouring ones, such as the parts of PTX's vectors, are taken together as a record for
- * each lane. Where the lanes' records lie close together, in a pattern known here, they move as whole vectors. The
- * runtime's gathers and scatters take the rest, and also the rare gang whose 32-bit index wraps between its lanes. */
+ * each lane. Where the lanes' records lie close together, in a pattern known here, they move as whole vectors.
+ * Gathers and scatters, the processor's or the runtime's, take the rest, and also the rare gang whose 32-bit index
+ * wraps between its lanes. */
 #include "codegen/cpu/simd/emit.h"
 
 enum {
@@ -236,19 +237,23 @@ static void move_span(Emitter *emitter, const Access *access, Value *fields)
     }
 }
 
-static void move_masked(Emitter *emitter, const Access *access, Value *field)
+/* Calls one of LLVM's masked loads or stores, with a pointer or a vector of them. */
+static void move_under_mask(Emitter *emitter, const Record *record, const char *name, Value where, Value *field)
 {
     const Ir *ir = emitter->ir;
-    const Record *record = access->record;
-    Value pointer = access->pointer;
-    const char *name = record->stores ? "llvm.masked.store" : "llvm.masked.load";
-    LLVMTypeRef types[] = {emit_vector_type(emitter, record->type), emitter->pointer};
+    LLVMTypeRef types[] = {emit_vector_type(emitter, record->type), LLVMTypeOf(where)};
     Value function = LLVMGetIntrinsicDeclaration(ir->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
     Value mask = emit_mask_to_vector(emitter, emitter->active);
     if (record->stores)
-        ir_call_function(ir, function, VALUES(*field, pointer, mask));
+        ir_call_function(ir, function, VALUES(*field, where, mask));
     else
-        *field = ir_call_function(ir, function, VALUES(pointer, mask, LLVMConstNull(types[0])));
+        *field = ir_call_function(ir, function, VALUES(where, mask, LLVMConstNull(types[0])));
+}
+
+static void move_masked(Emitter *emitter, const Access *access, Value *field)
+{
+    const Record *record = access->record;
+    move_under_mask(emitter, record, record->stores ? "llvm.masked.store" : "llvm.masked.load", access->pointer, field);
 }
 
 /* Only one host thread sees this memory, and it has room round it. So idle lanes may load, and store what is there. */
@@ -304,6 +309,35 @@ static void move_in_runtime(Emitter *emitter, const Access *access, Value *field
         fields[field] = emit_load_padded(emitter, emit_vector_type(emitter, record->type), rows[field]);
 }
 
+static void gather_or_scatter(Emitter *emitter, const Access *access, Value *field)
+{
+    const Ir *ir = emitter->ir;
+    const Record *record = access->record;
+    const Addresses *addresses = &access->addresses;
+    Value base = addresses->base, offsets = addresses->offsets;
+    if (addresses->holds) {
+        Wide relative = addresses->extended;
+        base = relative.base;
+        relative.base = ir_i64(ir, 0);
+        offsets = wide_vector(emitter, relative);
+    } else if (!offsets) {
+        offsets = shape_steps_vector(emitter->plan, addresses->steps, ir->i64);
+    }
+    if (record->space == ADDRESS_SHARED || record->space == ADDRESS_LOCAL) /* twice as many fit into a register */
+        offsets = ir_resize(ir, offsets, emit_vector_type(emitter, ir->i32), true);
+    Value pointers = ir_offset(ir, ir_to_pointer(ir, base, emitter->pointer), offsets);
+    move_under_mask(emitter, record, record->stores ? "llvm.masked.scatter" : "llvm.masked.gather", pointers, field);
+}
+
+static void move_anywhere(Emitter *emitter, const Access *access, Value *fields)
+{
+    const Record *record = access->record;
+    if (record->count == 1 && emit_has_gathers(emitter, record->size) && !cpu_is_observed(record->fields[0]->value))
+        gather_or_scatter(emitter, access, fields);
+    else
+        move_in_runtime(emitter, access, fields);
+}
+
 typedef void Way(Emitter *emitter, const Access *access, Value *fields);
 
 /* Takes the first way if `condition` is true or NULL. */
@@ -340,11 +374,11 @@ static void move_some_lanes(Emitter *emitter, const Access *access, Value *field
     const Record *record = access->record;
     bool can_mask = emit_has_masked_moves(emitter, record->size) && !cpu_is_observed(record->fields[0]->value);
     if (!is_contiguous(emitter, record, &access->span) || (!tolerates_idle_lanes(record) && !can_mask))
-        move_in_runtime(emitter, access, fields);
+        move_anywhere(emitter, access, fields);
     else if (tolerates_idle_lanes(record))
         store_blended(emitter, access, fields);
     else
-        choose_way(emitter, access, fields, access->addresses.holds, move_masked, move_in_runtime);
+        choose_way(emitter, access, fields, access->addresses.holds, move_masked, move_anywhere);
 }
 
 /* The gang or the block beside this one will want what follows. The rows of a tile are short and far apart, so the
@@ -366,7 +400,7 @@ static void move_record(Emitter *emitter, const Record *record, Value *fields)
     const Ir *ir = emitter->ir;
     Access access = {record, locate(emitter, record)};
     if (!find_span(emitter, record, &access.addresses, &access.span)) {
-        move_in_runtime(emitter, &access, fields);
+        move_anywhere(emitter, &access, fields);
         return;
     }
     access.pointer = ir_to_pointer(ir, ir_add_by(ir, access.addresses.base, access.span.start), emitter->pointer);
@@ -376,7 +410,7 @@ static void move_record(Emitter *emitter, const Record *record, Value *fields)
     /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
     Value holds = access.addresses.holds;
     if (node_is_full(emitter->node) || (tolerates_idle_lanes(record) && !record->stores))
-        choose_way(emitter, &access, fields, holds, move_span, move_in_runtime);
+        choose_way(emitter, &access, fields, holds, move_span, move_anywhere);
     else
         choose_way(emitter, &access, fields, holds ? ir_and(ir, holds, has_all_lanes(emitter)) : has_all_lanes(emitter),
                    move_span, move_some_lanes);

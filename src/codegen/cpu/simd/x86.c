@@ -59,6 +59,12 @@ bool emit_has_mask_registers(const Emitter *emitter)
     return avx_bits(emitter) >= 512;
 }
 
+/* AVX2 has gathers too, but on many processors they are slower than a load for each lane. */
+bool emit_has_gathers(const Emitter *emitter, unsigned element_bytes)
+{
+    return avx_bits(emitter) >= 512 && element_bytes >= 4;
+}
+
 bool emit_has_masked_moves(const Emitter *emitter, unsigned element_bytes)
 {
     return avx_bits(emitter) >= (element_bytes < 4 ? 512 : 256);

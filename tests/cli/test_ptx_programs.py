@@ -64,7 +64,10 @@ def test_program(gpulink, amd_interpreter, program, path):
 
 
 @pytest.mark.parametrize("program", sorted(FOLDER.glob("simd/*.ptx")), ids=lambda file: file.stem)
-def test_wide_code_without_avx(gpulink, program):
-    gpulink("link", program, "-t", "cpu:x86-64", "--cpu-path", "simd", "-o", "image")
+@pytest.mark.parametrize(("level", "flag"), [("x86-64", "cx16"), ("x86-64-v3", "avx2")])
+def test_wide_code_for_older_processors(gpulink, program, level, flag):
+    if flag not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"this processor has no {flag}")
+    gpulink("link", program, "-t", f"cpu:{level}", "--cpu-path", "simd", "-o", "image")
     for run in read_program(program)[0]:
         assert gpulink("run", "image", "-d", "cpu", *run.arguments).stdout.split() == run.want

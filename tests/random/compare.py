@@ -48,10 +48,13 @@ class GpulinkError(Exception):
 class Runner:
     """Keeps the devices open between kernels."""
 
-    def __init__(self) -> None:
+    def __init__(self, level: str | None) -> None:
+        self.level = level
         self.library = ctypes.CDLL(str(BUILD / "lib/libgpulink.so"))
         self.library.gpulink_log_create.restype = c_void_p
         self.library.gpulink_log_text.restype = c_char_p
+        self.library.gpulink_image_data.restype = c_void_p
+        self.library.gpulink_image_size.restype = c_size_t
         self.log = c_void_p(self.library.gpulink_log_create())
         self.devices: dict[str, c_void_p] = {}
 
@@ -67,11 +70,19 @@ class Runner:
         self.call(name, *arguments, results=(result,))
         return result
 
-    def execute(self, device: c_void_p, program: Program, options: list[bytes]) -> bytes:
-        text = program.ptx.encode()
-        source = Input(text, len(text), b"random.ptx")
+    def load(self, device: c_void_p, program: Program, way: str) -> c_void_p:
+        data, options = program.ptx.encode(), WAYS[way][1]
         settings = (c_char_p * (len(options) + 2))(b"cache=off", *options)
-        module = self.make("module_load", device, byref(source), c_size_t(1), settings)
+        source = Input(data, len(data), b"random.ptx")
+        if way == "simd" and self.level:
+            image = self.make("link", byref(source), c_size_t(1), f"cpu:{self.level}".encode(), settings)
+            data = ctypes.string_at(self.library.gpulink_image_data(image), self.library.gpulink_image_size(image))
+            self.library.gpulink_image_free(image)
+            source = Input(data, len(data), b"random.so")
+        return self.make("module_load", device, byref(source), c_size_t(1), settings)
+
+    def execute(self, device: c_void_p, program: Program, way: str) -> bytes:
+        module = self.load(device, program, way)
         kernel = self.make("module_kernel", module, b"kernel")
         host = ctypes.create_string_buffer(program.input + bytes(4 * (COUNTER_WORDS + program.output_words)))
         size = c_size_t(len(host))
@@ -87,12 +98,12 @@ class Runner:
         return host.raw[len(program.input) :]
 
     def run(self, program: Program, way: str) -> bytes:
-        kind, options = WAYS[way]
+        kind = WAYS[way][0]
         self.library.gpulink_log_clear(self.log)
         if kind not in self.devices:
             self.devices[kind] = self.make("device_open", kind.encode(), None)
         try:
-            return self.execute(self.devices[kind], program, options)
+            return self.execute(self.devices[kind], program, way)
         except GpulinkError as error:
             self.library.gpulink_device_free(self.devices.pop(kind))
             raise GpulinkError(f"{way}: {error}") from None
@@ -116,14 +127,14 @@ def compare(runner: Runner, seed: int, ways: list[str]) -> tuple[list[str], str]
     return ran, ""
 
 
-def serve(seeds: range, ways: list[str]) -> None:
-    runner = Runner()
+def serve(seeds: range, ways: list[str], level: str | None) -> None:
+    runner = Runner(level)
     for seed in seeds:
         signal.alarm(SECONDS_FOR_A_KERNEL)
         print(json.dumps(compare(runner, seed, ways)), flush=True)
 
 
-def run_batch(seeds: range, ways: list[str]) -> Counter[str]:
+def run_batch(seeds: range, ways: list[str], level: str | None) -> Counter[str]:
     """In a process of its own, so that a crash or a hang costs one seed."""
     architecture = ARCHITECTURES[seeds.start // BATCH % len(ARCHITECTURES)]
     settings = {"AMDSIM_ARCH": architecture, "GPULINK_HIP_LIBRARY": str(BUILD / "tests/libamdhip64.so")}
@@ -131,7 +142,7 @@ def run_batch(seeds: range, ways: list[str]) -> Counter[str]:
     while seeds:
         command = [sys.executable, __file__, "--serve", f"--first={seeds.start}", f"--count={len(seeds)}"]
         child = subprocess.run(
-            [*command, "--against", *ways],
+            [*command, *(["--level", level] if level else []), "--against", *ways],
             stdout=subprocess.PIPE,
             env={"GPULINK_THREADS": "2", **os.environ, **settings},
             check=False,
@@ -153,6 +164,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--against", nargs="+", choices=["simd", "amd"], default=["simd", "amd"])
+    parser.add_argument("--level", help="the SIMD path's, such as x86-64-v3; default: this machine's")
     parser.add_argument("--show", type=int, metavar="SEED")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -162,12 +174,12 @@ def main() -> int:
         print(f"// grid {program.grid}, block {program.block}, a and b {program.scalars}\n{program.ptx}")
         return 0
     if options.serve:
-        serve(seeds, options.against)
+        serve(seeds, options.against, options.level)
         return 0
     starts = range(seeds.start - seeds.start % BATCH, seeds.stop, BATCH)
     batches = [range(max(start, seeds.start), min(start + BATCH, seeds.stop)) for start in starts]
     with ThreadPoolExecutor(options.jobs) as pool:
-        tally = sum(pool.map(lambda batch: run_batch(batch, options.against), batches), Counter[str]())
+        tally = sum(pool.map(lambda batch: run_batch(batch, options.against, options.level), batches), Counter[str]())
     print(f"{tally['agreed']} kernels agreed and {tally['failed']} failed; beside the thread path,", end=" ")
     print(f"{tally['simd']} ran on the SIMD path and {tally['amd']} on the AMD interpreter")
     return 1 if tally["failed"] else 0

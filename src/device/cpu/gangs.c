@@ -3,6 +3,7 @@
  * those whose wait is over are let go. */
 #include "device/cpu/gangs.h"
 #include "device/cpu/grid.h"
+#include "device/cpu/lane_masks.h"
 
 /* A block that has yielded in so many rounds is taken to be waiting for another. */
 enum { YIELDS_OF_WAITING_BLOCK = 4 };
@@ -26,13 +27,6 @@ typedef struct Schedule {
     for (SimdGang *gang = (SimdGang *)(round)->gangs; (uint8_t *)gang < (round)->end;                                  \
          gang = (SimdGang *)((uint8_t *)gang + (round)->program->frame_bytes))
 #define EACH_GANG_OF_WARP(gang, first) for (SimdGang *gang = (first); gang; gang = gang->next_of_warp)
-#define EACH_LANE(lane, lanes)                                                                                         \
-    for (uint32_t rest_ = (lanes), lane; rest_ && (lane = __builtin_ctz(rest_), true); rest_ &= rest_ - 1)
-
-static uint32_t first_lanes(uint32_t count)
-{
-    return count < CPU_WARP_LANES ? (1u << count) - 1 : UINT32_MAX;
-}
 
 static SimdGang *new_frame(SimdRound *round)
 {
@@ -115,7 +109,7 @@ static void take_stock(Schedule *schedule)
 
 static void copy_lanes(void *to, const void *from, size_t size, uint32_t lanes)
 {
-    EACH_LANE (lane, lanes)
+    EACH_BIT (lane, lanes)
         memcpy((uint8_t *)to + lane * size, (const uint8_t *)from + lane * size, size);
 }
 

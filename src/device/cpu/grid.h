@@ -92,7 +92,18 @@ static inline Slot *slot_of(const CpuBlock *block)
 gpulink_status grid_run(Grid *grid);
 void grid_free_workers(CpuDevice *device);
 
+/* Fits a new or a used slot to the worker's launch. False if memory is short. */
+bool slot_prepare(Slot *slot, Worker *worker);
+void slot_free(Slot *slot);
+
+/* These end the launch, and return. */
+void grid_record_signal(const Slot *slot, const SignalCatch *catch);
+void grid_lacks_memory(Grid *grid, const char *message);
+
 /* ---- For code that runs in a slot ---- */
+
+/* Whether the worker's next_cluster is one to run. It takes more from the grid as needed. */
+bool grid_has_clusters(Worker *worker);
 
 extern const CpuRuntime cpu_runtime;
 

@@ -269,8 +269,8 @@ void team_run(Team *team)
         BlockBarriers *block = &team->blocks[rank];
         *block = (BlockBarriers){.warps = block->warps, .live_warps = team->block_warps};
         for (uint32_t i = 0; i < team->block_warps; i++) {
-            uint32_t lanes = MIN(team->block_threads - i * CPU_WARP_LANES, CPU_WARP_LANES);
-            block->warps[i].live = block->warps[i].lanes[LANE_READY] = UINT32_MAX >> (CPU_WARP_LANES - lanes);
+            Warp *warp = &block->warps[i];
+            warp->live = warp->lanes[LANE_READY] = first_lanes(team->block_threads - i * CPU_WARP_LANES);
         }
     }
     team->live_threads = team->cluster_missing = team->block_count * team->block_threads;

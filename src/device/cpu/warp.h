@@ -4,7 +4,7 @@
 #define GPULINK_DEVICE_CPU_WARP_H
 
 #include "device/cpu/fiber.h"
-#include "target/cpu_abi.h"
+#include "device/cpu/lane_masks.h"
 
 /* Each live lane but the running one is in one of these states. */
 typedef enum LaneState {
@@ -61,11 +61,6 @@ typedef struct Warp {
     BlockBarriers *block;
     struct Team *team;
 } Warp;
-
-/* `index` is the number of each set bit in turn. */
-#define EACH_BIT(index, bits)                                                                                          \
-    for (uint32_t index##_rest = (bits), index; index##_rest && (index = __builtin_ctz(index##_rest), true);           \
-         index##_rest &= index##_rest - 1)
 
 static inline void warp_release(Warp *warp, LaneState state, uint32_t lanes)
 {

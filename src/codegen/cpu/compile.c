@@ -9,21 +9,16 @@
 
 #define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 #define SCALAR_ATTRIBUTE "gpulink-scalar"
-#define WARP_ROUTINE_ATTRIBUTE "gpulink-warp-routine"
 
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
 static const char scalar_passes[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
 static const char checked_scalar_passes[] = "function(mem2reg,unreachableblockelim)";
 static const char final_passes[] = "always-inline,function(sroa,early-cse,simplifycfg),globaldce";
 
-static bool has_text_attribute(Value function, const char *name)
-{
-    return LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, (unsigned)strlen(name));
-}
-
 bool cpu_is_scalar(Value function)
 {
-    return has_text_attribute(function, SCALAR_ATTRIBUTE);
+    return LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, SCALAR_ATTRIBUTE,
+                                         strlen(SCALAR_ATTRIBUTE));
 }
 
 static Value next_definition(Value function)
@@ -68,7 +63,7 @@ static void simplify_scalar_code(const CpuModule *cpu)
     EACH_DEFINITION (function, cpu->ir.module) {
         ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
         ir_add_attribute(function, "null_pointer_is_valid"); /* so that a store there faults, and is not dropped */
-        if (has_text_attribute(function, WARP_ROUTINE_ATTRIBUTE))
+        if (cpu_routine_of(function) >= 0)
             ir_add_attribute(function, "noinline");
     }
     for (size_t i = 0; i < cpu->kernel_count; i++)

@@ -4,6 +4,8 @@
 
 #include "codegen/lower/lowered.h"
 
+#include <stdlib.h>
+
 static inline Value cpu_first_instruction(LLVMBasicBlockRef block)
 {
     return block ? LLVMGetFirstInstruction(block) : NULL;
@@ -54,6 +56,18 @@ static inline bool cpu_relies_on_lockstep(Value load_or_store)
 {
     unsigned space = cpu_space_of(cpu_accessed_pointer(load_or_store));
     return cpu_is_observed(load_or_store) && (space == ADDRESS_SHARED || space == ADDRESS_GENERIC);
+}
+
+/* The WarpRoutine that can stand for a function, or -1. */
+static inline int cpu_routine_of(Value function)
+{
+    static const char name[] = "gpulink-warp-routine";
+    LLVMAttributeRef attribute =
+        LLVMIsAFunction(function)
+            ? LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, sizeof name - 1)
+            : NULL;
+    unsigned length;
+    return attribute ? (int)strtol(LLVMGetStringAttributeValue(attribute, &length), NULL, 10) : -1;
 }
 
 #endif

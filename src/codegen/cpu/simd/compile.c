@@ -54,7 +54,7 @@ static bool mark_for_inlining(LLVMModuleRef module)
 {
     bool any = false;
     for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function))
-        if (!LLVMIsDeclaration(function) && simd_routine_of(function) < 0 && LLVMGetFirstUse(function)) {
+        if (!LLVMIsDeclaration(function) && cpu_routine_of(function) < 0 && LLVMGetFirstUse(function)) {
             remove_attribute(function, "noinline");
             ir_add_attribute(function, "alwaysinline");
             any = true;
@@ -179,6 +179,7 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
     for (unsigned i = 0; i < forms.count; i++) {
         Plan plan = {arena, &cpu->ir, scalar, forms.variants[i]};
         plan_build_graph(&plan);
+        plan_find_polling_loops(&plan);
         if (!plan_analyse(&plan)) {
             kernel->reason = "its lanes can be in too many places at once";
             return;

@@ -114,6 +114,11 @@ static inline Value emit_field(const Emitter *emitter, Value structure, size_t o
     return ir_offset(emitter->ir, structure, ir_i64(emitter->ir, (int64_t)offset));
 }
 
+static inline void emit_set(const Emitter *emitter, Value value, Value variable)
+{
+    LLVMBuildStore(emitter->ir->builder, value, variable);
+}
+
 /* The 32-bit members of the current SimdGang. */
 #define GANG_LOAD(emitter, member)                                                                                     \
     ir_load((emitter)->ir, (emitter)->ir->i32, emit_field(emitter, (emitter)->gang, offsetof(SimdGang, member)), 4)
@@ -185,6 +190,11 @@ void emit_wait(Emitter *emitter);
 
 /* Leaves the active lanes waiting at a new point, and goes on with others. The builder is left where they resume. */
 void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count);
+
+/* Starts the code that a gang with this `resume` goes on at. */
+void emit_resume_here(Emitter *emitter, uint32_t resume);
+
+void emit_node(Emitter *emitter, const Node *node);
 
 /* ---- x86.c ---- */
 

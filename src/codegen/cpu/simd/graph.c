@@ -1,8 +1,6 @@
 /* Cuts a kernel into nodes, puts them in the order in which gangs prefer them, and finds what is live at each. */
 #include "codegen/cpu/simd/plan.h"
 
-typedef VECTOR(Fact *) Facts;
-
 static Node *new_node(Plan *plan, LLVMBasicBlockRef block)
 {
     Node *node = ARENA_NEW(plan->arena, Node);
@@ -20,7 +18,7 @@ static bool may_wait(Value instruction)
     case PLACEHOLDER_BARRIER_ARRIVE:
     case PLACEHOLDER_BARRIER_COUNT:
     case PLACEHOLDER_SLEEP: return true;
-    default: return LLVMIsACallInst(instruction) && simd_routine_of(LLVMGetCalledValue(instruction)) >= 0;
+    default: return LLVMIsACallInst(instruction) && cpu_routine_of(LLVMGetCalledValue(instruction)) >= 0;
     }
 }
 
@@ -261,63 +259,6 @@ void plan_mark_live(Plan *plan, Nodes nodes, const Node *other)
     }
 }
 
-/* ---- Loops that poll ---- */
-
-static void note_decisive(Plan *plan, Value value, Facts *work)
-{
-    Fact *fact = plan_fact(plan, value);
-    if (fact && !fact->decides) {
-        fact->decides = true;
-        VECTOR_PUSH(plan->arena, *work, fact);
-    }
-}
-
-/* Whatever shapes a value that is written may come back by a load, so it counts too. */
-static void find_decisive_values(Plan *plan)
-{
-    Facts work = {0};
-    VECTOR_EACH (node, plan->nodes) {
-        if ((*node)->successor_count == 2)
-            note_decisive(plan, LLVMGetCondition((*node)->terminator), &work);
-        VECTOR_EACH (fact, (*node)->instructions) {
-            Value value = (*fact)->value, pointer = cpu_accessed_pointer(value);
-            for (unsigned i = 0; pointer && i < simd_operand_count(value); i++)
-                if (LLVMGetOperand(value, i) != pointer)
-                    note_decisive(plan, LLVMGetOperand(value, i), &work);
-        }
-    }
-    while (work.count) {
-        Value value = work.items[--work.count]->value;
-        for (unsigned i = 0; i < simd_operand_count(value); i++)
-            note_decisive(plan, LLVMGetOperand(value, i), &work);
-    }
-}
-
-static bool has_poll(const Node *node)
-{
-    VECTOR_EACH (fact, node->instructions) {
-        Value value = (*fact)->value;
-        if (LLVMIsAFenceInst(value)) /* it lets a plain load poll */
-            return true;
-        if ((*fact)->decides && cpu_accessed_pointer(value) && (!LLVMIsALoadInst(value) || cpu_is_observed(value)))
-            return true;
-    }
-    return false;
-}
-
-/* Every cycle through a node has a backward edge that spans it. */
-static void find_polling_loops(Plan *plan)
-{
-    find_decisive_values(plan);
-    const Node *last_poll = NULL;
-    VECTOR_EACH (node, plan->nodes) {
-        if (has_poll(*node))
-            last_poll = *node;
-        for (unsigned i = 0; last_poll && i < (*node)->successor_count; i++)
-            (*node)->successors[i]->polls |= (*node)->successors[i]->order <= last_poll->order;
-    }
-}
-
 void plan_build_graph(Plan *plan)
 {
     Nodes work = {0};
@@ -326,5 +267,4 @@ void plan_build_graph(Plan *plan)
         gather_loop(plan, plan->nodes.items[i], &work);
     move_dead_ends_forward(plan);
     find_live_values(plan, &work);
-    find_polling_loops(plan);
 }

@@ -55,9 +55,6 @@ void simd_interleave_locals(Arena *arena, const Ir *ir, Scalar *scalar);
 Value simd_address_of(const Ir *ir, Value pointer);
 Value simd_pointer_from(const Ir *ir, Value address, LLVMTypeRef type);
 
-/* The number of the SimdWarpRoutine that stands for a function, or -1. */
-int simd_routine_of(Value function);
-
 /* "" for a value that is no direct call. */
 const char *simd_callee_name(Value value);
 
@@ -107,12 +104,13 @@ static inline bool shape_is_constant(Shape shape)
 typedef struct Fact {
     Value value;
     struct Node *node;
-    Shape computed;   /* as the instruction gives it */
-    Shape shape;      /* as its users see it */
-    bool is_variable; /* it is a phi, or is used in another node */
-    bool is_blended;  /* some write of it must spare other lanes */
-    bool in_frame;    /* it is live at a point where gangs wait */
-    bool decides;     /* a loop's course may depend on it */
+    Shape computed;    /* as the instruction gives it */
+    Shape shape;       /* as its users see it */
+    bool is_variable;  /* it is a phi, or is used in another node */
+    bool is_blended;   /* some write of it must spare other lanes */
+    bool in_frame;     /* it is live at a point where gangs wait */
+    bool decides;      /* a loop's course may depend on it */
+    size_t settled_at; /* the last node with a phi that it is computed from */
     unsigned mark;
     struct Home *home; /* the emitter's */
 } Fact;
@@ -126,6 +124,7 @@ typedef struct Node {
     Value terminator;                  /* NULL if the block goes on in the next node */
     Value wait;                        /* the first instruction, if that may have to wait */
     bool polls;                        /* it heads a loop that may be waiting for another thread */
+    bool polls_in_place;               /* and reads the same address on every turn, so it probably is */
     bool retries;    /* it is a loop that tries a cmpxchg until that succeeds; the edge back is left out */
     bool only_exits; /* lanes that are bound here can simply be dropped */
     struct Node *successors[2];
@@ -161,6 +160,7 @@ typedef struct Plan {
 
 /* Fills in the nodes, their order and their live values. */
 void plan_build_graph(Plan *plan);
+void plan_find_polling_loops(Plan *plan);
 
 /* Fills in frontiers and shapes. Gives up, with false, if a frontier grows too large. */
 bool plan_analyse(Plan *plan);

@@ -2,25 +2,12 @@
  * widener takes. */
 #include "codegen/cpu/simd/plan.h"
 
-#include <stdlib.h>
-
 enum { MAX_CALL_DEPTH = 200, MAX_LOCAL_BYTES = 512 << 10 };
 
 const char *simd_callee_name(Value value)
 {
     size_t length;
     return LLVMIsACallInst(value) ? LLVMGetValueName2(LLVMGetCalledValue(value), &length) : "";
-}
-
-int simd_routine_of(Value function)
-{
-    static const char name[] = "gpulink-warp-routine";
-    LLVMAttributeRef attribute =
-        LLVMIsAFunction(function)
-            ? LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, sizeof name - 1)
-            : NULL;
-    unsigned length;
-    return attribute ? (int)strtol(LLVMGetStringAttributeValue(attribute, &length), NULL, 10) : -1;
 }
 
 bool simd_touches_memory(Value instruction)
@@ -50,7 +37,7 @@ static size_t call_size(CallWalk *walk, Value call, unsigned depth)
     Value callee = LLVMGetCalledValue(call);
     if (!LLVMIsAFunction(callee) || LLVMGlobalGetValueType(callee) != LLVMGetCalledFunctionType(call))
         walk->objection = "it calls a function with another signature";
-    else if (!LLVMIsDeclaration(callee) && simd_routine_of(callee) < 0)
+    else if (!LLVMIsDeclaration(callee) && cpu_routine_of(callee) < 0)
         return inlined_size_of(walk, callee, depth + 1);
     return 1;
 }
@@ -130,7 +117,7 @@ static const char *survey_call(Scalar *scalar, Value call)
     case PLACEHOLDER_NONE: break;
     default: return NULL;
     }
-    if (simd_routine_of(LLVMGetCalledValue(call)) >= 0) {
+    if (cpu_routine_of(LLVMGetCalledValue(call)) >= 0) {
         scalar->needs_warps = true;
         return NULL;
     }

@@ -168,7 +168,6 @@ static void make_home(Emitter *emitter, Fact *fact)
 
 static void place_in_frame(Emitter *emitter, const Fact *fact, bool vectors)
 {
-
     for (unsigned i = 0; fact->in_frame && i < fact->home->cell_count; i++) {
         Cell *cell = &fact->home->cells[i];
         if (is_vector(cell->type) != vectors)

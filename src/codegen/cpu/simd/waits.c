@@ -3,7 +3,7 @@
  * gangs, and the same code then does the operation. */
 #include "codegen/cpu/simd/emit.h"
 
-/* What a turn of a polling loop takes from the patience if no lane has left it. Any other turn takes 1. */
+/* What a turn of a loop that polls in place takes from the patience if no lane has left it. Any other turn takes 1. */
 enum { COST_OF_NO_PROGRESS = SIMD_PATIENCE / 8 };
 
 static Wide argument(Emitter *emitter, unsigned index)
@@ -33,16 +33,24 @@ static void end_detour(Emitter *emitter, LLVMBasicBlockRef after)
     emitter->active = LLVMBuildLoad2(emitter->ir->builder, emitter->mask_type, emitter->entering, "");
 }
 
+static Value cost_of_turn(const Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    if (!emitter->node->polls_in_place)
+        return ir_i32(ir, 1);
+    Value last = emit_field(emitter, emitter->round, offsetof(SimdRound, last_polling_lanes));
+    Value lanes = ir_resize(ir, emitter->active, ir->i32, false);
+    Value is_stuck = ir_compare(ir, LLVMIntEQ, ir_load(ir, ir->i32, last, 4), lanes);
+    ir_store(ir, lanes, last, 4);
+    return ir_select(ir, is_stuck, ir_i32(ir, COST_OF_NO_PROGRESS), ir_i32(ir, 1));
+}
+
 static void poll(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
     Value patience = emit_field(emitter, emitter->round, offsetof(SimdRound, patience));
-    Value last = emit_field(emitter, emitter->round, offsetof(SimdRound, last_polling_lanes));
-    Value lanes = ir_resize(ir, emitter->active, ir->i32, false);
-    Value is_stuck = ir_compare(ir, LLVMIntEQ, ir_load(ir, ir->i32, last, 4), lanes);
-    Value left = ir_sub(ir, ir_load(ir, ir->i32, patience, 4),
-                        ir_select(ir, is_stuck, ir_i32(ir, COST_OF_NO_PROGRESS), ir_i32(ir, 1)));
-    ir_store(ir, lanes, last, 4);
+    Value cost = cost_of_turn(emitter);
+    Value left = ir_sub(ir, ir_load(ir, ir->i32, patience, 4), cost);
     ir_store(ir, left, patience, 4);
     LLVMBasicBlockRef after = begin_detour(emitter, ir_compare_with(ir, LLVMIntSGE, left, 0));
     ir_store(ir, ir_i32(ir, SIMD_PATIENCE), patience, 4);
@@ -218,7 +226,7 @@ void emit_wait(Emitter *emitter)
     case PLACEHOLDER_WARP_SYNC: meet(emitter, SIMD_WAIT_WARP_SYNC, argument(emitter, 0), NULL, 0); break;
     case PLACEHOLDER_SHUFFLE: emit_define(emitter, waiting_fact(emitter), shuffle(emitter)); break;
     case PLACEHOLDER_BALLOT: emit_define(emitter, waiting_fact(emitter), ballot(emitter)); break;
-    case PLACEHOLDER_NONE: call_routine(emitter, simd_routine_of(LLVMGetCalledValue(call))); break;
+    case PLACEHOLDER_NONE: call_routine(emitter, cpu_routine_of(LLVMGetCalledValue(call))); break;
     default: barrier(emitter, placeholder);
     }
 }

@@ -58,17 +58,45 @@ static Lowered lower(CpuModule *cpu, const Module *slice)
     return lowered;
 }
 
+/* LLVM's inliner counts a structure as one argument, but each call moves all of it, and is very slow to compile. */
+static bool is_mostly_arguments(Value function)
+{
+    enum { LEAST_BYTES = 256, INSTRUCTIONS_PER_BYTE = 2 };
+    LLVMTargetDataRef layout = LLVMGetModuleDataLayout(LLVMGetGlobalParent(function));
+    LLVMTypeRef result = LLVMGetReturnType(LLVMGlobalGetValueType(function));
+    uint64_t bytes = LLVMTypeIsSized(result) ? LLVMABISizeOfType(layout, result) : 0, instructions = 0;
+    for (Value parameter = LLVMGetFirstParam(function); parameter; parameter = LLVMGetNextParam(parameter))
+        bytes += LLVMABISizeOfType(layout, LLVMTypeOf(parameter));
+    if (bytes < LEAST_BYTES || cpu_routine_of(function) >= 0)
+        return false;
+    EACH_INSTRUCTION (instruction, function)
+        instructions++;
+    return instructions <= INSTRUCTIONS_PER_BYTE * bytes;
+}
+
+static void inline_bulky_calls(const CpuModule *cpu)
+{
+    bool any = false;
+    EACH_DEFINITION (function, cpu->ir.module)
+        if (is_mostly_arguments(function)) {
+            ir_add_attribute(function, "alwaysinline");
+            any = true;
+        }
+    if (any)
+        run_passes(cpu, "always-inline,globaldce,function(" SIMPLIFY ")");
+}
+
 static void simplify_scalar_code(const CpuModule *cpu)
 {
     EACH_DEFINITION (function, cpu->ir.module) {
         ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
         ir_add_attribute(function, "null_pointer_is_valid"); /* so that a store there faults, and is not dropped */
-        if (cpu_routine_of(function) >= 0)
-            ir_add_attribute(function, "noinline");
     }
     for (size_t i = 0; i < cpu->kernel_count; i++)
         LLVMSetLinkage(cpu->kernels[i].lowered->function, LLVMExternalLinkage);
     run_passes(cpu, cpu->checked ? checked_scalar_passes : scalar_passes);
+    if (!cpu->checked)
+        inline_bulky_calls(cpu);
 }
 
 static uint32_t local_bytes(LLVMModuleRef module, Value function)

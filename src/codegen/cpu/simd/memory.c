@@ -395,6 +395,14 @@ static void prefetch_beyond(const Emitter *emitter, const Access *access)
                             ir_i32(ir, DATA)));
 }
 
+static bool must_spare_idle_lanes(const Emitter *emitter, const Record *record)
+{
+    if (node_is_full(emitter->node) || (tolerates_idle_lanes(record) && !record->stores))
+        return false;
+    /* A gang that never waits has its local memory to itself, and lanes that are pending nowhere have ended. */
+    return !record->is_interleaved || emitter->round || emitter->node->frontier.count;
+}
+
 static void move_record(Emitter *emitter, const Record *record, Value *fields)
 {
     const Ir *ir = emitter->ir;
@@ -409,8 +417,10 @@ static void move_record(Emitter *emitter, const Record *record, Value *fields)
         prefetch_beyond(emitter, &access);
     /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
     Value holds = access.addresses.holds;
-    if (node_is_full(emitter->node) || (tolerates_idle_lanes(record) && !record->stores))
+    if (!must_spare_idle_lanes(emitter, record))
         choose_way(emitter, &access, fields, holds, move_span, move_anywhere);
+    else if (record->is_interleaved) /* arrays are often copied whole, and so many branches are slow to compile */
+        store_blended(emitter, &access, fields);
     else
         choose_way(emitter, &access, fields, holds ? ir_and(ir, holds, has_all_lanes(emitter)) : has_all_lanes(emitter),
                    move_span, move_some_lanes);

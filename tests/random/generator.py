@@ -22,6 +22,7 @@ BLOCKS = [(1, 1, 1), (7, 1, 1), (32, 1, 1), (33, 1, 1), (64, 1, 1), (80, 1, 1), 
           (16, 5, 1), (32, 3, 1), (5, 3, 4), (40, 2, 1), (1, 37, 1), (4, 4, 4), (64, 1, 2)]  # fmt: skip
 BINARY = ["add.u32", "add.u32", "sub.u32", "mul.lo.u32", "mul.hi.u32", "xor.b32", "and.b32", "or.b32", "min.s32",
           "max.u32", "shl.b32", "shr.u32", "shr.s32"]  # fmt: skip
+KINDS = {16: "%h", 32: "%t", 64: "%w"}  # of registers, by their bits
 COMPARISONS = ["eq.u32", "ne.u32", "lt.u32", "ge.u32", "lt.s32", "gt.s32"]
 
 
@@ -182,6 +183,26 @@ class Writer:
         wrapped = self.compute("add.u32", self.register(), self.source())
         wide = self.compute(self.random.choice(["cvt.u64.u32", "cvt.s64.s32"]), wrapped, kind="%w")
         self.emit(f"mad.lo.u64 %sum, %sum, 3, {wide}")
+
+    def convert(self, source: str, old_bits: int, bits: int) -> str:
+        sign = self.random.choice("us")
+        return self.compute(f"cvt.{sign}{bits}.{sign}{old_bits}", source, kind=KINDS[bits])
+
+    def resized_index(self, _: Place) -> None:
+        """A value with known steps passes through integers of several sizes, where it may wrap."""
+        index, bits = self.tile_index(1000), 32
+        for new_bits in self.random.choices(list(KINDS), k=self.random.randint(2, 6)):
+            index, bits = self.convert(index, bits, new_bits), new_bits
+            number = self.random.choice([*EDGES, *range(40), -1, -32, 0x7FF0, 2**40]) % 2**bits
+            other = self.convert(self.random.choice([*UNIFORMS, "%x"]), 32, bits) if self.chance(0.5) else number
+            operation = self.random.choice([*BINARY, "selp.b32"]).removesuffix("32") + str(bits)
+            sources = [index, self.random.randint(0, bits - 1) if operation.startswith("sh") else other]
+            if operation.startswith("selp"):
+                comparison = self.random.choice(COMPARISONS).removesuffix("32") + str(bits)
+                sources.append(self.compute(f"setp.{comparison}", *sources, kind="%p"))
+                sources[1] = self.compute(f"add.u{bits}", index, 7, kind=KINDS[bits])
+            index = self.compute(operation, *sources, kind=KINDS[bits])
+        self.emit(f"mad.lo.u64 %sum, %sum, 3, {self.convert(index, bits, 64)}")
 
     def float_arithmetic(self, _: Place) -> None:
         a, b, c = (self.compute("cvt.rn.f32.s32", self.compute("and.b32", self.register(), 0xFFFFF)) for _ in range(3))
@@ -416,6 +437,7 @@ class Writer:
         choices: list[tuple[bool, dict[Statement, int]]] = [
             (True, {self.arithmetic: 8, self.choose: 3, self.wide_arithmetic: 2, self.float_arithmetic: 1}),
             (True, {self.load: 4, self.wrapping_load: 2, self.own_column: 2, self.local_array: 4, self.atomic: 1}),
+            (True, {self.resized_index: 4}),
             (True, {self.call: 1, self.index_arithmetic: 2, self.tile_load: 4, self.own_record: 5}),
             (place.whole_block, {self.uniform_arithmetic: 2}),
             (place.whole_block and self.has_barriers, {self.exchange: 6, self.count: 1}),
@@ -523,6 +545,7 @@ NEXT:
 .visible .entry kernel(.param .u64 input, .param .u64 output, .param .u64 counters, .param .u32 a, .param .u32 b)
 {bound}
 {{
+    .reg .b16 %h<{names}>;
     .reg .b32 %t<{names}>, %v<8>, %u<3>, %a, %b, %x, %thread, %lane;
     .reg .b64 %w<{names}>, %input, %output, %counters, %column, %sum;
     .reg .pred %p<{names}>, %f<2>, %true;

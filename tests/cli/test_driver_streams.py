@@ -1,6 +1,7 @@
 """The driver API's streams, events and graphs."""
 
 import ctypes
+import random
 import threading
 import time
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
@@ -62,6 +63,31 @@ def test_the_legacy_stream_orders_blocking_streams(cuda, hold):
     assert cuda.result("cuStreamQuery", second) == NOT_READY
     release()
     assert cuda.read(out) == [12345]
+
+
+def test_work_that_hops_between_streams_keeps_the_order_of_its_calls(cuda):
+    """An event joins two streams only where CUDA does not order them itself."""
+    function, out, event = cuda.function(APPEND), cuda.words(0), cuda.get("cuEventCreate", 0)
+    blocking = [PER_THREAD, *(cuda.get("cuStreamCreate", 0) for _ in range(2))]
+    streams = [LEGACY, *blocking, *(cuda.get("cuStreamCreate", NON_BLOCKING) for _ in range(2))]
+    choices, stream, expected = random.Random(1), LEGACY, 0
+    for _ in range(400):
+        previous, stream, digit = stream, choices.choice(streams), choices.randrange(10)
+        if not any({previous, stream} == {LEGACY, other} for other in blocking):
+            cuda.cuEventRecord(event, previous)
+            cuda.cuStreamWaitEvent(stream, event, 0)
+        cuda.launch(function, out, digit, stream=stream)
+        expected = c_int(expected * 10 + digit).value
+        if digit < 3:
+            saved = cuda.get("cuMemAllocAsync", 4, stream)
+            cuda.cuMemcpyAsync(saved, out, 4, stream)
+            cuda.cuMemsetD32Async(out, 0, 1, stream)
+            cuda.cuMemcpyAsync(out, saved, 4, stream)
+            cuda.cuMemFreeAsync(saved, stream)
+        if digit == 9:
+            cuda.cuMemcpyDtoHAsync_v2(byref(value := c_int()), out, 4, stream)
+            cuda.cuStreamSynchronize(stream)
+            assert value.value == expected
 
 
 def test_ordinary_memory_may_be_reused_once_a_copy_is_queued(cuda, hold):

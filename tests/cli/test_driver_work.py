@@ -198,6 +198,14 @@ def test_fills(cuda):
     assert cuda.read(memory, 6) == [9, 9, 0x01020102, 9, 9, 3]
 
 
+def test_a_rectangle_is_copied_between_corners(cuda):
+    host, device, plane = 1, 2, (c_int * 12)(*range(12))
+    out = cuda.words(*[0] * 9)
+    source, destination = (8, 1, host, ctypes.addressof(plane), 0, 0, 16), (4, 1, device, 0, out, 0, 12)
+    cuda.cuMemcpy2D_v2((c_size_t * 16)(*source, *destination, 8, 2))
+    assert cuda.read(out, 9) == [0, 0, 0, 0, 6, 7, 0, 10, 11]
+
+
 def test_a_box_is_copied_out_of_a_volume(cuda):
     volume, box = cuda.words(*range(27)), cuda.words(*[0] * 8)
     cuda.cuMemcpy3D_v2(copy_3d(volume + 4, box, 8, 2, 2, (12, 3), (8, 2)))
@@ -233,6 +241,16 @@ def test_memory_that_both_sides_reach(cuda, call, flags, memory_type):
     assert c_int.from_address(address).value == 42
     assert cuda.get("cuPointerGetAttribute", 2, address + 1) == memory_type
     assert cuda.get("cuPointerGetAttribute", 8, address) == (call == "cuMemAllocManaged")
+
+
+def test_a_copy_between_contexts(cuda):
+    first = cuda.words(4)
+    cuda.launch(cuda.function(APPEND), first, 2)
+    other = cuda.get("cuCtxCreate_v2", 0, 0)
+    second = cuda.words(0)
+    cuda.cuMemcpyPeer(second, other, first, cuda.context, 4)
+    assert cuda.read(second) == [42]
+    cuda.cuCtxDestroy_v2(other)
 
 
 def test_registered_memory(cuda):

@@ -386,9 +386,10 @@ static void move_some_lanes(Emitter *emitter, const Access *access, Value *field
 static void prefetch_beyond(const Emitter *emitter, const Access *access)
 {
     enum { LINE_BYTES = 64, KEEP = 3, DATA = 1 };
+    enum { IN_TILE = 3, IN_STREAM = 76 }; /* in lines; exactly one page would compete for the same set of the cache */
     const Ir *ir = emitter->ir;
     unsigned bytes = access->span.length * access->record->size;
-    unsigned ahead = (emitter->plan->scalar->reads_rows ? 3 : 12) * LINE_BYTES;
+    unsigned ahead = (emitter->plan->scalar->reads_rows ? IN_TILE : IN_STREAM) * LINE_BYTES;
     for (unsigned at = 0; bytes == 2 * LINE_BYTES && at < bytes; at += LINE_BYTES)
         ir_intrinsic(ir, "llvm.prefetch",
                      VALUES(emit_field(emitter, access->pointer, ahead + at), ir_i32(ir, 0), ir_i32(ir, KEEP),

@@ -10,5 +10,6 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice);
 
 /* The last step before machine code is generated, from PTX or from IR. */
 void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine);
+void cpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module);
 
 #endif

@@ -36,6 +36,8 @@ static Bytes generate(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineR
     LLVMMemoryBufferRef buffer;
     if (string_starts_with(LLVMGetTarget(module), "amdgcn"))
         amdgpu_avoid_llvm_faults(codegen, module, machine);
+    if (string_starts_with(LLVMGetTarget(module), "x86_64"))
+        cpu_avoid_llvm_faults(codegen, module);
     bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer);
     Bytes bytes = keep_memory_buffer(codegen, buffer);
     if (failed)

@@ -81,6 +81,20 @@ Value ir_intrinsic(const Ir *ir, const char *name, Value *arguments, unsigned co
     return ir_call_function(ir, function, arguments, count);
 }
 
+bool calls_intrinsic(Value instruction, const char *prefix)
+{
+    size_t length;
+    return LLVMIsAIntrinsicInst(instruction) &&
+           string_starts_with(LLVMGetValueName2(LLVMGetCalledValue(instruction), &length), prefix);
+}
+
+void replace_call(Value call, Value value)
+{
+    if (LLVMGetFirstUse(call))
+        LLVMReplaceAllUsesWith(call, value);
+    LLVMInstructionEraseFromParent(call);
+}
+
 Value ir_offset(const Ir *ir, Value pointer, Value bytes)
 {
     return LLVMBuildGEP2(ir->builder, ir->i8, pointer, &bytes, 1, "");

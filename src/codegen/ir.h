@@ -137,6 +137,11 @@ Value ir_call_function(const Ir *ir, Value function, Value *arguments, unsigned 
 /* Calls an intrinsic, such as "llvm.fma", that is overloaded on the type of its first argument alone. */
 Value ir_intrinsic(const Ir *ir, const char *name, Value *arguments, unsigned count);
 
+bool calls_intrinsic(Value instruction, const char *prefix);
+
+/* `value` may be NULL for a call that has no result. */
+void replace_call(Value call, Value value);
+
 /* ---- Memory ---- */
 
 Value ir_offset(const Ir *ir, Value pointer, Value bytes);

@@ -3,6 +3,8 @@
 import math
 import random
 import struct
+import subprocess
+import sys
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -217,3 +219,9 @@ def test_amd_flushes_by_mode_when_every_instruction_does(gpulink, compute, mnemo
     assert [float.hex(value) for value in (results[0][1], results[32][0])] == [(-tiny * bool(mode)).hex(), (0.0).hex()]
     assembly = gpulink("link", "kernel.ptx", "-t", "gfx1100", "--emit", "asm", "-o", "-").stdout
     assert f".amdhsa_float_denorm_mode_32 {mode}" in assembly
+
+
+def test_random_chains_give_the_same_bits_on_every_machine(root):
+    command = [sys.executable, root / "tests/random/chains.py", "--count", "24"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.stdout == "1440 chains agreed and 0 differed\n", result.stdout + result.stderr

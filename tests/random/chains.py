@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Runs short random chains of arithmetic on the CPU and on the AMD interpreter, and compares the bits.
+"""Runs short random chains of arithmetic on each CPU level and each simulated AMD GPU in turn, and compares the bits.
 
-LLVM fuses neighbouring operations for AMD GPUs, so instructions that are right alone can be wrong together.
+LLVM fuses neighbouring operations, so instructions that are right alone can be wrong together. The reference is the
+thread path for the oldest CPU level, which has the least to fuse.
 
 tests/random/chains.py --count 1000       # exits with 1 if any differ
 """
@@ -21,6 +22,13 @@ from pathlib import Path
 BUILD = Path(os.environ.get("GPULINK_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 THREADS, CHAINS = 256, 60
 Chain = tuple[str, list[str]]  # the kind of its result, and its instructions
+
+Machine = tuple[str, str]  # a target, and for the CPU a path
+HOST_FLAGS = Path("/proc/cpuinfo").read_text().split()
+LEVELS = {"cpu:x86-64-v2": "sse4_2", "cpu:x86-64-v3": "avx2", "cpu:x86-64-v4": "avx512vl"}
+REFERENCE = ("cpu:x86-64", "threads")
+MACHINES = [(gpu, "") for gpu in ("gfx1030", "gfx1100", "gfx1200", "gfx90a", "gfx942")] + [("cpu:x86-64", "simd")]
+MACHINES += [(level, path) for level, flag in LEVELS.items() if flag in HOST_FLAGS for path in ("simd", "threads")]
 
 # A letter for each kind of register: its size, and the bits of a float's mantissa. x is a pair of halves.
 KINDS = {
@@ -127,7 +135,29 @@ l (and|or|xor).b64 ll
 l (shl.b64|shr.s64|shr.u64) lr
 l mad.wide.(s32|u32) rrl
 l cvt.(s64.s32|u64.u32) r
-r (cvt.u32.u64|cvt.sat.s32.s64|clz.b64|popc.b64) l
+r (cvt.u32.u64|cvt.sat.s32.s64|clz.b64|popc.b64|bfind.u64|bfind.shiftamt.s64) l
+r (div|rem).(s32|u32) rr
+s (div|rem).(s16|u16) ss
+l (div|rem).(s64|u64) ll
+s (abs.s16|neg.s16|not.b16|cnot.b16|cvt.s16.s8|cvt.sat.u16.s16) s
+l (abs.s64|neg.s64|not.b64|brev.b64|cvt.sat.u64.s64) l
+r (add|min|max).(s16x2|u16x2) rr
+r (bmsk.clamp.b32|szext.wrap.s32|szext.clamp.u32|max.relu.s32|cvt.pack.sat.s16.s32) rr
+r set.(lt|geu).u32.f32 ff
+r cvt.(rzi|rpi).(s8|u8).f32 f
+l cvt.(rzi|rni).(s64|u64).f64 d
+d cvt.(rn|rz).f64.(s64|u64) l
+d (cvt.rni.f64.f64|cvt.sat.f64.f64|rcp.rn.f64) d
+f slct.f32.s32 ffr
+f set.(gt|equ).f32.f32 ff
+b (add.rn|mul.rn|min|max|max.NaN).bf16 bb
+b (neg|abs).bf16 b
+b cvt.rn.bf16.(s32|u32) r
+h cvt.(rni|rzi).f16.f16 h
+h cvt.rn(.relu|.satfinite).f16.f32 f
+x set.(lt|neu).f16x2.f16x2 xx
+p testp.(finite|infinite|notanumber|normal|subnormal).f32 f
+p testp.(finite|normal|subnormal).f64 d
 """
 ROWS = [line.split() for line in FORMS.strip().splitlines()]
 
@@ -169,7 +199,7 @@ def write_value(generator: random.Random, kind: str, depth: int, lines: list[str
 
 def write_kernel(chains: list[Chain]) -> str:
     """The inputs 0 to 2 of each kind are the thread's own, and u is the same for all."""
-    lines = [".version 8.0\n.target sm_86\n.address_size 64\n.entry k(.param .u64 in, .param .u64 out) {"]
+    lines = [".version 8.1\n.target sm_90\n.address_size 64\n.entry k(.param .u64 in, .param .u64 out) {"]
     lines += [".reg .b32 %t; .reg .b64 %all, %own, %out; .reg .pred %p<999>; mov.u32 %t, %tid.x;"]
     lines += ["ld.param.u64 %all, [in]; mad.wide.u32 %own, %t, 8, %all;"]
     lines += ["ld.param.u64 %out, [out]; mad.wide.u32 %out, %t, 8, %out;"]
@@ -190,11 +220,17 @@ def without_payloads(word: int, kind: str) -> list[int | None]:
     return [None if mantissa and part % 2 ** (size - 1) > 2 ** (size - 1) - 2**mantissa else part for part in parts]
 
 
-def run(folder: Path, settings: dict[str, str]) -> tuple[int, ...]:
-    buffers = ["u64[]=@in", f"out=out:u64[{THREADS * CHAINS}]"]
-    command = [str(BUILD / "bin/gpulink"), "run", "k.ptx", "--block", str(THREADS), *buffers]
-    settings = {**os.environ, "GPULINK_CACHE": "off", **settings}
-    subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True, check=True)
+def run(folder: Path, target: str, path: str) -> tuple[int, ...]:
+    settings = {**os.environ, "GPULINK_CACHE": "off", "GPULINK_DEVICE": "cpu", "GPULINK_CPU_PATH": path}
+    if target.startswith("gfx"):
+        library = str(BUILD / "tests/libamdhip64.so")
+        settings |= {"GPULINK_DEVICE": "hip", "GPULINK_HIP_LIBRARY": library, "AMDSIM_ARCH": target}
+    link = ["link", "k.ptx", "-t", target, "-o", "image"]
+    launch = ["run", "image", "--block", str(THREADS), "u64[]=@in", f"out=out:u64[{THREADS * CHAINS}]"]
+    for words in link, launch:
+        subprocess.run(
+            [BUILD / "bin/gpulink", *words], cwd=folder, env=settings, capture_output=True, text=True, check=True
+        )
     return struct.unpack(f"{THREADS * CHAINS}Q", (folder / "out").read_bytes())
 
 
@@ -205,22 +241,20 @@ def describe(chain: list[str], inputs: list[int], thread: int) -> str:
     return text
 
 
-def differences(chains: list[Chain], inputs: list[int], arch: str, folder: Path) -> Iterator[str]:
+def differences(chains: list[Chain], inputs: list[int], machine: Machine, folder: Path) -> Iterator[str]:
     """A kernel that fails as a whole is halved, to find the chain that is to blame."""
     (folder / "k.ptx").write_text(write_kernel(chains))
-    library = str(BUILD / "tests/libamdhip64.so")
     try:
-        got = run(folder, {"GPULINK_DEVICE": "hip", "GPULINK_HIP_LIBRARY": library, "AMDSIM_ARCH": arch})
-        want = run(folder, {"GPULINK_DEVICE": "cpu", "GPULINK_CPU_PATH": "threads"})
+        got, want = run(folder, *machine), run(folder, *REFERENCE)
     except subprocess.CalledProcessError as error:
         halves = [chains[::2], chains[1::2]] if len(chains) > 1 else []
-        found = [each for half in halves for each in differences(half, inputs, arch, folder)]
+        found = [each for half in halves for each in differences(half, inputs, machine, folder)]
         yield from found or [f"{error.stderr.splitlines()[0]}: {describe(chains[0][1], inputs, 0)}"]
         return
     for row, (kind, chain) in enumerate(chains):
         for at in range(row * THREADS, (row + 1) * THREADS):
             if got[at] != want[at] and without_payloads(got[at], kind) != without_payloads(want[at], kind):
-                yield f"{got[at]:#x}, and {want[at]:#x} on the CPU: {describe(chain, inputs, at % THREADS)}"
+                yield f"{got[at]:#x}, and {want[at]:#x} in the reference: {describe(chain, inputs, at % THREADS)}"
                 break
 
 
@@ -231,8 +265,10 @@ def try_seed(seed: int, folder: Path) -> list[str]:
         write_value(generator, kind, generator.choice([2, 2, 3]), chain)
     inputs = [random_bits(generator, *KINDS[kind]) for kind in KINDS for _ in range(4 * THREADS)]
     (folder / "in").write_bytes(struct.pack(f"{len(inputs)}Q", *inputs))
-    arch = ["gfx1100", "gfx942"][seed % 2]
-    return [f"seed {seed} ({arch}): {each}" for each in differences(chains, inputs, arch, folder)]
+    machine = MACHINES[seed % len(MACHINES)]
+    return [
+        f"seed {seed} ({' '.join(machine).strip()}): {each}" for each in differences(chains, inputs, machine, folder)
+    ]
 
 
 def main() -> int:

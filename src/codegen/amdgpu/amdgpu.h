@@ -32,10 +32,6 @@ typedef VECTOR(Value) Values;
 Values calls_of(Amdgpu *gpu, Value function);
 Values instructions_of(Amdgpu *gpu, Value function);
 Value function_holding(Value instruction);
-bool calls_intrinsic(Value instruction, const char *prefix);
-
-/* `value` may be NULL for a call that has no result. */
-void replace_call(Value call, Value value);
 
 /* The set of these functions and all that call them, directly or not. It uses the list up. */
 Map callers_of_any(Amdgpu *gpu, Values functions);

@@ -18,20 +18,6 @@ Value function_holding(Value instruction)
     return LLVMGetBasicBlockParent(LLVMGetInstructionParent(instruction));
 }
 
-bool calls_intrinsic(Value instruction, const char *prefix)
-{
-    size_t length;
-    return LLVMIsAIntrinsicInst(instruction) &&
-           string_starts_with(LLVMGetValueName2(LLVMGetCalledValue(instruction), &length), prefix);
-}
-
-void replace_call(Value call, Value value)
-{
-    if (LLVMGetFirstUse(call))
-        LLVMReplaceAllUsesWith(call, value);
-    LLVMInstructionEraseFromParent(call);
-}
-
 Map callers_of_any(Amdgpu *gpu, Values functions)
 {
     Map found = {0};

@@ -1,5 +1,5 @@
 /* The contract between the code of a CPU image and the device that runs it. Users store images, so any change here but
- * a new field at the end of CpuRuntime needs a new CPU_ABI_VERSION. Generated code finds fields with offsetof.
+ * a new field at the end of CpuRuntime or CpuBlock needs a new CPU_ABI_VERSION. Code finds fields with offsetof.
  *
  * All blocks of a cluster run on one host thread, from start to end, and never at the same instant. */
 #ifndef GPULINK_TARGET_CPU_ABI_H
@@ -65,6 +65,7 @@ typedef struct CpuBlock {
     uint32_t index[3];
     uint32_t processor;
     uint32_t run_length; /* this block and those after it in x; the entry moves index[0] on as it goes */
+    uint64_t launch_number;
 } CpuBlock;
 
 /* Checked code keeps one of these in the frame of each live local variable. */

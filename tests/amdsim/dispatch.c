@@ -42,7 +42,7 @@ typedef struct Run {
     size_t resident_count, resident_limit;
 } Run;
 
-static uint64_t executed, slept;
+static uint64_t executed, slept, dispatches;
 
 uint64_t dispatch_instructions_executed(void)
 {
@@ -159,7 +159,7 @@ static void start_user_scalars(const Run *run, Wave *wave)
     if (descriptor->properties & WANTS_KERNARG)
         next = push_address(next, (uintptr_t)run->kernarg);
     if (descriptor->properties & WANTS_DISPATCH_ID)
-        next = push_address(next, 0);
+        next = push_address(next, dispatches);
     if (descriptor->properties & WANTS_SCRATCH_BASE)
         next = push_address(next, SCRATCH_BASE);
     if (descriptor->properties & WANTS_PRIVATE_SIZE)
@@ -339,6 +339,7 @@ static void schedule(Run *run)
 
 Fault dispatch_run(const Gpu *gpu, const Launch *launch)
 {
+    dispatches++;
     Run run = {
         .dispatch = {.gpu = gpu, .kernel = launch->kernel, .executed = executed, .slept = slept},
         .launch = launch,

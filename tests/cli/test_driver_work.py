@@ -376,6 +376,18 @@ def test_a_bad_launch_harms_nothing(cuda, shape):
     cuda.cuCtxSynchronize()
 
 
+def test_each_launch_has_one_gridid_of_its_own(cuda):
+    body = """.reg .b32 %block; .reg .b64 %at, %id; ld.param.u64 %at, [out]; mov.u32 %block, %ctaid.x;
+              mad.wide.u32 %at, %block, 4, %at; mov.u64 %id, %gridid; st.global.u32 [%at], %id;"""
+    function, out = cuda.function(HEADER + f".visible .entry k(.param .u64 out) {{ {body} }}"), cuda.words(0, 0, 0)
+    ids = []
+    for _ in range(2):
+        cuda.launch(function, out, grid=(3, 1, 1))
+        ids += set(cuda.read(out, 3))
+    assert len(ids) == 2
+    assert ids[0] != ids[1]
+
+
 def test_launch_bounds_and_shared_memory(cuda):
     function = cuda.function(HEADER + ".visible .entry k() .maxntid 64 { ret; }")
     assert cuda.get("cuFuncGetAttribute", 0, function) == 64

@@ -81,6 +81,10 @@ static Value resolve_special(Amdgpu *gpu, Special special)
     case SPECIAL_GRID_BARRIER_LOW:
         return bits_part(ir, ir_call(ir, RUNTIME_GRID_BARRIER, ir->i64, NULL, 0), special == SPECIAL_GRID_BARRIER_HIGH,
                          32);
+    case SPECIAL_LAUNCH_LOW:
+    case SPECIAL_LAUNCH_HIGH:
+        return bits_part(ir, ir_call(ir, "llvm.amdgcn.dispatch.id", ir->i64, NULL, 0), special == SPECIAL_LAUNCH_HIGH,
+                         32);
     default: return ir_i32(ir, 0); /* no launch is of clusters */
     }
 }

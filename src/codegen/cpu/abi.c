@@ -31,6 +31,7 @@ Value cpu_block_special(const Ir *ir, Value block, Special special)
         {SPECIAL_GRID_SIZE_X, 3, offsetof(CpuBlock, launch.grid_size)},
         {SPECIAL_CLUSTER_SIZE_X, 3, offsetof(CpuBlock, launch.cluster_size)},
         {SPECIAL_GRID_BARRIER_HIGH, 2, offsetof(CpuBlock, launch.grid_barrier)},
+        {SPECIAL_LAUNCH_LOW, 2, offsetof(CpuBlock, launch_number)},
         {SPECIAL_PROCESSOR, 1, offsetof(CpuBlock, processor)},
         {SPECIAL_PROCESSOR_COUNT, 1, offsetof(CpuBlock, launch.processor_count)},
         {SPECIAL_DYNAMIC_SHARED_BYTES, 1, offsetof(CpuBlock, launch.dynamic_shared_bytes)},

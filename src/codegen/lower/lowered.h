@@ -101,6 +101,9 @@ typedef enum Special {
     /* The halves of the address of 8 bytes that start as zeros and belong to a cooperative launch, or else 0. */
     SPECIAL_GRID_BARRIER_HIGH,
     SPECIAL_GRID_BARRIER_LOW,
+    /* The halves of a number that no earlier launch of the stream had. */
+    SPECIAL_LAUNCH_LOW,
+    SPECIAL_LAUNCH_HIGH,
 } Special;
 
 Value placeholder_declare(const Ir *ir, Placeholder placeholder);

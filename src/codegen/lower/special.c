@@ -1,4 +1,5 @@
 /* Special registers, in terms of the few facts that back ends supply. */
+#include "codegen/lower/bits.h"
 #include "codegen/lower/symbols.h"
 
 enum { WARPS_OF_A_PROCESSOR = 64, RESERVED_SCRATCH_OFFSET = 256 /* past the back end's own bytes */ };
@@ -75,6 +76,9 @@ static Value launch_register(const Ir *ir, const char *name)
         if (string_equal(name, registers[i].name))
             return placeholder_special(ir, registers[i].special);
     }
+    if (string_equal(name, "gridid"))
+        return bits_join(
+            ir, VALUES(placeholder_special(ir, SPECIAL_LAUNCH_LOW), placeholder_special(ir, SPECIAL_LAUNCH_HIGH)));
     if (string_equal(name, "cluster_ctarank"))
         return cluster_rank(ir);
     return string_equal(name, "cluster_nctarank") ? cluster_block_count(ir) : NULL;

@@ -201,6 +201,8 @@ static void work(void *context, unsigned seat)
 
 gpulink_status grid_run(Grid *grid)
 {
+    static atomic_uint_fast64_t launches;
+    grid->number = ++launches;
     grid->cluster_blocks = 1;
     grid->cluster_count = 1;
     for (int axis = 0; axis < 3; axis++) {

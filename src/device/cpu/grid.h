@@ -32,7 +32,7 @@ typedef struct Grid {
     bool cooperative;
     BackendFault *fault;
     uint32_t cluster_blocks, clusters_across[3];
-    uint64_t cluster_count;
+    uint64_t cluster_count, number;
     bool blocks_take_turns; /* on the SIMD path, where those of a cluster otherwise run one after another */
     atomic_int status;      /* of the first fault, which stops every worker */
     _Alignas(64) atomic_uint_fast64_t next_cluster;

@@ -172,7 +172,8 @@ bool slot_prepare(Slot *slot, Worker *worker)
     for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
         uint8_t *window = slot->windows.data + PAGE_BYTES + (size_t)rank * CPU_WINDOW_STRIDE;
         uint8_t *scratch = block_fibers ? slot->scratch.data + rank * scratch_bytes : slot->scratch.data;
-        slot->blocks[rank] = (Block){{grid->launch, window, scratch, .processor = worker->seat}, slot};
+        slot->blocks[rank] =
+            (Block){{grid->launch, window, scratch, .processor = worker->seat, .launch_number = grid->number}, slot};
         touch_margins(window, grid->shared_bytes);
     }
     fiber_prepare(&slot->fiber, slot->stack.data + slot->stack.size, run_clusters, slot);

@@ -21,7 +21,7 @@ from generator import COUNTER_WORDS, Program, generate
 
 BUILD = Path(os.environ.get("GPULINK_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 WAYS = {"threads": ("cpu", [b"cpu_path=threads"]), "simd": ("cpu", [b"cpu_path=simd", b"time"]), "amd": ("hip", [])}
-ARCHITECTURES = ["gfx1100", "gfx942"]
+ARCHITECTURES = ["gfx1030", "gfx1100", "gfx1200", "gfx90a", "gfx942"]
 BATCH = 50  # seeds for one process; batches take the architectures in turn
 SECONDS_FOR_A_KERNEL = 60
 

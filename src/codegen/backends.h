@@ -8,6 +8,9 @@
 Bytes amdgpu_compile(Codegen *codegen, const Module *slice);
 Bytes cpu_compile(Codegen *codegen, const Module *slice);
 
+/* Once in a process. */
+void amdgpu_turn_off_faulty_steps(void);
+
 /* The last step before machine code is generated, from PTX or from IR. */
 void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine);
 void cpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module);

@@ -98,9 +98,9 @@ bool llvm_knows_processor(LLVMTargetRef target, const char *triple, const char *
     return generic->isCPUStringValid(processor);
 }
 
-void llvm_use_short_pointers(bool are_short)
+void llvm_set_flag(const char *name, bool value)
 {
-    static_cast<cl::opt<bool> *>(cl::getRegisteredOptions().lookup("nvptx-short-ptr"))->setValue(are_short);
+    static_cast<cl::opt<bool> *>(cl::getRegisteredOptions().lookup(name))->setValue(value);
 }
 
 void llvm_use_init_array(LLVMTargetMachineRef machine)

@@ -13,8 +13,8 @@ bool llvm_run_until_fatal_error(void (*body)(void *context), void *context, gpul
 
 bool llvm_knows_processor(LLVMTargetRef target, const char *triple, const char *processor);
 
-/* For the NVPTX machines that are made from now on. */
-void llvm_use_short_pointers(bool are_short);
+/* One of LLVM's Boolean command-line options, which hold for the whole process. */
+void llvm_set_flag(const char *name, bool value);
 
 /* Constructors go to .init_array instead of .ctors, which only GNU ld still converts. */
 void llvm_use_init_array(LLVMTargetMachineRef machine);

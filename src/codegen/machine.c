@@ -1,5 +1,5 @@
 /* Target machines. Making one, with its subtarget, costs as much as compiling a small kernel, so they are kept. */
-#include "codegen/codegen.h"
+#include "codegen/backends.h"
 #include "codegen/llvm_extras.h"
 #include "target/cpu_level.h"
 
@@ -38,6 +38,7 @@ void codegen_register_targets(void)
     /* For inline assembly. */
     LLVMInitializeAMDGPUAsmParser();
     LLVMInitializeX86AsmParser();
+    amdgpu_turn_off_faulty_steps();
     pthread_atfork(lock_idle, unlock_idle, unlock_idle);
 }
 
@@ -105,8 +106,8 @@ static Machine *create(Codegen *codegen, MachineSpec spec, const char *key)
     if (!machine)
         arena_fail(codegen->arena, GPULINK_ERROR_OUT_OF_MEMORY);
     memcpy(machine->key, key, strlen(key) + 1);
-    lock_idle(); /* the setting is the whole process's */
-    llvm_use_short_pointers(spec.has_short_pointers);
+    lock_idle(); /* for the flag, which only a new machine reads */
+    llvm_set_flag("nvptx-short-ptr", spec.has_short_pointers);
     machine->handle = LLVMCreateTargetMachine(target, spec.triple, spec.processor, spec.features, spec.level,
                                               LLVMRelocPIC, LLVMCodeModelDefault);
     unlock_idle();

@@ -159,7 +159,39 @@ x set.(lt|neu).f16x2.f16x2 xx
 p testp.(finite|infinite|notanumber|normal|subnormal).f32 f
 p testp.(finite|normal|subnormal).f64 d
 """
-ROWS = [line.split() for line in FORMS.strip().splitlines()]
+# What LLVM turns into permutes, dot products and narrow divisions. B is a shift by whole bytes, and M a mask.
+BYTE_FORMS = """
+r (shr.s32|shr.u32|shl.b32) rB
+r (shr.s32|shr.u32|shl.b32) rB
+r and.b32 rM
+r (and|or|xor).b32 rM
+r or.b32 rr
+r (or.b32|xor.b32|add.s32|sub.s32) rr
+r (mul.lo.s32|mul.hi.s32|mul.hi.u32|min.s32|max.s32|min.u32|max.u32|div.u32|rem.u32|div.s32) rr
+r mad.lo.s32 rrr
+r shf.(l|r).wrap.b32 rrB
+r bfe.(s32|u32) rBB
+r bfi.b32 rrBB
+r prmt.b32 rrM
+r cvt.(s32.s8|u32.u8|s32.s16|u32.u16) r
+r (cvt.s32.s16|cvt.u32.u16) s
+r mul.wide.(s16|u16) ss
+r cvt.u32.u64 l
+s cvt.u16.u32 r
+s (shr.s16|shr.u16|shl.b16) sB
+s (or.b16|and.b16|add.s16|mul.lo.s16|min.s16|max.u16) ss
+l (cvt.s64.s32|cvt.u64.u32) r
+l (shr.s64|shr.u64|shl.b64) lB
+l (or.b64|add.s64|sub.s64|mul.lo.s64|div.u64) ll
+l mad.wide.(s32|u32) rrl
+f cvt.rn.f32.(u32|s32) r
+"""
+LITERALS = {
+    "B": [8, 8, 16, 24],
+    "M": [0xFF, 0xFF, 0xFF00, 0xFF0000, 0xFF000000, 0xFFFF, 0xFFFFFF, 0xFF00FF, 0x5140, 0xB4A0],
+}
+Rows = list[list[str]]
+ROWS, BYTE_ROWS = ([line.split() for line in forms.strip().splitlines()] for forms in (FORMS, BYTE_FORMS))
 
 
 def random_bits(generator: random.Random, size: int, mantissa: int) -> int:
@@ -181,17 +213,19 @@ def constant(generator: random.Random, kind: str) -> str:
     )
 
 
-def write_value(generator: random.Random, kind: str, depth: int, lines: list[str]) -> str:
+def write_value(generator: random.Random, rows: Rows, kind: str, depth: int, lines: list[str]) -> str:
     """Appends the instructions that compute a value, and returns its register."""
+    if kind in LITERALS:
+        return str(generator.choice(LITERALS[kind]))
     if kind != "p" and (depth <= 0 or generator.random() < 0.25) and lines:
         if generator.random() < 0.65:
             return f"%in_{kind}{generator.choice('001122u')}"
         instruction, sources = f"mov.{'f' if kind in 'fd' else 'b'}{KINDS[kind][0]}", [constant(generator, kind)]
     else:
         lines.append("")
-        _, form, kinds = generator.choice([row for row in ROWS if row[0] == kind and (depth > 0 or row[2] != "pp")])
+        _, form, kinds = generator.choice([row for row in rows if row[0] == kind and (depth > 0 or row[2] != "pp")])
         instruction = re.sub(r"\((.*?)\)", lambda choices: generator.choice(choices[1].split("|")), form)
-        sources = [write_value(generator, source, depth - 1, lines) for source in kinds]
+        sources = [write_value(generator, rows, source, depth - 1, lines) for source in kinds]
     register = f"%{kind}{len(lines)}"
     lines.append(f"{instruction} {register}, {', '.join(sources)};")
     return register
@@ -260,9 +294,10 @@ def differences(chains: list[Chain], inputs: list[int], machine: Machine, folder
 
 def try_seed(seed: int, folder: Path) -> list[str]:
     generator = random.Random(seed)
-    chains: list[Chain] = [(generator.choice("fffhhdxbsrrl"), []) for _ in range(CHAINS)]
+    rows, kinds, depths = generator.choice([(ROWS, "fffhhdxbsrrl", [2, 2, 3]), (BYTE_ROWS, "rrrrslf", [3, 4])])
+    chains: list[Chain] = [(generator.choice(kinds), []) for _ in range(CHAINS)]
     for kind, chain in chains:
-        write_value(generator, kind, generator.choice([2, 2, 3]), chain)
+        write_value(generator, rows, kind, generator.choice(depths), chain)
     inputs = [random_bits(generator, *KINDS[kind]) for kind in KINDS for _ in range(4 * THREADS)]
     (folder / "in").write_bytes(struct.pack(f"{len(inputs)}Q", *inputs))
     machine = MACHINES[seed % len(MACHINES)]

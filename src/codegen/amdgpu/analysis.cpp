@@ -2,14 +2,15 @@
 #include <llvm/Analysis/CycleAnalysis.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/UniformityAnalysis.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/CodeGen/TargetSubtargetInfo.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/PassInstrumentation.h>
+#include <llvm/Support/KnownBits.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Local.h>
 
@@ -42,6 +43,18 @@ unsigned llvm_stack_pointer_unit(LLVMTargetMachineRef machine, LLVMValueRef func
         gpu->checkFeatures("+enable-flat-scratch,+flat-scratch-insts"))
         return 1;
     return gpu->checkFeatures("+wavefrontsize64") ? 64 : 32;
+}
+
+unsigned llvm_significant_bits(LLVMValueRef instruction, unsigned operand)
+{
+    auto *user = llvm::unwrap<llvm::Instruction>(instruction);
+    return llvm::ComputeMaxSignificantBits(user->getOperand(operand), user->getDataLayout(), nullptr, user);
+}
+
+uint64_t llvm_known_ones(LLVMValueRef instruction, unsigned operand)
+{
+    auto *user = llvm::unwrap<llvm::Instruction>(instruction);
+    return llvm::computeKnownBits(user->getOperand(operand), user->getDataLayout(), nullptr, user).One.getZExtValue();
 }
 
 bool llvm_has_irreducible_cycle(LLVMModuleRef module)
@@ -89,22 +102,6 @@ void llvm_widen_carried_predicates(LLVMValueRef function)
             }
         }
     }
-}
-
-/* LLVM's own switch for this is global, and would reach the other targets. */
-void llvm_skip_machine_sinking(LLVMContextRef context)
-{
-    static struct : llvm::OptPassGate {
-        bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override
-        {
-            return name != "machine-sink";
-        }
-        bool isEnabled() const override
-        {
-            return true;
-        }
-    } gate;
-    llvm::unwrap(context)->setOptPassGate(gate);
 }
 
 LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction)

@@ -9,13 +9,16 @@
 void llvm_find_divergent_branches(LLVMTargetMachineRef machine, const LLVMBasicBlockRef *blocks, size_t count,
                                   bool *is_divergent);
 
+/* At most so many bits of an integer operand differ from its sign, the sign included. */
+unsigned llvm_significant_bits(LLVMValueRef instruction, unsigned operand);
+
+/* The bits of an operand of 64 bits that are always set. */
+uint64_t llvm_known_ones(LLVMValueRef instruction, unsigned operand);
+
 bool llvm_has_irreducible_cycle(LLVMModuleRef module);
 
 /* Makes each i1 phi at an entry of a cycle an i32. The function has a body. */
 void llvm_widen_carried_predicates(LLVMValueRef function);
-
-/* Code generation in this context leaves out the pass MachineSink. */
-void llvm_skip_machine_sinking(LLVMContextRef context);
 
 /* The new block starts at the instruction, and the old one jumps to it. */
 LLVMBasicBlockRef llvm_split_block(LLVMValueRef instruction);

@@ -1,7 +1,9 @@
 /* Steers any module for an AMD GPU round the faults of LLVM 22's code generator that give wrong code in silence. */
 #include "codegen/amdgpu/amdgpu.h"
 #include "codegen/amdgpu/analysis.h"
+#include "codegen/amdgpu/switches.h"
 #include "codegen/backends.h"
+#include "codegen/llvm_extras.h"
 
 /* Empty assembly, since llvm.arithmetic.fence cannot be selected for a value that all lanes share. */
 static Value hide_in_register(const Ir *ir, Value value, const char *constraints)
@@ -54,6 +56,33 @@ static void isolate_rounding_to_half(const Ir *ir, Value instruction)
     LLVMSetOperand(instruction, 0, amdgpu_hide_value(ir, wide));
 }
 
+static Value with_zeros_hidden(const Ir *ir, Value value)
+{
+    LLVMTypeRef type = LLVMTypeOf(value);
+    if (!LLVMIsConstant(value))
+        return value;
+    if (LLVMGetTypeKind(type) != LLVMVectorTypeKind)
+        return LLVMIsNull(value) ? amdgpu_hide_value(ir, value) : value;
+    Value hidden = value;
+    for (unsigned i = 0; i < LLVMGetVectorSize(type); i++) {
+        Value lane = LLVMGetAggregateElement(value, i);
+        if (lane && LLVMIsNull(lane))
+            hidden = LLVMBuildInsertElement(ir->builder, hidden, amdgpu_hide_value(ir, lane), ir_i32(ir, i), "");
+    }
+    return hidden;
+}
+
+/* 0 - x would become the source modifier -x, which is -0 for +0. So might -x + 0. */
+static void isolate_subtraction_from_zero(const Ir *ir, Value instruction)
+{
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    if (opcode != LLVMFSub && opcode != LLVMFAdd)
+        return;
+    LLVMPositionBuilderBefore(ir->builder, instruction);
+    for (unsigned i = 0; i < 2; i++)
+        LLVMSetOperand(instruction, i, with_zeros_hidden(ir, LLVMGetOperand(instruction, i)));
+}
+
 /* The hardware's minimum and maximum give NaN for a signalling NaN. LLVM makes the operands quiet first, but forgets to
  * when it fuses two into one of three operands. It drops this again for values that are known to be quiet. */
 static void quiet_operands_of_extreme(const Ir *ir, Value instruction)
@@ -63,6 +92,77 @@ static void quiet_operands_of_extreme(const Ir *ir, Value instruction)
     LLVMPositionBuilderBefore(ir->builder, instruction);
     for (unsigned i = 0; i < 2; i++)
         LLVMSetOperand(instruction, i, ir_intrinsic(ir, "llvm.canonicalize", VALUES(LLVMGetOperand(instruction, i))));
+}
+
+/* A dividend that is known to fit a float is divided as one, and near 2^24 the quotient can be one too large (LLVM pull
+ * request 202753). */
+static void isolate_dividend_of_24_bits(const Ir *ir, Value instruction)
+{
+    enum { SAFE_BITS = 22, FLOAT_BITS = 25 }; /* with the sign */
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    if ((opcode != LLVMUDiv && opcode != LLVMSDiv && opcode != LLVMURem && opcode != LLVMSRem) ||
+        LLVMIsConstant(LLVMGetOperand(instruction, 1)))
+        return;
+    unsigned bits = llvm_significant_bits(instruction, 0);
+    if (bits <= SAFE_BITS || bits > FLOAT_BITS)
+        return;
+    LLVMPositionBuilderBefore(ir->builder, instruction);
+    LLVMSetOperand(instruction, 0, amdgpu_hide_value(ir, LLVMGetOperand(instruction, 0)));
+}
+
+static bool bytes_may_be_merged(Value value, unsigned steps)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(value); use && steps; use = LLVMGetNextUse(use)) {
+        Value user = LLVMGetUser(use);
+        LLVMOpcode opcode = LLVMGetInstructionOpcode(user);
+        bool moves_bytes = opcode == LLVMAnd || opcode == LLVMShl || opcode == LLVMLShr || opcode == LLVMAShr ||
+                           LLVMIsACastInst(user) || calls_intrinsic(user, "llvm.bswap.") ||
+                           calls_intrinsic(user, "llvm.amdgcn.perm");
+        if (opcode == LLVMOr || opcode == LLVMInsertElement || calls_intrinsic(user, "llvm.fsh") ||
+            (moves_bytes && bytes_may_be_merged(user, steps - 1)))
+            return true;
+    }
+    return false;
+}
+
+/* The search for a v_perm_b32 takes the sign bytes of a shift for zeros (LLVM pull request 198708). */
+static void isolate_signed_shift(const Ir *ir, Value instruction)
+{
+    enum { SEARCH_DEPTH = 6 };
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    LLVMTypeRef type = LLVMTypeOf(instruction);
+    if ((opcode != LLVMAShr && opcode != LLVMSDiv) || (type != ir->i16 && type != ir->i32 && type != ir->i64))
+        return;
+    Value amount = LLVMGetOperand(instruction, 1);
+    if (!LLVMIsAConstantInt(amount) || LLVMConstIntGetZExtValue(amount) % 8 ||
+        !bytes_may_be_merged(instruction, SEARCH_DEPTH))
+        return;
+    LLVMPositionBuilderBefore(ir->builder, LLVMGetNextInstruction(instruction));
+    Value hidden = amdgpu_hide_value(ir, LLVMGetPoison(type));
+    LLVMReplaceAllUsesWith(instruction, hidden);
+    LLVMSetOperand(hidden, 0, instruction);
+}
+
+/* Once it is cut into halves, x | -1 is folded to x. A constant's halves are dealt with before that. */
+static void isolate_half_of_ones(const Ir *ir, Value instruction)
+{
+    if (LLVMGetInstructionOpcode(instruction) != LLVMOr || LLVMTypeOf(instruction) != ir->i64)
+        return;
+    LLVMPositionBuilderBefore(ir->builder, instruction);
+    for (unsigned i = 0; i < 2; i++) {
+        Value operand = LLVMGetOperand(instruction, i);
+        uint64_t ones = LLVMIsConstant(operand) ? 0 : llvm_known_ones(instruction, i);
+        if ((uint32_t)ones == UINT32_MAX || ones >> 32 == UINT32_MAX)
+            LLVMSetOperand(instruction, i, amdgpu_hide_value(ir, operand));
+    }
+}
+
+void amdgpu_turn_off_faulty_steps(void)
+{
+    /* It extends a signed byte to 32 bits in place of a shift of 16 bits, whose upper half is zero. */
+    llvm_set_flag("amdgpu-sdwa-peephole", false);
+    /* Its products drop their masks, and then become v_mad_u64_u32, which needs them (LLVM pull request 198729). */
+    llvm_set_flag("amdgpu-codegenprepare-mul24", false);
 }
 
 void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine)
@@ -75,15 +175,22 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
                 next = LLVMGetNextInstruction(each);
                 has_fence |= LLVMIsAFenceInst(each) != NULL;
                 isolate_rounding_to_half(&ir, each);
+                isolate_subtraction_from_zero(&ir, each);
+                isolate_dividend_of_24_bits(&ir, each);
+                isolate_signed_shift(&ir, each);
+                isolate_half_of_ones(&ir, each);
                 quiet_operands_of_extreme(&ir, each);
                 isolate_places_in_frame(&ir, each);
                 amdgpu_move_stack_by_hand(&ir, machine, each);
             }
         }
+        if (LLVMIsDeclaration(function))
+            continue;
         /* A predicate is a bit of a register that the wave shares. One that goes round a loop can be overwritten for a
          * lane that has left, while other lanes go round again. */
-        if (!LLVMIsDeclaration(function))
-            llvm_widen_carried_predicates(function);
+        llvm_widen_carried_predicates(function);
+        /* (x + y) + 0 + carry becomes x + y + carry, whose own carry differs (LLVM pull request 204362). */
+        llvm_skip_carry_combine(machine, function);
     }
 
     /* MachineSink does not see that a fence orders memory, and moves loads past barriers (LLVM issue 181708). */

@@ -275,12 +275,22 @@ static void execute_unknown(Wave *wave, const Instruction *instruction)
     wave_fail(wave, FAULT_INSTRUCTION, "unknown instruction");
 }
 
+/* The disassembler takes a K from 128 to 248 for the code of an inline constant. A pair of instructions is too long
+ * for `words`, and stays as it was printed. */
+static void restore_constant_k(const char *name, Instruction *instruction)
+{
+    bool is_factor = strstr(name, "fmamk") || strstr(name, "madmk");
+    if (instruction->size == sizeof instruction->words && (is_factor || strstr(name, "fmaak") || strstr(name, "madak")))
+        instruction->operands[is_factor ? 2 : 3].bits = instruction->words[1];
+}
+
 static bool bind(const Gpu *gpu, Instruction *instruction, const char *text)
 {
     Syntax syntax = {.gpu = gpu};
     size_t length = strcspn(text, " ");
     parse_name(text, length, &syntax);
     syntax.modifiers = parse_operands(text + length, instruction);
+    restore_constant_k(syntax.name, instruction);
     /* The disassembler marks what it can print but hardware rejects with a comment. */
     if (strstr(text, "/*"))
         return false;

@@ -56,27 +56,35 @@ static void isolate_rounding_to_half(const Ir *ir, Value instruction)
     LLVMSetOperand(instruction, 0, amdgpu_hide_value(ir, wide));
 }
 
+static bool is_zero(Value value)
+{
+    LLVMBool is_inexact;
+    return value && LLVMIsAConstantFP(value) && LLVMConstRealGetDouble(value, &is_inexact) == 0;
+}
+
 static Value with_zeros_hidden(const Ir *ir, Value value)
 {
     LLVMTypeRef type = LLVMTypeOf(value);
     if (!LLVMIsConstant(value))
         return value;
     if (LLVMGetTypeKind(type) != LLVMVectorTypeKind)
-        return LLVMIsNull(value) ? amdgpu_hide_value(ir, value) : value;
+        return is_zero(value) ? amdgpu_hide_value(ir, value) : value;
     Value hidden = value;
     for (unsigned i = 0; i < LLVMGetVectorSize(type); i++) {
         Value lane = LLVMGetAggregateElement(value, i);
-        if (lane && LLVMIsNull(lane))
+        if (is_zero(lane))
             hidden = LLVMBuildInsertElement(ir->builder, hidden, amdgpu_hide_value(ir, lane), ir_i32(ir, i), "");
     }
     return hidden;
 }
 
-/* 0 - x would become the source modifier -x, which is -0 for +0. So might -x + 0. */
-static void isolate_subtraction_from_zero(const Ir *ir, Value instruction)
+/* 0 - x would become the source modifier -x, which is -0 for +0. So might -x + 0. And a pair of halves would get +0
+ * for -0. */
+static void isolate_signed_zeros(const Ir *ir, Value instruction)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
-    if (opcode != LLVMFSub && opcode != LLVMFAdd)
+    bool packs_halves = opcode == LLVMInsertElement && LLVMTypeOf(LLVMGetOperand(instruction, 1)) == ir->f16;
+    if (opcode != LLVMFSub && opcode != LLVMFAdd && !packs_halves)
         return;
     LLVMPositionBuilderBefore(ir->builder, instruction);
     for (unsigned i = 0; i < 2; i++)
@@ -175,7 +183,7 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
                 next = LLVMGetNextInstruction(each);
                 has_fence |= LLVMIsAFenceInst(each) != NULL;
                 isolate_rounding_to_half(&ir, each);
-                isolate_subtraction_from_zero(&ir, each);
+                isolate_signed_zeros(&ir, each);
                 isolate_dividend_of_24_bits(&ir, each);
                 isolate_signed_shift(&ir, each);
                 isolate_half_of_ones(&ir, each);

@@ -40,6 +40,11 @@ static Value build_field(Splitter *splitter, Field field)
         LLVMPositionBuilderBefore(ir->builder, aggregate);
         return ir_select(ir, LLVMGetOperand(aggregate, 0), if_true, if_false);
     }
+    if (LLVMIsAFreezeInst(aggregate)) {
+        Value value = value_of(splitter, (Field){LLVMGetOperand(aggregate, 0), field.index});
+        LLVMPositionBuilderBefore(ir->builder, aggregate);
+        return LLVMBuildFreeze(ir->builder, value, "");
+    }
     Value first = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(ir_current_function(ir)));
     LLVMPositionBuilderBefore(ir->builder, LLVMIsAArgument(aggregate) ? first : LLVMGetNextInstruction(aggregate));
     return LLVMBuildExtractValue(ir->builder, aggregate, field.index, "");

@@ -12,9 +12,10 @@ target_link_options(gpulink_plugin PRIVATE
 set_target_properties(gpulink_plugin PROPERTIES OUTPUT_NAME gpulink-llvm${GPULINK_LLVM_MAJOR}
                       LIBRARY_OUTPUT_DIRECTORY ${GPULINK_PRIVATE_DIR})
 
-# lld.cpp and llvm_extras.cpp stand in for these.
+# lld.cpp, llvm_extras.cpp and amdgpu/switches.cpp stand in for these.
 foreach(symbol _ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE
                _ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj _ZN4llvm2cl25ResetAllOptionOccurrencesEv
+               _ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE
                sigaction malloc)
   target_link_options(gpulink_plugin PRIVATE LINKER:--wrap=${symbol})
 endforeach()

@@ -1,3 +1,4 @@
+#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/CodeGen/TargetLowering.h>
 #include <llvm/CodeGen/TargetSubtargetInfo.h>
 #include <llvm/IR/OptBisect.h>
@@ -44,4 +45,18 @@ void llvm_skip_carry_combine(LLVMTargetMachineRef machine, LLVMValueRef function
         reinterpret_cast<TargetMachine *>(machine)->getSubtargetImpl(*unwrap<Function>(function))->getTargetLowering();
     for (unsigned opcode : {ISD::UADDO_CARRY, ISD::USUBO_CARRY})
         combined_opcodes(*const_cast<TargetLowering *>(lowering))[opcode / CHAR_BIT] &= ~(1u << opcode % CHAR_BIT);
+}
+
+/* StructurizeCFG hoists what has no latency out of an else, and then gives some lanes poison in its place (LLVM pull
+ * request 183792). The plugin is linked with --wrap, so that everything has some. */
+#define COST_SYMBOL                                                                                                    \
+    "_ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE"
+using CostFunction = InstructionCost(const TTI *, const User *, ArrayRef<const Value *>, TTI::TargetCostKind);
+CostFunction true_cost asm("__real_" COST_SYMBOL), cost_with_latency asm("__wrap_" COST_SYMBOL);
+
+InstructionCost cost_with_latency(const TTI *target, const User *user, ArrayRef<const Value *> operands,
+                                  TTI::TargetCostKind kind)
+{
+    InstructionCost cost = true_cost(target, user, operands, kind);
+    return kind == TTI::TCK_Latency && cost == 0 ? 1 : cost;
 }

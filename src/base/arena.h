@@ -7,6 +7,7 @@
 #include "base/common.h"
 
 #include <setjmp.h>
+#include <stdarg.h>
 
 /* Zero is an empty arena. */
 typedef struct Arena {
@@ -34,6 +35,7 @@ __attribute__((returns_nonnull)) void *arena_alloc(Arena *arena, size_t count, s
 __attribute__((returns_nonnull)) void *arena_copy(Arena *arena, const void *data, size_t size);
 char *arena_string(Arena *arena, const char *text);
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+char *arena_vprintf(Arena *arena, const char *format, va_list arguments);
 
 /* A growing array in an arena; zero is empty. A push may move the items, and evaluates its arguments twice. */
 #define VECTOR(Type)                                                                                                   \

@@ -6,7 +6,10 @@ bool checker_fail(Checker *checker, Place place, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    if (!checker->is_quiet)
+    if (!checker->is_quiet && checker->is_at_quirk)
+        report_warning(checker->reporter, place, "%s; ptxas may allow this, but only for NVIDIA GPUs",
+                       arena_vprintf(checker->arena, format, arguments));
+    else if (!checker->is_quiet)
         report_verror(checker->reporter, GPULINK_ERROR_INVALID_CODE, place, format, arguments);
     va_end(arguments);
     return false;
@@ -37,7 +40,7 @@ static Candidate *new_candidate(Checker *checker, const Form *form, const Mnemon
     Candidate *candidate = arena_alloc(checker->arena, 1, sizeof *candidate + count * sizeof *rules);
     *candidate = (Candidate){.form = form, .needs = form_needs(form, mnemonic), .most = count, .rule_count = count};
     candidate->is_available = check_needs(checker, NULL, "", candidate->needs);
-    candidate->is_newer = checker->header && checker->header->version > PTX_NEWEST_VERSION;
+    candidate->may_be_unsuited = checker->header && checker->header->version > PTX_NEWEST_VERSION;
     for (uint32_t i = 0; i < count; i++) {
         candidate->rules[i] = rules[i];
         candidate->fewest += !rules[i].is_optional;
@@ -187,6 +190,24 @@ static bool check_guard(Checker *checker, const Operand *guard)
     return !guard || check_operand(checker, guard, &rule);
 }
 
+static void explain(Checker *checker, const Instruction *instruction)
+{
+    if (instruction->mnemonic->candidates)
+        explain_operands(checker, instruction->mnemonic->candidates, instruction);
+    else
+        explain_mnemonic(checker, instruction->mnemonic);
+}
+
+static void allow_quirk(Checker *checker, const Instruction *instruction)
+{
+    if (instruction->mnemonic->candidates)
+        ((Candidate *)instruction->mnemonic->candidates)->may_be_unsuited = true;
+    checker->is_at_quirk = true;
+    if (checker->quirk_count++ < REPORTER_MAX_ERRORS)
+        explain(checker, instruction);
+    checker->is_at_quirk = false;
+}
+
 /* A newer PTX may have any modifier or operand; its compiler judges what the table does not know. */
 static void check_instruction(Checker *checker)
 {
@@ -198,13 +219,14 @@ static void check_instruction(Checker *checker)
     mnemonic->is_matched = true;
     bool is_valid =
         choose_form(checker, mnemonic->candidates, instruction) || checker->header->version > PTX_NEWEST_VERSION;
+    bool is_allowed = is_valid || is_quirk(checker, instruction);
     checker->is_quiet = false;
     check_guard(checker, instruction->guard);
-    if (!is_valid && !mnemonic->candidates)
-        explain_mnemonic(checker, mnemonic);
+    if (!is_allowed)
+        explain(checker, instruction);
     else if (!is_valid)
-        explain_operands(checker, mnemonic->candidates, instruction);
-    else if (mnemonic->opcode == OP_CALL)
+        allow_quirk(checker, instruction);
+    if (is_allowed && mnemonic->opcode == OP_CALL)
         check_call(checker, instruction);
 }
 

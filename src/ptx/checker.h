@@ -10,7 +10,9 @@ typedef struct Checker {
     const Header *header; /* NULL where versions and targets do not matter */
     const Symbol *function;
     const Statement *statement;
-    bool is_quiet; /* forms are being tried, so problems are not reported */
+    bool is_quiet;    /* forms are being tried, so problems are not reported */
+    bool is_at_quirk; /* so its problem is a warning */
+    size_t quirk_count;
 } Checker;
 
 /* A form that a mnemonic fits. */
@@ -18,8 +20,8 @@ typedef struct Candidate {
     struct Candidate *next;
     const Form *form;
     Needs needs;
-    bool is_available; /* to the module's version and target */
-    bool is_newer;     /* the module's version is, so its operands may not suit the form */
+    bool is_available;    /* to the module's version and target */
+    bool may_be_unsuited; /* quirks and instructions of a newer PTX pass the checker with any operands */
     uint32_t fewest, most;
     uint32_t rule_count;
     Rule rules[];
@@ -38,5 +40,10 @@ bool check_needs(Checker *checker, Place place, const char *what, Needs needs);
 
 bool check_operand(Checker *checker, const Operand *operand, const Rule *rule);
 bool check_call(Checker *checker, const Instruction *call);
+
+/* Whether ptxas compiles an instruction that suits no form. The checker must be quiet. */
+bool is_quirk(Checker *checker, const Instruction *instruction);
+
+bool crashes_ptxas(const Instruction *instruction);
 
 #endif

@@ -81,13 +81,21 @@ size_t form_slots(const Form *form, Slot slots[MAX_SLOTS])
     return count;
 }
 
+static bool starts_with_word(const char *pattern, const char *word)
+{
+    return pattern[0] == word[0] && strncmp(pattern, word, strlen(word)) == 0 && ends_word(pattern[strlen(word)]);
+}
+
+bool form_is_of(const Form *form, Opcode opcode)
+{
+    return starts_with_word(form->pattern, ptx_opcode_name(opcode));
+}
+
 const Form *form_next(Opcode opcode, const Form *form)
 {
     const char *name = ptx_opcode_name(opcode);
-    size_t length = strlen(name);
     for (form = form ? form + 1 : ptx_forms; form->pattern; form++) {
-        if (form->pattern[0] == name[0] && strncmp(form->pattern, name, length) == 0 &&
-            ends_word(form->pattern[length]))
+        if (starts_with_word(form->pattern, name))
             return form;
     }
     return NULL;

@@ -84,6 +84,8 @@ enum { MAX_SLOTS = 24 };
 
 size_t form_slots(const Form *form, Slot slots[MAX_SLOTS]);
 
+bool form_is_of(const Form *form, Opcode opcode);
+
 /* The next form of an opcode, or the first after NULL. NULL at the end. */
 const Form *form_next(Opcode opcode, const Form *form);
 

@@ -21,7 +21,7 @@ static const Operand *find_unknown_special(const Operand *operands, uint32_t cou
 static bool runs_whatever_its_operands(const Candidate *candidates, Processor processor)
 {
     for (const Candidate *candidate = candidates; candidate; candidate = candidate->next) {
-        if (candidate->is_newer || !runs_on(candidate->needs, processor))
+        if (candidate->may_be_unsuited || !runs_on(candidate->needs, processor))
             return false;
     }
     return candidates != NULL;
@@ -62,10 +62,22 @@ static void check_function(Reporter *reporter, const Symbol *function, Processor
                      "'%s' cannot run on an AMD GPU, which has no clusters", function->name);
 }
 
+static void check_for_nvidia(Reporter *reporter, const Symbol *function)
+{
+    VECTOR_EACH (statement, function->function->body) {
+        if (statement->kind == STATEMENT_INSTRUCTION && crashes_ptxas(&statement->instruction))
+            report_error(reporter, GPULINK_ERROR_UNSUPPORTED, statement->place,
+                         "'%s' cannot run on an NVIDIA GPU, since it crashes ptxas: use two loads of .v4",
+                         statement->instruction.mnemonic->text);
+    }
+}
+
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor)
 {
-    if (processor == PROCESSOR_NVIDIA)
+    if (processor == PROCESSOR_NVIDIA) {
+        check_for_nvidia(reporter, function);
         return;
+    }
     check_function(reporter, function, processor);
     Checker checker = {arena, reporter, .function = function, .is_quiet = true};
     Map unchecked = {0}; /* candidates for the mnemonics that the linker made */

@@ -16,18 +16,8 @@ PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path=os.environ.get("CUDA
 needs_ptxas = pytest.mark.skipif(not PTXAS, reason="ptxas is not installed")
 BATCH = 190  # fewer than the errors that gpulink shows
 
-# ptxas lets some things through that have no meaning. gpulink refuses them rather than guess at one.
-MEANINGLESS = [
-    # It ignores other instructions' modifiers and types, and does not miss testp's own.
-    r"\.(finite|infinite|number|notanumber|normal|subnormal|texref|samplerref|surfref|acc::\w+|b[46]x16_p\d+)\b",
-    r"\.(rank|box_dim|global_\w+|element_stride|elemtype|interleave_layout|swizzle_\w+|fill_mode)\b",
-    r"^(?!and|or|xor|not|mov|vote|bar).*\.pred\b|^testp\.f\d+ |^fence\.proxy",
-    # It takes these for operands of nearly any type.
-    r"function|%f16x2_7|%pair|\{%b32_1, %b32_2\}",
-    # It looks at few operands of these.
-    r"^(w?mma|wgmma|movmatrix|multimem|red|(st|cp)\.(reduce\.)?async|cvt\.pack|createpolicy|mov\.(v\d|b128))",
-    r"^atom(?!.*(cas|hint)).*\], [^,]*, |^v\w+\.\S* [^%]|^set\..*bf16",
-]
+# ptxas crashes on most such instructions, and compiles a few.
+RISKY = r"^(cvt|mov\.(v4|b128))\b.*function|^cvt\S* %pair"
 
 
 def batches(lines):
@@ -62,6 +52,12 @@ def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
     return refused
 
 
+def ptxas_compiles(folder, line):
+    (folder / "alone.ptx").write_text(instances.module([line]))
+    command = [PTXAS, "-arch=sm_90a", folder / "alone.ptx", "-o", folder / "out.cubin"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 def test_the_page_is_current(build, root):
     page = subprocess.check_output([build / "tests/instruction_table", "page"], text=True)
     assert (root / "docs/instructions.md").read_text() == page, (
@@ -93,9 +89,10 @@ def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path):
     for batch in batches(lines):
         ours |= refused_by_gpulink(build, tmp_path, batch)
         theirs |= refused_by_ptxas(tmp_path, batch)
-    wrongly_refused = {line: message for line, message in ours.items() if line not in theirs}
-    assert {line: why for line, why in wrongly_refused.items() if not re.search("|".join(MEANINGLESS), line)} == {}
-    assert len(wrongly_refused) < 0.02 * len(lines)
+    only_ours = [line for line in ours if line not in theirs and not re.search(RISKY, line)]
+    # Alone, since a changed branch can turn a name into a label for its whole batch.
+    compiled = [line for line in only_ours if ptxas_compiles(tmp_path, line)]
+    assert [refused for line in compiled if (refused := refused_by_gpulink(build, tmp_path, [line]))] == []
     # Most of the leniency is for modifiers in another order.
     assert len(theirs.keys() - ours.keys()) < 0.04 * len(theirs)
 

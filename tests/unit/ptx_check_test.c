@@ -122,6 +122,37 @@ static void tells_unsupported_from_invalid(void **state)
     assert_int_equal(count_unsupported(front, newer, PROCESSOR_CPU), 4);
 }
 
+static void leaves_what_only_ptxas_allows_to_ptxas(void **state)
+{
+    static const Refusal quirks[] = {
+        {KERNEL("add.finite.s32 %r0, %r1, 1;"), "5:4: warning: 'add' has no modifier '.finite'; ptxas may allow"},
+        {KERNEL("testp.f32 %p0, %f0;"), "5:1: warning: 'testp.f32' needs one of .finite"},
+        {KERNEL("add.bf16x2 %r0, %r1, %r2; add.bf16x2 %r0, {%r1, %r2}, %r3;"), "5:43: warning: expected a register"},
+        {KERNEL_AFTER(".extern .func f();", "mov.f32 %f0, f;"), "5:14: warning: the address of 'f' cannot stand"},
+    };
+    Front *front = *state;
+    for (size_t i = 0; i < COUNT_OF(quirks); i++) {
+        assert_int_equal(count_unsupported(front, quirks[i].text, PROCESSOR_NVIDIA), 0);
+        assert_holds(gpulink_log_text(front->reporter.log), quirks[i].error);
+        assert_int_equal(count_unsupported(front, quirks[i].text, PROCESSOR_CPU), 1);
+        assert_int_equal(count_unsupported(front, quirks[i].text, PROCESSOR_AMD), 1);
+    }
+}
+
+static void keeps_from_ptxas_what_crashes_it(void **state)
+{
+    static const Refusal refusals[] = {
+        {KERNEL("red.global.max.u32 _, %r0;"), "5:20: error: expected an address"},
+        {KERNEL_AFTER(".extern .func f();", "cvt.rm.f16.f32 %h0, f;"), "5:21: error: the address of 'f'"},
+    };
+    static const char load[] = KERNEL("ld.global.v8.b16 {%h0, %h1, %h2, %h3, %h4, %h5, %h6, %h7}, [%rd0];");
+    Front *front = *state;
+    front_refuse(front, refusals, COUNT_OF(refusals));
+    assert_int_equal(count_unsupported(front, load, PROCESSOR_CPU), 0);
+    assert_int_equal(count_unsupported(front, load, PROCESSOR_NVIDIA), 1);
+    assert_holds(gpulink_log_text(front->reporter.log), "5:1: error: 'ld.global.v8.b16' cannot run on an NVIDIA GPU");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +162,8 @@ int main(void)
         FRONT_TEST(points_at_the_operand),
         FRONT_TEST(holds_calls_against_signatures),
         FRONT_TEST(tells_unsupported_from_invalid),
+        FRONT_TEST(leaves_what_only_ptxas_allows_to_ptxas),
+        FRONT_TEST(keeps_from_ptxas_what_crashes_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

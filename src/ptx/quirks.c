@@ -27,6 +27,7 @@ static const struct {
     {{"wmma", "m8n8k32|m8n8k128", "a|b|mma"}, MATRIX_TYPES},
     {{"movmatrix"}, MATRIX_TYPES},
     {{"wmma", "load|store"}, "v2|v4|v8"},
+    {{"mma", SPARSE}, "v2"},
     {{"wgmma|ldmatrix|stmatrix"}, "row|col"},
     {{"fence", "proxy|mbarrier_init"}, "global|$shared|sync_restrict::shared::cta|sync_restrict::shared::cluster"},
     {{"st", "async"}, "cluster|shared|shared::cta"},
@@ -40,6 +41,7 @@ static const Form extra_forms[] = {
     {"atom{.$sem}{.$scope}{.global|$shared}.and|or|xor|exch.b32|b64", "d_, [a], b, c"},
     {"red.async.relaxed.cluster{.shared::cluster}.$tx.inc|dec|min|max|add|$bool.b32|$int32|u64", "[a], b", {81, 90}},
     {"wmma.load.c.sync.aligned.$layout.m8n8k32|m8n8k128{.global|$cta}.f32", "{d*2}, [a], stride:u32?", {63, 75}},
+    {"wmma.mma.sync.aligned.$layout.$layout.$wmma.s32.s8|u8.s8|u8.u32{.satfinite}", "{d*8}, ...", {63, 72}},
     {"wmma.store.d.sync.aligned.$layout.m8n8k32|m8n8k128{.global|$cta}.f32", "[a], {b*2}, stride:u32?", {63, 75}},
 };
 
@@ -72,6 +74,7 @@ static const struct {
     {{"and|or|xor|not|vote|mov", "pred"}, ANY_OPERAND, HALVES | FUNCTION},
     {{"bar|barrier", "red"}, 0, HALVES},
     {{"cvt", "bf16x2"}, 0, TWO_IN_BRACES},
+    {{"cvt", "f16x2"}, 2, FUNCTION},
     {{"cvt", "pack"}, ANY_OPERAND, WIDE},
     {{"mov", "v2|v4"}, 1, VARIABLE | CONSTANT | SCALAR},
     {{"mov", "v2"}, 1, FUNCTION},
@@ -80,7 +83,8 @@ static const struct {
     {{"movmatrix"}, ANY_OPERAND, PREDICATE},
     {{"mbarrier", "arrive|arrive_drop"}, 2, PAIR},
     {{"red", "$shared", "async"}, 0, SINK},
-    {{"st", "async"}, 1, CONSTANT | SCALAR | BRACES},
+    {{"st", "async"}, 1, CONSTANT | SCALAR | BRACES | V2_REGISTER | FUNCTION},
+    {{"st", "b128"}, 1, FUNCTION},
     {{"cp", "$tx"}, 3, CONSTANT | SCALAR},
     {{"mma", "$fp8", SPARSE}, 2, TWO_IN_BRACES},
     {{"mma", SPARSE, "s4|u4|f16|f32"}, 1, CONSTANT | PREDICATE | SCALAR},

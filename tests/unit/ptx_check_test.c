@@ -129,6 +129,7 @@ static void leaves_what_only_ptxas_allows_to_ptxas(void **state)
         {KERNEL("testp.f32 %p0, %f0;"), "5:1: warning: 'testp.f32' needs one of .finite"},
         {KERNEL("add.bf16x2 %r0, %r1, %r2; add.bf16x2 %r0, {%r1, %r2}, %r3;"), "5:43: warning: expected a register"},
         {KERNEL_AFTER(".extern .func f();", "mov.f32 %f0, f;"), "5:14: warning: the address of 'f' cannot stand"},
+        {KERNEL_AFTER(".extern .func f();", "cvt.rn.f16x2.f32 %r0, %f0, f;"), "5:28: warning: the address of 'f'"},
     };
     Front *front = *state;
     for (size_t i = 0; i < COUNT_OF(quirks); i++) {

@@ -145,7 +145,8 @@ GPULINK_API gpulink_status gpulink_linker_check(gpulink_linker *linker);
 GPULINK_API gpulink_status gpulink_linker_link(gpulink_linker *linker, gpulink_image **image);
 
 /* From any thread: makes the running link, and every later one, return GPULINK_ERROR_CANCELLED soon. A compiler
- * that is at work within this process (nvJitLink, or LLVM with the option in_process) first finishes its job. */
+ * that is at work within this process (nvJitLink unless it is isolated, LLVM with in_process) first finishes
+ * its job. */
 GPULINK_API void gpulink_linker_cancel(gpulink_linker *linker);
 
 /* From any thread: how many slices the running call has compiled, and how many it has found so far. */

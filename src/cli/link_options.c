@@ -12,7 +12,7 @@ const char link_flags_help[] = "  --max-registers N    at most N registers a thr
                                "  --check              make CPU code check its accesses to memory\n"
                                "  --cache FOLDER|off   instead of GPULINK_CACHE\n"
                                "  --threads N          instead of GPULINK_THREADS\n"
-                               "  --in-process         run LLVM in this process, not in workers\n"
+                               "  --in-process         run LLVM and nvJitLink in this process, not in workers\n"
                                "  --time-limit-ms N    stop a worker's job after N milliseconds\n"
                                "  --time               show where the time went, and which path each CPU kernel took\n";
 

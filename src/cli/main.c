@@ -31,6 +31,9 @@ static int run_command(const Command *command, int argc, char **argv)
     if (!log)
         return fail("out of memory");
     char *full_name = argv[0] = format_string("gpulink %s", command->name);
+    /* The library cannot know that its host does not mind a child process; this one does not. */
+    if (command->run != command_exec)
+        setenv("GPULINK_ISOLATE", "auto", false);
     int status = command->run(argc, argv, log);
     flush_log(log);
     gpulink_log_free(log);

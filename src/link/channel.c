@@ -38,7 +38,7 @@ const Symbol *channel_accessed(const Instruction *instruction)
 {
     bool is_access =
         (instruction->mnemonic->opcode == OP_LD || is_store(instruction)) && instruction->operand_count == 2;
-    const Operand *parameter = is_access ? operand_parameter(address_of(instruction)) : NULL;
+    const Operand *parameter = is_access && !instruction->is_quirk ? operand_parameter(address_of(instruction)) : NULL;
     return parameter && parameter->symbol->in_function ? parameter->symbol : NULL;
 }
 

@@ -131,7 +131,7 @@ static Site plan_site(Inliner *inliner, Body *body, const Instruction *call, con
     const Operand *named = call_callee(call);
     const Symbol *callee = named->kind == OPERAND_SYMBOL ? body_of(named->symbol) : NULL;
     Visit *visit = callee ? map_get_pointer(&inliner->visits, callee) : NULL;
-    if (!visit || !visit->can_be_copied || callee->module == body->owner->module ||
+    if (!visit || !visit->can_be_copied || call->is_quirk || callee->module == body->owner->module ||
         callee->function->body.count > MAX(budget, SMALL_CALLEE))
         return (Site){0};
     const Function *function = callee->function;

@@ -79,11 +79,6 @@ static inline Node *link_node(const Link *link, const Symbol *symbol)
 /* The roots and all that they reach, in the order of the inputs. Several threads may call it. */
 Symbols link_closure(Arena *arena, const Nodes *roots);
 
-static inline bool symbol_is_code(const Symbol *symbol)
-{
-    return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_KERNEL;
-}
-
 /* A .global or .const variable: it outlasts a launch, and the host can reach it. */
 static inline bool symbol_is_lasting(const Symbol *symbol)
 {

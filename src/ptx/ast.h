@@ -89,6 +89,7 @@ typedef struct Instruction {
     Operand *guard; /* the register of @%p or @!%p, or NULL */
     Operand *operands;
     uint32_t operand_count;
+    bool is_quirk; /* ptx_check found that only ptxas may allow it */
 } Instruction;
 
 /* .loc */
@@ -194,6 +195,11 @@ struct Symbol {
         Symbols *targets;
     };
 };
+
+static inline bool symbol_is_code(const Symbol *symbol)
+{
+    return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_KERNEL;
+}
 
 /* ---- Modules ---- */
 

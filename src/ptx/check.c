@@ -40,7 +40,7 @@ static Candidate *new_candidate(Checker *checker, const Form *form, const Mnemon
     Candidate *candidate = arena_alloc(checker->arena, 1, sizeof *candidate + count * sizeof *rules);
     *candidate = (Candidate){.form = form, .needs = form_needs(form, mnemonic), .most = count, .rule_count = count};
     candidate->is_available = check_needs(checker, NULL, "", candidate->needs);
-    candidate->may_be_unsuited = checker->header && checker->header->version > PTX_NEWEST_VERSION;
+    candidate->is_newer = checker->header && checker->header->version > PTX_NEWEST_VERSION;
     for (uint32_t i = 0; i < count; i++) {
         candidate->rules[i] = rules[i];
         candidate->fewest += !rules[i].is_optional;
@@ -190,44 +190,46 @@ static bool check_guard(Checker *checker, const Operand *guard)
     return !guard || check_operand(checker, guard, &rule);
 }
 
-static void explain(Checker *checker, const Instruction *instruction)
+static void explain(Checker *checker, const Instruction *instruction, bool has_form)
 {
-    if (instruction->mnemonic->candidates)
+    check_guard(checker, instruction->guard);
+    if (has_form && instruction->mnemonic->opcode == OP_CALL)
+        check_call(checker, instruction);
+    else if (!has_form && instruction->mnemonic->candidates)
         explain_operands(checker, instruction->mnemonic->candidates, instruction);
-    else
+    else if (!has_form)
         explain_mnemonic(checker, instruction->mnemonic);
 }
 
-static void allow_quirk(Checker *checker, const Instruction *instruction)
+static bool referee_accepts(Checker *checker)
 {
-    if (instruction->mnemonic->candidates)
-        ((Candidate *)instruction->mnemonic->candidates)->may_be_unsuited = true;
-    checker->is_at_quirk = true;
-    if (checker->quirk_count++ < REPORTER_MAX_ERRORS)
-        explain(checker, instruction);
-    checker->is_at_quirk = false;
+    if (checker->referee)
+        checker->is_accepted = checker->referee->accepts(checker->referee->context);
+    checker->referee = NULL;
+    return checker->is_accepted;
 }
 
 /* A newer PTX may have any modifier or operand; its compiler judges what the table does not know. */
 static void check_instruction(Checker *checker)
 {
-    const Instruction *instruction = &checker->statement->instruction;
+    Instruction *instruction = (Instruction *)&checker->statement->instruction;
     Mnemonic *mnemonic = (Mnemonic *)instruction->mnemonic;
     checker->is_quiet = true;
     if (!mnemonic->is_matched)
         mnemonic->candidates = find_candidates(checker, mnemonic);
     mnemonic->is_matched = true;
-    bool is_valid =
+    bool has_form =
         choose_form(checker, mnemonic->candidates, instruction) || checker->header->version > PTX_NEWEST_VERSION;
-    bool is_allowed = is_valid || is_quirk(checker, instruction);
+    bool is_otherwise_valid =
+        check_guard(checker, instruction->guard) && (mnemonic->opcode != OP_CALL || check_call(checker, instruction));
+    bool is_valid = has_form && is_otherwise_valid;
+    instruction->is_quirk =
+        !is_valid && ((is_otherwise_valid && is_listed_quirk(checker, instruction)) || referee_accepts(checker));
     checker->is_quiet = false;
-    check_guard(checker, instruction->guard);
-    if (!is_allowed)
-        explain(checker, instruction);
-    else if (!is_valid)
-        allow_quirk(checker, instruction);
-    if (is_allowed && mnemonic->opcode == OP_CALL)
-        check_call(checker, instruction);
+    checker->is_at_quirk = instruction->is_quirk;
+    if (instruction->is_quirk ? checker->quirk_count++ < REPORTER_MAX_ERRORS : !is_valid)
+        explain(checker, instruction, has_form);
+    checker->is_at_quirk = false;
 }
 
 static void check_tunings(Checker *checker, const Symbol *symbol)
@@ -245,7 +247,7 @@ static void check_tunings(Checker *checker, const Symbol *symbol)
         checker_fail(checker, symbol->place, "a .noreturn function cannot have a result");
 }
 
-void ptx_check(Arena *arena, Reporter *reporter, const Module *module)
+void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const Referee *referee)
 {
     const Header *header = &module->header;
     if (header->version > PTX_NEWEST_VERSION)
@@ -253,7 +255,7 @@ void ptx_check(Arena *arena, Reporter *reporter, const Module *module)
                        "PTX %u.%u is newer than %d.%d, the newest that gpulink knows; "
                        "instructions that it does not know can only be compiled for NVIDIA GPUs",
                        header->version / 10, header->version % 10, PTX_NEWEST_VERSION / 10, PTX_NEWEST_VERSION % 10);
-    Checker checker = {arena, reporter, header};
+    Checker checker = {arena, reporter, header, .referee = referee};
     VECTOR_EACH (symbol, module->symbols) {
         if ((*symbol)->kind == SYMBOL_VARIABLE)
             continue;

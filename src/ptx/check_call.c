@@ -3,6 +3,13 @@
 
 #include <inttypes.h>
 
+static bool point_at_declaration(const Checker *checker, const Symbol *symbol)
+{
+    if (!checker->is_quiet)
+        report_note(checker->reporter, symbol->place, "it is declared here");
+    return false;
+}
+
 static bool check_argument(Checker *checker, const Operand *argument, const Symbol *formal, bool is_result)
 {
     const Variable *wanted = formal->variable;
@@ -22,8 +29,7 @@ static bool check_argument(Checker *checker, const Operand *argument, const Symb
                  "this %s has %" PRIu64 " bytes of .%s, but the function's has %" PRIu64 " of .%s",
                  is_result ? "result" : "argument", given->size, type_info[given->type].name, wanted->size,
                  type_info[wanted->type].name);
-    report_note(checker->reporter, formal->place, "it is declared here");
-    return false;
+    return point_at_declaration(checker, formal);
 }
 
 /* `list` is NULL where the call has none. */
@@ -36,8 +42,7 @@ static bool check_list(Checker *checker, const Operand *list, const Symbols *for
         checker_fail(checker, list ? list->place : checker->statement->place, "'%s' has %zu %s%s, but the call has %u",
                      callee->name, formals->count, is_result ? "result" : "parameter", formals->count == 1 ? "" : "s",
                      count);
-        report_note(checker->reporter, callee->place, "it is declared here");
-        return false;
+        return point_at_declaration(checker, callee);
     }
     for (uint32_t i = 0; i < count; i++) {
         if (!check_argument(checker, &list->items[i], formals->items[i], is_result))

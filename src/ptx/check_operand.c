@@ -33,7 +33,7 @@ static bool type_suits(Type have, const Rule *rule)
         return false;
     if (type_info[have].kind == CLASS_BITS || type_info[want].kind == CLASS_BITS)
         return true;
-    if (rule->kind == RULE_VECTOR && rule->count > 1 && type_bits(have) == type_bits(want))
+    if ((rule->is_in_braces || rule->count > 1) && type_bits(have) == type_bits(want))
         return true;
     if (type_info[want].lane == TYPE_BF16) /* no register has this type */
         return is_integral(have) && type_bits(have) == type_bits(want);
@@ -177,7 +177,7 @@ static bool check_space(Checker *checker, const Operand *operand, Space space)
 static bool check_symbol(Checker *checker, const Operand *operand, const Rule *rule)
 {
     const Symbol *symbol = operand->symbol;
-    bool is_code = symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_KERNEL;
+    bool is_code = symbol_is_code(symbol);
     if (symbol->kind != SYMBOL_VARIABLE && !is_code)
         return checker_fail(checker, operand->place, "the label '%s' has no value", symbol->name);
     if (!rule->may_be_variable && !is_code && operand->offset == 0)
@@ -225,9 +225,11 @@ static bool check_items(Checker *checker, const Operand *vector, const Rule *rul
     if (vector->count != rule->count)
         return checker_fail(checker, vector->place, "expected a vector of %u items, not %u", rule->count,
                             vector->count);
+    Rule of_item = *rule;
+    of_item.may_be_special = of_item.is_in_braces = true;
     unsigned bits = 0;
     for (const Operand *item = vector->items; item < vector->items + vector->count; item++) {
-        if (!check_scalar(checker, item, rule))
+        if (!check_scalar(checker, item, &of_item))
             return false;
         if (item->kind != OPERAND_REGISTER)
             continue;

@@ -13,6 +13,8 @@ typedef struct Checker {
     bool is_quiet;    /* forms are being tried, so problems are not reported */
     bool is_at_quirk; /* so its problem is a warning */
     size_t quirk_count;
+    const Referee *referee; /* NULL once it has been asked */
+    bool is_accepted;       /* the module, by the referee */
 } Checker;
 
 /* A form that a mnemonic fits. */
@@ -20,8 +22,8 @@ typedef struct Candidate {
     struct Candidate *next;
     const Form *form;
     Needs needs;
-    bool is_available;    /* to the module's version and target */
-    bool may_be_unsuited; /* quirks and instructions of a newer PTX pass the checker with any operands */
+    bool is_available; /* to the module's version and target */
+    bool is_newer;     /* the module's version is, so its operands may not suit the form */
     uint32_t fewest, most;
     uint32_t rule_count;
     Rule rules[];
@@ -41,9 +43,7 @@ bool check_needs(Checker *checker, Place place, const char *what, Needs needs);
 bool check_operand(Checker *checker, const Operand *operand, const Rule *rule);
 bool check_call(Checker *checker, const Instruction *call);
 
-/* Whether ptxas compiles an instruction that suits no form. The checker must be quiet. */
-bool is_quirk(Checker *checker, const Instruction *instruction);
-
-bool crashes_ptxas(const Instruction *instruction);
+/* Whether ptxas is known to compile an instruction that suits no form. The checker must be quiet. */
+bool is_listed_quirk(Checker *checker, const Instruction *instruction);
 
 #endif

@@ -66,6 +66,15 @@ bool choices_hold(const char *choices, const char *word)
     return false;
 }
 
+bool mnemonic_has_any(const Mnemonic *mnemonic, const char *choices)
+{
+    for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
+        if (choices_hold(choices, mnemonic->modifiers[i]))
+            return true;
+    }
+    return false;
+}
+
 size_t form_slots(const Form *form, Slot slots[MAX_SLOTS])
 {
     size_t count = 0;

@@ -73,6 +73,7 @@ typedef struct Choices {
 
 bool choices_next(Choices *choices);
 bool choices_hold(const char *choices, const char *word);
+bool mnemonic_has_any(const Mnemonic *mnemonic, const char *choices);
 
 /* The place of one modifier in a pattern. */
 typedef struct Slot {
@@ -138,6 +139,7 @@ typedef struct Rule {
     bool is_written, is_constant, is_optional, is_address_sized, is_any_space;
     bool may_be_wider, may_be_special, may_be_variable, may_be_sink, may_be_negated;
     bool may_have_predicate, needs_predicate;
+    bool is_in_braces; /* set by the checker, for the items of a vector */
 } Rule;
 
 enum { MAX_RULES = 12 };

@@ -78,7 +78,7 @@ static Constant parse_prefixed(Parser *parser)
     if (accept(parser, '~'))
         return (Constant){TOKEN_UNSIGNED, ~integer_of(parser, place, parse_unary(parser))};
     if (accept_text(parser, "WARP_SZ"))
-        return (Constant){TOKEN_SIGNED, 32};
+        return (Constant){TOKEN_SIGNED, WARP_SZ};
     parser_fail_expected(parser, "a value");
     return truth(false);
 }

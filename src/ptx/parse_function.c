@@ -134,7 +134,8 @@ void parse_function(Parser *parser, Linkage linkage)
         parser_fail(parser, name.text, "an .extern function cannot have a body");
     if (symbol->is_defined && outer)
         parser_fail(parser, name.text, "a function cannot be defined within another; is a '}' missing?");
-    if (!symbol->is_defined && !accept(parser, ';') && !parser_at_declaration(parser))
+    bool ends_module = linkage == LINKAGE_EXTERN && parser->token.kind == TOKEN_END;
+    if (!symbol->is_defined && !accept(parser, ';') && !parser_at_declaration(parser) && !ends_module)
         parser_fail_expected(parser, "'{' or ';'");
     parser_declare_global(parser, symbol);
     if (symbol->is_defined && !parser->failure)

@@ -278,6 +278,15 @@ static bool parse_plain_registers(Parser *parser)
     return more;
 }
 
+static bool gives_no_predicate(const Parser *parser)
+{
+    for (const Form *form = NULL; (form = form_next(parser->mnemonic->opcode, form));) {
+        if (strstr(form->operands, "|p"))
+            return false;
+    }
+    return !parser_is_newer(parser);
+}
+
 static Operand *parse_operands(Parser *parser, int close, uint32_t *count)
 {
     size_t base = parser->operands.count;
@@ -288,6 +297,9 @@ static Operand *parse_operands(Parser *parser, int close, uint32_t *count)
         if (accept(parser, '|')) {
             wrap(parser, &operand, OPERAND_PAIR, 2);
             parse_term(parser, &operand.items[1]);
+            /* ptxas lets an instruction discard a predicate even if it gives none. */
+            if (operand.items[1].kind == OPERAND_SINK && parser->operands.count == 0 && gives_no_predicate(parser))
+                operand = operand.items[0];
         }
         VECTOR_PUSH(parser->arena, parser->operands, operand);
     }

@@ -186,15 +186,29 @@ static bool at_function(const Parser *parser)
     return token_is(&parser->token, ".func") || token_is(&parser->token, ".entry");
 }
 
+/* ".u32;" declares nothing, like "int;" in C. */
+static bool at_lone_type(const Parser *parser)
+{
+    const Token *token = &parser->token;
+    return token->kind == TOKEN_DIRECTIVE && type_named(token->text + 1, token->length - 1) != TYPE_NONE &&
+           parser_peek(parser).kind == ';';
+}
+
 bool parser_at_declaration(const Parser *parser)
 {
-    return linkage_of(&parser->token) != LINKAGE_INTERNAL || at_function(parser) || parser_at_variable(parser);
+    return linkage_of(&parser->token) != LINKAGE_INTERNAL || at_function(parser) || parser_at_variable(parser) ||
+           at_lone_type(parser);
 }
 
 void parse_declaration(Parser *parser)
 {
     if (accept_text(parser, ".file")) {
         parse_file(parser);
+        return;
+    }
+    if (at_lone_type(parser)) {
+        advance(parser);
+        advance(parser);
         return;
     }
     Linkage linkage = linkage_of(&parser->token);
@@ -263,6 +277,6 @@ Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source)
     check_aliases(&parser);
     if (reporter->error_count == earlier_errors)
         return module;
-    ptx_check(arena, reporter, module); /* on the statements that were understood */
+    ptx_check(arena, reporter, module, NULL); /* on the statements that were understood */
     return NULL;
 }

@@ -143,6 +143,8 @@ Token expect_name(Parser *parser)
 uint32_t expect_u32(Parser *parser)
 {
     Token number = parser->token;
+    if (accept_text(parser, "WARP_SZ"))
+        return WARP_SZ;
     if (!accept(parser, TOKEN_SIGNED) && !accept(parser, TOKEN_UNSIGNED))
         parser_fail_expected(parser, "an integer");
     else if (number.bits > UINT32_MAX)

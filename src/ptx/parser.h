@@ -7,6 +7,8 @@
 #include "ptx/ptx.h"
 #include "ptx/scope.h"
 
+enum { WARP_SZ = 32 };
+
 typedef struct Parser {
     Arena *arena;
     Reporter *reporter;

@@ -13,13 +13,32 @@ Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source);
 /* Reads no more than the header, and reports nothing. False for text that is not PTX. */
 bool ptx_peek_header(Bytes text, Header *header);
 
-/* Holds every instruction against the table: GPULINK_ERROR_INVALID_CODE. */
-void ptx_check(Arena *arena, Reporter *reporter, const Module *module);
+/* Says whether ptxas finds no fault in the module that is being checked. */
+typedef struct Referee {
+    bool (*accepts)(void *context);
+    void *context;
+} Referee;
+
+/* Holds every instruction against the table: GPULINK_ERROR_INVALID_CODE. The referee, which may be NULL, is asked at
+ * the first that fails; if it accepts the module, all such instructions are quirks, and only get a warning. */
+void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const Referee *referee);
 
 typedef enum Processor { PROCESSOR_NVIDIA, PROCESSOR_AMD, PROCESSOR_CPU } Processor;
 
-/* Reports each valid instruction of a function that the processor cannot run: GPULINK_ERROR_UNSUPPORTED. */
+/* Reports each valid instruction of a function that the processor cannot run: GPULINK_ERROR_UNSUPPORTED.
+ * NVIDIA runs them all, and gets a warning for each that is known to crash ptxas. */
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor);
+
+/* An instruction that may crash ptxas. */
+typedef struct Hazard {
+    Place place;
+    const char *known_crash; /* as a message; NULL for a quirk, on which ptxas may do anything */
+} Hazard;
+
+typedef VECTOR(Hazard) Hazards;
+
+/* Appends those of a function that has been checked. */
+void ptx_find_hazards(Arena *arena, const Symbol *function, Hazards *hazards);
 
 /* The mnemonic that is spelled so, for code that makes instructions. Its `index` is 0. NULL if it has more than
  * MAX_MODIFIERS. */

@@ -1,5 +1,5 @@
-/* Where ptxas 13.0 parts from the manual. Instructions that only ptxas allows have no stated meaning, so they reach it
- * as written and no other target runs them. Shapes that can crash it are left out: it runs in the caller's process. */
+/* The common ways in which ptxas 13.0 parts from the manual, which the checker knows without asking it. Instructions
+ * that only ptxas allows have no stated meaning, so they reach it as written and no other target runs them. */
 #include "ptx/checker.h"
 
 /* Choices, as in a pattern: the opcodes, modifiers of which one is there, and those of which none is. NULL for any. */
@@ -92,19 +92,11 @@ static const struct {
     {{"wgmma", "sp"}, 3, PREDICATE | PAIR},
 };
 
-static bool has_any(const Mnemonic *mnemonic, const char *choices)
-{
-    for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
-        if (choices_hold(choices, mnemonic->modifiers[i]))
-            return true;
-    }
-    return false;
-}
-
 static bool is_where(const Mnemonic *mnemonic, Where where)
 {
     return (!where.opcodes || choices_hold(where.opcodes, ptx_opcode_name(mnemonic->opcode))) &&
-           (!where.with || has_any(mnemonic, where.with)) && (!where.without || !has_any(mnemonic, where.without));
+           (!where.with || mnemonic_has_any(mnemonic, where.with)) &&
+           (!where.without || !mnemonic_has_any(mnemonic, where.without));
 }
 
 static unsigned shape_of(const Operand *operand)
@@ -134,7 +126,7 @@ static unsigned shape_of(const Operand *operand)
 static bool is_function_as_float(const Mnemonic *mnemonic, const Operand *operand, const Rule *rule)
 {
     bool is_scalar = rule->kind == RULE_SCALAR || (rule->kind == RULE_VECTOR && rule->count == 1);
-    bool crashes = mnemonic->opcode == OP_CVT && !has_any(mnemonic, "bf16|bf16x2|tf32|e4m3x2|e5m2x2");
+    bool crashes = mnemonic->opcode == OP_CVT && !mnemonic_has_any(mnemonic, "bf16|bf16x2|tf32|e4m3x2|e5m2x2");
     return shape_of(operand) == FUNCTION && is_scalar && type_is_float(rule->type) && !rule->is_written && !crashes;
 }
 
@@ -204,7 +196,7 @@ static bool passes_without(Checker *checker, const Instruction *instruction, uin
     return passes(checker, &shorter, instruction);
 }
 
-bool is_quirk(Checker *checker, const Instruction *instruction)
+bool is_listed_quirk(Checker *checker, const Instruction *instruction)
 {
     const Mnemonic *mnemonic = instruction->mnemonic;
     for (uint32_t i = 0; i < mnemonic->modifier_count && mnemonic->opcode != OP_TESTP; i++) {
@@ -212,10 +204,4 @@ bool is_quirk(Checker *checker, const Instruction *instruction)
             return true;
     }
     return passes(checker, mnemonic, instruction);
-}
-
-bool crashes_ptxas(const Instruction *instruction)
-{
-    const Mnemonic *mnemonic = instruction->mnemonic;
-    return mnemonic->opcode == OP_LD && strstr(mnemonic->text, ".v8") && has_any(mnemonic, "b8|u8|s8|b16|u16|s16");
 }

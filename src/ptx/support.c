@@ -21,7 +21,7 @@ static const Operand *find_unknown_special(const Operand *operands, uint32_t cou
 static bool runs_whatever_its_operands(const Candidate *candidates, Processor processor)
 {
     for (const Candidate *candidate = candidates; candidate; candidate = candidate->next) {
-        if (candidate->may_be_unsuited || !runs_on(candidate->needs, processor))
+        if (candidate->is_newer || !runs_on(candidate->needs, processor))
             return false;
     }
     return candidates != NULL;
@@ -35,7 +35,7 @@ static void check_instruction(Checker *checker, const Candidate *candidates, Pro
     const Operand *special = find_unknown_special(instruction->operands, instruction->operand_count);
     if (!special && instruction->guard)
         special = find_unknown_special(instruction->guard, 1);
-    if (!chosen || special)
+    if (!chosen || special || instruction->is_quirk)
         report_error(checker->reporter, GPULINK_ERROR_UNSUPPORTED, special ? special->place : statement->place,
                      "'%s' is not in PTX %d.%d as it is used here, so it cannot run on %s",
                      special ? special->name : instruction->mnemonic->text, PTX_NEWEST_VERSION / 10,
@@ -62,20 +62,20 @@ static void check_function(Reporter *reporter, const Symbol *function, Processor
                      "'%s' cannot run on an AMD GPU, which has no clusters", function->name);
 }
 
-static void check_for_nvidia(Reporter *reporter, const Symbol *function)
+static void warn_of_crashes(Arena *arena, Reporter *reporter, const Symbol *function)
 {
-    VECTOR_EACH (statement, function->function->body) {
-        if (statement->kind == STATEMENT_INSTRUCTION && crashes_ptxas(&statement->instruction))
-            report_error(reporter, GPULINK_ERROR_UNSUPPORTED, statement->place,
-                         "'%s' cannot run on an NVIDIA GPU, since it crashes ptxas: use two loads of .v4",
-                         statement->instruction.mnemonic->text);
+    Hazards hazards = {0};
+    ptx_find_hazards(arena, function, &hazards);
+    for (size_t i = 0; i < MIN(hazards.count, REPORTER_MAX_ERRORS); i++) {
+        if (hazards.items[i].known_crash)
+            report_warning(reporter, hazards.items[i].place, "%s", hazards.items[i].known_crash);
     }
 }
 
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor)
 {
     if (processor == PROCESSOR_NVIDIA) {
-        check_for_nvidia(reporter, function);
+        warn_of_crashes(arena, reporter, function);
         return;
     }
     check_function(reporter, function, processor);
@@ -91,7 +91,7 @@ void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function,
             candidates = *slot = *slot ? *slot : (void *)find_candidates(&checker, mnemonic);
         }
         checker.statement = statement;
-        if (!runs_whatever_its_operands(candidates, processor))
+        if (statement->instruction.is_quirk || !runs_whatever_its_operands(candidates, processor))
             check_instruction(&checker, candidates, processor);
     }
 }

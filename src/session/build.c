@@ -94,7 +94,7 @@ static void check_module(Build *build, const Module *module)
 {
     const Header *header = &module->header;
     size_t errors = build->reporter.error_count;
-    ptx_check(&build->arena, &build->reporter, module);
+    referee_check(build, module);
     if (build->reporter.error_count > errors)
         map_put_pointer(&build->invalid_modules, &build->arena, module, build);
     if (build->target && !target_runs_ptx(build->target, header))
@@ -203,11 +203,26 @@ CacheKey build_key(const Build *build)
     return key;
 }
 
+bool build_isolates_nvjitlink(const Build *build)
+{
+    const Options *options = &build->request->options;
+    const char *library = build->toolchain.nvjitlink_file;
+    if (!options_get(options, "isolate") || options_is(options, "isolate", "off") || options_get(options, "in_process"))
+        return false;
+    bool has_worker = *library && job_prepare_worker(library);
+    return has_worker || options_is(options, "isolate", "on");
+}
+
 void build_expect_jobs(const Build *build)
 {
-    if (!is_for(build, PROCESSOR_NVIDIA) && !options_get(&build->request->options, "in_process") &&
-        build->inputs.count && !content_is_finished(container_identify(build->inputs.items[0].bytes)))
-        job_prepare_worker();
+    const Options *options = &build->request->options;
+    if (options_get(options, "in_process") || !build->inputs.count ||
+        content_is_finished(container_identify(build->inputs.items[0].bytes)))
+        return;
+    if (is_for(build, PROCESSOR_NVIDIA))
+        build_isolates_nvjitlink(build);
+    else
+        job_prepare_worker(NULL);
 }
 
 gpulink_status build_generate(Build *build, const char *emit, gpulink_log *log, Buffer *output)

@@ -59,6 +59,10 @@ CacheKey build_key(const Build *build);
 /* Lets a worker start up while the inputs are parsed. */
 void build_expect_jobs(const Build *build);
 
+/* Whether the options send all of nvJitLink's jobs to workers, of which it starts one once the toolchain is
+ * identified. */
+bool build_isolates_nvjitlink(const Build *build);
+
 /* With the option "time", notes how long it is since the last lap. */
 void build_lap(Build *build, gpulink_log *log, const char *what);
 double build_clock_ms(void);
@@ -72,6 +76,11 @@ gpulink_status load_inputs(Build *build);
 
 /* Compiles `ir_modules` into one piece, once all other units are in. Its name is NULL if nothing of them is needed. */
 gpulink_status load_ir(Build *build, Piece *result);
+
+/* ---- referee.c ---- */
+
+/* ptx_check, with ptxas as its referee unless the target is another processor. */
+void referee_check(Build *build, const Module *module);
 
 /* ---- compile.c ---- */
 

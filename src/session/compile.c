@@ -18,6 +18,7 @@ typedef struct Compilation {
     Reporter reporter;
     Job job;
     unsigned threads;
+    Hazards hazards;
     gpulink_log *job_log;
     VECTOR(Printed) texts;
     Buffer message; /* a job, or its result */
@@ -46,15 +47,35 @@ static void set_job_options(Compilation *compilation, const char *target)
     compilation->job.option_count = options.count;
 }
 
+static gpulink_status run_nvjitlink_in_worker(Compilation *compilation)
+{
+    const Build *build = compilation->build;
+    const char *library = build->toolchain.nvjitlink_file;
+    if (!*library)
+        return log_error(compilation->job_log, GPULINK_ERROR_MISSING_LIBRARY,
+                         "a worker must load nvJitLink, but the file that this process loaded is gone");
+    Job job = compilation->job;
+    JobOption *options = ARENA_ARRAY(&compilation->arena, JobOption, job.option_count + 1);
+    job.options = memcpy(options, job.options, job.option_count * sizeof *options);
+    options[job.option_count++] = (JobOption){"threads", arena_printf(&compilation->arena, "%u", compilation->threads)};
+    JobControl control = request_job_control(build->request);
+    control.nvjitlink = library;
+    control.spends_worker = compilation->hazards.count > 0;
+    return job_run(&job, &control, compilation->job_log, compilation->output);
+}
+
 static gpulink_status run_compiler(Compilation *compilation)
 {
     Build *build = compilation->build;
     build->jobs_run++;
-    if (is_for_nvidia(compilation))
-        return nvjitlink_run(&build->toolchain.nvjitlink, &compilation->job, compilation->threads, compilation->job_log,
-                             compilation->output);
-    JobControl control = request_job_control(build->request);
-    return job_run(&compilation->job, &control, compilation->job_log, compilation->output);
+    if (!is_for_nvidia(compilation)) {
+        JobControl control = request_job_control(build->request);
+        return job_run(&compilation->job, &control, compilation->job_log, compilation->output);
+    }
+    if (compilation->hazards.count || build_isolates_nvjitlink(build))
+        return run_nvjitlink_in_worker(compilation);
+    return nvjitlink_run(&build->toolchain.nvjitlink, &compilation->job, compilation->threads, compilation->job_log,
+                         compilation->output);
 }
 
 static CacheKey job_key(const Build *build, const Job *job)
@@ -133,6 +154,30 @@ static void pass_on_diagnostics(Compilation *compilation, gpulink_status status)
     }
 }
 
+/* A crash of ptxas names no place. */
+static void point_at_suspects(Compilation *compilation)
+{
+    enum { MOST_SHOWN = 10 };
+    const Hazards *hazards = &compilation->hazards;
+    for (size_t i = 0; i < MIN(hazards->count, MOST_SHOWN); i++) {
+        const Hazard *hazard = &hazards->items[i];
+        report_note(&compilation->reporter, hazard->place, "%s",
+                    hazard->known_crash ? hazard->known_crash : "this is not valid PTX, and may be the cause");
+    }
+    const Symbol *kernel = NULL;
+    size_t kernel_count = 0;
+    VECTOR_EACH (root, *compilation->roots) {
+        kernel_count += (*root)->symbol->kind == SYMBOL_KERNEL;
+        kernel = (*root)->symbol->kind == SYMBOL_KERNEL ? (*root)->symbol : kernel;
+    }
+    if (!hazards->count && kernel_count == 1)
+        report_note(&compilation->reporter, kernel->place, "ptxas was compiling '%s'", kernel->name);
+    else if (!hazards->count && kernel_count > 1)
+        report_note(&compilation->reporter, NULL,
+                    "ptxas was compiling %zu kernels; linking each alone, with the option kernel, shows which",
+                    kernel_count);
+}
+
 static gpulink_status run_job(Compilation *compilation, const char *target, bool is_cached)
 {
     set_job_options(compilation, target);
@@ -141,6 +186,8 @@ static gpulink_status run_job(Compilation *compilation, const char *target, bool
         return log_out_of_memory(compilation->reporter.log);
     gpulink_status status = is_cached ? run_through_cache(compilation) : run_compiler(compilation);
     pass_on_diagnostics(compilation, status);
+    if (status == GPULINK_ERROR_COMPILER && is_for_nvidia(compilation))
+        point_at_suspects(compilation);
     return status;
 }
 
@@ -207,7 +254,10 @@ static gpulink_status compile_roots(void *context)
         if (!symbol_is_code(*symbol) || !(*symbol)->is_defined)
             continue;
         function_count++;
-        ptx_check_support(arena, &compilation->reporter, *symbol, build->target->processor);
+        if (is_for_nvidia(compilation))
+            ptx_find_hazards(arena, *symbol, &compilation->hazards);
+        else
+            ptx_check_support(arena, &compilation->reporter, *symbol, build->target->processor);
     }
     if (compilation->reporter.error_count)
         return compilation->reporter.status;

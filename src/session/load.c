@@ -218,7 +218,7 @@ gpulink_status load_inputs(Build *build)
     /* Linking stops here, so this is the last chance to report what else is wrong. */
     VECTOR_EACH (unit, build->link.units) {
         if (first != GPULINK_OK && (*unit)->module)
-            ptx_check(&build->arena, &build->reporter, (*unit)->module);
+            referee_check(build, (*unit)->module);
     }
     if (first != GPULINK_OK || build->finished)
         return first;

@@ -31,6 +31,7 @@ static const Rule rules[] = {
     {"cache", TEXT},
     {"threads", NUMBER, .maximum = LIMIT_THREADS},
     {"in_process", FLAG},
+    {"isolate", CHOICE, .choices = "on, off, auto", .variable = "GPULINK_ISOLATE"},
     {"time_limit_ms", NUMBER, .maximum = INT32_MAX},
     {"time", FLAG},
 };

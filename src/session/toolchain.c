@@ -36,29 +36,34 @@ static CacheKey search_key(void)
     return key;
 }
 
-static void remember_nvjitlink(const Toolchain *toolchain, const Cache *cache)
+static void note_nvjitlink_file(Toolchain *toolchain, const char *file)
 {
-    Dl_info file;
-    if (!dladdr((const void *)toolchain->nvjitlink.create, &file))
-        return;
-    Sighting sighting = {toolchain->identity, add_file_stamp((CacheKey){0}, file.dli_fname)};
+    if (!realpath(file, toolchain->nvjitlink_file))
+        toolchain->nvjitlink_file[0] = 0;
+}
+
+static void remember_nvjitlink(const Toolchain *toolchain, const char *file, const Cache *cache)
+{
+    Sighting sighting = {toolchain->identity, add_file_stamp((CacheKey){0}, file)};
     Buffer entry = {0};
     buffer_append(&entry, &sighting, sizeof sighting);
-    buffer_append_string(&entry, file.dli_fname);
+    buffer_append_string(&entry, file);
     if (!entry.failed)
         cache_put(cache, search_key(), buffer_bytes(&entry));
     buffer_free(&entry);
 }
 
-static bool recall_nvjitlink(const Cache *cache, CacheKey *identity)
+static bool recall_nvjitlink(Toolchain *toolchain, const Cache *cache, CacheKey *identity)
 {
     Buffer entry = {0};
     Sighting sighting;
     bool found = cache_get(cache, search_key(), &entry) && entry.size > sizeof sighting;
     if (found) {
         memcpy(&sighting, entry.data, sizeof sighting);
-        CacheKey stamp = add_file_stamp((CacheKey){0}, buffer_text(&entry) + sizeof sighting);
+        const char *file = buffer_text(&entry) + sizeof sighting;
+        CacheKey stamp = add_file_stamp((CacheKey){0}, file);
         found = memcmp(&stamp, &sighting.file_stamp, sizeof stamp) == 0;
+        note_nvjitlink_file(toolchain, file);
         *identity = sighting.identity;
     }
     buffer_free(&entry);
@@ -74,8 +79,11 @@ static gpulink_status open_nvjitlink(Toolchain *toolchain, const Cache *cache, g
         return status;
     toolchain->identity = key_add_number(key_add_loaded_file(toolchain_library_key(), (const void *)library->create),
                                          library->major * 1000 + library->minor);
-    if (!was_loaded)
-        remember_nvjitlink(toolchain, cache);
+    Dl_info file = {""};
+    bool has_file = dladdr((const void *)library->create, &file);
+    note_nvjitlink_file(toolchain, file.dli_fname);
+    if (has_file && !was_loaded)
+        remember_nvjitlink(toolchain, file.dli_fname, cache);
     return GPULINK_OK;
 }
 
@@ -102,7 +110,7 @@ gpulink_status toolchain_identify(Toolchain *toolchain, const Target *target, co
                                   CacheKey *identity)
 {
     if (!toolchain->is_open && target->processor == PROCESSOR_NVIDIA && !nvjitlink_is_loaded() &&
-        recall_nvjitlink(cache, identity))
+        recall_nvjitlink(toolchain, cache, identity))
         return GPULINK_OK;
     gpulink_status status = toolchain_open(toolchain, target, cache, log);
     *identity = toolchain->identity;

@@ -6,11 +6,14 @@
 #include "target/nvjitlink.h"
 #include "target/target.h"
 
+#include <limits.h>
+
 /* Zero is a toolchain that is not open. */
 typedef struct Toolchain {
     bool is_open;
-    CacheKey identity;   /* of gpulink and the compiler */
-    Nvjitlink nvjitlink; /* for NVIDIA */
+    CacheKey identity;             /* of gpulink and the compiler */
+    Nvjitlink nvjitlink;           /* for NVIDIA */
+    char nvjitlink_file[PATH_MAX]; /* known once it is identified; "" if the file is gone */
 } Toolchain;
 
 /* The identity of gpulink itself. */

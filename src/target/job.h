@@ -1,5 +1,5 @@
 /* A compile job is a pure function: a kind, options and bytes in; a status, bytes and diagnostics out. The LLVM plugin
- * computes it, in a worker process or in this one. */
+ * or nvJitLink computes it, in a worker process or in this one. */
 #ifndef GPULINK_TARGET_JOB_H
 #define GPULINK_TARGET_JOB_H
 
@@ -66,9 +66,11 @@ gpulink_status job_read_result(Bytes message, gpulink_log *log, Bytes *output);
 
 /* How a job is run, which has no bearing on its result. Zero is a worker and no limit. */
 typedef struct JobControl {
-    bool in_process;              /* such a job cannot be stopped once it has begun */
+    bool in_process;              /* for the plugin; such a job cannot be stopped once it has begun */
     unsigned time_limit_ms;       /* 0 for none */
     const atomic_bool *cancelled; /* may be NULL; another thread sets it */
+    const char *nvjitlink;        /* a path: the worker calls nvjitlink_run, with the job's option "threads" */
+    bool spends_worker;           /* the job may damage its worker unnoticed, so that takes no other */
 } JobControl;
 
 bool job_is_cancelled(const JobControl *control);
@@ -82,7 +84,8 @@ gpulink_status job_run(const Job *job, const JobControl *control, gpulink_log *l
 /* Appends the plugin's GNU build id. It reads the file's headers, and starts and loads nothing. */
 gpulink_status job_plugin_build_id(gpulink_log *log, Buffer *id);
 
-/* Starts a worker unless one is idle, and does not wait for it: call it as soon as a job is likely. */
-void job_prepare_worker(void);
+/* Starts a worker unless one is idle, and does not wait for it: call it as soon as a job is likely.
+ * `nvjitlink` is as in JobControl. False if none can start. */
+bool job_prepare_worker(const char *nvjitlink);
 
 #endif

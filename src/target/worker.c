@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -31,29 +32,39 @@ static int above_standard(int descriptor)
     return moved;
 }
 
-/* A job's result must not depend on the host's settings, least of all on LD_PRELOAD. */
-static const char *const inherited_settings[] = {
-    "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "TSAN_OPTIONS="};
-
-static void choose_settings(char **settings)
+/* LLVM's results must not depend on the host's settings. nvJitLink has settings of its own, which must work as they do
+ * in the host. Neither gets LD_PRELOAD. */
+static bool is_inherited(const char *setting, bool is_for_llvm)
 {
-    for (size_t i = 0; i < COUNT_OF(inherited_settings); i++) {
-        char **setting = environ;
-        while (setting && *setting && !string_starts_with(*setting, inherited_settings[i]))
-            setting++;
-        if (setting && *setting)
-            *settings++ = *setting;
+    static const char *const for_llvm[] = {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "TSAN_OPTIONS="};
+    for (size_t i = 0; i < COUNT_OF(for_llvm); i++) {
+        if (string_starts_with(setting, for_llvm[i]))
+            return true;
+    }
+    return !is_for_llvm && !string_starts_with(setting, "LD_PRELOAD=");
+}
+
+/* The caller frees the list. */
+static char **choose_settings(bool is_for_llvm)
+{
+    size_t count = 0, kept = 0;
+    while (environ && environ[count])
+        count++;
+    char **settings = calloc(count + 2, sizeof *settings);
+    for (size_t i = 0; settings && i < count; i++) {
+        if (is_inherited(environ[i], is_for_llvm))
+            settings[kept++] = environ[i];
     }
     /* Huge pages for the heap spare a first job more than half of its page faults. */
-    *settings++ = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
-    *settings = NULL;
+    if (settings && is_for_llvm)
+        settings[kept] = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
+    return settings;
 }
 
 /* Returns 0 or an errno value. In a process group of its own, the worker does not see the terminal's Ctrl-C. */
-static int spawn(char *const *arguments, int socket, Worker *worker)
+static int spawn(char *const *arguments, bool is_for_llvm, int socket, Worker *worker)
 {
-    char *settings[COUNT_OF(inherited_settings) + 2];
-    choose_settings(settings);
+    char **settings = choose_settings(is_for_llvm);
     sigset_t none, all;
     sigemptyset(&none);
     sigfillset(&all);
@@ -65,13 +76,14 @@ static int spawn(char *const *arguments, int socket, Worker *worker)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     int error = ENOMEM;
-    if (posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
+    if (settings && posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
         posix_spawn_file_actions_adddup2(&actions, worker->printed, STDOUT_FILENO) == 0 &&
         posix_spawn_file_actions_adddup2(&actions, worker->printed, STDERR_FILENO) == 0 &&
         posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0)
         error = posix_spawn(&worker->process, arguments[0], &actions, &attributes, arguments, settings);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
+    free(settings);
     return error;
 }
 
@@ -81,7 +93,7 @@ static ino_t identity(int descriptor)
     return fstat(descriptor, &status) == 0 ? status.st_ino : 0;
 }
 
-gpulink_status worker_start(const PluginPath *plugin, gpulink_log *log, Worker *worker)
+gpulink_status worker_start(const PluginPath *plugin, const char *nvjitlink, gpulink_log *log, Worker *worker)
 {
     char program[PATH_MAX + sizeof "gpulink-worker"];
     snprintf(program, sizeof program, "%.*s/gpulink-worker", (int)(strrchr(plugin->file, '/') - plugin->file),
@@ -93,8 +105,11 @@ gpulink_status worker_start(const PluginPath *plugin, gpulink_log *log, Worker *
     *worker = (Worker){.socket = above_standard(ends[0])};
     worker->socket_identity = identity(worker->socket);
     worker->printed = above_standard(memfd_create("gpulink-worker", MFD_CLOEXEC));
-    char *const arguments[] = {program, (char *)plugin->file, NULL};
-    int error = far_end < 0 || worker->socket < 0 || worker->printed < 0 ? errno : spawn(arguments, far_end, worker);
+    char *const arguments[] = {program, nvjitlink ? WORKER_NVJITLINK_FLAG : (char *)plugin->file, (char *)nvjitlink,
+                               NULL};
+    int error = far_end < 0 || worker->socket < 0 || worker->printed < 0
+                    ? errno
+                    : spawn(arguments, !nvjitlink, far_end, worker);
     close(far_end);
     if (!error)
         return GPULINK_OK;
@@ -104,7 +119,7 @@ gpulink_status worker_start(const PluginPath *plugin, gpulink_log *log, Worker *
         return log_out_of_memory(log);
     errno = error;
     return log_error(log, error == ENOENT ? GPULINK_ERROR_MISSING_LIBRARY : GPULINK_ERROR_COMPILER,
-                     "cannot start %s: %m. The option in_process compiles without it", program);
+                     "cannot start %s: %m%s", program, nvjitlink ? "" : ". The option in_process compiles without it");
 }
 
 /* ---- Ending ---- */
@@ -163,8 +178,8 @@ static gpulink_status report_death(Worker *worker, gpulink_log *log)
     if (is_known && WIFSIGNALED(status))
         return log_error(log, GPULINK_ERROR_COMPILER, "the compiler was ended by signal %d (%s)%s%s", WTERMSIG(status),
                          sigdescr_np(WTERMSIG(status)), separator, words);
-    if (is_known && WEXITSTATUS(status) == WORKER_NO_PLUGIN)
-        return log_error(log, GPULINK_ERROR_MISSING_LIBRARY, "cannot load the LLVM plugin%s%s", separator, words);
+    if (is_known && WEXITSTATUS(status) == WORKER_NO_COMPILER)
+        return log_error(log, GPULINK_ERROR_MISSING_LIBRARY, "%s", words);
     return log_error(log, GPULINK_ERROR_COMPILER, "the compiler ended before its job did%s%s", separator, words);
 }
 
@@ -235,6 +250,6 @@ gpulink_status worker_run(Worker *worker, Bytes job, const JobControl *control, 
         return status;
     uint8_t *answer = buffer_extend(result, frame.size);
     status = answer ? transfer(&exchange, POLLIN, answer, frame.size) : log_out_of_memory(log);
-    worker->is_spent = status || frame.is_last;
+    worker->is_spent = status || frame.is_last || control->spends_worker;
     return status;
 }

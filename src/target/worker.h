@@ -13,8 +13,11 @@ typedef struct WorkerFrame {
     uint64_t is_last; /* from the worker: it takes no more jobs */
 } WorkerFrame;
 
-/* The exit status of a worker that cannot load the plugin. */
-enum { WORKER_NO_PLUGIN = 127 };
+/* The exit status of a worker that cannot load its compiler. */
+enum { WORKER_NO_COMPILER = 127 };
+
+/* The worker's arguments are the plugin's path, or this flag and nvJitLink's. */
+#define WORKER_NVJITLINK_FLAG "--nvjitlink"
 
 typedef struct Worker {
     pid_t process; /* 0 once it has been reaped */
@@ -23,7 +26,8 @@ typedef struct Worker {
     bool is_spent;
 } Worker;
 
-gpulink_status worker_start(const PluginPath *plugin, gpulink_log *log, Worker *worker);
+/* The program lies beside the plugin. It loads that, unless `nvjitlink` is a path. */
+gpulink_status worker_start(const PluginPath *plugin, const char *nvjitlink, gpulink_log *log, Worker *worker);
 
 /* Whether an idle worker can take a job. */
 bool worker_is_ready(const Worker *worker);

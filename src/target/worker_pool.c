@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "target/worker.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -12,7 +13,7 @@ typedef struct Seat {
     struct Seat *next;
     Worker worker;
     bool is_taken;
-    PluginPath plugin;
+    char compiler[PATH_MAX]; /* the file that its worker has loaded */
 } Seat;
 
 /* Descriptors are opened and closed only under the lock, so that a fork never copies one that the list lacks. */
@@ -78,23 +79,34 @@ __attribute__((destructor)) static void stop_idle_workers(void)
     unlock_pool();
 }
 
-static gpulink_status find_or_add_idle_seat(const PluginPath *plugin, gpulink_log *log, Seat **found)
+/* Without one, it leaves room for one more: other compilers' idle workers stay only as far as the limit allows. */
+static Seat *find_idle_seat(const char *compiler, unsigned limit)
 {
+    unsigned kept_count = pool.taken_count;
+    for (Seat *seat = pool.seats; seat; seat = seat->next) {
+        if (!seat->is_taken && string_equal(seat->compiler, compiler) && worker_is_ready(&seat->worker))
+            return seat;
+    }
     for (Seat *seat = pool.seats, *next; seat; seat = next) {
         next = seat->next;
-        if (seat->is_taken)
-            continue;
-        if (string_equal(seat->plugin.file, plugin->file) && worker_is_ready(&seat->worker)) {
-            *found = seat;
-            return GPULINK_OK;
-        }
-        remove_seat(seat);
+        if (!seat->is_taken && (!worker_is_ready(&seat->worker) || ++kept_count >= limit))
+            remove_seat(seat);
     }
+    return NULL;
+}
+
+static gpulink_status find_or_add_idle_seat(const PluginPath *plugin, const char *nvjitlink, unsigned limit,
+                                            gpulink_log *log, Seat **found)
+{
+    const char *compiler = nvjitlink ? nvjitlink : plugin->file;
+    if ((*found = find_idle_seat(compiler, limit)))
+        return GPULINK_OK;
     Seat *seat = malloc(sizeof *seat);
     if (!seat)
         return log_out_of_memory(log);
-    *seat = (Seat){.next = pool.seats, .plugin = *plugin};
-    gpulink_status status = worker_start(plugin, log, &seat->worker);
+    *seat = (Seat){.next = pool.seats};
+    snprintf(seat->compiler, sizeof seat->compiler, "%s", compiler);
+    gpulink_status status = worker_start(plugin, nvjitlink, log, &seat->worker);
     if (status)
         free(seat);
     else
@@ -121,7 +133,8 @@ static gpulink_status take_seat(const PluginPath *plugin, const JobControl *cont
     lock_pool();
     while (pool.taken_count >= limit && !job_is_cancelled(control))
         wait_for_a_seat();
-    status = job_is_cancelled(control) ? job_report_cancelled(log) : find_or_add_idle_seat(plugin, log, seat);
+    status = job_is_cancelled(control) ? job_report_cancelled(log)
+                                       : find_or_add_idle_seat(plugin, control->nvjitlink, limit, log, seat);
     if (!status) {
         (*seat)->is_taken = true;
         pool.taken_count++;
@@ -147,7 +160,7 @@ static gpulink_status answer(Bytes request, const JobControl *control, gpulink_l
     gpulink_status status = plugin_find(log, &plugin);
     if (status)
         return status;
-    if (control->in_process)
+    if (control->in_process && !control->nvjitlink)
         return job_is_cancelled(control) ? job_report_cancelled(log) : plugin_run(&plugin, request, log, result);
     Seat *seat = NULL;
     if ((status = take_seat(&plugin, control, log, &seat)))
@@ -177,15 +190,16 @@ gpulink_status job_run(const Job *job, const JobControl *control, gpulink_log *l
     return status;
 }
 
-void job_prepare_worker(void)
+bool job_prepare_worker(const char *nvjitlink)
 {
     PluginPath plugin;
     unsigned limit;
     Seat *seat;
     if (plugin_find(NULL, &plugin) || parallel_thread_count(NULL, &limit))
-        return;
+        return false;
     lock_pool();
-    if (pool.taken_count < limit)
-        find_or_add_idle_seat(&plugin, NULL, &seat);
+    bool exists =
+        pool.taken_count >= limit || find_or_add_idle_seat(&plugin, nvjitlink, limit, NULL, &seat) == GPULINK_OK;
     unlock_pool();
+    return exists;
 }

@@ -7,8 +7,14 @@ from dataclasses import dataclass
 REGISTER_TYPES = ["pred", "b8", "b16", "b32", "b64", "b128", "u8", "u16", "u32", "u64"]
 REGISTER_TYPES += ["s8", "s16", "s32", "s64", "f16", "f16x2", "f32", "f64"]
 FIRST_LINE = 6
-ODD_OPERANDS = ["1", "-1", "300", "1.5", "0f3F800000", "_", "%tid.x", "!%pred_1", "[%b64_1]", "[in_shared+16]"]
-ODD_OPERANDS += ["in_shared", "in_global", "function", "label", "{%b32_1, %b32_2}", "%b32_1|%pred_1", "%pair"]
+ODD_SCALARS = ["0", "1", "-1", "300", "0x100000000", "!1", "WARP_SZ", "1.5", "0f3F800000", "0d3FF0000000000000", "_"]
+ODD_SCALARS += ["%tid", "%tid.x", "%laneid", "%clock64", "%pair", "%pair.x", "%b32_1.b0", "%b32_1.h1"]
+ODD_SCALARS += ["!%pred_1", "-%s32_1", "%b32_1+4", "%b64_1+4", "%f32_1+4", "in_global+4", "in_global[1]"]
+ODD_SCALARS += ["in_shared", "in_global", "out", "argument", "function", "probe", "label"]
+ODD_OPERANDS = [*ODD_SCALARS, "%b32_1|%pred_1", "%b32_1|_", "_|%pred_1"]
+ODD_OPERANDS += ["[%b64_1]", "[%b32_1]", "[8]", "[in_shared+16]", "[in_global]", "[out]"]
+ODD_OPERANDS += ["{%b32_1}", "{%b32_1, _}", "{1, 2}", "{%b32_1, %b32_2, %b32_3, %b32_4}"]
+ODD_OPERANDS += [f"{{%{name}_1, %{name}_2}}" for name in ("b16", "b32", "f32", "b64")]
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,9 @@ class Instance:
     target: str
     runs_on: str  # all, not-amd, nvidia, or retired (all, before sm_70)
     text: str
+
+    def suits(self, version, target):
+        return self.version <= int(version.replace(".", "")) and int(self.target.rstrip("a")) <= int(target.rstrip("a"))
 
     @property
     def mnemonic(self):
@@ -116,6 +125,15 @@ def change_operands(text, rng):
     return f"{mnemonic} {', '.join(operands)};"
 
 
+def change_item(text, rng):
+    """Replaces a register wherever it stands: in a vector, an address or a pair too."""
+    registers = list(re.finditer(r"%[a-z0-9]+_\d+", text))
+    if not registers:
+        return change_operands(text, rng)
+    old, new = rng.choice(registers), rng.choice([rng.choice(ODD_SCALARS), f"%{rng.choice(REGISTER_TYPES)}_7"])
+    return text[: old.start()] + new + text[old.end() :]
+
+
 def changed(instances, count, rng):
     """An opcode is drawn by how many modifiers it has, and mostly borrows from its own."""
     by_opcode = {}
@@ -130,4 +148,5 @@ def changed(instances, count, rng):
     for opcode in rng.choices(opcodes, weights, k=count):
         text = rng.choice(by_opcode[opcode]).text
         vocabulary = words[opcode if rng.random() < 0.7 else rng.choice(opcodes)] or ["uni"]
-        yield change_modifiers(text, vocabulary, rng) if rng.random() < 0.6 else change_operands(text, rng)
+        change = rng.choices([change_modifiers, change_operands, change_item], [5, 3, 2])[0]
+        yield change(text, vocabulary, rng) if change is change_modifiers else change(text, rng)

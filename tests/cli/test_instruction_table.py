@@ -1,6 +1,6 @@
 """The instruction table against its page, against ptxas, and against what the back ends really compile.
 
-GPULINK_TEST_ROUNDS=50 makes the comparison with ptxas that many times longer."""
+GPULINK_TEST_ROUNDS=50 makes the comparison with ptxas that many times longer, and GPULINK_TEST_SEED draws other changes."""
 
 import os
 import random
@@ -12,33 +12,37 @@ import instances
 import pytest
 
 ROUNDS = int(os.environ.get("GPULINK_TEST_ROUNDS", "1"))
+SEED = int(os.environ.get("GPULINK_TEST_SEED", "1"))
 PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path=os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin")
 needs_ptxas = pytest.mark.skipif(not PTXAS, reason="ptxas is not installed")
 BATCH = 190  # fewer than the errors that gpulink shows
-
-# ptxas crashes on most such instructions, and compiles a few.
-RISKY = r"^(cvt|mov\.(v4|b128))\b.*function|^cvt\S* %pair"
 
 
 def batches(lines):
     return [lines[start : start + BATCH] for start in range(0, len(lines), BATCH)]
 
 
-def refused_by_gpulink(build, folder, lines, *header):
+def refused_by_gpulink(build, folder, lines, *header, asks_ptxas=False):
     (folder / "check.ptx").write_text(instances.module(lines, *header))
-    result = subprocess.run([build / "bin/gpulink", "check", folder / "check.ptx"], capture_output=True, text=True)
+    settings = os.environ if asks_ptxas else {**os.environ, "GPULINK_NVJITLINK": "none"}
+    command = [build / "bin/gpulink", "check", folder / "check.ptx"]
+    result = subprocess.run(command, capture_output=True, text=True, env=settings)
     assert result.returncode in (0, 1), result.stderr
     errors = re.findall(r"check\.ptx:(\d+):\d+: error: (.*)", result.stderr)
     return {lines[int(line) - instances.FIRST_LINE]: message for line, message in errors}
 
 
-def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
-    """A last, wrong line shows that ptxas read them all, and keeps it from generating code."""
-    (folder / "ptxas.ptx").write_text(instances.module([*lines, "not.b32 1;"], version, target))
+def run_ptxas(folder, lines, version, target):
+    (folder / "ptxas.ptx").write_text(instances.module(lines, version, target))
     arch = target if int(target.rstrip("a")) >= 75 else "75"
     command = [PTXAS, f"-arch=sm_{arch}", folder / "ptxas.ptx", "-o", folder / "out.cubin"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
+    """A last, wrong line shows that ptxas read them all, and keeps it from generating code."""
     errors = re.findall(
-        r"line (\d+); (?:error|fatal) *: (.*)", subprocess.run(command, capture_output=True, text=True).stderr
+        r"line (\d+); (?:error|fatal) *: (.*)", run_ptxas(folder, [*lines, "not.b32 1;"], version, target).stderr
     )
     found = {int(line) - instances.FIRST_LINE: message for line, message in errors}
     refused = {lines[index]: message for index, message in found.items() if 0 <= index < len(lines)}
@@ -50,12 +54,6 @@ def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
     for part in (lines[cut:], lines[:cut] if cut - 1 not in found else []):
         refused |= refused_by_ptxas(folder, part, version, target) if part else {}
     return refused
-
-
-def ptxas_compiles(folder, line):
-    (folder / "alone.ptx").write_text(instances.module([line]))
-    command = [PTXAS, "-arch=sm_90a", folder / "alone.ptx", "-o", folder / "out.cubin"]
-    return subprocess.run(command, capture_output=True).returncode == 0
 
 
 def test_the_page_is_current(build, root):
@@ -82,19 +80,21 @@ def test_versions_and_targets_ask_no_more_than_ptxas(build, tmp_path, header):
 
 
 @needs_ptxas
-def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path):
-    sound = [instance for instance in instances.draw(build, 20) if instance.runs_on == "all"]
-    lines = list(dict.fromkeys(instances.changed(sound, 3000 * ROUNDS, random.Random(1))))
+@pytest.mark.parametrize("header", [("6.5", "75"), ("7.8", "86"), ("9.0", "90a"), ("9.0", "100a"), ("9.0", "120a")])
+def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path, nvjitlink, header):
+    sound = [instance for instance in instances.draw(build, 20) if instance.suits(*header)]
+    lines = list(dict.fromkeys(instances.changed(sound, 1500 * ROUNDS, random.Random(SEED))))
     ours, theirs = {}, {}
     for batch in batches(lines):
-        ours |= refused_by_gpulink(build, tmp_path, batch)
-        theirs |= refused_by_ptxas(tmp_path, batch)
-    only_ours = [line for line in ours if line not in theirs and not re.search(RISKY, line)]
-    # Alone, since a changed branch can turn a name into a label for its whole batch.
-    compiled = [line for line in only_ours if ptxas_compiles(tmp_path, line)]
-    assert [refused for line in compiled if (refused := refused_by_gpulink(build, tmp_path, [line]))] == []
-    # Most of the leniency is for modifiers in another order.
-    assert len(theirs.keys() - ours.keys()) < 0.04 * len(theirs)
+        ours |= refused_by_gpulink(build, tmp_path, batch, *header)
+        theirs |= refused_by_ptxas(tmp_path, batch, *header)
+    # Alone, since ptxas is asked about whole modules, and a changed branch can make a name a label for its batch.
+    compiled = [line for line in ours if line not in theirs and run_ptxas(tmp_path, [line], *header).returncode == 0]
+    assert [line for line in compiled if refused_by_gpulink(build, tmp_path, [line], *header, asks_ptxas=True)] == []
+    lenient = theirs.keys() - ours.keys()
+    print(f"{len(lines)} changes, {len(theirs)} invalid, {len(lenient)} of those pass, {len(compiled)} need ptxas")
+    # Most of the leniency is for modifiers in another order, and for operands that only NVIDIA's GPUs take.
+    assert len(lenient) < 0.1 * len(theirs)
 
 
 RUNS_ON = {"cpu": ["all", "not-amd"], "gfx1100": ["all"]}

@@ -22,7 +22,7 @@ static inline Module *read_ptx(Arena *arena, Reporter *reporter, Bytes text)
 {
     Module *module = ptx_parse(arena, reporter, reporter_add_source(reporter, arena, "fuzz.ptx", text));
     if (module)
-        ptx_check(arena, reporter, module);
+        ptx_check(arena, reporter, module, NULL);
     return reporter->error_count == 0 ? module : NULL;
 }
 

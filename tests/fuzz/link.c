@@ -70,6 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t count = cut_modules(data, size, inputs);
     if (count == 0)
         return -1;
+    setenv("GPULINK_NVJITLINK", "none", true); /* or ptxas would decide what is valid */
     gpulink_log *log = gpulink_log_create();
     link_to_ptx(inputs, count, "sm_90a", log);
     cut_slices(inputs, count, log);

@@ -157,7 +157,7 @@ static void clear_cache(void)
 /* The pool has a block for each worker, and a failure may cost it its one worker. */
 static long count_live_blocks(void)
 {
-    job_prepare_worker();
+    job_prepare_worker(NULL);
     return live_blocks;
 }
 

@@ -140,18 +140,53 @@ static void leaves_what_only_ptxas_allows_to_ptxas(void **state)
     }
 }
 
-static void keeps_from_ptxas_what_crashes_it(void **state)
+typedef struct Verdict {
+    bool accepts;
+    unsigned times_asked;
+} Verdict;
+
+static bool give_verdict(void *context)
 {
-    static const Refusal refusals[] = {
-        {KERNEL("red.global.max.u32 _, %r0;"), "5:20: error: expected an address"},
-        {KERNEL_AFTER(".extern .func f();", "cvt.rm.f16.f32 %h0, f;"), "5:21: error: the address of 'f'"},
-    };
+    Verdict *verdict = context;
+    verdict->times_asked++;
+    return verdict->accepts;
+}
+
+static void asks_the_referee_once_before_it_refuses(void **state)
+{
+    static const char odd[] = KERNEL_AFTER(".extern .func f();", "abs.f32 %f0, %r0+4;\n@%r0 ret;\ncall f, (1);");
+    Front *front = *state;
+    Verdict verdict = {true};
+    front->referee = &(Referee){give_verdict, &verdict};
+    front_accept(front, KERNEL("add.s32 %r0, %r1, 1; add.finite.s32 %r0, %r1, 1;"));
+    assert_int_equal(verdict.times_asked, 0);
+    assert_int_equal(count_unsupported(front, odd, PROCESSOR_NVIDIA), 0);
+    assert_int_equal(verdict.times_asked, 1);
+    assert_holds(gpulink_log_text(front->reporter.log), "7:9: warning: 'f' has 0 parameters");
+    assert_int_equal(count_unsupported(front, odd, PROCESSOR_CPU), 3);
+    verdict = (Verdict){false};
+    assert_null(front_read_bytes(front, bytes_of_string(odd)));
+    assert_true(front->reporter.error_count == 3 && verdict.times_asked == 1);
+}
+
+static size_t count_hazards(Front *front, const char *text)
+{
+    Hazards hazards = {0};
+    ptx_find_hazards(&front->arena, symbol_named(front_accept(front, text), "k"), &hazards);
+    return hazards.count;
+}
+
+static void finds_what_may_crash_ptxas(void **state)
+{
     static const char load[] = KERNEL("ld.global.v8.b16 {%h0, %h1, %h2, %h3, %h4, %h5, %h6, %h7}, [%rd0];");
     Front *front = *state;
-    front_refuse(front, refusals, COUNT_OF(refusals));
-    assert_int_equal(count_unsupported(front, load, PROCESSOR_CPU), 0);
-    assert_int_equal(count_unsupported(front, load, PROCESSOR_NVIDIA), 1);
-    assert_holds(gpulink_log_text(front->reporter.log), "5:1: error: 'ld.global.v8.b16' cannot run on an NVIDIA GPU");
+    assert_int_equal(count_hazards(front, load), 1);
+    assert_int_equal(count_hazards(front, KERNEL("add.finite.s32 %r0, %r1, 1; add.s32 %r0, %r1, 1;")), 1);
+    assert_int_equal(count_hazards(front, CALLING(".param .b32 r; ld.param.b32 %r0, [r]; call (r), f, (0);")), 1);
+    assert_int_equal(count_hazards(front, CALLING(".param .b32 r; call (r), f, (0); ld.param.b32 %r0, [r];")), 0);
+    assert_int_equal(count_hazards(front, KERNEL("ld.param.u64 %rd0, [out];")), 0);
+    assert_int_equal(count_unsupported(front, load, PROCESSOR_NVIDIA), 0);
+    assert_holds(gpulink_log_text(front->reporter.log), "5:1: warning: ptxas 13.0 crashes on ld.v8");
 }
 
 int main(void)
@@ -164,7 +199,8 @@ int main(void)
         FRONT_TEST(holds_calls_against_signatures),
         FRONT_TEST(tells_unsupported_from_invalid),
         FRONT_TEST(leaves_what_only_ptxas_allows_to_ptxas),
-        FRONT_TEST(keeps_from_ptxas_what_crashes_it),
+        FRONT_TEST(asks_the_referee_once_before_it_refuses),
+        FRONT_TEST(finds_what_may_crash_ptxas),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

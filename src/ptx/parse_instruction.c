@@ -318,6 +318,19 @@ static Operand *parse_guard(Parser *parser)
     return guard;
 }
 
+/* ptxas 13.0 splits only the low 32 bits in "mov.b64 {%a, %b}, name", so the address goes by way of a register. */
+static void move_address_before_splitting(Parser *parser, const Instruction *instruction)
+{
+    Operand *operands = instruction->operands;
+    const char *text = instruction->mnemonic->text;
+    if (instruction->operand_count != 2 || operands[0].kind != OPERAND_VECTOR || operands[1].kind != OPERAND_SYMBOL ||
+        !(string_equal(text, "mov.b64") || string_equal(text, "mov.b32")))
+        return;
+    Operand address = add_register(parser, type_bits(instruction->mnemonic->modifier_types[0]), operands[1].place);
+    add_instruction(parser, text, 2, (Operand[]){address, operands[1]});
+    operands[1] = address;
+}
+
 void parse_instruction(Parser *parser)
 {
     Statement statement = {STATEMENT_INSTRUCTION};
@@ -330,5 +343,7 @@ void parse_instruction(Parser *parser)
         return;
     instruction->operands = parse_operands(parser, ';', &instruction->operand_count);
     expect(parser, ';');
+    if (!parser->failure)
+        move_address_before_splitting(parser, instruction);
     parser_add_statement(parser, &statement);
 }

@@ -53,6 +53,16 @@ static void keeps_every_kind_of_statement(void **state)
         assert_holds(printed, statements[i]);
 }
 
+static void never_splits_a_name(void **state)
+{
+    Front *front = *state;
+    const Module *module = front_accept(front, KERNEL_AFTER(".global .u32 g;", "@%p0 mov.b64 {%r0, %r1}, g+4;"));
+    const Instruction *whole = nth_instruction(module, 0), *split = nth_instruction(module, 1);
+    assert_true(whole->operands[1].symbol == symbol_named(module, "g") && whole->operands[1].offset == 4);
+    assert_true(split->guard && split->operands[1].symbol == whole->operands[0].symbol && !split->operands[1].offset);
+    front_accept(front, front_print(front, module));
+}
+
 static void no_local_name_hides_a_renamed_symbol(void **state)
 {
     static const char *const new_names[] = {"out", "own", "L", "%r3", "%r"};
@@ -118,6 +128,7 @@ int main(void)
         FRONT_TEST(keeps_every_kind_of_statement), FRONT_TEST(no_local_name_hides_a_renamed_symbol),
         FRONT_TEST(no_local_name_hides_another),   FRONT_TEST(declares_variables_before_their_use),
         FRONT_TEST(keeps_lines_and_drops_dwarf),   FRONT_TEST(passes_newer_ptx_through),
+        FRONT_TEST(never_splits_a_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

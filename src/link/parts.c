@@ -2,8 +2,6 @@
  * without .sync, which sm_70 withdrew, and the options of .target, which change what instructions mean. */
 #include "link/parts.h"
 
-#include "link/uses.h"
-
 enum { FIRST_SM_WITHOUT_LEGACY = 70 };
 
 void parts_merge_header(Header *merged, const Header *header)
@@ -35,7 +33,7 @@ static bool uses_withdrawn_instruction(const Symbol *symbol)
     VECTOR_EACH (statement, symbol->function->body) {
         const Mnemonic *mnemonic = statement->kind == STATEMENT_INSTRUCTION ? statement->instruction.mnemonic : NULL;
         if (mnemonic && (mnemonic->opcode == OP_SHFL || mnemonic->opcode == OP_VOTE) &&
-            !mnemonic_mentions(mnemonic, "sync"))
+            !mnemonic_has_any(mnemonic, "sync"))
             return true;
     }
     return false;

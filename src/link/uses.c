@@ -15,15 +15,6 @@ const Operand *operand_parameter(const Operand *address)
     return symbol->kind == SYMBOL_VARIABLE && symbol->variable->space == SPACE_PARAM ? &address->items[0] : NULL;
 }
 
-bool mnemonic_mentions(const Mnemonic *mnemonic, const char *modifier)
-{
-    for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
-        if (string_equal(mnemonic->modifiers[i], modifier))
-            return true;
-    }
-    return false;
-}
-
 /* ---- Function addresses and constants ---- */
 
 static bool names_code(const Operand *operand)
@@ -50,7 +41,7 @@ static void scan_instruction(const Instruction *instruction, bool names_function
     const Operand *callee = mnemonic->opcode == OP_CALL ? call_callee(instruction) : NULL;
     uses->calls_indirectly |= callee && !names_code(callee);
     if (mnemonic->opcode == OP_LD || mnemonic->opcode == OP_CVTA)
-        uses->borrows_constants |= mnemonic_mentions(mnemonic, "const");
+        uses->borrows_constants |= mnemonic_has_any(mnemonic, "const");
     for (uint32_t i = 0; names_functions && i < instruction->operand_count; i++)
         uses->takes_function_address |= &instruction->operands[i] != callee && names_code(&instruction->operands[i]);
 }

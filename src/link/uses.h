@@ -22,8 +22,6 @@ const Operand *call_callee(const Instruction *call);
 /* The .param that an operand such as [name+8] names, or NULL. */
 const Operand *operand_parameter(const Operand *address);
 
-bool mnemonic_mentions(const Mnemonic *mnemonic, const char *modifier);
-
 static inline bool operand_has_items(const Operand *operand)
 {
     return operand->kind == OPERAND_VECTOR || operand->kind == OPERAND_ADDRESS || operand->kind == OPERAND_LIST ||

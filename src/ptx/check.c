@@ -222,13 +222,15 @@ static void check_instruction(Checker *checker)
         choose_form(checker, mnemonic->candidates, instruction) || checker->header->version > PTX_NEWEST_VERSION;
     bool is_otherwise_valid =
         check_guard(checker, instruction->guard) && (mnemonic->opcode != OP_CALL || check_call(checker, instruction));
-    bool is_valid = has_form && is_otherwise_valid;
-    instruction->is_quirk =
-        !is_valid && ((is_otherwise_valid && is_listed_quirk(checker, instruction)) || referee_accepts(checker));
+    bool is_listed = !has_form && is_otherwise_valid && is_listed_quirk(checker, instruction);
     checker->is_quiet = false;
+    if (has_form && is_otherwise_valid)
+        return;
+    instruction->is_quirk = is_listed || referee_accepts(checker);
+    if (instruction->is_quirk && checker->quirk_count++ >= REPORTER_MAX_ERRORS)
+        return;
     checker->is_at_quirk = instruction->is_quirk;
-    if (instruction->is_quirk ? checker->quirk_count++ < REPORTER_MAX_ERRORS : !is_valid)
-        explain(checker, instruction, has_form);
+    explain(checker, instruction, has_form);
     checker->is_at_quirk = false;
 }
 

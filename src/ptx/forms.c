@@ -181,11 +181,9 @@ Needs form_needs(const Form *form, const Mnemonic *mnemonic)
     for (const ModifierNeeds *row = ptx_modifier_needs; row->modifiers; row++) {
         if (*row->opcodes && !choices_hold(row->opcodes, ptx_opcode_name(mnemonic->opcode)))
             continue;
-        for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
-            if (choices_hold(row->modifiers, mnemonic->modifiers[i]))
-                needs = (Needs){MAX(needs.version, row->needs.version), MAX(needs.sm, row->needs.sm),
-                                needs.flags | row->needs.flags};
-        }
+        if (mnemonic_has_any(mnemonic, row->modifiers))
+            needs = (Needs){MAX(needs.version, row->needs.version), MAX(needs.sm, row->needs.sm),
+                            needs.flags | row->needs.flags};
     }
     return needs;
 }

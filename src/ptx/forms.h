@@ -73,7 +73,6 @@ typedef struct Choices {
 
 bool choices_next(Choices *choices);
 bool choices_hold(const char *choices, const char *word);
-bool mnemonic_has_any(const Mnemonic *mnemonic, const char *choices);
 
 /* The place of one modifier in a pattern. */
 typedef struct Slot {

@@ -1,5 +1,5 @@
 /* Finds the instructions that may crash ptxas, so that it can be kept out of the caller's process. */
-#include "ptx/forms.h"
+#include "ptx/ptx.h"
 
 static bool is_narrow_load_of_eight(const Mnemonic *mnemonic)
 {

@@ -31,7 +31,7 @@ static bool has_fixed_address(const Symbol *symbol)
 {
     if (symbol->kind == SYMBOL_VARIABLE)
         return symbol->variable->space == SPACE_GLOBAL || symbol->variable->space == SPACE_CONST;
-    return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_KERNEL;
+    return symbol_is_code(symbol);
 }
 
 /* name, generic(name), and either with an offset */

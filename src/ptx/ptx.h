@@ -44,6 +44,9 @@ void ptx_find_hazards(Arena *arena, const Symbol *function, Hazards *hazards);
  * MAX_MODIFIERS. */
 Mnemonic *ptx_new_mnemonic(Arena *arena, const char *text, size_t length);
 
+/* Whether it has one of the modifiers in "a|b|$set". */
+bool mnemonic_has_any(const Mnemonic *mnemonic, const char *choices);
+
 const char *ptx_opcode_name(Opcode opcode);
 
 /* With their dots; empty for SPACE_GENERIC and LINKAGE_INTERNAL. */

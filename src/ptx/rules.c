@@ -176,10 +176,7 @@ static bool read_condition(RuleReader *reader, Rule *rule)
     const char *choices = reader->cursor;
     reader->cursor += strcspn(choices, ",");
     rule->is_optional = reader->cursor == choices;
-    bool is_present = rule->is_optional;
-    for (uint32_t i = 0; i < reader->mnemonic->modifier_count; i++)
-        is_present |= choices_hold(choices, reader->mnemonic->modifiers[i]);
-    return is_present;
+    return rule->is_optional || mnemonic_has_any(reader->mnemonic, choices);
 }
 
 uint32_t form_rules(const Form *form, const Mnemonic *mnemonic, Rule rules[MAX_RULES])

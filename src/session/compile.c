@@ -154,28 +154,35 @@ static void pass_on_diagnostics(Compilation *compilation, gpulink_status status)
     }
 }
 
+static void point_at_kernels(Compilation *compilation)
+{
+    const Symbol *kernel = NULL;
+    size_t count = 0;
+    VECTOR_EACH (root, *compilation->roots) {
+        if ((*root)->symbol->kind == SYMBOL_KERNEL) {
+            kernel = (*root)->symbol;
+            count++;
+        }
+    }
+    if (count == 1)
+        report_note(&compilation->reporter, kernel->place, "ptxas was compiling '%s'", kernel->name);
+    else if (count > 1)
+        report_note(&compilation->reporter, NULL,
+                    "ptxas was compiling %zu kernels; linking each alone, with the option kernel, shows which", count);
+}
+
 /* A crash of ptxas names no place. */
 static void point_at_suspects(Compilation *compilation)
 {
     enum { MOST_SHOWN = 10 };
     const Hazards *hazards = &compilation->hazards;
+    if (!hazards->count)
+        point_at_kernels(compilation);
     for (size_t i = 0; i < MIN(hazards->count, MOST_SHOWN); i++) {
         const Hazard *hazard = &hazards->items[i];
         report_note(&compilation->reporter, hazard->place, "%s",
                     hazard->known_crash ? hazard->known_crash : "this is not valid PTX, and may be the cause");
     }
-    const Symbol *kernel = NULL;
-    size_t kernel_count = 0;
-    VECTOR_EACH (root, *compilation->roots) {
-        kernel_count += (*root)->symbol->kind == SYMBOL_KERNEL;
-        kernel = (*root)->symbol->kind == SYMBOL_KERNEL ? (*root)->symbol : kernel;
-    }
-    if (!hazards->count && kernel_count == 1)
-        report_note(&compilation->reporter, kernel->place, "ptxas was compiling '%s'", kernel->name);
-    else if (!hazards->count && kernel_count > 1)
-        report_note(&compilation->reporter, NULL,
-                    "ptxas was compiling %zu kernels; linking each alone, with the option kernel, shows which",
-                    kernel_count);
 }
 
 static gpulink_status run_job(Compilation *compilation, const char *target, bool is_cached)

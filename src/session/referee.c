@@ -18,14 +18,6 @@ static uint32_t line_of_first_error(gpulink_log *log)
     return 0;
 }
 
-static uint32_t count_lines(const char *text)
-{
-    uint32_t count = 1;
-    for (; (text = strchr(text, '\n')); text++)
-        count++;
-    return count;
-}
-
 /* ptxas has no option to check without compiling, but it checks as it reads. A stray word after the module stops it
  * there, and is its first complaint only if it had none before. */
 static bool ptxas_accepts(void *context)
@@ -40,15 +32,16 @@ static bool ptxas_accepts(void *context)
     const char *target =
         arena_printf(arena, "sm_%u%.1s", MAX(header->sm, OLDEST_SM_OF_EVERY_NVJITLINK), &header->sm_suffix);
     JobOption options[] = {{"target", target}, {"threads", "0"}};
-    const char *text = arena_printf(arena, "%s\nstray", question->module->source->text);
-    JobInput input = {"module", bytes_of_string(text)};
+    const char *text = question->module->source->text;
+    uint32_t last_line = reporter_position(&question->build->reporter, text + strlen(text)).line;
+    JobInput input = {"module", bytes_of_string(arena_printf(arena, "%s\nstray", text))};
     JobControl control = request_job_control(question->build->request);
     control.nvjitlink = toolchain.nvjitlink_file;
     control.spends_worker = true;
     gpulink_log *log = gpulink_log_create();
     Buffer cubin = {0};
     job_run(&(Job){JOB_COMPILE_PTX, options, COUNT_OF(options), &input, 1}, &control, log, &cubin);
-    bool accepts = line_of_first_error(log) == count_lines(text);
+    bool accepts = line_of_first_error(log) == last_line + 1;
     buffer_free(&cubin);
     gpulink_log_free(log);
     return accepts;

@@ -56,6 +56,15 @@ def refused_by_ptxas(folder, lines, version="9.0", target="90a"):
     return refused
 
 
+def refused_by_each(build, folder, lines, *header):
+    """By gpulink's table, and by ptxas."""
+    ours, theirs = {}, {}
+    for batch in batches(lines):
+        ours |= refused_by_gpulink(build, folder, batch, *header)
+        theirs |= refused_by_ptxas(folder, batch, *header)
+    return ours, theirs
+
+
 def test_the_page_is_current(build, root):
     page = subprocess.check_output([build / "tests/instruction_table", "page"], text=True)
     assert (root / "docs/instructions.md").read_text() == page, (
@@ -84,10 +93,7 @@ def test_versions_and_targets_ask_no_more_than_ptxas(build, tmp_path, header):
 def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path, nvjitlink, header):
     sound = [instance for instance in instances.draw(build, 20) if instance.suits(*header)]
     lines = list(dict.fromkeys(instances.changed(sound, 1500 * ROUNDS, random.Random(SEED))))
-    ours, theirs = {}, {}
-    for batch in batches(lines):
-        ours |= refused_by_gpulink(build, tmp_path, batch, *header)
-        theirs |= refused_by_ptxas(tmp_path, batch, *header)
+    ours, theirs = refused_by_each(build, tmp_path, lines, *header)
     # Alone, since ptxas is asked about whole modules, and a changed branch can make a name a label for its batch.
     compiled = [line for line in ours if line not in theirs and run_ptxas(tmp_path, [line], *header).returncode == 0]
     assert [line for line in compiled if refused_by_gpulink(build, tmp_path, [line], *header, asks_ptxas=True)] == []
@@ -95,6 +101,14 @@ def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path, nvjitlink,
     print(f"{len(lines)} changes, {len(theirs)} invalid, {len(lenient)} of those pass, {len(compiled)} need ptxas")
     # Most of the leniency is for modifiers in another order, and for operands that only NVIDIA's GPUs take.
     assert len(lenient) < 0.1 * len(theirs)
+
+
+@needs_ptxas
+def test_the_table_is_seldom_lenient_with_portable_forms(build, tmp_path):
+    sound = [instance for instance in instances.draw(build, 20) if instance.runs_on == "all"]
+    lines = list(dict.fromkeys(instances.changed(sound, 3000 * ROUNDS, random.Random(SEED))))
+    ours, theirs = refused_by_each(build, tmp_path, lines)
+    assert len(theirs.keys() - ours.keys()) < 0.04 * len(theirs)
 
 
 RUNS_ON = {"cpu": ["all", "not-amd"], "gfx1100": ["all"]}

@@ -140,6 +140,15 @@ static void leaves_what_only_ptxas_allows_to_ptxas(void **state)
     }
 }
 
+static void refuses_unlisted_shapes_without_a_referee(void **state)
+{
+    static const Refusal refusals[] = {
+        {KERNEL("red.global.max.u32 _, %r0;"), "5:20: error: expected an address"},
+        {KERNEL_AFTER(".extern .func f();", "cvt.rm.f16.f32 %h0, f;"), "5:21: error: the address of 'f'"},
+    };
+    front_refuse(*state, refusals, COUNT_OF(refusals));
+}
+
 typedef struct Verdict {
     bool accepts;
     unsigned times_asked;
@@ -185,6 +194,7 @@ static void finds_what_may_crash_ptxas(void **state)
     assert_int_equal(count_hazards(front, CALLING(".param .b32 r; ld.param.b32 %r0, [r]; call (r), f, (0);")), 1);
     assert_int_equal(count_hazards(front, CALLING(".param .b32 r; call (r), f, (0); ld.param.b32 %r0, [r];")), 0);
     assert_int_equal(count_hazards(front, KERNEL("ld.param.u64 %rd0, [out];")), 0);
+    assert_int_equal(count_unsupported(front, load, PROCESSOR_CPU), 0);
     assert_int_equal(count_unsupported(front, load, PROCESSOR_NVIDIA), 0);
     assert_holds(gpulink_log_text(front->reporter.log), "5:1: warning: ptxas 13.0 crashes on ld.v8");
 }
@@ -199,6 +209,7 @@ int main(void)
         FRONT_TEST(holds_calls_against_signatures),
         FRONT_TEST(tells_unsupported_from_invalid),
         FRONT_TEST(leaves_what_only_ptxas_allows_to_ptxas),
+        FRONT_TEST(refuses_unlisted_shapes_without_a_referee),
         FRONT_TEST(asks_the_referee_once_before_it_refuses),
         FRONT_TEST(finds_what_may_crash_ptxas),
     };

@@ -4,10 +4,16 @@ CASES ?= ../shared/cases
 PYTHON ?= /usr/bin/python3
 POCL ?= $(abspath $(BUILD))/pocl
 export GPULINK_BUILD = $(abspath $(BUILD))
+export PYTHON
 
-.PHONY: all product configure demo test test-sanitized test-gpu test-cases test-clients lint bench fuzz package clean
+# Debian's LLVM is not installed if another is named now, or was when the build folder was made.
+OWN_LLVM = $(findstring GPULINK_LLVM_CONFIG,$(CMAKE_FLAGS))$(shell grep -s ^GPULINK_LLVM_CONFIG: \
+	$(BUILD)/CMakeCache.txt | grep -v =/usr/bin/llvm-config-22)
+
+.PHONY: all product configure demo test-tools test test-sanitized test-gpu test-cases test-clients lint bench fuzz package clean
 
 all: configure
+	@scripts/install-packages all
 	@cmake --build $(BUILD)
 
 # Without the tests, examples and benchmarks.
@@ -15,42 +21,47 @@ product: configure
 	@cmake --build $(BUILD) --target gpulink_cli gpulink_plugin
 
 configure:
-	@scripts/install-packages scripts/packages.txt
+	@scripts/install-packages product $(if $(OWN_LLVM),,llvm)
 	@test -f $(BUILD)/build.ninja || cmake -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
 
 demo: product
 	@examples/demo/run $(BUILD)/bin/gpulink
 
-test: all
+test-tools: all
+	@scripts/install-packages test $(if $(OWN_LLVM),,llvm-tests)
+	@scripts/fetch-test-tools $(BUILD)
+
+test: test-tools
 	$(PYTHON) -m pytest -q -n auto
 
-test-sanitized: all
-	PYTHON=$(PYTHON) scripts/test-sanitized $(BUILD)
+test-sanitized: test-tools
+	scripts/test-sanitized $(BUILD)
 
 # The PTX programs on a real GPU: DEVICE=cuda or DEVICE=hip.
 DEVICE ?= cuda
-test-gpu: all
+test-gpu: test-tools
 	GPULINK_TEST_DEVICE=$(DEVICE) $(PYTHON) -m pytest -q tests/cli/test_ptx_programs.py
 
 test-cases: all
 	scripts/replay-cases $(BUILD) $(CASES)
 
 # The Python programs of examples/clients, with the versions that they name.
-test-clients: all $(BUILD)/clients/installed
+test-clients: test-tools $(BUILD)/clients/installed
 	$(PYTHON) -m pytest -q -n auto tests/clients
 
 $(BUILD)/clients/installed: examples/clients/requirements.txt
-	@scripts/install-packages examples/clients/packages.txt
+	@scripts/install-packages clients
 	$(PYTHON) -m venv --clear $(BUILD)/clients
 	$(BUILD)/clients/bin/pip install -q -r $<
 	@touch $@
 
 lint: all
-	@scripts/install-packages scripts/lint-packages.txt
+	@scripts/install-packages lint
 	scripts/lint $(BUILD)
 
 # PoCL is the CPU's peer. Without micromamba to fetch it, the rows that need it say that they were skipped.
 bench: all
+	@scripts/install-packages bench
 	@test -d $(POCL) || ! command -v micromamba >/dev/null || micromamba create -qy -p $(POCL) -c conda-forge pocl-cpu=7.1 ocl-icd
 	@for run in bench/*/run; do echo "== $$run"; POCL=$(POCL) $$run || exit; done
 	@$(PYTHON) bench/chart.py $(BUILD)/bench/cpu.tsv docs/cpu-speed.svg
@@ -58,7 +69,7 @@ bench: all
 # Each fuzzer in turn, under ASan and UBSan.
 FUZZ_SECONDS ?= 600
 fuzz: product
-	@scripts/install-packages tests/fuzz/packages.txt
+	@scripts/install-packages fuzz
 	@cmake -B $(BUILD)-fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DGPULINK_LIBFUZZER=ON
 	@cmake --build $(BUILD)-fuzz --target fuzzers
 	tests/fuzz/seed $(BUILD)/bin/gpulink $(BUILD)-fuzz/corpus

@@ -2,13 +2,9 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
-from toolchains import Toolchains
-
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = Path(os.environ.get("GPULINK_BUILD", ROOT / "build")).resolve()
+from toolchains import BUILD, ROOT, Toolchains
 
 
 @pytest.fixture(scope="session")
@@ -56,7 +52,7 @@ def gpulink(tmp_path):
 @pytest.fixture
 def tools(tmp_path):
     """tools("clang", ...) runs a program of LLVM's, CUDA's or the system's in the test's own folder."""
-    return Toolchains(BUILD, tmp_path)
+    return Toolchains(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-FIXTURES = Path(__file__).parent / "cli/offload"
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("GPULINK_BUILD", ROOT / "build")).resolve()
+FIXTURES = ROOT / "tests/cli/offload"
 
 
 def llvm_config(build, what):
@@ -16,12 +18,20 @@ def llvm_config(build, what):
     return Path(subprocess.check_output([program, what], text=True).strip())
 
 
+LLVM = llvm_config(BUILD, "--bindir")
+# What scripts/fetch-test-tools unpacked. A sanitized build lies inside the plain one, and uses its tools.
+FETCHED = BUILD / "tools" if (BUILD / "tools").exists() else BUILD.parent / "tools"
+if (FETCHED / "cuda").exists():
+    os.environ["CUDA_HOME"] = str(FETCHED / "cuda")
+    os.environ["PATH"] += f"{os.pathsep}{FETCHED}/cuda/bin"
+
+
 class Toolchains:
     """Runs programs in the test's own folder."""
 
-    def __init__(self, build, folder):
+    def __init__(self, folder):
         self.folder = folder
-        self.llvm = llvm_config(build, "--bindir")
+        self.llvm = LLVM
         self.cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
     def run(self, *command, env=None):
@@ -71,4 +81,4 @@ class Toolchains:
         return self.folder / name
 
     def openmp_libraries(self):
-        return [self.need(self.llvm.parent / "lib" / name) for name in ("libomptarget.so", "libomp.so")]
+        return [self.need(FETCHED / "openmp" / name) for name in ("libomptarget.so.22.1", "libomp.so")]

@@ -1,5 +1,3 @@
-find_package(OpenCL)
-if(OpenCL_FOUND)
-  add_executable(bench_launch launch.c)
-  target_link_libraries(bench_launch PRIVATE gpulink OpenCL::OpenCL)
-endif()
+# Built by bench/launch/run.
+add_executable(bench_launch EXCLUDE_FROM_ALL launch.c)
+target_link_libraries(bench_launch PRIVATE gpulink OpenCL)

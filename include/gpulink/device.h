@@ -31,6 +31,7 @@ typedef struct gpulink_device_info {
     uint32_t max_cluster_blocks; /* 1 without clusters */
     uint32_t clock_khz;          /* 0 where unknown */
     uint32_t compute_capability; /* 90 for sm_90; 0 unless the device is NVIDIA's */
+    uint32_t cooperative_launch; /* 1 if it takes GPULINK_LAUNCH_COOPERATIVE */
 } gpulink_device_info;
 
 /* `name` is "cpu", "hip" or "cuda"; "cuda:1" is the second such GPU. NULL means GPULINK_DEVICE or, if that is unset,
@@ -122,6 +123,11 @@ GPULINK_API gpulink_status gpulink_memory_register(gpulink_device *device, void 
 GPULINK_API gpulink_status gpulink_memory_free(gpulink_device *device, void *address, gpulink_log *log);
 GPULINK_API gpulink_status gpulink_memory_available(gpulink_device *device, gpulink_log *log, size_t *bytes);
 
+/* The kind of the memory that holds an address: an allocation, or a variable that gpulink_module_variable has given.
+ * GPULINK_ERROR_NOT_FOUND for any other address. */
+GPULINK_API gpulink_status gpulink_memory_query(gpulink_device *device, const void *address, gpulink_log *log,
+                                                gpulink_memory_kind *kind);
+
 /* Queues a copy in any direction. The host's ordinary memory, neither allocated nor registered here, has been read or
  * written by the time that the call returns. A range that runs past the end of its allocation is an error. */
 GPULINK_API gpulink_status gpulink_memory_copy(gpulink_device *device, gpulink_stream *stream, void *destination,
@@ -150,7 +156,8 @@ GPULINK_API const char *gpulink_module_kernel_name(const gpulink_module *module,
 GPULINK_API gpulink_status gpulink_module_kernel(gpulink_module *module, const char *name, gpulink_log *log,
                                                  gpulink_kernel **kernel);
 
-/* A .global or .const variable. `size` may be NULL. */
+/* A .global or .const variable, of which each module has one instance. A .managed one is managed memory. `size` may be
+ * NULL. */
 GPULINK_API gpulink_status gpulink_module_variable(gpulink_module *module, const char *name, gpulink_log *log,
                                                    void **address, size_t *size);
 

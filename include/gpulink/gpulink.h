@@ -100,6 +100,7 @@ typedef struct gpulink_kernel_info {
     uint32_t max_threads;         /* in a block; 0 without a bound */
     uint32_t required_block[3];   /* zeros without .reqntid */
     uint32_t required_cluster[3]; /* zeros without .reqnctapercluster */
+    uint32_t ptx_target;          /* 80 if its PTX has .target sm_80; 0 where unknown */
 } gpulink_kernel_info;
 
 /* Copies bytes that a link gave earlier, or that another compiler wrote, and reads their description. */
@@ -140,13 +141,12 @@ GPULINK_API void gpulink_linker_free(gpulink_linker *linker);
 /* Once an input has failed, so does every later check and link: none is left out in silence. */
 GPULINK_API gpulink_status gpulink_linker_add(gpulink_linker *linker, const gpulink_input *input);
 
-/* Logs every problem of the inputs so far, without generating code. */
+/* Logs every problem of the inputs so far, without generating machine code. */
 GPULINK_API gpulink_status gpulink_linker_check(gpulink_linker *linker);
 GPULINK_API gpulink_status gpulink_linker_link(gpulink_linker *linker, gpulink_image **image);
 
 /* From any thread: makes the running link, and every later one, return GPULINK_ERROR_CANCELLED soon. A compiler
- * that is at work within this process (nvJitLink unless it is isolated, LLVM with in_process) first finishes
- * its job. */
+ * that is at work within this process (with in_process or isolate=off) first finishes its job. */
 GPULINK_API void gpulink_linker_cancel(gpulink_linker *linker);
 
 /* From any thread: how many slices the running call has compiled, and how many it has found so far. */

@@ -70,6 +70,46 @@ char *format_string(const char *format, ...)
     return text;
 }
 
+typedef struct Input {
+    struct Input *next;
+    dev_t device;
+    ino_t inode;
+    char name[];
+} Input;
+
+static Input *inputs;
+
+/* Only a regular file has contents to lose. A terminal or /dev/null may well be read and written. */
+static bool find_regular_file(const char *path, int standard_descriptor, struct stat *status)
+{
+    return (strcmp(path, "-") == 0 ? fstat(standard_descriptor, status) : stat(path, status)) == 0 &&
+           S_ISREG(status->st_mode);
+}
+
+void note_input(const char *path)
+{
+    struct stat status;
+    if (!find_regular_file(path, STDIN_FILENO, &status))
+        return;
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    Input *input = allocate(1, sizeof *input + strlen(name) + 1);
+    *input = (Input){inputs, status.st_dev, status.st_ino};
+    memcpy(input->name, name, strlen(name) + 1);
+    inputs = input;
+}
+
+bool may_write(const char *path)
+{
+    struct stat status;
+    const Input *input = find_regular_file(path, STDOUT_FILENO, &status) ? inputs : NULL;
+    while (input && (input->device != status.st_dev || input->inode != status.st_ino))
+        input = input->next;
+    if (input)
+        fail("writing %s would overwrite the input %s; choose another output",
+             strcmp(path, "-") == 0 ? "standard output" : path, input->name);
+    return !input;
+}
+
 static bool copy_stream(FILE *from, FILE *to)
 {
     char block[1 << 16];
@@ -84,6 +124,7 @@ static bool copy_stream(FILE *from, FILE *to)
 bool read_file(const char *path, void **data, size_t *size)
 {
     char *contents = NULL;
+    note_input(path);
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
     FILE *memory = file ? open_memstream(&contents, size) : NULL;
     bool done = memory && copy_stream(file, memory) && fflush(memory) == 0;

@@ -27,6 +27,11 @@ int usage_error(const char *command, const char *format, ...) __attribute__((for
 void *allocate(size_t count, size_t size);
 char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* A command notes all of its inputs, and then asks before it does its work whether it may write each output. It may
+ * not if that is an input, under any name or link; then this says so. */
+void note_input(const char *path);
+bool may_write(const char *path);
+
 /* These say why when they fail. "-" is standard input or output. The caller frees what was read, which a NUL follows.
  * A failed write leaves no file, and does not touch an existing one. */
 bool read_file(const char *path, void **data, size_t *size);

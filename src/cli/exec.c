@@ -48,11 +48,15 @@ static char *find_private_folder(void)
     return NULL;
 }
 
-/* LD_PRELOAD cannot hold a space, but takes names from the library path too. */
+/* LD_PRELOAD cannot hold a space, but takes names from the library path too. What the user preloads stays first, as a
+ * sanitizer's runtime must. */
 static void preload(const char *folder, const char *name)
 {
     char *path = format_string("%s/%s", folder, name);
-    prepend("LD_PRELOAD", strchr(path, ' ') ? name : path);
+    const char *old = getenv("LD_PRELOAD"), *item = strchr(path, ' ') ? name : path;
+    char *list = old && *old ? format_string("%s:%s", old, item) : format_string("%s", item);
+    setenv("LD_PRELOAD", list, true);
+    free(list);
     free(path);
 }
 
@@ -64,6 +68,8 @@ static void steer_to_ptx(const char *folder)
         prepend("LD_LIBRARY_PATH", stand_ins);
     preload(stand_ins, "libnvJitLink.so.12");
     preload(stand_ins, "libnvJitLink.so.13");
+    /* gcc's ASan refuses to start behind any preloaded library, although these replace nothing that it does. */
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
     setenv("TRITON_PTXAS_PATH", ptxas, true);
     setenv("TRITON_PTXAS_BLACKWELL_PATH", ptxas, true);
     free(ptxas);

@@ -83,8 +83,15 @@ static int extract_file(const char *path, const gpulink_contents *contents, cons
                         gpulink_log *log)
 {
     size_t count = 0;
-    for (size_t i = 0; i < gpulink_contents_count(contents); i++)
-        count += matches(gpulink_contents_entry(contents, i), target);
+    for (size_t i = 0; i < gpulink_contents_count(contents); i++) {
+        const gpulink_entry *entry = gpulink_contents_entry(contents, i);
+        char *output = path_of(folder, i, entry);
+        bool is_refused = matches(entry, target) && !may_write(output);
+        free(output);
+        if (is_refused)
+            return EXIT_FAULT;
+        count += matches(entry, target);
+    }
     if (!count)
         return fail("%s holds no device code%s%s", path, target ? " for " : "", target ? target : "");
     /* So that a damaged image leaves no files behind. */

@@ -38,6 +38,10 @@ static int link_files(int argc, char **argv, LinkOptions *options, gpulink_log *
     }
     if (optind == argc || !target || !output)
         return usage_error(argv[0], "%s is missing", optind == argc ? "an input" : !target ? "-t TARGET" : "-o OUTPUT");
+    for (int i = optind; i < argc; i++)
+        note_input(argv[i]);
+    if (!may_write(output))
+        return EXIT_FAULT;
     gpulink_linker *linker;
     gpulink_image *image = NULL;
     int status = open_linker(target, options, argv + optind, argc - optind, log, &linker);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 typedef struct Command {
     const char *name, *summary;
@@ -31,9 +32,9 @@ static int run_command(const Command *command, int argc, char **argv)
     if (!log)
         return fail("out of memory");
     char *full_name = argv[0] = format_string("gpulink %s", command->name);
-    /* The library cannot know that its host does not mind a child process; this one does not. */
+    /* Adopting the workers leaves no zombies in a container that has no init, and lets `time` count their work. */
     if (command->run != command_exec)
-        setenv("GPULINK_ISOLATE", "auto", false);
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
     int status = command->run(argc, argv, log);
     flush_log(log);
     gpulink_log_free(log);

@@ -15,6 +15,7 @@ typedef struct Arguments {
 static bool name_input(const char *path, gpulink_input *input)
 {
     *input = (gpulink_input){.name = path};
+    note_input(path);
     if (strcmp(path, "-") != 0)
         return true;
     void *data = NULL;
@@ -58,6 +59,8 @@ static int run(const OffloadCommand *command, int argc, char **argv, Arguments *
         if (!name_input(*path, &arguments->inputs[arguments->input_count++]))
             return EXIT_FAULT;
     }
+    if (!may_write(arguments->output))
+        return EXIT_FAULT;
     gpulink_image *image;
     int status =
         exit_status(command->make(arguments->inputs, count, arguments->targets, arguments->options.words, log, &image));

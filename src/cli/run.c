@@ -105,6 +105,7 @@ static int add_input(Run *run, const char *word)
         return usage_error(run->command, "the argument '%s' needs a type, as in s32:%s or f32:%s", word, word, word);
     gpulink_input *input = &run->inputs[run->input_count++];
     input->name = word;
+    note_input(word);
     return strcmp(word, "-") != 0 || read_file(word, (void **)&input->data, &input->size) ? EXIT_DONE : EXIT_FAULT;
 }
 
@@ -116,6 +117,10 @@ static int parse_words(Run *run, char **words, size_t count)
     for (size_t i = 0; i < count && status == EXIT_DONE; i++)
         status = is_argument(words[i]) ? argument_parse(words[i], &run->arguments[run->argument_count++])
                                        : add_input(run, words[i]);
+    for (size_t i = 0; i < run->argument_count && status == EXIT_DONE; i++) {
+        if (run->arguments[i].output_path && !may_write(run->arguments[i].output_path))
+            status = EXIT_FAULT;
+    }
     return status == EXIT_DONE && !run->input_count ? usage_error(run->command, "no inputs") : status;
 }
 

@@ -116,7 +116,7 @@ void codegen_run_passes(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachin
 
 /* ---- Output ---- */
 
-typedef enum Emit { EMIT_IMAGE, EMIT_OBJECT, EMIT_ASSEMBLY, EMIT_LLVM_TEXT, EMIT_LLVM_BITCODE } Emit;
+typedef enum Emit { EMIT_IMAGE, EMIT_OBJECT, EMIT_ASSEMBLY, EMIT_LLVM_TEXT, EMIT_LLVM_BITCODE, EMIT_NOTHING } Emit;
 
 /* What the option "emit" asks for. */
 Emit codegen_emit_option(Codegen *codegen);

@@ -6,11 +6,9 @@
 
 Emit codegen_emit_option(Codegen *codegen)
 {
-    static const char *const names[] = {[EMIT_IMAGE] = "image",
-                                        [EMIT_OBJECT] = "object",
-                                        [EMIT_ASSEMBLY] = "asm",
-                                        [EMIT_LLVM_TEXT] = "llvm",
-                                        [EMIT_LLVM_BITCODE] = "bitcode"};
+    static const char *const names[] = {[EMIT_IMAGE] = "image",          [EMIT_OBJECT] = "object",
+                                        [EMIT_ASSEMBLY] = "asm",         [EMIT_LLVM_TEXT] = "llvm",
+                                        [EMIT_LLVM_BITCODE] = "bitcode", [EMIT_NOTHING] = "nothing"};
     const char *name = codegen_option(codegen, "emit", names[EMIT_IMAGE]);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (string_equal(name, names[i]))
@@ -54,6 +52,7 @@ Bytes codegen_emit(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef 
     case EMIT_LLVM_BITCODE: return keep_memory_buffer(codegen, LLVMWriteBitcodeToMemoryBuffer(module));
     case EMIT_ASSEMBLY: return generate(codegen, module, machine, LLVMAssemblyFile);
     case EMIT_OBJECT: return generate(codegen, module, machine, LLVMObjectFile);
+    case EMIT_NOTHING: return (Bytes){0};
     case EMIT_IMAGE: break;
     }
     JobInput object = {NULL, generate(codegen, module, machine, LLVMObjectFile)};

@@ -1,5 +1,6 @@
 /* From relocatable objects to an image: what LLD must be told, and what it would get wrong in silence. */
 #include "base/map.h"
+#include "codegen/amdgpu/runtime/calls.h"
 #include "codegen/codegen.h"
 #include "codegen/lld.h"
 #include "container/elf.h"
@@ -43,6 +44,34 @@ static void align_code_object_versions(const Objects *objects)
     }
 }
 
+static const uint8_t *find_in_notes(const ElfFile *file, const char *text)
+{
+    ElfSection notes;
+    return elf_find_section(file, ".note", &notes) ? memmem(notes.bytes.data, notes.bytes.size, text, strlen(text))
+                                                   : NULL;
+}
+
+/* ROCm refuses an image in which two objects list formats for printf. gpulink's lists are all alike and only stand in,
+ * so they get another key, of the same length, wherever one list is there already. The texts are MessagePack. */
+static void keep_one_printf_list(const Objects *objects)
+{
+    static const char key[] = "amdhsa.printf", unknown_key[] = "gpulink.print";
+    static const char own_list[] = "amdhsa.printf\x91\xad" HIP_PRINTF_PLACEHOLDER;
+    bool has_list = false;
+    for (size_t i = 0; i < objects->count; i++)
+        has_list |= find_in_notes(&objects->files[i], key) && !find_in_notes(&objects->files[i], own_list);
+    for (size_t i = 0; i < objects->count; i++) {
+        const uint8_t *found = find_in_notes(&objects->files[i], own_list);
+        if (found && has_list) {
+            Bytes *bytes = &objects->inputs[i].bytes;
+            uint8_t *copy = arena_copy(objects->codegen->arena, bytes->data, bytes->size);
+            memcpy(copy + (found - objects->files[i].bytes.data), unknown_key, sizeof unknown_key - 1);
+            bytes->data = copy;
+        }
+        has_list |= found != NULL;
+    }
+}
+
 static void warn_of_calls_between_objects(const Objects *objects)
 {
     Map definers = {0};
@@ -79,6 +108,7 @@ Bytes codegen_link_objects(Codegen *codegen, const JobInput *inputs, size_t coun
     bool is_amd = count && objects.files[0].header.e_machine == EM_AMDGPU;
     if (is_amd && count > 1) {
         align_code_object_versions(&objects);
+        keep_one_printf_list(&objects);
         warn_of_calls_between_objects(&objects);
     }
     Buffer *image = codegen_buffer(codegen), *messages = codegen_buffer(codegen);

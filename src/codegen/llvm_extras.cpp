@@ -119,7 +119,9 @@ char *llvm_bitcode_producer(Bytes bytes)
 gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes bytes, bool lazily, gpulink_log *log,
                                  LLVMModuleRef *module)
 {
-    std::unique_ptr<MemoryBuffer> copy = MemoryBuffer::getMemBufferCopy(as_string(bytes), name ? name : "input");
+    StringRef contents = as_string(bytes);
+    contents.consume_front("\xef\xbb\xbf"); /* a byte order mark */
+    std::unique_ptr<MemoryBuffer> copy = MemoryBuffer::getMemBufferCopy(contents, name ? name : "input");
     SMDiagnostic error;
     SaveAndRestore reading(is_reading_bitcode, is_bitcode(bytes));
     bitcode_bytes += bytes.size;

@@ -7,33 +7,53 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { HOST = STDIN_FILENO, STACK_BYTES = 96 << 20, HEAP_STEP_BYTES = 16 << 20, HEAP_KEPT_BYTES = 64 << 20 };
 
-static void exit_if_host_has_gone(int signal_number)
-{
-    (void)signal_number;
-    struct pollfd host = {HOST, 0};
-    if (poll(&host, 1, 0) > 0)
-        _exit(0);
-}
+enum { IDLE_MILLISECONDS = 1000 };
 
-/* SIGIO reaches a worker in the middle of a job too. */
-static void end_with_host(void)
+/* ---- The first process ---- */
+
+/* Returns in a child, which does the work. The parent stays to end it when the host lets go, and to tell how it ended.
+ * The parent holds the socket too, so the host sees it close only once that has been written. */
+static void supervise(void)
 {
-    sigaction(SIGIO, &(struct sigaction){.sa_handler = exit_if_host_has_gone, .sa_flags = SA_RESTART}, NULL);
-    fcntl(HOST, F_SETOWN, getpid());
-    fcntl(HOST, F_SETFL, O_ASYNC);
-    exit_if_host_has_gone(SIGIO);
+    sigset_t child_ended;
+    sigemptyset(&child_ended);
+    sigaddset(&child_ended, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_ended, NULL);
+    pid_t parent = getpid(), child = fork();
+    if (child == 0) {
+        sigprocmask(SIG_UNBLOCK, &child_ended, NULL);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() == parent)
+            return;
+    }
+    if (child < 0)
+        perror("cannot start a process");
+    if (child <= 0)
+        _exit(EXIT_FAILURE);
+
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
+    struct pollfd news[] = {{HOST, POLLRDHUP}, {signalfd(-1, &child_ended, 0), POLLIN}};
+    WorkerEnd end = {.is_known = true};
+    if (waitpid(child, &end.status, WNOHANG) != child) {
+        TEMP_FAILURE_RETRY(poll(news, COUNT_OF(news), -1));
+        kill(child, SIGKILL);
+        waitpid(child, &end.status, 0);
+    }
+    _exit(pwrite(STDERR_FILENO, &end, sizeof end, 0) != sizeof end);
 }
 
 /* ---- The plugin ---- */
@@ -143,18 +163,20 @@ static bool serve_one_job(PluginEntry *run)
 
 int main(int argc, char **argv)
 {
-    bool is_for_nvidia = argc == 3 && string_equal(argv[1], WORKER_NVJITLINK_FLAG);
-    if (argc != 2 && !is_for_nvidia) {
+    if (argc != 4) {
         fputs("gpulink-worker is started by libgpulink, and is of no use alone\n", stderr);
         return 2;
     }
-    end_with_host();
+    supervise();
     /* A crash is an answer here, and must not leave a core file in the host's folder. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    PluginEntry *run = is_for_nvidia ? load_nvjitlink(argv[2]) : load_plugin(argv[1]);
+    PluginEntry *run = string_equal(argv[1], WORKER_NVJITLINK) ? load_nvjitlink(argv[2]) : load_plugin(argv[2]);
     if (!run)
         return WORKER_NO_COMPILER;
-    while (serve_one_job(run)) {
-    }
+    int patience = string_equal(argv[3], WORKER_LEAVES_WHEN_IDLE) ? IDLE_MILLISECONDS : -1;
+    do {
+        if (poll(&(struct pollfd){HOST, POLLIN}, 1, patience) == 0)
+            _exit(WORKER_WENT_IDLE);
+    } while (serve_one_job(run));
     _exit(0); /* without the compiler's destructors */
 }

@@ -72,6 +72,19 @@ void walk_add_image(Walk *walk, Piece label)
     walk->image_depth--;
 }
 
+Bytes walk_expand(Walk *walk, Piece compressed)
+{
+    walk->expanded_bytes += MIN(compressed.expanded_size, LIMIT_DECOMPRESSED_BYTES + 1);
+    if (walk->expanded_bytes > LIMIT_DECOMPRESSED_BYTES)
+        walk_fail(walk, GPULINK_ERROR_LIMIT, "the compressed code would expand to more than the limit of %llu bytes",
+                  LIMIT_DECOMPRESSED_BYTES);
+    compressed.name = walk->name;
+    gpulink_status status = container_expand(walk->arena, &compressed, walk->log);
+    if (status)
+        arena_fail(walk->arena, status);
+    return compressed.bytes;
+}
+
 /* Linkers join the containers of their inputs, with zeros between them. */
 static void walk_run_of_containers(Walk *walk, Bytes bytes)
 {
@@ -160,10 +173,21 @@ typedef struct Listing {
     Bytes bytes;
 } Listing;
 
+/* Such text starts with a byte order mark, or has a NUL beside each of its first letters. */
+static bool is_utf16(Bytes bytes)
+{
+    if (bytes_start_with(bytes, "\xff\xfe") || bytes_start_with(bytes, "\xfe\xff"))
+        return true;
+    const uint8_t *at = bytes.data;
+    return bytes.size >= 4 && ((at[0] && !at[1] && at[2] && !at[3]) || (!at[0] && at[1] && !at[2] && at[3]));
+}
+
 static gpulink_status list(void *context)
 {
     Listing *listing = context;
     Content content = container_identify(listing->bytes);
+    if (content == CONTENT_UNKNOWN && is_utf16(listing->bytes))
+        walk_fail(&listing->walk, GPULINK_ERROR_FORMAT, "this text is in UTF-16; save it as UTF-8");
     if (content == CONTENT_UNKNOWN)
         walk_fail(&listing->walk, GPULINK_ERROR_FORMAT,
                   "this is none of PTX, LLVM IR, an ELF file, an archive, a fatbin and a bundle");

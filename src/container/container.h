@@ -87,12 +87,18 @@ typedef enum Purpose {
     PURPOSE_LOAD  /* it is the whole program: finished images come first */
 } Purpose;
 
+typedef struct Wish {
+    const char *target; /* "sm_90", "gfx1100", "cpu:x86-64-v3" and so on; NULL takes PTX of any target first */
+    Purpose purpose;
+    unsigned capability; /* 80 where AMD or the CPU stands in for an sm_80, which then gets that GPU's PTX; or 0 */
+} Wish;
+
 /* Appends, expanded, the piece of each group that suits the target best: machine code that it runs, else the newest PTX
  * that it can run, else IR. GPULINK_ERROR_NO_CODE lists what a group holds when nothing suits. Bare code is passed
  * through whatever its target, and a host file without device code gives none.
- * `target` is "sm_90", "gfx1100", "cpu:x86-64-v3" and so on; NULL takes PTX of any target first. */
-gpulink_status container_select(Arena *arena, const char *name, Bytes bytes, const char *target, Purpose purpose,
-                                gpulink_log *log, Pieces *pieces);
+ */
+gpulink_status container_select(Arena *arena, const char *name, Bytes bytes, Wish wish, gpulink_log *log,
+                                Pieces *pieces);
 
 typedef struct Member {
     const char *name; /* "libk.a(k.o)" */

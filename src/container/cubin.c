@@ -1,7 +1,7 @@
 /* Describes a cubin from its symbols and its .nv.info sections, which are runs of attributes. */
 #include "container/description_formats.h"
 
-enum { SHT_CUDA_INFO = SHT_LOPROC, STT_CUDA_OBJECT = STT_LOPROC, STO_CUDA_KERNEL = 0x10 };
+enum { SHT_CUDA_INFO = SHT_LOPROC, STT_CUDA_OBJECT = STT_LOPROC, STO_CUDA_MANAGED = 4, STO_CUDA_KERNEL = 0x10 };
 
 /* From sm_90 on, a finished cubin counts the shared memory that the driver reserves. */
 enum { RESERVED_SHARED_BYTES = 1024, FIRST_SM_WITH_RESERVE = 90 };
@@ -145,7 +145,8 @@ static KernelIndex add_symbols(Arena *arena, const ElfFile *elf, Description *de
             index.by_symbol[i] = index.by_section[section] = kernel;
         } else if (is_variable(elf, &symbol)) {
             VECTOR_PUSH(arena, description->variables,
-                        (VariableInfo){arena_string(arena, symbol.name), symbol.entry.st_size});
+                        (VariableInfo){arena_string(arena, symbol.name), symbol.entry.st_size,
+                                       symbol.entry.st_other & STO_CUDA_MANAGED});
         }
     }
     return index;

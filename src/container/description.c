@@ -4,7 +4,7 @@
 
 #define RECORD_MAGIC "GPUL"
 
-enum { RECORD_VERSION = 1, RECORD_ALIGNMENT = 8 };
+enum { RECORD_VERSION = 1, RECORD_ALIGNMENT = 8, FLAG_CHECKED = 1 };
 
 typedef struct RecordHeader {
     char magic[4];
@@ -18,6 +18,16 @@ static const size_t figures[] = {FIGURE(parameter_count),     FIGURE(parameter_b
                                  FIGURE(local_bytes),         FIGURE(registers),           FIGURE(max_threads),
                                  FIGURE(required_block[0]),   FIGURE(required_block[1]),   FIGURE(required_block[2]),
                                  FIGURE(required_cluster[0]), FIGURE(required_cluster[1]), FIGURE(required_cluster[2])};
+
+/* A record may end without this part, and a reader that does not know it passes over it. */
+static void write_extension(const Description *description, Buffer *section)
+{
+    buffer_append_u64(section, description->is_checked ? FLAG_CHECKED : 0);
+    VECTOR_EACH (kernel, description->kernels)
+        buffer_append_u32(section, kernel->ptx_target);
+    VECTOR_EACH (variable, description->variables)
+        buffer_append_u32(section, variable->is_managed);
+}
 
 void description_write(const Description *description, Buffer *section)
 {
@@ -36,6 +46,7 @@ void description_write(const Description *description, Buffer *section)
         buffer_append_field(section, bytes_of_string(variable->name));
         buffer_append_u64(section, variable->size);
     }
+    write_extension(description, section);
     buffer_align(section, RECORD_ALIGNMENT);
     RecordHeader header = {RECORD_MAGIC, RECORD_VERSION, section->size - start};
     if (!section->failed)
@@ -49,6 +60,8 @@ static const char *read_name(Arena *arena, Reader *reader)
 
 static void read_record(Arena *arena, Reader *record, Description *description)
 {
+    size_t first_kernel = description->kernels.count, first_variable = description->variables.count;
+    bool are_others_checked = description->is_checked || !description->target || !*description->target;
     description->target = read_name(arena, record);
     for (uint64_t count = reader_u64(record); count > 0 && !record->failed; count--) {
         gpulink_kernel_info kernel = {.name = read_name(arena, record)};
@@ -63,6 +76,14 @@ static void read_record(Arena *arena, Reader *record, Description *description)
         variable.size = reader_u64(record);
         VECTOR_PUSH(arena, description->variables, variable);
     }
+    description->is_checked = false;
+    if (record->rest.size < RECORD_ALIGNMENT)
+        return; /* only padding follows */
+    description->is_checked = (reader_u64(record) & FLAG_CHECKED) && are_others_checked;
+    for (size_t i = first_kernel; i < description->kernels.count; i++)
+        description->kernels.items[i].ptx_target = reader_u32(record);
+    for (size_t i = first_variable; i < description->variables.count; i++)
+        description->variables.items[i].is_managed = reader_u32(record);
 }
 
 const char *description_read_records(Arena *arena, Bytes section, Description *description)

@@ -12,12 +12,14 @@
 typedef struct VariableInfo {
     const char *name;
     uint64_t size;
+    bool is_managed;
 } VariableInfo;
 
 typedef struct Description {
     const char *target; /* "sm_90", "gfx1100", "cpu:x86-64-v3" */
     VECTOR(gpulink_kernel_info) kernels;
     VECTOR(VariableInfo) variables;
+    bool is_checked; /* all of its code was compiled with the option "check" */
 } Description;
 
 /* Appends one record, which holds its format's version and its own size. */

@@ -30,7 +30,14 @@ typedef struct EntryOptions {
     uint32_t offset, size;
 } EntryOptions;
 
-enum { KIND_PTX = 1, KIND_CUBIN = 2, KIND_LTO_IR = 8, ENTRY_VERSION = 0x101, FIRST_BLACKWELL_SM = 100 };
+enum {
+    KIND_PTX = 1,
+    KIND_CUBIN = 2,
+    KIND_LTO_IR = 8,
+    KIND_CONCATENATION = 0x100,
+    ENTRY_VERSION = 0x101,
+    FIRST_BLACKWELL_SM = 100
+};
 
 enum {
     FLAG_64_BIT = 0x1,
@@ -59,6 +66,8 @@ static Bytes fatbin_around(Arena *arena, Bytes entry)
     return (Bytes){fatbin, sizeof header + entry.size};
 }
 
+static void add_concatenation(Walk *walk, const EntryHeader *header, Bytes entry, Piece joined);
+
 static void add_entry(Walk *walk, const EntryHeader *header, Bytes entry, Bytes payload)
 {
     const char *suffix = header->flags & FLAG_ARCH_SPECIFIC ? "a" : header->flags & FLAG_FAMILY_SPECIFIC ? "f" : "";
@@ -66,7 +75,7 @@ static void add_entry(Walk *walk, const EntryHeader *header, Bytes entry, Bytes 
     if (header->kind == KIND_LTO_IR) {
         piece.content = CONTENT_LTO_IR;
         piece.bytes = fatbin_around(walk->arena, entry);
-    } else if (header->kind == KIND_PTX || header->kind == KIND_CUBIN) {
+    } else if (header->kind == KIND_PTX || header->kind == KIND_CUBIN || header->kind == KIND_CONCATENATION) {
         piece.content = header->kind == KIND_PTX ? CONTENT_PTX : CONTENT_CUBIN;
         if (header->flags & (FLAG_LZ4 | FLAG_ZSTD)) {
             piece.compression = header->flags & FLAG_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_LZ4;
@@ -74,7 +83,48 @@ static void add_entry(Walk *walk, const EntryHeader *header, Bytes entry, Bytes 
             piece.expanded_size = header->expanded_size;
         }
     }
-    walk_add(walk, piece);
+    if (header->kind == KIND_CONCATENATION)
+        add_concatenation(walk, header, entry, piece);
+    else
+        walk_add(walk, piece);
+}
+
+/* A header within a concatenation does not state its size. It ends after its name and its options. */
+static uint64_t inner_header_size(const EntryHeader *header, Bytes bytes)
+{
+    uint64_t end = sizeof *header;
+    if (header->name_size)
+        end = MAX(end, (uint64_t)header->name_offset + header->name_size + 1);
+    if (header->options_offset) {
+        EntryOptions options;
+        Reader reader = reader_at(bytes, header->options_offset);
+        reader_copy(&reader, &options, sizeof options);
+        end = MAX(end, (uint64_t)header->options_offset + sizeof options);
+        end = MAX(end, (uint64_t)options.offset + options.size + 1);
+    }
+    return align_up(end, 8);
+}
+
+/* `fatbinary --concat` compresses several entries as one stream. After the entry's own header come their number, the
+ * size of their headers, and those headers, each with an offset into the stream where its own size would be. */
+static void add_concatenation(Walk *walk, const EntryHeader *header, Bytes entry, Piece joined)
+{
+    joined.content = CONTENT_UNKNOWN;
+    Bytes stream = walk_expand(walk, joined);
+    Reader headers = reader_at((Bytes){entry.data, header->header_size}, sizeof *header);
+    uint32_t count = reader_u32(&headers);
+    reader_u32(&headers);
+    for (uint32_t number = 1; number <= count; number++) {
+        EntryHeader inner;
+        Reader peek = headers;
+        reader_copy(&peek, &inner, sizeof inner);
+        reader_bytes(&headers, inner_header_size(&inner, headers.rest));
+        Reader at = reader_at(stream, inner.header_size);
+        Bytes payload = reader_bytes(&at, inner.payload_size);
+        if (headers.failed || at.failed || (inner.kind != KIND_PTX && inner.kind != KIND_CUBIN))
+            walk_fail(walk, GPULINK_ERROR_FORMAT, "entry %u of the fatbin's concatenated entries is damaged", number);
+        add_entry(walk, &inner, (Bytes){0}, payload);
+    }
 }
 
 size_t fatbin_walk(Walk *walk, Bytes bytes)

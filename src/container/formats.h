@@ -42,6 +42,9 @@ void walk_add(Walk *walk, Piece piece);
  * the enclosing container says of it. */
 void walk_add_image(Walk *walk, Piece label);
 
+/* Expands what must be read before the walk can go on. All that one walk expands counts towards one limit. */
+Bytes walk_expand(Walk *walk, Piece compressed);
+
 /* Each reads one container from the front of `bytes`, and returns its size. */
 size_t fatbin_walk(Walk *walk, Bytes bytes);
 size_t offload_binary_walk(Walk *walk, Bytes bytes);

@@ -1,5 +1,4 @@
 /* clang's offload bundle, in which HIP ships its code, plain or compressed (clang's "Clang Offload Bundler" page). */
-#include "base/bounds.h"
 #include "container/bundle.h"
 #include "container/formats.h"
 
@@ -88,18 +87,12 @@ static size_t walk_compressed(Walk *walk, Bytes bytes)
         walk_fail(walk, GPULINK_ERROR_FORMAT, "gpulink cannot read a compressed bundle of version %u and method %u",
                   header.version, header.method);
     size_t size = header.size ? header.size : bytes.size;
-    Piece whole = {.name = walk->name, .expanded_size = header.expanded_size};
+    Piece whole = {.expanded_size = header.expanded_size};
     whole.compression = header.method == METHOD_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB;
     whole.bytes = reader_bytes(&reader, size - (bytes.size - reader.rest.size));
     if (reader.failed)
         walk_fail(walk, GPULINK_ERROR_FORMAT, "the compressed bundle is damaged or cut short");
-    walk->expanded_bytes += MIN(header.expanded_size, LIMIT_DECOMPRESSED_BYTES + 1);
-    if (walk->expanded_bytes > LIMIT_DECOMPRESSED_BYTES)
-        walk_fail(walk, GPULINK_ERROR_LIMIT, "the compressed bundles would expand past the limit of %llu bytes",
-                  LIMIT_DECOMPRESSED_BYTES);
-    gpulink_status status = container_expand(walk->arena, &whole, walk->log);
-    if (status)
-        arena_fail(walk->arena, status);
+    whole.bytes = walk_expand(walk, whole);
     if (!bytes_start_with(whole.bytes, HIP_BUNDLE_MAGIC))
         walk_fail(walk, GPULINK_ERROR_FORMAT, "the compressed bundle holds something other than a bundle");
     walk_plain(walk, whole.bytes);

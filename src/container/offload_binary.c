@@ -1,4 +1,5 @@
-/* LLVM's offload binary (llvm/Object/OffloadBinary.h). Each holds one image, and a bundle is a run of them. */
+/* LLVM's offload binary (llvm/Object/OffloadBinary.h). In version 1, which gpulink writes, each holds one image and a
+ * bundle is a run of them. Version 2, from LLVM 23, holds any number, and gives a size with each string. */
 #include "container/bundle.h"
 #include "container/formats.h"
 
@@ -8,7 +9,8 @@
 typedef struct BinaryHeader {
     char magic[4];
     uint32_t version;
-    uint64_t size, entry_offset, entry_size;
+    uint64_t size, entry_offset;
+    uint64_t entry_size; /* in version 2, the number of entries */
 } BinaryHeader;
 
 typedef struct BinaryEntry {
@@ -22,7 +24,7 @@ typedef struct StringPair {
     uint64_t key_offset, value_offset;
 } StringPair;
 
-enum { VERSION = 1, IMAGE_ALIGNMENT = 8 };
+enum { VERSION = 1, NEWEST_VERSION = 2, IMAGE_ALIGNMENT = 8 };
 enum { IMAGE_NONE, IMAGE_OBJECT, IMAGE_BITCODE, IMAGE_CUBIN, IMAGE_FATBIN, IMAGE_PTX };
 
 /* Before LLVM 21, HIP was 3. */
@@ -39,12 +41,14 @@ static const char *string_at(Bytes binary, uint64_t offset)
     return ends ? (const char *)binary.data + offset : "";
 }
 
-static const char *find_string(Bytes binary, const BinaryEntry *entry, const char *key)
+/* `version` says how long an entry of the table of strings is. */
+static const char *find_string(Bytes binary, uint32_t version, const BinaryEntry *entry, const char *key)
 {
     Reader reader = reader_at(binary, entry->strings_offset);
     for (uint64_t i = 0; i < entry->string_count && !reader.failed; i++) {
         StringPair pair;
         reader_copy(&reader, &pair, sizeof pair);
+        reader_bytes(&reader, version == VERSION ? 0 : sizeof(uint64_t));
         Reader at_key = reader_at(binary, pair.key_offset);
         Bytes found = reader_bytes(&at_key, strlen(key) + 1);
         if (!reader.failed && !at_key.failed && memcmp(found.data, key, found.size) == 0)
@@ -74,22 +78,33 @@ static const char *target_of(Arena *arena, const char *triple, const char *arch)
     return is_named ? arena_printf(arena, "cpu:%s", arch) : "cpu";
 }
 
+static void add_image(Walk *walk, Bytes binary, uint32_t version, const BinaryEntry *entry)
+{
+    Reader reader = reader_at(binary, entry->image_offset);
+    Piece label = {.bytes = reader_bytes(&reader, entry->image_size)};
+    if (reader.failed)
+        walk_fail(walk, GPULINK_ERROR_FORMAT, "the offload binary is damaged or cut short");
+    label.triple = find_string(binary, version, entry, "triple");
+    label.target = target_of(walk->arena, label.triple, find_string(binary, version, entry, "arch"));
+    label.runtime = entry->runtime < COUNT_OF(runtimes) ? runtimes[entry->runtime] : NULL;
+    walk_add_image(walk, label);
+}
+
 size_t offload_binary_walk(Walk *walk, Bytes bytes)
 {
     BinaryHeader header;
-    BinaryEntry entry = {0};
+    BinaryEntry entry;
     bool is_whole = read_headers(&bytes, &header, &entry);
-    if (is_whole && header.version != VERSION)
-        walk_fail(walk, GPULINK_ERROR_FORMAT, "the offload binary has version %u, and gpulink reads version %d",
-                  header.version, VERSION);
-    Reader reader = reader_at(bytes, entry.image_offset);
-    Piece label = {.bytes = reader_bytes(&reader, entry.image_size)};
-    if (!is_whole || reader.failed)
-        walk_fail(walk, GPULINK_ERROR_FORMAT, "the offload binary is damaged or cut short");
-    label.triple = find_string(bytes, &entry, "triple");
-    label.target = target_of(walk->arena, label.triple, find_string(bytes, &entry, "arch"));
-    label.runtime = entry.runtime < COUNT_OF(runtimes) ? runtimes[entry.runtime] : NULL;
-    walk_add_image(walk, label);
+    if (is_whole && (header.version < VERSION || header.version > NEWEST_VERSION))
+        walk_fail(walk, GPULINK_ERROR_FORMAT, "the offload binary has version %u, and gpulink reads up to version %d",
+                  header.version, NEWEST_VERSION);
+    Reader entries = reader_at(bytes, header.entry_offset);
+    for (uint64_t left = header.version == VERSION ? 1 : MAX(header.entry_size, 1); left > 0; left--) {
+        reader_copy(&entries, &entry, sizeof entry);
+        if (!is_whole || entries.failed)
+            walk_fail(walk, GPULINK_ERROR_FORMAT, "the offload binary is damaged or cut short");
+        add_image(walk, bytes, header.version, &entry);
+    }
     return bytes.size;
 }
 
@@ -100,7 +115,7 @@ size_t offload_binary_measure(const uint8_t *container)
     BinaryEntry entry;
     if (!read_headers(&binary, &header, &entry))
         return sizeof header;
-    const char *after = find_string(binary, &entry, KEY_BYTES_AFTER);
+    const char *after = find_string(binary, header.version, &entry, KEY_BYTES_AFTER);
     return binary.size + (after ? strtoull(after, NULL, 16) : 0);
 }
 

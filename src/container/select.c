@@ -33,8 +33,12 @@ static int nvidia_fit(Sm code, bool is_machine_code, Sm gpu)
     return code.number * 4 + (code.suffix == gpu.suffix ? 2 : code.suffix != 0);
 }
 
-static int portable_fit(Sm code)
+/* A program that was told a capability launches its kernels as they were built for that one. */
+static int portable_fit(Sm code, unsigned capability)
 {
+    int as_reported = nvidia_fit(code, false, (Sm){(int)capability});
+    if (as_reported != NO_FIT)
+        return FIT_LIMIT / 4 * 3 + as_reported;
     if (code.suffix)
         return FIT_LIMIT / 4 - code.number;
     return FIT_LIMIT / 2 + (code.number <= NEWEST_PORTABLE_SM ? code.number : -code.number);
@@ -105,15 +109,16 @@ static bool is_portable(const Piece *piece)
     return piece->content == CONTENT_PTX || (content_is_llvm(piece->content) && is_nvptx);
 }
 
-static int fit(const Piece *piece, const char *target)
+static int fit(const Piece *piece, Wish wish)
 {
+    const char *target = wish.target;
     if (piece->content == CONTENT_UNKNOWN)
         return NO_FIT;
     if (!target)
-        return portable_fit(parse_sm(piece->target));
+        return portable_fit(parse_sm(piece->target), wish.capability);
     Sm code = parse_sm(piece->target), gpu = parse_sm(target);
     if (is_portable(piece))
-        return !gpu.number ? portable_fit(code) : code.number ? nvidia_fit(code, false, gpu) : 1;
+        return !gpu.number ? portable_fit(code, wish.capability) : code.number ? nvidia_fit(code, false, gpu) : 1;
     if (piece->content == CONTENT_LTO_IR)
         return gpu.number && !code.number ? 1 : nvidia_fit(code, false, gpu);
     if (content_is_llvm(piece->content) && !*piece->target)
@@ -153,13 +158,14 @@ static gpulink_status report_no_code(const Piece *group, size_t count, const cha
     return GPULINK_ERROR_NO_CODE;
 }
 
-static gpulink_status select_in_group(Arena *arena, Piece *group, size_t count, const char *target, Purpose purpose,
-                                      gpulink_log *log, Pieces *pieces)
+static gpulink_status select_in_group(Arena *arena, Piece *group, size_t count, Wish wish, gpulink_log *log,
+                                      Pieces *pieces)
 {
+    const char *target = wish.target;
     Piece *best = NULL;
     int best_score = 0;
     for (Piece *piece = group; piece < group + count; piece++) {
-        int score = fit(piece, target);
+        int score = fit(piece, wish);
         if (score == NO_FIT)
             continue;
         /* Only its own header says whether a cubin is relocatable. */
@@ -167,7 +173,7 @@ static gpulink_status select_in_group(Arena *arena, Piece *group, size_t count, 
             piece->content == CONTENT_CUBIN && target ? container_expand(arena, piece, log) : GPULINK_OK;
         if (status)
             return status;
-        score += preference(piece, target, purpose) * FIT_LIMIT;
+        score += preference(piece, target, wish.purpose) * FIT_LIMIT;
         if (score > best_score) {
             best = piece;
             best_score = score;
@@ -181,8 +187,8 @@ static gpulink_status select_in_group(Arena *arena, Piece *group, size_t count, 
     return status;
 }
 
-gpulink_status container_select(Arena *arena, const char *name, Bytes bytes, const char *target, Purpose purpose,
-                                gpulink_log *log, Pieces *pieces)
+gpulink_status container_select(Arena *arena, const char *name, Bytes bytes, Wish wish, gpulink_log *log,
+                                Pieces *pieces)
 {
     if (!content_is_container(container_identify(bytes)))
         return container_list(arena, name, bytes, log, pieces);
@@ -191,7 +197,7 @@ gpulink_status container_select(Arena *arena, const char *name, Bytes bytes, con
     for (size_t first = 0, end = 0; first < all.count && !status; first = end) {
         while (end < all.count && all.items[end].group == all.items[first].group)
             end++;
-        status = select_in_group(arena, all.items + first, end - first, target, purpose, log, pieces);
+        status = select_in_group(arena, all.items + first, end - first, wish, log, pieces);
     }
     return status;
 }

@@ -75,6 +75,7 @@ typedef struct BackendQueues {
 
 typedef struct Backend {
     const char *kind;
+    bool loads_managed_variables; /* the host can reach a .managed variable that lies in an image */
 
     /* Fills all of `info` but its kind; the strings last until close. Returns GPULINK_ERROR_MISSING_LIBRARY or
      * GPULINK_ERROR_NOT_FOUND where the machine has no such device. It copies the settings. */
@@ -90,6 +91,8 @@ typedef struct Backend {
                                void **address);
     void (*release)(BackendDevice *device, gpulink_memory_kind kind, void *address, size_t size);
     gpulink_status (*available)(BackendDevice *device, gpulink_log *log, size_t *bytes);
+    /* May be NULL. Zeros a part of a new allocation at once, without making its pages take memory. */
+    void (*clear)(void *address, size_t size);
 
     /* Each load has variables of its own. The bytes and the description last until unload. */
     gpulink_status (*load)(BackendDevice *device, Bytes bytes, const Description *description, gpulink_log *log,

@@ -132,6 +132,8 @@ static void free_contents(gpulink_device *device)
         gpulink_stream_free(LIST_FIRST(&device->streams));
     memory_free_all(device);
     device->queues->stream_free(device->queue_owner, device->own_stream);
+    if (device->setup_stream)
+        device->queues->stream_free(device->queue_owner, device->setup_stream);
 }
 
 void gpulink_device_free(gpulink_device *device)
@@ -199,6 +201,17 @@ gpulink_status gpulink_device_fault(gpulink_device *device, gpulink_log *log)
     if (fault)
         log_append(log, device->fault_log);
     return fault;
+}
+
+gpulink_status device_setup_stream(gpulink_device *device, gpulink_log *log, BackendStream **stream)
+{
+    pthread_mutex_lock(&device->lock);
+    gpulink_status status = device->setup_stream
+                                ? GPULINK_OK
+                                : device->queues->stream_create(device->queue_owner, log, &device->setup_stream);
+    *stream = device->setup_stream;
+    pthread_mutex_unlock(&device->lock);
+    return status;
 }
 
 void device_set_fault(gpulink_device *device, gpulink_status status, gpulink_log *explanation)

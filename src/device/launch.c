@@ -75,6 +75,9 @@ static gpulink_status check_resources(gpulink_device *device, const BackendLaunc
                       MAX_PARAMETER_BYTES);
     if (!launch->cooperative)
         return GPULINK_OK;
+    if (!device->info.cooperative_launch)
+        return log_error(log, GPULINK_ERROR_UNSUPPORTED, "cannot launch '%s': %s has no cooperative launch",
+                         launch->info->name, device->info.name);
     uint32_t blocks;
     gpulink_status status = device->backend->occupancy(device->handle, launch->kernel, (uint32_t)volume(launch->block),
                                                        launch->shared_bytes, log, &blocks);

@@ -103,7 +103,8 @@ gpulink_status gpulink_memory_free(gpulink_device *device, void *address, gpulin
     return GPULINK_OK;
 }
 
-gpulink_status memory_add_variable(gpulink_module *module, void *address, size_t size, gpulink_log *log)
+gpulink_status memory_add_variable(gpulink_module *module, gpulink_memory_kind kind, void *address, size_t size,
+                                   gpulink_log *log)
 {
     gpulink_device *device = module->device;
     gpulink_status status = GPULINK_OK;
@@ -111,7 +112,7 @@ gpulink_status memory_add_variable(gpulink_module *module, void *address, size_t
     if (size && !ranges_find(&device->allocations, (uintptr_t)address, size)) {
         Allocation *variable = malloc(sizeof *variable);
         if (variable)
-            *variable = (Allocation){{(uintptr_t)address, size}, GPULINK_MEMORY_DEVICE, true, module->variables};
+            *variable = (Allocation){{(uintptr_t)address, size}, kind, true, module->variables};
         if (variable && ranges_add(&device->allocations, &variable->range)) {
             module->variables = variable;
         } else {
@@ -144,6 +145,17 @@ void memory_free_all(gpulink_device *device)
 gpulink_status gpulink_memory_available(gpulink_device *device, gpulink_log *log, size_t *bytes)
 {
     return device->backend->available(device->handle, log, bytes);
+}
+
+gpulink_status gpulink_memory_query(gpulink_device *device, const void *address, gpulink_log *log,
+                                    gpulink_memory_kind *kind)
+{
+    pthread_mutex_lock(&device->lock);
+    const Allocation *found = (const Allocation *)ranges_find(&device->allocations, (uintptr_t)address, 1);
+    if (found)
+        *kind = found->kind;
+    pthread_mutex_unlock(&device->lock);
+    return found ? GPULINK_OK : log_error(log, GPULINK_ERROR_NOT_FOUND, "the device has no memory at %p", address);
 }
 
 static gpulink_status check_range(gpulink_device *device, const void *address, size_t size, gpulink_log *log)

@@ -1,10 +1,11 @@
 /* Lazy modules: a slice of the program is compiled and loaded when one of its kernels or variables is first wanted. */
 #include "base/map.h"
+#include "device/regions.h"
 #include "device/state.h"
 
 #include <stdlib.h>
 
-typedef struct Slice {
+typedef struct LoadedSlice {
     pthread_mutex_t lock; /* of all below; held while compiling, so that other slices go on */
     Arena arena;
     Bytes bytes;
@@ -12,14 +13,15 @@ typedef struct Slice {
     Map kernels;         /* name to LoadedKernel, whose `program` is NULL until the back end has been asked */
     BackendImage *image; /* NULL until loaded */
     gpulink_log *log;    /* of the call that is loading */
-} Slice;
+} LoadedSlice;
 
 typedef struct ModuleTables {
     Arena arena;
     Map kernels;   /* name to gpulink_kernel */
     Map variables; /* name to the program's VariableInfo */
-    Slice *slices;
+    LoadedSlice *slices;
     size_t slice_count;
+    RegionTable regions;
 } ModuleTables;
 
 static gpulink_status build_tables(void *context)
@@ -37,8 +39,9 @@ static gpulink_status build_tables(void *context)
         VariableInfo *variable = &description->variables.items[i];
         map_put_string(&tables->variables, &tables->arena, variable->name, variable);
     }
+    regions_open(&tables->regions, &tables->arena, module->device, program_regions(module->program));
     size_t slice_count = program_slice_count(module->program);
-    tables->slices = ARENA_ARRAY(&tables->arena, Slice, slice_count);
+    tables->slices = ARENA_ARRAY(&tables->arena, LoadedSlice, slice_count);
     for (; tables->slice_count < slice_count; tables->slice_count++)
         pthread_mutex_init(&tables->slices[tables->slice_count].lock, NULL);
     return GPULINK_OK;
@@ -65,14 +68,16 @@ static void destroy(gpulink_module *module)
 {
     ModuleTables *tables = module->tables;
     for (size_t i = 0; tables && i < tables->slice_count; i++) {
-        Slice *slice = &tables->slices[i];
+        LoadedSlice *slice = &tables->slices[i];
         if (slice->image)
             module->device->backend->unload(module->device->handle, slice->image);
         arena_free(&slice->arena);
         pthread_mutex_destroy(&slice->lock);
     }
-    if (tables)
+    if (tables) {
+        regions_close(&tables->regions);
         arena_free(&tables->arena);
+    }
     free(tables);
     if (module->program)
         program_free(module->program);
@@ -117,7 +122,7 @@ void gpulink_module_free(gpulink_module *module)
     if (!module)
         return;
     gpulink_device *device = module->device;
-    if (has_loaded_slice(module->tables))
+    if (has_loaded_slice(module->tables) || regions_are_in_use(&module->tables->regions))
         gpulink_device_wait(device, NULL);
     pthread_mutex_lock(&device->lock);
     LIST_REMOVE(module, link);
@@ -134,7 +139,7 @@ const char *gpulink_module_kernel_name(const gpulink_module *module, size_t inde
 
 static gpulink_status describe_slice(void *context)
 {
-    Slice *slice = context;
+    LoadedSlice *slice = context;
     gpulink_status status = description_read(&slice->arena, slice->bytes, slice->log, &slice->description);
     if (status)
         return status;
@@ -149,13 +154,17 @@ static gpulink_status describe_slice(void *context)
 /* The caller holds the slice's lock. */
 static gpulink_status load_slice(gpulink_module *module, size_t index, gpulink_log *log)
 {
-    Slice *slice = &module->tables->slices[index];
+    LoadedSlice *slice = &module->tables->slices[index];
     if (slice->image)
         return GPULINK_OK;
     gpulink_device *device = module->device;
     BackendImage *image = NULL;
     slice->log = log;
-    gpulink_status status = program_slice_image(module->program, index, log, &slice->bytes);
+    Buffer *bytes;
+    gpulink_status status = program_slice_image(module->program, index, log, &bytes);
+    slice->bytes = buffer_bytes(bytes);
+    if (!status)
+        status = regions_fill_cells(&module->tables->regions, bytes, log);
     if (!status)
         status = arena_guard(&slice->arena, log, describe_slice, slice);
     if (!status)
@@ -176,7 +185,7 @@ static gpulink_status load_kernel(gpulink_kernel *kernel, size_t index, gpulink_
 {
     gpulink_module *module = kernel->module;
     gpulink_device *device = module->device;
-    Slice *slice = &module->tables->slices[index];
+    LoadedSlice *slice = &module->tables->slices[index];
     const char *name = gpulink_module_kernel_name(module, kernel->index);
     LoadedKernel *loaded = map_get_string(&slice->kernels, name);
     if (!loaded)
@@ -188,6 +197,9 @@ static gpulink_status load_kernel(gpulink_kernel *kernel, size_t index, gpulink_
             return status;
         if (!info->max_threads || info->max_threads > device->info.max_threads)
             info->max_threads = device->info.max_threads;
+        uint32_t ptx_target = program_description(module->program)->kernels.items[kernel->index].ptx_target;
+        if (ptx_target)
+            info->ptx_target = ptx_target; /* the slice's own is the newest of all that it was linked from */
         loaded->slice = index;
         loaded->program = module->program;
     }
@@ -203,7 +215,7 @@ gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const Lo
         *loaded = kernel->loaded;
         if (*loaded && (*loaded)->slice == index)
             return GPULINK_OK;
-        Slice *slice = &module->tables->slices[index];
+        LoadedSlice *slice = &module->tables->slices[index];
         pthread_mutex_lock(&slice->lock);
         gpulink_status status = load_slice(module, index, log);
         if (!status)
@@ -228,6 +240,18 @@ gpulink_status gpulink_module_kernel(gpulink_module *module, const char *name, g
     return status;
 }
 
+static gpulink_status find_in_slice(gpulink_module *module, size_t index, const char *name, gpulink_log *log,
+                                    uint8_t **address)
+{
+    LoadedSlice *slice = &module->tables->slices[index];
+    pthread_mutex_lock(&slice->lock);
+    gpulink_status status = load_slice(module, index, log);
+    if (!status)
+        status = module->device->backend->variable(module->device->handle, slice->image, name, log, (void **)address);
+    pthread_mutex_unlock(&slice->lock);
+    return status;
+}
+
 gpulink_status gpulink_module_variable(gpulink_module *module, const char *name, gpulink_log *log, void **address,
                                        size_t *size)
 {
@@ -236,17 +260,18 @@ gpulink_status gpulink_module_variable(gpulink_module *module, const char *name,
     if (!variable)
         return log_error(log, GPULINK_ERROR_NOT_FOUND, "there is no variable '%s'", name ? name : "");
     const VariableInfo *first = program_description(module->program)->variables.items;
-    size_t index = program_expose_variable(module->program, (size_t)(variable - first));
-    Slice *slice = &module->tables->slices[index];
-    void *found = NULL;
-    pthread_mutex_lock(&slice->lock);
-    gpulink_status status = load_slice(module, index, log);
+    VariablePlace place = program_variable_place(module->program, (size_t)(variable - first));
+    bool is_detached = place.region != NO_REGION;
+    bool is_managed = variable->is_managed && (is_detached || module->device->backend->loads_managed_variables);
+    uint8_t *found = NULL;
+    gpulink_status status = is_detached ? regions_address(&module->tables->regions, place.region, log, &found)
+                                        : find_in_slice(module, place.slice, name, log, &found);
     if (!status)
-        status = module->device->backend->variable(module->device->handle, slice->image, name, log, &found);
-    pthread_mutex_unlock(&slice->lock);
-    if (status || (status = memory_add_variable(module, found, variable->size, log)))
+        status = memory_add_variable(module, is_managed ? GPULINK_MEMORY_MANAGED : GPULINK_MEMORY_DEVICE,
+                                     found + place.offset, variable->size, log);
+    if (status)
         return status;
-    *address = found;
+    *address = found + place.offset;
     if (size)
         *size = variable->size;
     return GPULINK_OK;

@@ -16,6 +16,7 @@ struct gpulink_device {
     const BackendQueues *queues; /* the back end's or the host's, which take `queue_owner` for a device */
     BackendDevice *queue_owner;
     BackendStream *own_stream;
+    BackendStream *setup_stream; /* made at first use, under `lock` */
     gpulink_device_info info;
     bool check;
 
@@ -80,6 +81,9 @@ static inline gpulink_status device_queued(gpulink_device *device, gpulink_statu
     return status ? device_outcome(device, status, log) : GPULINK_OK;
 }
 
+/* A stream that holds none of the user's work, for setting up a module's variables. */
+gpulink_status device_setup_stream(gpulink_device *device, gpulink_log *log, BackendStream **stream);
+
 /* The stream to queue on, or why nothing can be queued. */
 gpulink_status stream_resolve(gpulink_device *device, gpulink_stream *stream, gpulink_log *log, BackendStream **handle);
 
@@ -90,7 +94,8 @@ gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const Lo
 void launch_run(gpulink_device *device, const BackendLaunch *launch);
 
 /* Enters a module's variable among the allocations, unless it is there, and takes all of a module's out again. */
-gpulink_status memory_add_variable(gpulink_module *module, void *address, size_t size, gpulink_log *log);
+gpulink_status memory_add_variable(gpulink_module *module, gpulink_memory_kind kind, void *address, size_t size,
+                                   gpulink_log *log);
 void memory_remove_variables(gpulink_module *module);
 
 /* Whether the address lies in memory that was allocated, registered or handed out as a variable here. */

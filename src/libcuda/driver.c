@@ -58,6 +58,8 @@ static CUresult start(void)
         gpulink_device_free(device);
         return result;
     }
+    snprintf(device_facts.capability_option, sizeof device_facts.capability_option, "compute_capability=%d.%d",
+             device_facts.capability / 10 % 100, device_facts.capability % 10);
     spare_device = device;
     pthread_atfork(NULL, NULL, mark_forked);
     state = STARTED;

@@ -106,7 +106,8 @@ unsigned long long unique_id(void);
 typedef struct DeviceFacts {
     gpulink_device_info info;
     bool is_nvidia;
-    int capability; /* as reported: 80 for 8.0 */
+    int capability;             /* as reported: 80 for 8.0 */
+    char capability_option[32]; /* the same, as gpulink_link takes it */
 } DeviceFacts;
 
 /* Valid once cuInit has succeeded. */

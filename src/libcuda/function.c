@@ -158,7 +158,7 @@ static int attribute_value(const Function *given, const Function *resolved, CUfu
     case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return (int)info->shared_bytes;
     case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return (int)info->local_bytes;
     case CU_FUNC_ATTRIBUTE_NUM_REGS: return info->registers ? (int)info->registers : NOMINAL_REGISTERS;
-    case CU_FUNC_ATTRIBUTE_PTX_VERSION:
+    case CU_FUNC_ATTRIBUTE_PTX_VERSION: return info->ptx_target ? (int)info->ptx_target : device_facts.capability;
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return device_facts.capability;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return MAX(DEFAULT_SHARED_BYTES - (int)info->shared_bytes, 0);
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return -1;

@@ -76,8 +76,9 @@ void code_options_list(const CodeOptions *code, const char *extra, const char *l
 {
     for (unsigned i = 0; i < code->count; i++)
         list[i] = code->words[i];
-    list[code->count] = extra;
-    list[code->count + 1] = NULL;
+    list[code->count] = device_facts.capability_option;
+    list[code->count + 1] = extra;
+    list[code->count + 2] = NULL;
 }
 
 void jit_begin(Jit *jit)

@@ -40,7 +40,7 @@ void jit_begin(Jit *jit);
 CUresult jit_end(Jit *jit, CUresult result);
 
 /* Lists the options as gpulink_link takes them, followed by `extra` unless that is NULL. */
-enum { CODE_OPTION_SLOTS = 6 };
+enum { CODE_OPTION_SLOTS = 7 };
 void code_options_list(const CodeOptions *code, const char *extra, const char *list[CODE_OPTION_SLOTS]);
 
 /* Refuses, naming the way out, what this device can do nothing with. */

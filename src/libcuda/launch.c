@@ -2,6 +2,8 @@
 #include "libcuda/module.h"
 #include "libcuda/work.h"
 
+enum { PORTABLE_CLUSTER_BLOCKS = 8 };
+
 static CUresult read_extra(void **extra, gpulink_launch *launch)
 {
     for (; (uintptr_t)extra[0] != CU_LAUNCH_PARAM_END_AS_INT; extra += 2) {
@@ -76,14 +78,17 @@ static CUresult apply_attribute(const CUlaunchAttribute *attribute, gpulink_laun
     }
 }
 
-/* The two mistakes for which CUDA has results of their own. */
+/* The mistakes for which CUDA has results of their own. */
 static CUresult check_grid(const KernelWork *work)
 {
     const gpulink_launch *launch = &work->launch;
-    uint64_t blocks = 1, threads = 1, cluster_blocks = 1;
+    uint64_t blocks = 1, threads = 1, cluster_blocks = 1, most_cluster_blocks = device_facts.info.max_cluster_blocks;
+    if (!function_attribute_value(work->function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) &&
+        device_facts.is_nvidia)
+        most_cluster_blocks = MIN(most_cluster_blocks, PORTABLE_CLUSTER_BLOCKS);
     for (int axis = 0; axis < 3; axis++) {
         uint32_t cluster = MAX(launch->cluster[axis], 1);
-        if (launch->grid[axis] % cluster || (cluster_blocks *= cluster) > device_facts.info.max_cluster_blocks)
+        if (launch->grid[axis] % cluster || (cluster_blocks *= cluster) > most_cluster_blocks)
             return CUDA_ERROR_INVALID_CLUSTER_SIZE;
         blocks *= launch->grid[axis];
         threads *= launch->block[axis];
@@ -91,6 +96,10 @@ static CUresult check_grid(const KernelWork *work)
     int resident;
     if (!(launch->flags & GPULINK_LAUNCH_COOPERATIVE) || threads > device_facts.info.max_threads)
         return CUDA_SUCCESS;
+    if (!device_facts.info.cooperative_launch) {
+        call_explain("%s has no cooperative launch", device_facts.info.name);
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
     TRY(occupancy_blocks(&resident, work->function, (int)threads, launch->shared_bytes, 0));
     return blocks > (uint64_t)resident * device_facts.info.processors ? CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
                                                                       : CUDA_SUCCESS;

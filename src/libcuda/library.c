@@ -1,6 +1,7 @@
 /* cuLibrary*. A library keeps its code, and is a module in each context that uses it. */
 #include "base/file.h"
 #include "container/container.h"
+#include "libcuda/memory.h"
 #include "libcuda/module.h"
 
 #include <stdlib.h>
@@ -155,6 +156,22 @@ CUresult library_variable(CUdeviceptr *address, size_t *size, CUlibrary library,
 {
     Module *module;
     TRY(library_module(&module, library));
+    return module_variable(address, size, module, name);
+}
+
+CUresult library_managed_variable(CUdeviceptr *address, size_t *size, CUlibrary library, const char *name)
+{
+    Context *context;
+    Module *module;
+    CUdeviceptr found;
+    Allocation variable;
+    REQUIRE(address || size);
+    TRY(handle_check(library, HANDLE_LIBRARY));
+    TRY(context_any(&context));
+    TRY(library_module_in(library, context, &module));
+    TRY(module_variable(&found, NULL, module, name));
+    if (!memory_find(found, &variable) || variable.kind != GPULINK_MEMORY_MANAGED)
+        return CUDA_ERROR_NOT_FOUND;
     return module_variable(address, size, module, name);
 }
 

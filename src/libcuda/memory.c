@@ -95,6 +95,7 @@ CUresult memory_add_variable_of(Module *module, void *address, size_t size)
 {
     uintptr_t start = (uintptr_t)address;
     Allocation variable = {{start, size}, .context = module->context, .is_variable = true, .device_address = start};
+    gpulink_memory_query(module->context->device, address, NULL, &variable.kind);
     bool is_known = size == 0 || enter(&variable, &module->variables) || memory_find(start, &variable);
     return is_known ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -180,11 +181,18 @@ CUresult memory_register(void *address, size_t size, unsigned flags)
     TRY(result);
     void *on_device;
     TRY(result_in(context, gpulink_memory_register(context->device, address, size, this_call->log, &on_device)));
-    return enter_or_free(&(Allocation){{(uintptr_t)address, size},
-                                       .context = context,
-                                       .kind = GPULINK_MEMORY_REGISTERED,
-                                       .device_address = (uintptr_t)on_device,
-                                       .flags = flags & (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)});
+    Allocation model = {{(uintptr_t)address, size},
+                        .context = context,
+                        .kind = GPULINK_MEMORY_REGISTERED,
+                        .device_address = (uintptr_t)on_device,
+                        .flags = flags & (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)};
+    TRY(enter_or_free(&model));
+    model.host_address = model.range.start;
+    model.range.start = model.device_address;
+    if (on_device == address || enter(&model, &context->allocations))
+        return CUDA_SUCCESS;
+    memory_unregister(address);
+    return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult memory_info(size_t *available, size_t *total)
@@ -205,10 +213,16 @@ static Allocation *take(uintptr_t address, unsigned kinds)
 {
     pthread_mutex_lock(&lock);
     Allocation *found = (Allocation *)ranges_find(&table, address, 1);
-    bool suits = found && found->range.start == address && !found->is_variable &&
+    bool suits = found && found->range.start == address && !found->is_variable && !found->host_address &&
                  (kinds & (found->pool ? KIND(DEVICE) : 1U << found->kind));
     if (suits)
         withdraw(found);
+    Allocation *twin =
+        suits && found->device_address != address ? (Allocation *)ranges_find(&table, found->device_address, 1) : NULL;
+    if (twin && twin->host_address == address) {
+        withdraw(twin);
+        free(twin);
+    }
     pthread_mutex_unlock(&lock);
     return suits ? found : NULL;
 }

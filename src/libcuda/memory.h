@@ -11,6 +11,7 @@ typedef struct Allocation {
     gpulink_memory_kind kind;
     bool is_variable;
     uintptr_t device_address; /* which may differ from the host's for registered memory */
+    uintptr_t host_address;   /* 0, except in the second entry that such memory then has, under the device's address */
     unsigned flags;           /* as given for host memory */
     unsigned long long id;
     struct Pool *pool;

@@ -51,7 +51,10 @@ static Value value_of(CUpointer_attribute attribute, const Allocation *allocatio
         return (Value){is_host(allocation) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE, 4};
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         return (Value){allocation->device_address + (address - allocation->range.start), 8};
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER: return (Value){allocation->kind == GPULINK_MEMORY_DEVICE ? 0 : address, 8};
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+        if (allocation->host_address)
+            return (Value){allocation->host_address + (address - allocation->range.start), 8};
+        return (Value){allocation->kind == GPULINK_MEMORY_DEVICE ? 0 : address, 8};
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: return (Value){allocation->sync_operations, 4};
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID: return (Value){allocation->id, 8};

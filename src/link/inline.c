@@ -1,5 +1,5 @@
 /* Works upward from the leaves of each kernel's calls. A call that cannot be inlined simply stays a call. Calls within
- * one module stay too: the compiler that wrote it chose to keep them. */
+ * one module stay too unless they must go, since the compiler that wrote it chose to keep them. */
 #include "link/inline.h"
 
 #include "link/channel.h"
@@ -11,20 +11,24 @@ enum {
     SMALL_CALLEE = 48, /* about the cost of a call, so it is inlined whatever the budget */
     BASE_BUDGET = 2048,
     BUDGET_PER_STATEMENT = 2,
-    DEEPEST_CALL = 64
+    DEEPEST_CALL = 64,
+    LARGEST_GROWTH = 1 << 22 /* by calls that must be inlined, which could double the code at each level */
 };
 
 typedef struct Inliner {
     Link *link;
     Arena *arena;
+    InlineChoice choice;
     Map visits; /* Symbol to Visit */
     Map legacy_modules;
     Map mnemonics;
+    size_t statements_added;
 } Inliner;
 
 typedef struct Visit {
     bool can_be_copied; /* false while it is on the path, which rules out recursion */
-    Traffic *traffic;   /* made when it is first wanted as a callee */
+    bool must_be_inlined;
+    Traffic *traffic; /* made when it is first wanted as a callee */
 } Visit;
 
 /* What a function's own symbol becomes in the new body. */
@@ -92,7 +96,7 @@ static Operand arguments_of(const Instruction *call)
 static bool is_scalar_register(const Variable *variable)
 {
     return variable->space == SPACE_REG && variable->vector == 1 && !variable->register_count &&
-           (type_bits(variable->type) == 32 || type_bits(variable->type) == 64);
+           type_bits(variable->type) != 8;
 }
 
 static bool fits_register(const Variable *formal, const Operand *actual)
@@ -126,14 +130,41 @@ static bool plan_operands(Inliner *inliner, const Symbols *formals, Operand actu
     return true;
 }
 
+/* A legacy module may be printed apart, under its own header, so no code moves into it or out of it. */
+static bool is_worth_inlining(const Inliner *inliner, const Symbol *caller, const Symbol *callee)
+{
+    return inliner->choice.across_modules && callee->module != caller->module &&
+           !map_get_pointer(&inliner->legacy_modules, caller->module) &&
+           !map_get_pointer(&inliner->legacy_modules, callee->module);
+}
+
+static const Symbol *find_thread_variable(const Function *function)
+{
+    VECTOR_EACH (reference, function->references) {
+        if (symbol_is_thread_variable(*reference))
+            return *reference;
+    }
+    return NULL;
+}
+
+static bool must_be_inlined(const Inliner *inliner, const Function *function)
+{
+    return (inliner->choice.several_results && function->results.count > 1) || find_thread_variable(function);
+}
+
 static Site plan_site(Inliner *inliner, Body *body, const Instruction *call, const Traffic *traffic, size_t budget)
 {
     const Operand *named = call_callee(call);
     const Symbol *callee = named->kind == OPERAND_SYMBOL ? body_of(named->symbol) : NULL;
     Visit *visit = callee ? map_get_pointer(&inliner->visits, callee) : NULL;
-    if (!visit || !visit->can_be_copied || call->is_quirk || callee->module == body->owner->module ||
-        callee->function->body.count > MAX(budget, SMALL_CALLEE))
+    if (!visit || !visit->can_be_copied || call->is_quirk)
         return (Site){0};
+    if (!visit->must_be_inlined &&
+        (!is_worth_inlining(inliner, body->owner, callee) || callee->function->body.count > MAX(budget, SMALL_CALLEE)))
+        return (Site){0};
+    if (body->owner->function->body.count + callee->function->body.count + inliner->statements_added > LARGEST_GROWTH)
+        return (Site){0};
+    inliner->statements_added += callee->function->body.count * visit->must_be_inlined;
     const Function *function = callee->function;
     if (!visit->traffic) {
         visit->traffic = traffic_of(inliner->arena, function);
@@ -245,7 +276,8 @@ static void move_formals(Body *body, const Symbols *formals, Operand actuals, co
         Operand formal = {.kind = OPERAND_REGISTER, .symbol = binding->copy}, actual = actuals.items[i];
         Type type = binding->copy->variable->type;
         bool is_float_literal = actual.kind == OPERAND_F32 || actual.kind == OPERAND_F64;
-        body_add_instruction(body, arena_printf(body->arena, "mov.%c%u", is_float_literal ? 'f' : 'b', type_bits(type)),
+        const char *move = arena_printf(body->arena, "mov.%c%u", is_float_literal ? 'f' : 'b', type_bits(type));
+        body_add_instruction(body, type == TYPE_PRED ? "mov.pred" : move,
                              (Operand[]){is_result ? actual : formal, is_result ? formal : actual}, 2);
     }
 }
@@ -336,31 +368,74 @@ static void visit_function(Inliner *inliner, Symbol *symbol, unsigned depth)
         return;
     Visit *visit = ARENA_NEW(inliner->arena, Visit);
     map_put_pointer(&inliner->visits, inliner->arena, symbol, visit);
-    bool calls_other_modules = false;
+    bool has_candidates = false;
     VECTOR_EACH (reference, symbol->function->references) {
         Symbol *callee = body_of(*reference);
-        if (callee)
-            visit_function(inliner, callee, depth + 1);
-        calls_other_modules |= callee && callee->module != symbol->module;
+        if (!callee)
+            continue;
+        visit_function(inliner, callee, depth + 1);
+        has_candidates |= is_worth_inlining(inliner, symbol, callee) || must_be_inlined(inliner, callee->function);
     }
-    /* Such a module may be printed apart, under its own header. */
-    if (map_get_pointer(&inliner->legacy_modules, symbol->module))
-        return;
-    if (calls_other_modules)
+    if (has_candidates)
         inline_calls(inliner, symbol);
     visit->can_be_copied = can_be_copied(inliner, symbol);
+    visit->must_be_inlined = must_be_inlined(inliner, symbol->function);
 }
 
-void link_inline(Link *link)
+/* ---- Thread variables ---- */
+
+static void use_own_copies(Body *body, Map *copies, Operand *operands, uint32_t count)
 {
-    Inliner inliner = {link, link->arena};
+    for (Operand *operand = operands; count--; operand++) {
+        if (operand_has_items(operand))
+            use_own_copies(body, copies, operand->items, operand->count);
+        if (!operand_has_symbol(operand) || !symbol_is_thread_variable(operand->symbol))
+            continue;
+        Symbol *variable = operand->symbol->definition, *copy = map_get_pointer(copies, variable);
+        if (!copy) {
+            copy = body_new_symbol(body, variable);
+            map_put_pointer(copies, body->arena, variable, copy);
+            VECTOR_PUSH(body->arena, body->declarations,
+                        (Statement){STATEMENT_DECLARATION, copy->place, .symbol = copy});
+        }
+        operand->symbol = copy;
+    }
+}
+
+/* Once a kernel holds all the code that uses them, they can be its own variables. */
+static void adopt_thread_variables(Inliner *inliner, Symbol *kernel)
+{
+    Body body = {inliner->arena, kernel};
+    Map copies = {0};
+    VECTOR_EACH (statement, kernel->function->body) {
+        Instruction *instruction = &statement->instruction;
+        if (statement->kind == STATEMENT_INSTRUCTION) {
+            use_own_copies(&body, &copies, instruction->guard, instruction->guard != NULL);
+            use_own_copies(&body, &copies, instruction->operands, instruction->operand_count);
+        }
+        VECTOR_PUSH(body.arena, body.statements, *statement);
+    }
+    body_finish(&body);
+}
+
+void link_inline(Link *link, InlineChoice choice)
+{
+    Inliner inliner = {link, link->arena, choice};
     Symbols symbols = link_definitions(link);
+    bool has_work = choice.across_modules;
+    VECTOR_EACH (symbol, symbols)
+        has_work |= symbol_is_code(*symbol) && must_be_inlined(&inliner, (*symbol)->function);
+    if (!has_work)
+        return;
     VECTOR_EACH (symbol, symbols) {
         if (parts_is_legacy(*symbol))
             map_put_pointer(&inliner.legacy_modules, link->arena, (*symbol)->module, link);
     }
     VECTOR_EACH (symbol, symbols) {
-        if ((*symbol)->kind == SYMBOL_KERNEL && (*symbol)->is_defined)
-            visit_function(&inliner, *symbol, 0);
+        if ((*symbol)->kind != SYMBOL_KERNEL || !(*symbol)->is_defined)
+            continue;
+        visit_function(&inliner, *symbol, 0);
+        if (find_thread_variable((*symbol)->function))
+            adopt_thread_variables(&inliner, *symbol);
     }
 }

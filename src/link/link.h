@@ -61,9 +61,6 @@ void link_offer_member(Link *link, Unit *unit);
  * that clash. `kernels` are the ones wanted, or empty for all. */
 void link_resolve(Link *link, const Names *kernels);
 
-/* Whether every target supplies this function. */
-bool link_is_built_in(const char *name);
-
 /* Each symbol that resolution did not replace by another, in the order of the inputs. */
 Symbols link_definitions(Link *link);
 
@@ -82,7 +79,7 @@ Symbols link_closure(Arena *arena, const Nodes *roots);
 /* A .global or .const variable: it outlasts a launch, and the host can reach it. */
 static inline bool symbol_is_lasting(const Symbol *symbol)
 {
-    return symbol->kind == SYMBOL_VARIABLE && symbol->is_defined &&
+    return symbol->kind == SYMBOL_VARIABLE && symbol->is_defined && !symbol->variable->is_address_cell &&
            (symbol->variable->space == SPACE_GLOBAL || symbol->variable->space == SPACE_CONST);
 }
 

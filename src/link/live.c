@@ -1,6 +1,6 @@
 /* The graph of live symbols. Kernels are its roots, with the variables that the host may ask for and whatever native
  * code may name. What they do not reach is dropped, and may be undefined. */
-#include "link/link.h"
+#include "link/built_ins.h"
 #include "link/uses.h"
 
 #include <stdlib.h>
@@ -56,6 +56,10 @@ static void use(Walk *walk, Node *user, const Symbol *symbol)
 {
     if (!is_supplied(walk->link, symbol))
         report_undefined(walk, user->symbol, symbol);
+    if (symbol_is_thread_variable(symbol))
+        report_error(walk->link->reporter, GPULINK_ERROR_UNSUPPORTED, user->symbol->place,
+                     "'%s' uses '%s', which is declared outside any function, so it must be inlined, and it cannot be",
+                     user->symbol->name, symbol->name);
     Node *used = reach(walk, symbol);
     VECTOR_PUSH(walk->link->arena, user->uses, used);
 }

@@ -1,5 +1,5 @@
 /* Headers merge by taking the newest .version and .target, as PTX only ever grows. The exceptions are shfl and vote
- * without .sync, which sm_70 withdrew, and the options of .target, which change what instructions mean. */
+ * without .sync, which sm_70 withdrew, and texmode_independent, which changes what instructions mean. */
 #include "link/parts.h"
 
 enum { FIRST_SM_WITHOUT_LEGACY = 70 };
@@ -12,7 +12,7 @@ void parts_merge_header(Header *merged, const Header *header)
         merged->sm_suffix = header->sm_suffix;
     }
     merged->texmode_independent |= header->texmode_independent;
-    merged->map_f64_to_f32 |= header->map_f64_to_f32;
+    merged->omits_address_size |= header->omits_address_size;
     merged->address_size = header->address_size;
 }
 
@@ -39,14 +39,9 @@ static bool uses_withdrawn_instruction(const Symbol *symbol)
     return false;
 }
 
-static bool has_target_option(const Header *header)
-{
-    return header->texmode_independent || header->map_f64_to_f32;
-}
-
 bool parts_is_legacy(const Symbol *symbol)
 {
-    return has_target_option(&symbol->module->header) || uses_withdrawn_instruction(symbol);
+    return symbol->module->header.texmode_independent || uses_withdrawn_instruction(symbol);
 }
 
 static bool needs_own_part(const Symbol *symbol, const Header *merged)
@@ -54,7 +49,7 @@ static bool needs_own_part(const Symbol *symbol, const Header *merged)
     const Header *own = &symbol->module->header;
     bool is_changed =
         merged->sm >= FIRST_SM_WITHOUT_LEGACY && (merged->sm != own->sm || merged->version != own->version);
-    return has_target_option(own) || (is_changed && uses_withdrawn_instruction(symbol));
+    return own->texmode_independent || (is_changed && uses_withdrawn_instruction(symbol));
 }
 
 /* What a part prints for a symbol that another part defines. */

@@ -1,6 +1,6 @@
 /* Symbol resolution by PTX's rules: a .visible definition beats a .common one, which beats a .weak one; the largest
  * .common and the first .weak win among their like. The order of the inputs matters for nothing else. */
-#include "link/link.h"
+#include "link/built_ins.h"
 #include "link/match.h"
 
 typedef enum Strength { DECLARED, WEAK, COMMON, STRONG } Strength;
@@ -16,12 +16,6 @@ static Strength strength(const Symbol *symbol)
 static bool is_global(const Symbol *symbol)
 {
     return symbol->is_defined ? symbol->linkage != LINKAGE_INTERNAL : symbol->first_use != NULL;
-}
-
-bool link_is_built_in(const char *name)
-{
-    return string_equal(name, "vprintf") || string_equal(name, "__assertfail") || string_equal(name, "malloc") ||
-           string_equal(name, "free");
 }
 
 static Global *global_named(Link *link, const char *name)
@@ -204,6 +198,28 @@ static void bind_symbol(Link *link, Symbol *symbol)
         winner->variable->alignment = MAX(winner->variable->alignment, symbol->variable->alignment);
 }
 
+/* Points each loose declaration of a built-in at an adapter, unless an input defines a function of that name. */
+static void adapt_built_ins(Link *link)
+{
+    for (size_t i = 0, count = link->units.count; i < count; i++) {
+        const Module *module = link->units.items[i]->module;
+        for (size_t k = 0; module && k < module->symbols.count; k++) {
+            Symbol *symbol = module->symbols.items[k];
+            if (symbol->is_defined || !is_global(symbol) || !link_is_built_in(symbol->name))
+                continue;
+            Global *global = global_named(link, symbol->name);
+            Unit *adapter =
+                global->symbol->is_defined || global->native_definition ? NULL : built_in_adapter(link, symbol);
+            if (!adapter)
+                continue;
+            symbol->definition = adapter->module->symbols.items[adapter->module->symbols.count - 1];
+            if (global->symbol == symbol)
+                global->symbol = NULL; /* for the adapter's own declaration to take its place */
+            link_add_unit(link, adapter);
+        }
+    }
+}
+
 static void check_address_size(Link *link, const Module *module, const Module *first)
 {
     if (module->header.address_size != first->header.address_size)
@@ -245,6 +261,8 @@ void link_resolve(Link *link, const Names *kernels)
 {
     if (link->members.count)
         take_needed_members(link, kernels);
+    adapt_built_ins(link);
+
     const Module *first = NULL;
     Symbols internals = {0};
     VECTOR_EACH (unit, link->units) {
@@ -254,7 +272,7 @@ void link_resolve(Link *link, const Names *kernels)
         first = first ? first : module;
         check_address_size(link, module, first);
         VECTOR_EACH (symbol, module->symbols) {
-            if (is_global(*symbol))
+            if (is_global(*symbol) && (*symbol)->definition == *symbol)
                 bind_symbol(link, *symbol);
             else if ((*symbol)->is_defined)
                 VECTOR_PUSH(link->arena, internals, *symbol);

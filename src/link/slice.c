@@ -3,6 +3,7 @@
  * Time and memory are linear in the size of the graph. */
 #include "link/slice.h"
 
+#include "link/resources.h"
 #include "link/uses.h"
 
 enum { LARGEST_COPIED_VARIABLE = 64 << 10 };
@@ -13,9 +14,9 @@ typedef struct Vertex {
     struct Vertex *parent; /* of the union-find forest */
     bool escapes;          /* a variable that may be written, or whose address may be passed on */
     bool is_anchor, reaches_anchor;
-    bool is_pinned; /* a copy would be told from the original; at a root of the forest, true of some member */
+    bool cannot_run; /* it reaches an instruction that the processor lacks */
     /* At a root of the forest: */
-    size_t kernel_count, slice;
+    size_t slice;
     bool has_slice;
 } Vertex;
 
@@ -23,6 +24,7 @@ typedef struct Slicer {
     Link *link;
     Arena *arena;
     SliceUse use;
+    Processor processor;
     Vertex *vertices;
     size_t count;
     Slicing slicing;
@@ -37,22 +39,16 @@ static Vertex *group_of(Vertex *vertex)
 
 static void join(Vertex *a, Vertex *b)
 {
-    a = group_of(a);
-    b = group_of(b);
-    b->parent = a;
-    a->is_pinned |= b->is_pinned;
+    if (!a->cannot_run && !b->cannot_run)
+        group_of(b)->parent = group_of(a);
 }
 
-static void pin(Vertex *vertex)
-{
-    vertex->is_anchor = true;
-    group_of(vertex)->is_pinned = true;
-}
-
-/* Pins a vertex together with all others that were pinned to the same hub. */
+/* Makes a vertex an anchor, in one group with all others that were pinned to the same hub. */
 static void pin_to(Vertex **hub, Vertex *vertex)
 {
-    pin(vertex);
+    vertex->is_anchor = true;
+    if (vertex->cannot_run)
+        return;
     if (*hub)
         join(*hub, vertex);
     *hub = vertex;
@@ -81,6 +77,44 @@ static void build_vertices(Slicer *slicer)
     }
 }
 
+/* Sets a flag on all that reach a vertex which has it. `visit` sees each edge on the way, and may be NULL. */
+static void spread_to_users(Slicer *slicer, size_t flag, void (*visit)(Vertex *used, Vertex *user))
+{
+    VECTOR(Vertex *) work = {0};
+    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
+        if (*((bool *)vertex + flag))
+            VECTOR_PUSH(slicer->arena, work, vertex);
+    }
+    while (work.count) {
+        Vertex *vertex = work.items[--work.count];
+        VECTOR_EACH (user, vertex->users) {
+            if (visit)
+                visit(vertex, *user);
+            if (!*((bool *)*user + flag))
+                VECTOR_PUSH(slicer->arena, work, *user);
+            *((bool *)*user + flag) = true;
+        }
+    }
+}
+
+/* This matters only where kernels share a slice, so a program without state or indirect calls is spared it. */
+static void find_what_cannot_run(Slicer *slicer)
+{
+    bool may_share = false;
+    VECTOR_EACH (node, slicer->link->nodes) {
+        Uses uses = uses_of((*node)->symbol);
+        may_share |= symbol_is_lasting((*node)->symbol) || uses.calls_indirectly || uses.takes_function_address ||
+                     uses.owns_state;
+    }
+    for (Vertex *vertex = slicer->vertices; may_share && vertex < slicer->vertices + slicer->count; vertex++) {
+        Reporter quiet = {0};
+        if (symbol_is_code(vertex->node->symbol))
+            ptx_check_support(slicer->arena, &quiet, vertex->node->symbol, slicer->processor);
+        vertex->cannot_run = quiet.error_count > 0;
+    }
+    spread_to_users(slicer, offsetof(Vertex, cannot_run), NULL);
+}
+
 /* ---- Anchors ---- */
 
 static void find_escapes(Slicer *slicer)
@@ -99,14 +133,15 @@ static void find_escapes(Slicer *slicer)
 static void anchor_address_users(Slicer *slicer)
 {
     Vertex *function_hub = NULL, *constant_hub = NULL;
+    bool has_constants = link_constant_bytes(slicer->link) > 0;
     for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
         Uses uses = uses_of(vertex->node->symbol);
         if (uses.calls_indirectly || uses.takes_function_address)
             pin_to(&function_hub, vertex);
-        if (uses.borrows_constants || (vertex->escapes && is_in_space(vertex, SPACE_CONST)))
+        if ((uses.borrows_constants && has_constants) || (vertex->escapes && is_in_space(vertex, SPACE_CONST)))
             pin_to(&constant_hub, vertex);
         if (uses.owns_state || (is_kernel(vertex) && vertex->users.count))
-            pin(vertex);
+            vertex->is_anchor = true;
     }
     for (size_t i = 0; constant_hub && i < slicer->count; i++) {
         if (is_in_space(&slicer->vertices[i], SPACE_CONST))
@@ -120,31 +155,17 @@ static void anchor_variables(Slicer *slicer)
         if (!symbol_is_lasting(vertex->node->symbol))
             continue;
         const Variable *variable = vertex->node->symbol->variable;
-        bool cannot_be_copied = slicer->use == SLICES_JOINED ? variable->space == SPACE_CONST : vertex->escapes;
-        if (cannot_be_copied || variable->size > LARGEST_COPIED_VARIABLE || variable->is_managed)
-            pin(vertex);
-        else if (slicer->use == SLICES_LOADED_APART)
-            vertex->is_anchor = true;
+        bool may_be_copied = slicer->use == SLICES_JOINED && variable->space == SPACE_GLOBAL &&
+                             variable->size <= LARGEST_COPIED_VARIABLE && !variable->is_managed;
+        vertex->is_anchor |= !may_be_copied;
     }
 }
 
 static void join_users_of_anchors(Slicer *slicer)
 {
-    VECTOR(Vertex *) work = {0};
-    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
+    for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++)
         vertex->reaches_anchor = vertex->is_anchor;
-        if (vertex->is_anchor)
-            VECTOR_PUSH(slicer->arena, work, vertex);
-    }
-    while (work.count) {
-        Vertex *vertex = work.items[--work.count];
-        VECTOR_EACH (user, vertex->users) {
-            join(vertex, *user);
-            if (!(*user)->reaches_anchor)
-                VECTOR_PUSH(slicer->arena, work, *user);
-            (*user)->reaches_anchor = true;
-        }
-    }
+    spread_to_users(slicer, offsetof(Vertex, reaches_anchor), join);
 }
 
 /* ---- Slices ---- */
@@ -152,7 +173,7 @@ static void join_users_of_anchors(Slicer *slicer)
 static size_t new_slice(Slicer *slicer)
 {
     size_t number = slicer->slicing.slices.count;
-    VECTOR_PUSH(slicer->arena, slicer->slicing.slices, (Slice){.merged = number});
+    VECTOR_PUSH(slicer->arena, slicer->slicing.slices, (Slice){0});
     return number;
 }
 
@@ -164,8 +185,6 @@ static void add_root(Slicer *slicer, size_t slice, Vertex *vertex)
 
 static void place_kernels(Slicer *slicer)
 {
-    for (size_t i = 0; i < slicer->count; i++)
-        group_of(&slicer->vertices[i])->kernel_count += is_kernel(&slicer->vertices[i]);
     for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
         Vertex *group = group_of(vertex);
         if (!is_kernel(vertex))
@@ -174,19 +193,15 @@ static void place_kernels(Slicer *slicer)
             group->slice = new_slice(slicer);
         group->has_slice = true;
         add_root(slicer, group->slice, vertex);
-        if (group->kernel_count > 1 && !group->is_pinned) {
-            size_t own = new_slice(slicer);
-            slicer->slicing.slices.items[own].merged = group->slice;
-            add_root(slicer, own, vertex);
-        }
+        slicer->slicing.slices.items[group->slice].has_state |= vertex->reaches_anchor;
     }
 }
 
-/* Variables that no kernel reaches are there for the host alone. They share a slice, which is the kernels' own if
- * there is just one, to save a compilation. */
+/* Variables that no kernel reaches are there for the host alone. They share a slice. In an image that is joined anyway,
+ * that is the kernels' own if there is just one, to save a compilation. */
 static void place_variables(Slicer *slicer)
 {
-    size_t spare = slicer->slicing.slices.count == 1 ? 0 : SIZE_MAX;
+    size_t spare = slicer->use == SLICES_JOINED && slicer->slicing.slices.count == 1 ? 0 : SIZE_MAX;
     for (Vertex *vertex = slicer->vertices; vertex < slicer->vertices + slicer->count; vertex++) {
         if (!symbol_is_lasting(vertex->node->symbol))
             continue;
@@ -194,16 +209,18 @@ static void place_variables(Slicer *slicer)
         if (!group->has_slice && spare == SIZE_MAX)
             spare = new_slice(slicer);
         add_root(slicer, group->has_slice ? group->slice : spare, vertex);
-        bool has_copies = slicer->slicing.slices.count > 1 && !group->is_pinned && vertex->users.count;
+        bool has_copies = slicer->slicing.slices.count > 1 && !vertex->reaches_anchor && vertex->users.count;
         if (has_copies && is_in_space(vertex, SPACE_GLOBAL))
             vertex->node->symbol->linkage = LINKAGE_WEAK;
     }
 }
 
-Slicing slice_program(Link *link, SliceUse use)
+Slicing slice_program(Link *link, SliceUse use, Processor processor)
 {
-    Slicer slicer = {.link = link, .arena = link->arena, .use = use};
+    Slicer slicer = {.link = link, .arena = link->arena, .use = use, .processor = processor};
     build_vertices(&slicer);
+    if (use == SLICES_LOADED_APART && processor != PROCESSOR_NVIDIA)
+        find_what_cannot_run(&slicer);
     find_escapes(&slicer);
     anchor_address_users(&slicer);
     anchor_variables(&slicer);

@@ -10,10 +10,8 @@ typedef enum SliceUse {
 } SliceUse;
 
 typedef struct Slice {
-    Nodes roots;
-    /* Itself; or, for a kernel with read-only copies of variables, the slice with those variables and all their
-     * kernels, which takes its place once the host asks for one of them. */
-    size_t merged;
+    Nodes roots;    /* its kernels, and the variables whose one instance it holds */
+    bool has_state; /* a second copy of it would have other variables, or other addresses of functions */
 } Slice;
 
 typedef struct Slicing {
@@ -27,7 +25,8 @@ size_t slice_statements(Arena *arena, const Slice *slice);
 /* A guess at how long compiling it takes, in no unit. */
 uint64_t slice_cost(Arena *arena, const Slice *slice);
 
-/* Makes each .global variable that has copies .weak. */
-Slicing slice_program(Link *link, SliceUse use);
+/* For SLICES_JOINED, it makes each .global variable that has copies .weak. A kernel that the processor cannot run gets
+ * a slice of its own, so that it does not take others down with it. */
+Slicing slice_program(Link *link, SliceUse use, Processor processor);
 
 #endif

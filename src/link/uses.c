@@ -42,6 +42,7 @@ static void scan_instruction(const Instruction *instruction, bool names_function
     uses->calls_indirectly |= callee && !names_code(callee);
     if (mnemonic->opcode == OP_LD || mnemonic->opcode == OP_CVTA)
         uses->borrows_constants |= mnemonic_has_any(mnemonic, "const");
+    uses->needs_constant_window |= uses->borrows_constants || mnemonic->opcode == OP_ISSPACEP;
     for (uint32_t i = 0; names_functions && i < instruction->operand_count; i++)
         uses->takes_function_address |= &instruction->operands[i] != callee && names_code(&instruction->operands[i]);
 }

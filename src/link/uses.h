@@ -7,8 +7,9 @@
 typedef struct Uses {
     bool calls_indirectly;
     bool takes_function_address;
-    bool borrows_constants; /* it reads .const memory through an address that it did not take itself */
-    bool owns_state;        /* its body declares a .global or .const variable */
+    bool borrows_constants;     /* it reads .const memory through an address that it did not take itself */
+    bool needs_constant_window; /* it reads, converts or tests addresses of .const memory */
+    bool owns_state;            /* its body declares a .global or .const variable */
 } Uses;
 
 Uses uses_of(const Symbol *symbol);

@@ -107,7 +107,8 @@ gpulink_kernel_info ptx_describe_kernel(Arena *arena, const Symbol *kernel)
     gpulink_kernel_info info = {.name = kernel->name,
                                 .parameters = parameters,
                                 .parameter_count = (uint32_t)function->parameters.count,
-                                .parameter_bytes = (uint32_t)MIN(end, UINT32_MAX)};
+                                .parameter_bytes = (uint32_t)MIN(end, UINT32_MAX),
+                                .ptx_target = kernel->module->header.written_sm};
     uint32_t largest_block[3];
     uint32_t required = read_extents(function, "reqntid", info.required_block);
     info.max_threads = required ? required : read_extents(function, "maxntid", largest_block);

@@ -139,6 +139,7 @@ typedef struct Variable {
     bool is_unsized; /* name[] with no initialiser; `size` is 0 */
     bool is_managed;
     bool has_initializer;
+    bool is_address_cell;           /* see link/detach.h */
     uint32_t register_count;        /* N of %r<N>, whose symbol is named "%r"; 0 for a single name */
     uint32_t alignment;             /* as declared, or else the natural one */
     uint64_t size;                  /* in bytes */
@@ -153,7 +154,7 @@ typedef struct Tuning {
     const char *name; /* without its dot */
     uint32_t values[3];
     uint32_t value_count;
-    const char *text; /* the strings of a .pragma */
+    const char *text; /* in place of values: the strings of a .pragma with their semicolon, or what is not understood */
 } Tuning;
 
 /* A kernel, a function, or the signature of a .callprototype. */
@@ -201,14 +202,23 @@ static inline bool symbol_is_code(const Symbol *symbol)
     return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_KERNEL;
 }
 
+/* Old PTX may declare registers and .local variables outside any function. Each thread has its own. */
+static inline bool symbol_is_thread_variable(const Symbol *symbol)
+{
+    return symbol->kind == SYMBOL_VARIABLE && !symbol->in_function &&
+           (symbol->variable->space == SPACE_REG || symbol->variable->space == SPACE_LOCAL);
+}
+
 /* ---- Modules ---- */
 
 typedef struct Header {
-    uint32_t version; /* 87 for 8.7 */
-    uint32_t sm;      /* 90 for sm_90a */
-    char sm_suffix;   /* 'a', 'f' or 0 */
-    bool texmode_independent, debug, map_f64_to_f32;
+    uint32_t version;    /* 87 for 8.7 */
+    uint32_t sm;         /* 90 for sm_90a */
+    char sm_suffix;      /* 'a', 'f' or 0 */
+    uint32_t written_sm; /* as the module said, while `sm` may be raised to suit code that is added or changed */
+    bool texmode_independent, debug;
     uint32_t address_size;
+    bool omits_address_size; /* it is 64 then, but ptxas also takes addresses in registers of 32 bits */
     Place version_place, target_place;
 } Header;
 
@@ -225,6 +235,7 @@ typedef struct Module {
     Map symbols_by_name;
     VECTOR(SourceFile) files;
     VECTOR(const char *) pragmas;
+    VECTOR(Bytes) unknown_directives; /* of a newer PTX, as they stand in the source */
     uint32_t mnemonic_count;
 } Module;
 

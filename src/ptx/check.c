@@ -40,7 +40,7 @@ static Candidate *new_candidate(Checker *checker, const Form *form, const Mnemon
     Candidate *candidate = arena_alloc(checker->arena, 1, sizeof *candidate + count * sizeof *rules);
     *candidate = (Candidate){.form = form, .needs = form_needs(form, mnemonic), .most = count, .rule_count = count};
     candidate->is_available = check_needs(checker, NULL, "", candidate->needs);
-    candidate->is_newer = checker->header && checker->header->version > PTX_NEWEST_VERSION;
+    candidate->is_newer = checker->header && ptx_may_hold_unknowns(checker->header);
     for (uint32_t i = 0; i < count; i++) {
         candidate->rules[i] = rules[i];
         candidate->fewest += !rules[i].is_optional;
@@ -218,8 +218,7 @@ static void check_instruction(Checker *checker)
     if (!mnemonic->is_matched)
         mnemonic->candidates = find_candidates(checker, mnemonic);
     mnemonic->is_matched = true;
-    bool has_form =
-        choose_form(checker, mnemonic->candidates, instruction) || checker->header->version > PTX_NEWEST_VERSION;
+    bool has_form = choose_form(checker, mnemonic->candidates, instruction) || ptx_may_hold_unknowns(checker->header);
     bool is_otherwise_valid =
         check_guard(checker, instruction->guard) && (mnemonic->opcode != OP_CALL || check_call(checker, instruction));
     bool is_listed = !has_form && is_otherwise_valid && is_listed_quirk(checker, instruction);

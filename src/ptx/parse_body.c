@@ -230,6 +230,18 @@ static SourceLine parse_loc(Parser *parser)
     return loc;
 }
 
+/* It passes through as an unknown instruction without operands, whose mnemonic is all of its text. */
+static void parse_unknown_directive(Parser *parser)
+{
+    Token name = parser->token;
+    advance(parser);
+    Mnemonic *mnemonic = ARENA_NEW(parser->arena, Mnemonic);
+    mnemonic->text =
+        arena_printf(parser->arena, "%.*s %s", (int)name.length, name.text, parse_rest_of_directive(parser));
+    mnemonic->index = parser->module->mnemonic_count++;
+    parser_add_statement(parser, &(Statement){STATEMENT_INSTRUCTION, name.text, .instruction = {mnemonic}});
+}
+
 static void parse_directive(Parser *parser)
 {
     Place place = parser->token.text;
@@ -239,6 +251,10 @@ static void parse_directive(Parser *parser)
         parser_add_statement(parser, &(Statement){STATEMENT_PRAGMA, place, .text = parse_pragma(parser)});
     else if (accept_text(parser, ".target"))
         parse_later_target(parser);
+    else if (accept_text(parser, ".loc_intermediate"))
+        parse_source_line(parser); /* it points into a section that is dropped */
+    else if (parser_at_unknown_directive(parser))
+        parse_unknown_directive(parser);
     else
         parse_declaration(parser);
 }

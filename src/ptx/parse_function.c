@@ -12,6 +12,7 @@ static const TuningRule tuning_rules[] = {
     {".minnctapersm", 1, 1, true},    {".maxnctapersm", 1, 1, true},   {".reqnctapercluster", 1, 3, true},
     {".explicitcluster", 0, 0, true}, {".maxclusterrank", 1, 1, true}, {".blocksareclusters", 0, 0, true},
     {".noreturn", 0, 0, false},       {".abi_preserve", 1, 1, false},  {".abi_preserve_control", 1, 1, false},
+    {".minperctamemory", 1, 1, true},
 };
 
 static const TuningRule *find_tuning_rule(const Token *token)
@@ -27,26 +28,48 @@ static Tuning parse_tuning(Parser *parser, const TuningRule *rule, bool is_kerne
 {
     Token name = parser->token;
     Tuning tuning = {arena_copy(parser->arena, name.text + 1, name.length - 1)};
-    if (rule && rule->for_kernels != is_kernel)
+    if (rule->for_kernels != is_kernel)
         parser_fail(parser, name.text, "%s does not apply to a %s", rule->name, is_kernel ? "kernel" : "function");
     advance(parser);
-    uint32_t most = rule ? rule->most : COUNT_OF(tuning.values);
-    for (bool more = rule ? rule->fewest > 0 : parser->token.kind == TOKEN_SIGNED; more;) {
+    for (bool more = rule->fewest > 0; more;) {
         tuning.values[tuning.value_count++] = expect_u32(parser);
-        more = tuning.value_count < most && accept(parser, ',');
+        more = tuning.value_count < rule->most && accept(parser, ',');
     }
     return tuning;
+}
+
+static Tuning parse_unknown_tuning(Parser *parser)
+{
+    Tuning tuning = {arena_copy(parser->arena, parser->token.text + 1, parser->token.length - 1)};
+    advance(parser);
+    tuning.text = parse_rest_of_directive(parser);
+    return tuning;
+}
+
+/* The languages that a function came from are only for tools, so they are dropped like other debug information. */
+static void skip_languages(Parser *parser)
+{
+    do {
+        if (!accept(parser, TOKEN_STRING))
+            expect_u32(parser);
+    } while (accept(parser, ','));
 }
 
 static void parse_tunings(Parser *parser, bool is_kernel)
 {
     while (parser->token.kind == TOKEN_DIRECTIVE) {
         const TuningRule *rule = find_tuning_rule(&parser->token);
+        if (accept_text(parser, ".language")) {
+            skip_languages(parser);
+            continue;
+        }
         Tuning tuning;
         if (is_kernel && accept_text(parser, ".pragma"))
-            tuning = (Tuning){"pragma", .text = parse_pragma(parser)};
-        else if (rule || (parser_is_newer(parser) && !parser_at_declaration(parser)))
+            tuning = (Tuning){"pragma", .text = arena_printf(parser->arena, "%s;", parse_pragma(parser))};
+        else if (rule)
             tuning = parse_tuning(parser, rule, is_kernel);
+        else if (parser_at_unknown_directive(parser))
+            tuning = parse_unknown_tuning(parser);
         else
             return;
         VECTOR_PUSH(parser->arena, parser->function->tunings, tuning);
@@ -135,7 +158,9 @@ void parse_function(Parser *parser, Linkage linkage)
     if (symbol->is_defined && outer)
         parser_fail(parser, name.text, "a function cannot be defined within another; is a '}' missing?");
     bool ends_module = linkage == LINKAGE_EXTERN && parser->token.kind == TOKEN_END;
-    if (!symbol->is_defined && !accept(parser, ';') && !parser_at_declaration(parser) && !ends_module)
+    bool precedes_directive = parser_at_declaration(parser) || token_is(&parser->token, ".file") ||
+                              token_is(&parser->token, ".section") || token_is(&parser->token, ".pragma");
+    if (!symbol->is_defined && !accept(parser, ';') && !precedes_directive && !ends_module)
         parser_fail_expected(parser, "'{' or ';'");
     parser_declare_global(parser, symbol);
     if (symbol->is_defined && !parser->failure)

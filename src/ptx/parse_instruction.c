@@ -34,10 +34,12 @@ static const Mnemonic *find_mnemonic(Parser *parser, Bytes spelling)
     void **slot = map_slot(&parser->mnemonics, parser->arena, spelling.data, spelling.size);
     if (!*slot) {
         Mnemonic *mnemonic = *slot = ptx_new_mnemonic(parser->arena, (const char *)spelling.data, spelling.size);
-        if (mnemonic)
-            mnemonic->index = parser->module->mnemonic_count++;
-        else
+        if (!mnemonic) {
             parser_fail(parser, parser->token.text, "this instruction has too many modifiers");
+            return NULL;
+        }
+        mnemonic = *slot = modernize_mnemonic(parser->arena, &parser->module->header, mnemonic);
+        mnemonic->index = parser->module->mnemonic_count++;
     }
     return *slot;
 }

@@ -30,7 +30,7 @@ static bool read_architecture(const Token *word, Header *header)
     unsigned long newest = header->version > PTX_NEWEST_VERSION ? 9999 : PTX_NEWEST_SM;
     if (sm < 10 || sm > newest || (suffix != end && (suffix + 1 != end || !strchr("af", *suffix))))
         return false;
-    header->sm = (uint32_t)sm;
+    header->sm = header->written_sm = (uint32_t)sm;
     header->sm_suffix = (char)(suffix == end ? 0 : *suffix);
     header->target_place = word->text;
     return true;
@@ -46,7 +46,7 @@ static void parse_target(Parser *parser, Header *header)
         else if (token_is(&word, "texmode_independent"))
             header->texmode_independent = true;
         else if (token_is(&word, "map_f64_to_f32"))
-            header->map_f64_to_f32 = true;
+            continue; /* ptxas ignores it on every GPU that has doubles */
         else if (!parser->failure && !token_is(&word, "texmode_unified") && !read_architecture(&word, header))
             parser_fail(parser, word.text, "'%.*s' is no target", (int)word.length, word.text);
     } while (accept(parser, ','));
@@ -71,8 +71,9 @@ static void parse_header(Parser *parser, Header *header)
     parse_target(parser, header);
     while (accept_text(parser, ".target"))
         parse_target(parser, header);
-    header->address_size = 32;
-    if (accept_text(parser, ".address_size")) {
+    header->address_size = 64;
+    header->omits_address_size = !accept_text(parser, ".address_size");
+    if (!header->omits_address_size) {
         Place place = parser->token.text;
         header->address_size = expect_u32(parser);
         if (header->address_size != 32 && header->address_size != 64)
@@ -170,6 +171,26 @@ static void parse_section(Parser *parser)
     }
 }
 
+/* The section holds the text of the compiler's own intermediate code, which may be anything. */
+static void skip_intermediate_source(Parser *parser)
+{
+    static const char source_end[] = ".source_end";
+    expect(parser, '{');
+    for (size_t depth = 1; depth > 0 && !parser->failure; advance(parser)) {
+        Token *token = &parser->token;
+        depth += (token->kind == '{') - (token->kind == '}');
+        if (token_is(token, ".source_begin")) {
+            const char *end = memmem(token->text, (size_t)(parser->end - token->text), source_end, strlen(source_end));
+            if (end)
+                token->length = (uint32_t)(end - token->text + strlen(source_end));
+            else
+                parser_fail(parser, token->text, "this .source_begin has no .source_end");
+        } else if (token->kind == TOKEN_END || token->kind == TOKEN_INVALID) {
+            parser_fail_expected(parser, "'}'");
+        }
+    }
+}
+
 /* ---- Declarations ---- */
 
 static Linkage linkage_of(const Token *token)
@@ -198,6 +219,28 @@ bool parser_at_declaration(const Parser *parser)
 {
     return linkage_of(&parser->token) != LINKAGE_INTERNAL || at_function(parser) || parser_at_variable(parser) ||
            at_lone_type(parser);
+}
+
+bool parser_at_unknown_directive(const Parser *parser)
+{
+    return parser_is_newer(parser) && parser->token.kind == TOKEN_DIRECTIVE && !parser_at_declaration(parser) &&
+           !token_is(&parser->token, ".file");
+}
+
+/* It is a line, with a block in braces if one follows. */
+static void keep_unknown_directive(Parser *parser)
+{
+    Place start = parser->token.text;
+    advance(parser);
+    parse_rest_of_directive(parser);
+    for (size_t depth = 0; (depth > 0 || parser->token.kind == '{') && !parser->failure; advance(parser)) {
+        depth += (parser->token.kind == '{') - (parser->token.kind == '}');
+        if (parser->token.kind == TOKEN_END || parser->token.kind == TOKEN_INVALID)
+            parser_fail_expected(parser, "'}'");
+    }
+    accept(parser, ';');
+    Bytes text = {(const uint8_t *)start, (size_t)(parser->previous_end - start)};
+    VECTOR_PUSH(parser->arena, parser->module->unknown_directives, text);
 }
 
 void parse_declaration(Parser *parser)
@@ -230,11 +273,15 @@ static void parse_top_level(Parser *parser)
     Place place = parser->token.text;
     if (accept_text(parser, ".section")) {
         parse_section(parser);
+    } else if (accept_text(parser, ".nv_intermediate_source_section")) {
+        skip_intermediate_source(parser);
     } else if (accept_text(parser, ".alias")) {
         parse_alias(parser);
     } else if (accept_text(parser, ".pragma")) {
         const char *text = parse_pragma(parser);
         VECTOR_PUSH(parser->arena, parser->module->pragmas, text);
+    } else if (parser_at_unknown_directive(parser)) {
+        keep_unknown_directive(parser);
     } else if (!accept(parser, ';')) {
         parse_declaration(parser);
     }
@@ -275,6 +322,7 @@ Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source)
     while (parser.token.kind != TOKEN_END)
         parse_top_level(&parser);
     check_aliases(&parser);
+    modernize_header(&module->header);
     if (reporter->error_count == earlier_errors)
         return module;
     ptx_check(arena, reporter, module, NULL); /* on the statements that were understood */

@@ -88,6 +88,8 @@ static Variable parse_specifiers(Parser *parser)
     else if (type_bits(variable.type) * variable.vector > 128)
         parser_fail(parser, type.text, "a vector variable holds at most 128 bits");
     advance(parser);
+    if (variable.space == SPACE_TEX) /* the old way to declare a texture */
+        variable = (Variable){SPACE_GLOBAL, TYPE_TEXREF, .vector = 1};
     if (variable.space == SPACE_PARAM)
         variable.attributes = parse_pointer_attribute(parser);
 
@@ -155,10 +157,11 @@ Symbol *parse_parameter(Parser *parser)
 static void declare(Parser *parser, Symbol *symbol, Linkage linkage)
 {
     const Variable *variable = symbol->variable;
+    uint32_t version = parser->module->header.version;
     if (string_equal(symbol->name, "_"))
         parser_fail(parser, symbol->place, "a variable cannot be named '_'");
     if (!parser->function || linkage != LINKAGE_INTERNAL) {
-        if (variable->space == SPACE_REG || variable->space == SPACE_LOCAL || variable->space == SPACE_PARAM)
+        if (variable->space == SPACE_PARAM || (symbol_is_thread_variable(symbol) && version >= FIRST_VERSION_WITH_ABI))
             parser_fail(parser, symbol->place, "a variable in %s must belong to a function",
                         ptx_space_name(variable->space));
         if (linkage == LINKAGE_COMMON && variable->space != SPACE_GLOBAL)
@@ -171,7 +174,10 @@ static void declare(Parser *parser, Symbol *symbol, Linkage linkage)
     if (variable->space == SPACE_REG && (parser->register_count += MAX(variable->register_count, 1)) > LIMIT_REGISTERS)
         parser_fail_limit(parser, symbol->place, "the number of registers in this function", LIMIT_REGISTERS);
     parser_declare_local(parser, symbol);
-    parser_add_statement(parser, &(Statement){STATEMENT_DECLARATION, symbol->place, .symbol = symbol});
+    if (variable->space == SPACE_PARAM && version < FIRST_VERSION_WITH_PARAMETER_LISTS)
+        VECTOR_PUSH(parser->arena, parser->function->parameters, symbol);
+    else
+        parser_add_statement(parser, &(Statement){STATEMENT_DECLARATION, symbol->place, .symbol = symbol});
 }
 
 /* name<count> */

@@ -194,6 +194,20 @@ const char *parse_bracketed_text(Parser *parser, const char *prefix, char open, 
     return arena_copy(parser->arena, parser->bytes.items, parser->bytes.count);
 }
 
+const char *parse_rest_of_directive(Parser *parser)
+{
+    parser->bytes.count = 0;
+    for (size_t depth = 0; parser->token.kind != TOKEN_END && parser->token.kind != TOKEN_INVALID;) {
+        int kind = parser->token.kind;
+        bool has_ended = kind == ';' || kind == '{' || kind == '}' || parser_starts_line(parser);
+        if (depth == 0 && has_ended)
+            break;
+        depth += (kind == '(' || kind == '[') - ((kind == ')' || kind == ']') && depth > 0);
+        keep_token(parser);
+    }
+    return arena_copy(parser->arena, parser->bytes.items, parser->bytes.count);
+}
+
 const char *parse_pragma(Parser *parser)
 {
     parser->bytes.count = 0;

@@ -4,6 +4,7 @@
 #define GPULINK_PTX_PARSER_H
 
 #include "ptx/lexer.h"
+#include "ptx/old_versions.h"
 #include "ptx/ptx.h"
 #include "ptx/scope.h"
 
@@ -67,7 +68,7 @@ static inline bool accept_text(Parser *parser, const char *text)
 
 static inline bool parser_is_newer(const Parser *parser)
 {
-    return parser->module->header.version > PTX_NEWEST_VERSION;
+    return ptx_may_hold_unknowns(&parser->module->header);
 }
 
 Token parser_peek(const Parser *parser);
@@ -95,6 +96,10 @@ uint32_t expect_u32(Parser *parser);
 
 /* Consumes a bracketed run of tokens and returns it as one line, after `prefix`. */
 const char *parse_bracketed_text(Parser *parser, const char *prefix, char open, char close);
+
+/* Consumes tokens up to a semicolon or the end of the line, whichever comes first outside brackets, and returns them as
+ * one line. It leaves the semicolon, and a brace that may begin a body. */
+const char *parse_rest_of_directive(Parser *parser);
 
 /* The strings of a .pragma, and the semicolon. */
 const char *parse_pragma(Parser *parser);
@@ -174,5 +179,8 @@ bool parser_at_declaration(const Parser *parser);
 /* A variable, a function or a .file, in a module or a body. */
 void parse_declaration(Parser *parser);
 void parse_later_target(Parser *parser);
+
+/* Whether a directive of a newer PTX begins here, which gpulink can only pass on. */
+bool parser_at_unknown_directive(const Parser *parser);
 
 #endif

@@ -319,7 +319,7 @@ static void print_tunings(Printer *printer, const Symbol *symbol, Heading headin
         for (uint32_t i = 0; i < tuning->value_count; i++)
             buffer_printf(printer->text, i > 0 ? ", %u" : " %u", tuning->values[i]);
         if (tuning->text)
-            buffer_printf(printer->text, " %s;", tuning->text);
+            buffer_printf(printer->text, " %s", tuning->text);
     }
 }
 
@@ -431,11 +431,10 @@ static void print_header(Printer *printer, const Header *header)
     buffer_printf(printer->text, ".version %u.%u", header->version / 10, header->version % 10);
     end_line(printer, header->version_place);
     /* ptxas refuses `debug` without the DWARF sections, which are not kept. */
-    buffer_printf(printer->text, ".target sm_%u%.1s%s%s", header->sm, &header->sm_suffix,
-                  header->texmode_independent ? ", texmode_independent" : "",
-                  header->map_f64_to_f32 ? ", map_f64_to_f32" : "");
+    buffer_printf(printer->text, ".target sm_%u%.1s%s", header->sm, &header->sm_suffix,
+                  header->texmode_independent ? ", texmode_independent" : "");
     end_line(printer, header->target_place);
-    if (header->address_size == 64)
+    if (header->address_size == 64 && !header->omits_address_size)
         print_line(printer, ".address_size 64", NULL);
     end_line(printer, NULL);
 }
@@ -449,6 +448,14 @@ static void add_module(Printer *printer, const Module *module)
     VECTOR_EACH (file, module->files)
         *map_slot(&printer->file_names, printer->arena, &(FileKey){module, file->number}, sizeof(FileKey)) =
             (void *)file->name;
+    VECTOR_EACH (directive, module->unknown_directives) {
+        buffer_append(printer->text, directive->data, directive->size);
+        for (size_t i = 0; i < directive->size; i++) {
+            if (directive->data[i] == '\n')
+                VECTOR_PUSH(printer->arena, printer->printed->places, (Place)directive->data);
+        }
+        end_line(printer, (Place)directive->data);
+    }
     VECTOR_EACH (pragma, module->pragmas) {
         if (map_get_string(&printer->pragmas, *pragma))
             continue;

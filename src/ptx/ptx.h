@@ -5,7 +5,14 @@
 #include "base/buffer.h"
 #include "ptx/ast.h"
 
-enum { PTX_NEWEST_VERSION = 90, PTX_NEWEST_SM = 121 /* that this version has */ };
+enum { PTX_NEWEST_VERSION = 95, PTX_NEWEST_SM = 121 /* that this version has */ };
+
+/* Whether a module may hold things that gpulink does not know, which it then leaves to ptxas to judge. Of what came
+ * after PTX 9.0, the instruction table has only the forms for sm_90 and earlier. */
+static inline bool ptx_may_hold_unknowns(const Header *header)
+{
+    return header->version > PTX_NEWEST_VERSION || (header->version > 90 && header->sm >= 100);
+}
 
 /* Returns NULL if it finds a problem, after reporting all that it and ptx_check can find. */
 Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source);
@@ -26,19 +33,8 @@ void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const Ref
 typedef enum Processor { PROCESSOR_NVIDIA, PROCESSOR_AMD, PROCESSOR_CPU } Processor;
 
 /* Reports each valid instruction of a function that the processor cannot run: GPULINK_ERROR_UNSUPPORTED.
- * NVIDIA runs them all, and gets a warning for each that is known to crash ptxas. */
+ * NVIDIA runs them all. */
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor);
-
-/* An instruction that may crash ptxas. */
-typedef struct Hazard {
-    Place place;
-    const char *known_crash; /* as a message; NULL for a quirk, on which ptxas may do anything */
-} Hazard;
-
-typedef VECTOR(Hazard) Hazards;
-
-/* Appends those of a function that has been checked. */
-void ptx_find_hazards(Arena *arena, const Symbol *function, Hazards *hazards);
 
 /* The mnemonic that is spelled so, for code that makes instructions. Its `index` is 0. NULL if it has more than
  * MAX_MODIFIERS. */

@@ -77,7 +77,9 @@ Symbol *scope_read_register(Scopes *scopes, const char **cursor, uint32_t *numbe
     if (end == digits || end - start > (ptrdiff_t)sizeof spelling + 1)
         return NULL;
     Name *stem = find_short_name(scopes, start, (size_t)(digits - start), spelling);
-    if (!stem || stem->numbered_singles || !stem->range || value >= stem->range->symbol->variable->register_count)
+    /* The use of a register from outside the function must be recorded, which is for scope_find's callers to do. */
+    if (!stem || stem->numbered_singles || !stem->range || stem->range->depth == 0 ||
+        value >= stem->range->symbol->variable->register_count)
         return NULL;
     *cursor = end;
     *number = (uint32_t)value;
@@ -116,12 +118,15 @@ Symbol *scope_declare(Scopes *scopes, Symbol *symbol)
 
 void scope_declare_outermost(Scopes *scopes, Symbol *symbol)
 {
-    Binding **link = &add_name(scopes, symbol->name, strlen(symbol->name))->single;
+    Name *name = add_name(scopes, symbol->name, strlen(symbol->name));
+    bool is_range = symbol->kind == SYMBOL_VARIABLE && symbol->variable->register_count > 0;
+    Binding **link = is_range ? &name->range : &name->single;
     while (*link)
         link = &(*link)->shadowed;
     *link = ARENA_NEW(scopes->arena, Binding);
     (*link)->symbol = symbol;
-    count_numbered_single(scopes, symbol->name);
+    if (!is_range)
+        count_numbered_single(scopes, symbol->name);
 }
 
 Symbol *scope_pop(Scopes *scopes)

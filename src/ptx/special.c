@@ -35,6 +35,8 @@ static const Special specials[] = {
     {"%reserved_smem_offset_end", TYPE_B32, .version = 76, .sm = 80},
     {"%reserved_smem_offset_cap", TYPE_B32, .version = 76, .sm = 80},
     {"%reserved_smem_offset_#", TYPE_B32, .count = 2, .version = 76, .sm = 80},
+    {"%perctamemoryoffset", TYPE_U64, .version = 91},
+    {"%perctamemorysize", TYPE_U32, .version = 91},
     {"%current_graph_exec", TYPE_U64, .version = 80, .sm = 50},
     {"%is_explicit_cluster", TYPE_PRED, .version = 78, .sm = 90},
     {"%clusterid", TYPE_U32, .is_vector = true, .version = 78, .sm = 90},

@@ -50,34 +50,22 @@ static void check_function(Reporter *reporter, const Symbol *function, Processor
 {
     if (function->module && function->module->header.address_size != 64)
         report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
-                     "'%s' cannot run on %s, since its module lacks .address_size 64", function->name,
+                     "'%s' cannot run on %s, since its module has .address_size 32", function->name,
                      processor_names[processor]);
-    if (function->module && function->module->header.map_f64_to_f32)
-        report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
-                     "'%s' cannot run on %s, since its module has map_f64_to_f32", function->name,
-                     processor_names[processor]);
+    if (function->module && function->module->unknown_directives.count)
+        report_error(reporter, GPULINK_ERROR_UNSUPPORTED, (Place)function->module->unknown_directives.items[0].data,
+                     "this directive is not in PTX %d.%d, so '%s' cannot run on %s", PTX_NEWEST_VERSION / 10,
+                     PTX_NEWEST_VERSION % 10, function->name, processor_names[processor]);
     const Tuning *cluster = ptx_find_tuning(function->function, "reqnctapercluster");
     if (cluster && processor == PROCESSOR_AMD && (cluster->values[0] | cluster->values[1] | cluster->values[2]) > 1)
         report_error(reporter, GPULINK_ERROR_UNSUPPORTED, function->place,
                      "'%s' cannot run on an AMD GPU, which has no clusters", function->name);
 }
 
-static void warn_of_crashes(Arena *arena, Reporter *reporter, const Symbol *function)
-{
-    Hazards hazards = {0};
-    ptx_find_hazards(arena, function, &hazards);
-    for (size_t i = 0; i < MIN(hazards.count, REPORTER_MAX_ERRORS); i++) {
-        if (hazards.items[i].known_crash)
-            report_warning(reporter, hazards.items[i].place, "%s", hazards.items[i].known_crash);
-    }
-}
-
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor)
 {
-    if (processor == PROCESSOR_NVIDIA) {
-        warn_of_crashes(arena, reporter, function);
+    if (processor == PROCESSOR_NVIDIA)
         return;
-    }
     check_function(reporter, function, processor);
     Checker checker = {arena, reporter, .function = function, .is_quiet = true};
     Map unchecked = {0}; /* candidates for the mnemonics that the linker made */

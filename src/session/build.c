@@ -1,7 +1,9 @@
 /* The steps of a link, in order. */
 #include "session/build.h"
 
+#include "link/built_ins.h"
 #include "link/inline.h"
+#include "link/resources.h"
 
 #include <time.h>
 
@@ -24,6 +26,8 @@ void build_lap(Build *build, gpulink_log *log, const char *what)
 void build_start(Build *build, Request *request, const Target *target)
 {
     *build = (Build){.request = request, .target = target, .inputs = request->inputs, .lap_start = build_clock_ms()};
+    if (target && target->processor != PROCESSOR_NVIDIA)
+        build->capability = option_capability(options_get(&request->options, "compute_capability"));
 }
 
 void build_free(Build *build)
@@ -113,16 +117,20 @@ static gpulink_status resolve_symbols(Build *build)
     }
     build_lap(build, build->reporter.log, "check and resolve");
     /* LLVM inlines by itself; ptxas does not, from one module into another. */
-    if (!build->reporter.error_count && is_for(build, PROCESSOR_NVIDIA) && build->link.units.count > 1 &&
-        !options_is(&build->request->options, "inline", "off")) {
-        link_inline(&build->link);
+    InlineChoice choice = {.across_modules = is_for(build, PROCESSOR_NVIDIA) && build->link.units.count > 1 &&
+                                             !options_is(&build->request->options, "inline", "off"),
+                           .several_results = is_for(build, PROCESSOR_NVIDIA)};
+    if (!build->reporter.error_count)
+        link_inline(&build->link, choice);
+    if (choice.across_modules)
         build_lap(build, build->reporter.log, "inline");
-    }
     size_t errors = build->reporter.error_count;
     link_find_live(&build->link, &kernels);
     for (size_t i = 0; build->reporter.error_count > errors && i < build->unread_members.count; i++)
         report_note(&build->reporter, NULL, "this member of an archive was left out: %s",
                     build->unread_members.items[i]);
+    if (build->target)
+        link_check_constants(&build->link);
     build_lap(build, build->reporter.log, "find live code");
     return GPULINK_OK;
 }
@@ -195,10 +203,11 @@ CacheKey build_key(const Build *build)
     key = key_add_number(key, build->inputs.count);
     VECTOR_EACH (input, build->inputs)
         key = key_add(key, input->bytes);
-    /* IR may lie in anything but PTX, and the plugin decides what it becomes even for NVIDIA. */
+    /* Anything but PTX may hold several forms to choose from, or IR, and the plugin decides what it becomes even for
+     * NVIDIA. */
     VECTOR_EACH (input, build->inputs) {
         if (container_identify(input->bytes) != CONTENT_PTX)
-            return add_plugin_id(key);
+            return add_plugin_id(key_add_number(key, build->capability));
     }
     return key;
 }
@@ -207,7 +216,7 @@ bool build_isolates_nvjitlink(const Build *build)
 {
     const Options *options = &build->request->options;
     const char *library = build->toolchain.nvjitlink_file;
-    if (!options_get(options, "isolate") || options_is(options, "isolate", "off") || options_get(options, "in_process"))
+    if (options_is(options, "isolate", "off") || options_get(options, "in_process"))
         return false;
     bool has_worker = *library && job_prepare_worker(library);
     return has_worker || options_is(options, "isolate", "on");

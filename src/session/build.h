@@ -2,6 +2,7 @@
 #ifndef GPULINK_SESSION_BUILD_H
 #define GPULINK_SESSION_BUILD_H
 
+#include "link/detach.h"
 #include "link/slice.h"
 #include "session/request.h"
 #include "session/toolchain.h"
@@ -16,6 +17,8 @@ typedef VECTOR(IrModule) IrModules;
 typedef struct Build {
     Request *request;
     const Target *target; /* NULL only to check inputs */
+    unsigned capability;  /* that AMD or the CPU stands in for, or 0 */
+    bool is_lazy;         /* its slices are loaded one by one, on gpulink's own devices */
     Inputs inputs;
     Arena arena;
     Reporter reporter; /* its log is that of the call in progress */
@@ -24,6 +27,7 @@ typedef struct Build {
     Names unread_members;  /* of archives, each with its reason */
     IrModules ir_modules;
     Map invalid_modules;
+    Detached detached;
     Slicing slicing;
     Toolchain toolchain;
     atomic_bool has_warning; /* which a hit in the cache before parsing would hide */
@@ -46,6 +50,9 @@ gpulink_status build_link(Build *build, gpulink_log *log);
 
 /* Logs every problem, without generating code. */
 gpulink_status build_check(Build *build, gpulink_log *log);
+
+/* After build_check: logs what only the target's compiler finds, as far as that takes no machine code. */
+gpulink_status build_rehearse(Build *build, gpulink_log *log);
 
 /* After build_link: fills an empty buffer with the whole program, in the form that `emit` names. */
 gpulink_status build_generate(Build *build, const char *emit, gpulink_log *log, Buffer *output);

@@ -9,9 +9,37 @@ static Numbers zeros(Arena *arena, size_t count)
     return (Numbers){ARENA_ARRAY(arena, size_t, count), count, count};
 }
 
-Catalog catalog_of_slices(Arena *arena, const Link *link, const Slicing *slicing)
+static void *copy_of(Arena *arena, Bytes bytes)
 {
-    Catalog catalog = {0};
+    return arena_copy(arena, bytes.data, bytes.size);
+}
+
+static Bytes bytes_of_fixups(const Region *region)
+{
+    return (Bytes){(const uint8_t *)region->fixups.items, region->fixups.count * sizeof(Fixup)};
+}
+
+static void add_detached(Arena *arena, const Detached *detached, Catalog *catalog)
+{
+    VECTOR_EACH (region, detached->regions) {
+        Region copy = *region;
+        copy.cell = arena_string(arena, region->cell);
+        copy.initial.data = copy_of(arena, region->initial);
+        copy.fixups.items = copy_of(arena, bytes_of_fixups(region));
+        VECTOR_PUSH(arena, catalog->regions, copy);
+    }
+    VECTOR_EACH (variable, detached->variables) {
+        VariableInfo info = {arena_string(arena, variable->name), variable->size,
+                             detached->regions.items[variable->region].is_managed};
+        VECTOR_PUSH(arena, catalog->description.variables, info);
+        VECTOR_PUSH(arena, catalog->variable_places, (VariablePlace){variable->region, variable->offset});
+    }
+}
+
+Catalog catalog_of_slices(Arena *arena, const Link *link, const Detached *detached, const Slicing *slicing)
+{
+    Catalog catalog = {.slice_count = slicing->slices.count};
+    add_detached(arena, detached, &catalog);
     VECTOR_EACH (node, link->nodes) {
         const Symbol *symbol = (*node)->symbol;
         size_t slice = slicing->slice_of[(*node)->index];
@@ -21,27 +49,22 @@ Catalog catalog_of_slices(Arena *arena, const Link *link, const Slicing *slicing
             VECTOR_PUSH(arena, catalog.description.kernels, kernel);
             VECTOR_PUSH(arena, catalog.kernel_slices, slice);
         } else if (symbol_is_lasting(symbol)) {
-            VariableInfo variable = {arena_string(arena, symbol->name), symbol->variable->size};
+            VariableInfo variable = {arena_string(arena, symbol->name), symbol->variable->size,
+                                     symbol->variable->is_managed};
             VECTOR_PUSH(arena, catalog.description.variables, variable);
-            VECTOR_PUSH(arena, catalog.variable_slices, slice);
+            VECTOR_PUSH(arena, catalog.variable_places, (VariablePlace){NO_REGION, .slice = slice});
         }
     }
-    VECTOR_EACH (slice, slicing->slices)
-        VECTOR_PUSH(arena, catalog.merged_slices, slice->merged);
     catalog.kernel_drafts = zeros(arena, catalog.kernel_slices.count);
     return catalog;
 }
 
 void catalog_add_drafts(Arena *arena, const Slicing *slicing, Catalog *catalog)
 {
-    Numbers members = zeros(arena, slicing->slices.count);
-    VECTOR_EACH (slice, catalog->kernel_slices)
-        members.items[*slice]++;
-    VECTOR_EACH (slice, catalog->variable_slices)
-        members.items[*slice]++;
     for (size_t kernel = 0; kernel < catalog->kernel_slices.count; kernel++) {
         size_t slice = catalog->kernel_slices.items[kernel];
-        if (members.items[slice] > 1 || slice_statements(arena, &slicing->slices.items[slice]) < DRAFT_STATEMENTS)
+        const Slice *cut = &slicing->slices.items[slice];
+        if (cut->roots.count > 1 || cut->has_state || slice_statements(arena, cut) < DRAFT_STATEMENTS)
             continue;
         catalog->kernel_drafts.items[kernel] = slicing->slices.count + catalog->drafted_slices.count;
         VECTOR_PUSH(arena, catalog->drafted_slices, slice);
@@ -52,8 +75,9 @@ gpulink_status catalog_of_image(Arena *arena, Bytes image, gpulink_log *log, Cat
 {
     gpulink_status status = description_read(arena, image, log, &catalog->description);
     catalog->kernel_slices = zeros(arena, catalog->description.kernels.count);
-    catalog->variable_slices = zeros(arena, catalog->description.variables.count);
-    catalog->merged_slices = zeros(arena, 1);
+    for (size_t i = 0; i < catalog->description.variables.count; i++)
+        VECTOR_PUSH(arena, catalog->variable_places, (VariablePlace){NO_REGION});
+    catalog->slice_count = 1;
     catalog->kernel_drafts = zeros(arena, catalog->description.kernels.count);
     return status;
 }
@@ -65,9 +89,8 @@ static void write_numbers(const Numbers *numbers, Buffer *bytes)
 
 void catalog_write(const Catalog *catalog, Buffer *bytes)
 {
-    write_numbers(&catalog->merged_slices, bytes);
+    buffer_append_u64(bytes, catalog->slice_count);
     write_numbers(&catalog->kernel_slices, bytes);
-    write_numbers(&catalog->variable_slices, bytes);
     write_numbers(&catalog->drafted_slices, bytes);
     write_numbers(&catalog->kernel_drafts, bytes);
     VECTOR_EACH (kernel, catalog->description.kernels) {
@@ -78,15 +101,36 @@ void catalog_write(const Catalog *catalog, Buffer *bytes)
         buffer_append_field(bytes, bytes_of_string(kernel->name));
         buffer_append(bytes, kernel->parameters, kernel->parameter_count * sizeof *kernel->parameters);
     }
-    VECTOR_EACH (variable, catalog->description.variables) {
+    buffer_append_u64(bytes, catalog->variable_places.count);
+    for (size_t i = 0; i < catalog->variable_places.count; i++) {
+        const VariableInfo *variable = &catalog->description.variables.items[i];
         buffer_append_field(bytes, bytes_of_string(variable->name));
         buffer_append_u64(bytes, variable->size);
+        buffer_append_u32(bytes, variable->is_managed);
+        buffer_append(bytes, &catalog->variable_places.items[i], sizeof(VariablePlace));
+    }
+    buffer_append_u64(bytes, catalog->regions.count);
+    VECTOR_EACH (region, catalog->regions) {
+        buffer_append_field(bytes, bytes_of_string(region->cell));
+        buffer_append_u64(bytes, region->size);
+        buffer_append_u32(bytes, region->alignment);
+        buffer_append_u32(bytes, region->is_managed);
+        buffer_append_field(bytes, region->initial);
+        buffer_append_field(bytes, bytes_of_fixups(region));
     }
 }
 
-static void *copy_of(Arena *arena, Bytes bytes)
+static Region read_region(Arena *arena, Reader *reader)
 {
-    return arena_copy(arena, bytes.data, bytes.size);
+    Region region = {.cell = copy_of(arena, reader_field(reader))};
+    region.size = reader_u64(reader);
+    region.alignment = reader_u32(reader);
+    region.is_managed = reader_u32(reader);
+    Bytes initial = reader_field(reader), fixups = reader_field(reader);
+    region.initial = (Bytes){copy_of(arena, initial), initial.size};
+    region.fixups.items = copy_of(arena, fixups);
+    region.fixups.count = fixups.size / sizeof(Fixup);
+    return region;
 }
 
 static Numbers read_numbers(Arena *arena, Reader *reader)
@@ -98,9 +142,8 @@ static Numbers read_numbers(Arena *arena, Reader *reader)
 bool catalog_read(Arena *arena, Bytes bytes, Catalog *catalog)
 {
     Reader reader = reader_at(bytes, 0);
-    *catalog = (Catalog){.merged_slices = read_numbers(arena, &reader)};
+    *catalog = (Catalog){.slice_count = reader_u64(&reader)};
     catalog->kernel_slices = read_numbers(arena, &reader);
-    catalog->variable_slices = read_numbers(arena, &reader);
     catalog->drafted_slices = read_numbers(arena, &reader);
     catalog->kernel_drafts = read_numbers(arena, &reader);
     for (size_t i = 0; i < catalog->kernel_slices.count; i++) {
@@ -110,10 +153,18 @@ bool catalog_read(Arena *arena, Bytes bytes, Catalog *catalog)
         kernel.parameters = copy_of(arena, reader_bytes(&reader, kernel.parameter_count * sizeof *kernel.parameters));
         VECTOR_PUSH(arena, catalog->description.kernels, kernel);
     }
-    for (size_t i = 0; i < catalog->variable_slices.count; i++) {
+    for (uint64_t count = reader_u64(&reader); count > 0 && !reader.failed; count--) {
         VariableInfo variable = {.name = copy_of(arena, reader_field(&reader))};
+        VariablePlace place;
         variable.size = reader_u64(&reader);
+        variable.is_managed = reader_u32(&reader);
+        reader_copy(&reader, &place, sizeof place);
         VECTOR_PUSH(arena, catalog->description.variables, variable);
+        VECTOR_PUSH(arena, catalog->variable_places, place);
+    }
+    for (uint64_t count = reader_u64(&reader); count > 0 && !reader.failed; count--) {
+        Region region = read_region(arena, &reader);
+        VECTOR_PUSH(arena, catalog->regions, region);
     }
     return !reader.failed;
 }

@@ -4,20 +4,28 @@
 #define GPULINK_SESSION_CATALOG_H
 
 #include "container/description.h"
+#include "link/detach.h"
 #include "link/slice.h"
 
 typedef VECTOR(size_t) Numbers;
 
+/* Where a variable's one instance is: at an offset in a region, or with NO_REGION, in a slice's image. */
+typedef struct VariablePlace {
+    size_t region, offset, slice;
+} VariablePlace;
+
 typedef struct Catalog {
     Description description;
-    Numbers kernel_slices, variable_slices;
-    Numbers merged_slices;  /* Slice.merged, by slice */
+    size_t slice_count; /* without the drafts */
+    Regions regions;
+    VECTOR(VariablePlace) variable_places;
+    Numbers kernel_slices;
     Numbers drafted_slices; /* see program.h; the draft of the nth of these is the nth slice after all others */
     Numbers kernel_drafts;  /* 0 for a kernel without one */
 } Catalog;
 
 /* The catalog does not point into the link. */
-Catalog catalog_of_slices(Arena *arena, const Link *link, const Slicing *slicing);
+Catalog catalog_of_slices(Arena *arena, const Link *link, const Detached *detached, const Slicing *slicing);
 
 /* Gives a draft to each kernel that is long, and holds no state that the draft and its successor would have to share.
  */

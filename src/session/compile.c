@@ -18,7 +18,7 @@ typedef struct Compilation {
     Reporter reporter;
     Job job;
     unsigned threads;
-    Hazards hazards;
+    VECTOR(Place) quirks; /* instructions that only ptxas allows, and on which it may do anything */
     gpulink_log *job_log;
     VECTOR(Printed) texts;
     Buffer message; /* a job, or its result */
@@ -41,6 +41,8 @@ static void set_job_options(Compilation *compilation, const char *target)
         if (option_reaches(option, build->target->processor))
             VECTOR_PUSH(&compilation->arena, options, *option);
     }
+    if (build->is_lazy && build->target->processor == PROCESSOR_AMD)
+        VECTOR_PUSH(&compilation->arena, options, (JobOption){"own_device", "1"});
     if (compilation->is_draft)
         VECTOR_PUSH(&compilation->arena, options, (JobOption){"cpu_path", "draft"});
     compilation->job.options = options.items;
@@ -60,7 +62,7 @@ static gpulink_status run_nvjitlink_in_worker(Compilation *compilation)
     options[job.option_count++] = (JobOption){"threads", arena_printf(&compilation->arena, "%u", compilation->threads)};
     JobControl control = request_job_control(build->request);
     control.nvjitlink = library;
-    control.spends_worker = compilation->hazards.count > 0;
+    control.spends_worker = compilation->quirks.count > 0;
     return job_run(&job, &control, compilation->job_log, compilation->output);
 }
 
@@ -72,7 +74,7 @@ static gpulink_status run_compiler(Compilation *compilation)
         JobControl control = request_job_control(build->request);
         return job_run(&compilation->job, &control, compilation->job_log, compilation->output);
     }
-    if (compilation->hazards.count || build_isolates_nvjitlink(build))
+    if (compilation->quirks.count || build_isolates_nvjitlink(build))
         return run_nvjitlink_in_worker(compilation);
     return nvjitlink_run(&build->toolchain.nvjitlink, &compilation->job, compilation->threads, compilation->job_log,
                          compilation->output);
@@ -175,14 +177,11 @@ static void point_at_kernels(Compilation *compilation)
 static void point_at_suspects(Compilation *compilation)
 {
     enum { MOST_SHOWN = 10 };
-    const Hazards *hazards = &compilation->hazards;
-    if (!hazards->count)
+    if (!compilation->quirks.count)
         point_at_kernels(compilation);
-    for (size_t i = 0; i < MIN(hazards->count, MOST_SHOWN); i++) {
-        const Hazard *hazard = &hazards->items[i];
-        report_note(&compilation->reporter, hazard->place, "%s",
-                    hazard->known_crash ? hazard->known_crash : "this is not valid PTX, and may be the cause");
-    }
+    for (size_t i = 0; i < MIN(compilation->quirks.count, MOST_SHOWN); i++)
+        report_note(&compilation->reporter, compilation->quirks.items[i],
+                    "this is not valid PTX, and may be the cause");
 }
 
 static gpulink_status run_job(Compilation *compilation, const char *target, bool is_cached)
@@ -244,6 +243,14 @@ static const char *exact_target(Compilation *compilation, const Header *header)
     return arena_printf(&compilation->arena, "sm_%u%c", target->sm, suffix);
 }
 
+static void find_quirks(Compilation *compilation, const Function *function)
+{
+    VECTOR_EACH (statement, function->body) {
+        if (statement->kind == STATEMENT_INSTRUCTION && statement->instruction.is_quirk)
+            VECTOR_PUSH(&compilation->arena, compilation->quirks, statement->place);
+    }
+}
+
 static gpulink_status compile_roots(void *context)
 {
     Compilation *compilation = context;
@@ -262,7 +269,7 @@ static gpulink_status compile_roots(void *context)
             continue;
         function_count++;
         if (is_for_nvidia(compilation))
-            ptx_find_hazards(arena, *symbol, &compilation->hazards);
+            find_quirks(compilation, (*symbol)->function);
         else
             ptx_check_support(arena, &compilation->reporter, *symbol, build->target->processor);
     }

@@ -1,6 +1,7 @@
 /* Whole images. nvJitLink gets the linked program in one piece and splits the work itself; for AMD and the CPU the
  * slices are compiled side by side and LLD joins them. Neither the output nor the log depends on the threads. */
 #include "base/parallel.h"
+#include "link/resources.h"
 #include "session/build.h"
 
 #include <stdlib.h>
@@ -128,7 +129,7 @@ typedef struct Objects {
 
 static gpulink_status cut_slices(Build *build)
 {
-    build->slicing = slice_program(&build->link, SLICES_JOINED);
+    build->slicing = slice_program(&build->link, SLICES_JOINED, build->target->processor);
     build_lap(build, build->reporter.log, "slice");
     return GPULINK_OK;
 }
@@ -178,6 +179,45 @@ static gpulink_status emit_native_code(const Build *build, const char *emit, gpu
                          string_equal(emit, "object") ? "one object" : emit);
     buffer_append(output, piece->bytes.data, piece->bytes.size);
     return output->failed ? log_out_of_memory(log) : GPULINK_OK;
+}
+
+static gpulink_status rehearse_slice(void *context, size_t slice, gpulink_log *log)
+{
+    Build *build = context;
+    Buffer nothing = {0};
+    gpulink_status status = compile_slice(build, &build->slicing.slices.items[slice].roots, "nothing", log, &nothing);
+    buffer_free(&nothing);
+    return status;
+}
+
+static gpulink_status check_nvidia_kernels(Build *build)
+{
+    bool is_specific = build->target->sm_suffix == 'a';
+    VECTOR_EACH (node, build->link.nodes)
+        is_specific |= (*node)->symbol->module->header.sm_suffix == 'a';
+    link_check_nvidia_kernels(&build->link, is_specific);
+    return GPULINK_OK;
+}
+
+gpulink_status build_rehearse(Build *build, gpulink_log *log)
+{
+    static BuildStep *const nvidia_steps[] = {check_nvidia_kernels, NULL}, *const steps[] = {cut_slices, NULL};
+    if (!build->target || build->finished)
+        return GPULINK_OK;
+    bool is_for_nvidia = build->target->processor == PROCESSOR_NVIDIA;
+    gpulink_status status = build_run(build, is_for_nvidia ? nvidia_steps : steps, log);
+    /* A check needs no compiler, and says what it can without one. */
+    if (status != GPULINK_OK ||
+        toolchain_open(&build->toolchain, build->target, &build->request->cache, NULL) != GPULINK_OK)
+        return status;
+    if (!is_for_nvidia && build->slicing.slices.count)
+        return generate_slices(build, rehearse_slice, build, log);
+    /* Compiling no code at all shows whether the compiler knows the target. */
+    Buffer empty = {0};
+    if (!build->link.has_native_code)
+        status = compile_slice(build, &(Nodes){0}, is_for_nvidia ? "image" : "nothing", log, &empty);
+    buffer_free(&empty);
+    return status;
 }
 
 gpulink_status generate_whole(Build *build, const char *emit, gpulink_log *log, Buffer *output)

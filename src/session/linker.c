@@ -96,6 +96,8 @@ static gpulink_status check_target(Request *request, const Target *target, gpuli
     Build build;
     build_start(&build, request, target);
     gpulink_status status = build_check(&build, log);
+    if (status == GPULINK_OK)
+        status = build_rehearse(&build, log);
     build_free(&build);
     return status;
 }

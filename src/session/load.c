@@ -1,5 +1,6 @@
 /* Turns inputs into the linker's units: picks from each container the code that suits the target, parses PTX, and reads
  * the symbols of native code. */
+#include "container/description.h"
 #include "container/elf.h"
 #include "session/build.h"
 #include "session/grid_sync.h"
@@ -50,13 +51,28 @@ static Processor processor_of(Content content)
     return content == CONTENT_CPU_IMAGE || content == CONTENT_CPU_OBJECT ? PROCESSOR_CPU : PROCESSOR_NVIDIA;
 }
 
-static gpulink_status check_processor(const Build *build, const Piece *piece, gpulink_log *log)
+/* Checks are compiled into the code, so they cannot be added to machine code. */
+static gpulink_status refuse_unchecked(Build *build, const Piece *piece, gpulink_log *log)
+{
+    Description description;
+    if (!build->target || build->target->processor != PROCESSOR_CPU || !options_get(&build->request->options, "check"))
+        return GPULINK_OK;
+    gpulink_status status = description_read_named(&build->arena, piece->name, piece->bytes, log, &description);
+    if (status != GPULINK_OK || description.is_checked)
+        return status;
+    return log_file_error(log, GPULINK_ERROR_UNSUPPORTED, piece->name,
+                          "this %s was compiled without checks, so it cannot be checked; give its PTX instead, or link "
+                          "that with the option check",
+                          content_name(piece->content));
+}
+
+static gpulink_status check_processor(Build *build, const Piece *piece, gpulink_log *log)
 {
     const Target *target = build->target;
     bool is_machine_code = *piece->target && piece->content != CONTENT_LTO_IR;
     if (!target || (is_machine_code ? container_code_runs_on(piece->target, target->name)
                                     : target->processor == processor_of(piece->content)))
-        return GPULINK_OK;
+        return refuse_unchecked(build, piece, log);
     return log_file_error(log, GPULINK_ERROR_NO_CODE, piece->name, "this is %s%s%s, which %s cannot use",
                           content_name(piece->content), *piece->target ? " for " : "", piece->target, target->name);
 }
@@ -91,8 +107,8 @@ static gpulink_status make_unit(Build *build, const Input *input, Unit *unit, gp
 static gpulink_status select_pieces(Build *build, const Input *input, Purpose purpose, gpulink_log *log, Pieces *pieces)
 {
     bool wants_ptx = !build->target || options_is(&build->request->options, "emit", "ptx");
-    return container_select(&build->arena, input->name, input->bytes, wants_ptx ? NULL : build->target->name, purpose,
-                            log, pieces);
+    Wish wish = {wants_ptx ? NULL : build->target->name, purpose, build->capability};
+    return container_select(&build->arena, input->name, input->bytes, wish, log, pieces);
 }
 
 static gpulink_status load_pieces(Build *build, const Input *input, const Pieces *pieces, bool is_member,

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-typedef enum Form { FLAG, TEXT, LIST, NUMBER, CHOICE } Form;
+typedef enum Form { FLAG, TEXT, LIST, NUMBER, CHOICE, CAPABILITY } Form;
 
 enum { NVIDIA = 1 << PROCESSOR_NVIDIA, AMD = 1 << PROCESSOR_AMD, CPU = 1 << PROCESSOR_CPU };
 
@@ -28,6 +28,7 @@ static const Rule rules[] = {
     {"cpu_path", CHOICE, .shapes_code = true, .jobs = CPU, .choices = "simd, threads", .variable = "GPULINK_CPU_PATH"},
     {"check", FLAG, .shapes_code = true, .jobs = CPU, .variable = "GPULINK_CHECK"},
     {"emit", CHOICE, .choices = "image, object, asm, llvm, ptx, lazy"},
+    {"compute_capability", CAPABILITY, .variable = "GPULINK_COMPUTE_CAPABILITY"},
     {"cache", TEXT},
     {"threads", NUMBER, .maximum = LIMIT_THREADS},
     {"in_process", FLAG},
@@ -64,6 +65,15 @@ bool option_is_choice(const char *choices, const char *value)
     return false;
 }
 
+unsigned option_capability(const char *value)
+{
+    size_t digits = value ? strspn(value, "0123456789") : 0;
+    if (digits < 1 || digits > 2 || value[digits] != '.' || strspn(value + digits + 1, "0123456789") != 1 ||
+        value[digits + 2])
+        return 0;
+    return (unsigned)strtoul(value, NULL, 10) * 10 + (unsigned)(value[digits + 1] - '0');
+}
+
 /* NULL for a good value, or else what it must be. */
 static const char *expectation(Arena *arena, const Rule *rule, const char *value)
 {
@@ -74,6 +84,8 @@ static const char *expectation(Arena *arena, const Rule *rule, const char *value
         return arena_printf(arena, "a number from 1 to %u", rule->maximum);
     if (rule->form == CHOICE && !option_is_choice(rule->choices, value))
         return arena_printf(arena, "one of: %s", rule->choices);
+    if (rule->form == CAPABILITY && !option_capability(value))
+        return "like 8.0";
     return *value ? NULL : "given a value";
 }
 

@@ -23,6 +23,9 @@ bool options_is(const Options *options, const char *name, const char *value);
 unsigned options_number(const Options *options, const char *name); /* 0 if it is absent */
 Names options_get_all(Arena *arena, const Options *options, const char *name);
 
+/* 80 for "8.0"; 0 for NULL and for any other form. */
+unsigned option_capability(const char *value);
+
 /* `choices` are joined by ", ". */
 bool option_is_choice(const char *choices, const char *value);
 

@@ -3,6 +3,9 @@
 
 #include <errno.h>
 
+/* What gpulink's driver API reports unless it is told otherwise. It is what mostly loads fatbins. */
+#define USUAL_CAPABILITY "compute_capability=8.0"
+
 typedef struct Precompilation {
     Request *request;
     const Target *target;
@@ -25,8 +28,9 @@ static gpulink_status precompile_each_piece(void *context)
     Precompilation *call = context;
     const Input *input = call->request->inputs.items;
     Pieces pieces = {0};
-    gpulink_status first =
-        container_select(&call->arena, input->name, input->bytes, call->target->name, PURPOSE_LOAD, call->log, &pieces);
+    Wish wish = {call->target->name, PURPOSE_LOAD,
+                 option_capability(options_get(&call->request->options, "compute_capability"))};
+    gpulink_status first = container_select(&call->arena, input->name, input->bytes, wish, call->log, &pieces);
     if (first == GPULINK_OK && !pieces.count)
         return log_file_error(call->log, GPULINK_ERROR_NO_CODE, input->name, "the file holds no device code");
     VECTOR_EACH (piece, pieces) {
@@ -49,10 +53,19 @@ static gpulink_status check_cache(const Cache *cache, gpulink_log *log)
     return GPULINK_OK;
 }
 
+static gpulink_status assume_usual_capability(void *context)
+{
+    Request *request = context;
+    bool is_given = options_get(&request->options, "compute_capability");
+    return is_given ? GPULINK_OK : options_add(&request->arena, &request->options, USUAL_CAPABILITY, NULL);
+}
+
 gpulink_status precompile_request(Request *request, const Target *target, gpulink_log *log)
 {
     Precompilation call = {request, target, log};
     gpulink_status status = check_cache(&request->cache, log);
+    if (status == GPULINK_OK)
+        status = arena_guard(&request->arena, log, assume_usual_capability, request);
     if (status != GPULINK_OK)
         return status;
     const Input *first = request->inputs.items;

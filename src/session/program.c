@@ -14,8 +14,7 @@ enum { DRAFT_THREADS = 2048 };
 
 typedef struct SliceState {
     pthread_mutex_t lock;
-    Buffer image; /* empty until it is first asked for */
-    atomic_bool is_exposed;
+    Buffer image;                          /* empty until it is first asked for */
     atomic_uint_fast64_t threads_launched; /* of a draft */
 } SliceState;
 
@@ -40,8 +39,11 @@ static const Cache *cache_of(const Program *program)
 
 static gpulink_status cut_slices(Build *build)
 {
-    if (!build->link.has_native_code)
-        build->slicing = slice_program(&build->link, SLICES_LOADED_APART);
+    if (build->link.has_native_code)
+        return GPULINK_OK;
+    build->is_lazy = true;
+    build->detached = link_detach_variables(&build->link, build->target->processor);
+    build->slicing = slice_program(&build->link, SLICES_LOADED_APART, build->target->processor);
     return GPULINK_OK;
 }
 
@@ -92,7 +94,7 @@ static gpulink_status find_catalog(Program *program, gpulink_log *log)
         return status;
     if (build->finished || build->link.has_native_code)
         return catalog_whole(program, log);
-    program->catalog = catalog_of_slices(&program->arena, &build->link, &build->slicing);
+    program->catalog = catalog_of_slices(&program->arena, &build->link, &build->detached, &build->slicing);
     const Options *options = &build->request->options;
     if (build->target->processor == PROCESSOR_CPU && !options_get(options, "cpu_path") &&
         !options_get(options, "check"))
@@ -194,22 +196,20 @@ const Description *program_description(const Program *program)
 
 size_t program_slice_count(const Program *program)
 {
-    return program->catalog.merged_slices.count + program->catalog.drafted_slices.count;
+    return program->catalog.slice_count + program->catalog.drafted_slices.count;
 }
 
 /* The slice that a draft stands in for; any other itself. */
 static size_t original_of(const Program *program, size_t slice)
 {
-    size_t count = program->catalog.merged_slices.count;
+    size_t count = program->catalog.slice_count;
     return slice < count ? slice : program->catalog.drafted_slices.items[slice - count];
 }
 
 size_t program_kernel_slice(const Program *program, size_t kernel)
 {
-    size_t slice = program->catalog.kernel_slices.items[kernel], merged = program->catalog.merged_slices.items[slice];
+    size_t slice = program->catalog.kernel_slices.items[kernel];
     size_t draft = program->catalog.kernel_drafts.items[kernel];
-    if (program->slices[merged].is_exposed)
-        return merged;
     return draft && program->slices[draft].threads_launched < DRAFT_THREADS ? draft : slice;
 }
 
@@ -224,11 +224,14 @@ void program_count_launch(Program *program, size_t kernel, const uint32_t grid[3
     program->slices[draft].threads_launched += threads;
 }
 
-size_t program_expose_variable(Program *program, size_t variable)
+const Regions *program_regions(const Program *program)
 {
-    size_t slice = program->catalog.variable_slices.items[variable];
-    program->slices[slice].is_exposed = true;
-    return slice;
+    return &program->catalog.regions;
+}
+
+VariablePlace program_variable_place(const Program *program, size_t variable)
+{
+    return program->catalog.variable_places.items[variable];
 }
 
 static gpulink_status ensure_linked(Program *program, gpulink_log *log)
@@ -298,12 +301,12 @@ static gpulink_status make_image(Program *program, size_t slice, gpulink_log *lo
     return status;
 }
 
-gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Bytes *image)
+gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Buffer **image)
 {
     SliceState *state = &program->slices[slice];
     pthread_mutex_lock(&state->lock);
     gpulink_status status = state->image.size ? GPULINK_OK : make_image(program, slice, log, &state->image);
-    *image = buffer_bytes(&state->image);
+    *image = &state->image;
     pthread_mutex_unlock(&state->lock);
     return status;
 }

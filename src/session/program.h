@@ -4,7 +4,7 @@
 #define GPULINK_SESSION_PROGRAM_H
 
 #include "base/log.h"
-#include "container/description.h"
+#include "session/catalog.h"
 
 typedef struct Program Program;
 
@@ -22,8 +22,8 @@ const Description *program_description(const Program *program);
 /* Slices are numbered from 0, and each is loaded on a device as a module of its own, once. */
 size_t program_slice_count(const Program *program);
 
-/* The slice to launch a kernel from. Ask at every launch, which costs a few loads: program_expose_variable may change
- * the answer. */
+/* The slice to launch a kernel from. Ask at every launch, which costs a few loads: program_count_launch may change the
+ * answer. */
 size_t program_kernel_slice(const Program *program, size_t kernel);
 
 /* On the CPU, a long kernel starts in a draft: a slice of its own that is compiled quickly, for the thread path. It
@@ -31,13 +31,14 @@ size_t program_kernel_slice(const Program *program, size_t kernel);
  * is 1. */
 void program_count_launch(Program *program, size_t kernel, const uint32_t grid[3], const uint32_t block[3]);
 
-/* The slice that holds the one instance of a variable, under its name, for the host to read or write. Kernels that
- * had read-only copies of the variable move to this slice. They lose no state, as they could write none. */
-size_t program_expose_variable(Program *program, size_t variable);
+/* The memory that the device must allocate for the program's variables; see link/detach.h. */
+const Regions *program_regions(const Program *program);
+VariablePlace program_variable_place(const Program *program, size_t variable);
 
 /* The loadable image of a slice, from the cache or compiled now. A failure, such as an instruction that the target
- * cannot run, concerns this slice alone. Threads that ask for different slices compile side by side. */
-gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Bytes *image);
+ * cannot run, concerns this slice alone. Threads that ask for different slices compile side by side. The caller
+ * may fill in the image's address cells. */
+gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Buffer **image);
 
 typedef struct Origin {
     Position ptx;    /* in the user's input; `file` is NULL if it is unknown */

@@ -30,6 +30,20 @@ static gpulink_status parse_targets(Request *request, const char *names, gpulink
     return GPULINK_OK;
 }
 
+/* GPULINK_CHECK is for all that a program does, but the option is for this link, and would be lost on it. */
+static gpulink_status refuse_idle_check(const Call *call)
+{
+    bool is_asked = false, has_cpu = !call->request->targets.count;
+    for (const char *const *word = call->options; word && *word; word++)
+        is_asked |= string_equal(*word, "check") || string_equal(*word, "check=1");
+    VECTOR_EACH (target, call->request->targets)
+        has_cpu |= target->processor == PROCESSOR_CPU;
+    if (is_asked && !has_cpu)
+        return log_error(call->log, GPULINK_ERROR_USAGE,
+                         "only code for the CPU can check its accesses, and the target is %s", call->targets);
+    return GPULINK_OK;
+}
+
 static gpulink_status start(void *context)
 {
     const Call *call = context;
@@ -39,6 +53,8 @@ static gpulink_status start(void *context)
         status = options_add(&request->arena, &request->options, *word, call->log);
     if (status == GPULINK_OK && call->targets)
         status = parse_targets(request, call->targets, call->log);
+    if (status == GPULINK_OK)
+        status = refuse_idle_check(call);
     if (status == GPULINK_OK)
         status = cache_configure(options_get(&request->options, "cache"), call->log, &request->cache);
     request->threads = options_number(&request->options, "threads");

@@ -10,7 +10,8 @@
 
 /* Options that several kinds take:
  *   target  "gfx1100", "gfx90a:xnack-", "cpu:x86-64-v3" or "sm_90"; never a bare "cpu", which depends on the machine
- *   emit    "image" (the default: an hsaco or a CPU shared object), "object", "asm", "llvm" or "bitcode" */
+ *   emit    "image" (the default: an hsaco or a CPU shared object), "object", "asm", "llvm" or "bitcode";
+ *           or "nothing", which stops once no more errors can come up */
 typedef enum JobKind {
     JOB_COMPILE_PTX,  /* one slice of PTX text, for an AMD or CPU target; takes target and emit */
     JOB_LINK_OBJECTS, /* relocatable objects into an hsaco or a CPU shared object; takes target */

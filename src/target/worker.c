@@ -3,12 +3,12 @@
 #include "target/worker.h"
 
 #include "base/log.h"
+#include "target/orphan.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -80,7 +80,7 @@ static int spawn(char *const *arguments, bool is_for_llvm, int socket, Worker *w
         posix_spawn_file_actions_adddup2(&actions, worker->printed, STDOUT_FILENO) == 0 &&
         posix_spawn_file_actions_adddup2(&actions, worker->printed, STDERR_FILENO) == 0 &&
         posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0)
-        error = posix_spawn(&worker->process, arguments[0], &actions, &attributes, arguments, settings);
+        error = orphan_spawn(&worker->adopted, &actions, &attributes, arguments, settings);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     free(settings);
@@ -105,12 +105,18 @@ gpulink_status worker_start(const PluginPath *plugin, const char *nvjitlink, gpu
     *worker = (Worker){.socket = above_standard(ends[0])};
     worker->socket_identity = identity(worker->socket);
     worker->printed = above_standard(memfd_create("gpulink-worker", MFD_CLOEXEC));
-    char *const arguments[] = {program, nvjitlink ? WORKER_NVJITLINK_FLAG : (char *)plugin->file, (char *)nvjitlink,
-                               NULL};
+    lseek(worker->printed, sizeof(WorkerEnd), SEEK_SET);
+    /* A host that adopts orphans does get the worker as a child. It must not be kept waiting for it. */
+    bool is_adopted = process_adopts_orphans();
+    char *const arguments[] = {program, nvjitlink ? WORKER_NVJITLINK : WORKER_PLUGIN,
+                               (char *)(nvjitlink ? nvjitlink : plugin->file),
+                               is_adopted ? WORKER_LEAVES_WHEN_IDLE : WORKER_STAYS, NULL};
     int error = far_end < 0 || worker->socket < 0 || worker->printed < 0
                     ? errno
                     : spawn(arguments, !nvjitlink, far_end, worker);
     close(far_end);
+    if (!is_adopted)
+        worker->adopted = 0;
     if (!error)
         return GPULINK_OK;
     close(worker->socket);
@@ -145,31 +151,26 @@ void worker_disconnect(Worker *worker)
     worker->socket = worker->printed = -1;
 }
 
-/* False if the host has taken the status. A process id is ours to signal only while waitpid knows it. */
-static bool reap(Worker *worker, int *status)
-{
-    pid_t process = worker->process, reaped = process ? waitpid(process, status, WNOHANG) : -1;
-    if (reaped == 0) {
-        kill(process, SIGKILL);
-        reaped = (pid_t)TEMP_FAILURE_RETRY(waitpid(process, status, 0));
-    }
-    worker->process = 0;
-    return reaped > 0;
-}
-
 void worker_stop(Worker *worker)
 {
-    int status;
+    if (is_connected(worker))
+        shutdown(worker->socket, SHUT_RDWR);
     worker_disconnect(worker);
-    reap(worker, &status);
+    /* The host may have reaped it, and the number may be another child's by now, but not one that leads a group. */
+    if (worker->adopted && getpgid(worker->adopted) == worker->adopted)
+        TEMP_FAILURE_RETRY(waitpid(worker->adopted, NULL, 0));
+    worker->adopted = 0;
 }
 
 static gpulink_status report_death(Worker *worker, gpulink_log *log)
 {
-    int status;
-    bool is_known = reap(worker, &status);
+    WorkerEnd end;
+    bool is_known = pread(worker->printed, &end, sizeof end, 0) == sizeof end && end.is_known;
+    int status = is_known ? end.status : 0;
+    if (WIFEXITED(status) && WEXITSTATUS(status) == WORKER_WENT_IDLE)
+        return GPULINK_NOT_READY;
     char words[LAST_WORDS_BYTES + 1];
-    ssize_t size = pread(worker->printed, words, LAST_WORDS_BYTES, 0);
+    ssize_t size = pread(worker->printed, words, LAST_WORDS_BYTES, sizeof end);
     size = MAX(size, 0);
     while (size > 0 && words[size - 1] == '\n')
         size--;

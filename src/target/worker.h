@@ -1,5 +1,9 @@
 /* One gpulink-worker process, as its host sees it. The worker's standard input is a socket, over which each side sends
- * a WorkerFrame and then that many bytes. What the worker prints is kept, to explain its death. */
+ * a WorkerFrame and then that many bytes. What the worker prints goes to a file in memory, to explain its death.
+ *
+ * A worker is not a child of its host, so that the host's wait() and SIGCHLD never meet it. The host therefore cannot
+ * learn from the system how it ended, nor safely signal it. The worker's first process does both: it runs the compiler
+ * in a child, kills that when the socket closes, and writes a WorkerEnd at the start of the file. */
 #ifndef GPULINK_TARGET_WORKER_H
 #define GPULINK_TARGET_WORKER_H
 
@@ -13,14 +17,22 @@ typedef struct WorkerFrame {
     uint64_t is_last; /* from the worker: it takes no more jobs */
 } WorkerFrame;
 
-/* The exit status of a worker that cannot load its compiler. */
-enum { WORKER_NO_COMPILER = 127 };
+typedef struct WorkerEnd {
+    int32_t is_known;
+    int32_t status; /* as waitpid gives it */
+} WorkerEnd;
 
-/* The worker's arguments are the plugin's path, or this flag and nvJitLink's. */
-#define WORKER_NVJITLINK_FLAG "--nvjitlink"
+/* Exit statuses. */
+enum { WORKER_WENT_IDLE = 126, WORKER_NO_COMPILER = 127 };
+
+/* The worker's arguments are one of these words, the compiler's path, and one of the next two words. */
+#define WORKER_PLUGIN "plugin"
+#define WORKER_NVJITLINK "nvjitlink"
+#define WORKER_STAYS "stay"
+#define WORKER_LEAVES_WHEN_IDLE "leave-when-idle"
 
 typedef struct Worker {
-    pid_t process; /* 0 once it has been reaped */
+    pid_t adopted; /* the process, if this one adopts orphans and so must reap it; otherwise 0 */
     int socket, printed;
     ino_t socket_identity;
     bool is_spent;
@@ -32,13 +44,14 @@ gpulink_status worker_start(const PluginPath *plugin, const char *nvjitlink, gpu
 /* Whether an idle worker can take a job. */
 bool worker_is_ready(const Worker *worker);
 
-/* Sends a job and appends the answer. After a failure the worker is spent. */
+/* Sends a job and appends the answer. After a failure the worker is spent. GPULINK_NOT_READY, with nothing logged,
+ * means that the worker left just before the job came, and that another should get it. */
 gpulink_status worker_run(Worker *worker, Bytes job, const JobControl *control, gpulink_log *log, Buffer *result);
 
 /* Closes this process's descriptors, which ends the worker unless another process holds them too. */
 void worker_disconnect(Worker *worker);
 
-/* Disconnects, and waits until the process is gone. */
+/* Ends the worker, whoever else holds its descriptors. */
 void worker_stop(Worker *worker);
 
 #endif

@@ -162,11 +162,13 @@ static gpulink_status answer(Bytes request, const JobControl *control, gpulink_l
         return status;
     if (control->in_process && !control->nvjitlink)
         return job_is_cancelled(control) ? job_report_cancelled(log) : plugin_run(&plugin, request, log, result);
-    Seat *seat = NULL;
-    if ((status = take_seat(&plugin, control, log, &seat)))
-        return status;
-    status = worker_run(&seat->worker, request, control, log, result);
-    free_seat(seat);
+    do {
+        Seat *seat = NULL;
+        if ((status = take_seat(&plugin, control, log, &seat)))
+            return status;
+        status = worker_run(&seat->worker, request, control, log, result);
+        free_seat(seat);
+    } while (status == GPULINK_NOT_READY);
     return status;
 }
 

@@ -41,6 +41,7 @@ static _Noreturn void fail_bounds(Wave *wave, const char *space, uint64_t addres
 static uint8_t *global_pointer(Wave *wave, uint64_t address, unsigned bytes, bool writes)
 {
     Region *region = &wave->recent;
+    address = memory_on_host(address);
     if (address - (uintptr_t)region->start >= region->size) {
         const Region *found = memory_find_region(address);
         if (!found)
@@ -234,6 +235,20 @@ static uint64_t combine(const Wave *wave, const Instruction *instruction, uint64
            combine_floats(atomic, old >> 16, first >> 16, type, denormals) << 16;
 }
 
+/* For an access that was just located. PCIe has only three atomics, and the GPUs before CDNA 3 and RDNA 4 drop any
+ * other in silence. */
+static bool is_lost_on_host_memory(const Wave *wave, const Instruction *instruction)
+{
+    Family family = wave->dispatch->gpu->family;
+    RegionKind kind = wave->recent.kind;
+    Atomic atomic = instruction->variant;
+    Type type = instruction->memory.type;
+    bool is_pcie_atomic = atomic == ATOMIC_SWAP || atomic == ATOMIC_COMPARE_SWAP ||
+                          (atomic == ATOMIC_ADD && type != TYPE_F32 && type != TYPE_F64);
+    return (kind == REGION_MANAGED || kind == REGION_HOST || kind == REGION_REGISTERED) && family != CDNA3 &&
+           family != RDNA4 && !is_pcie_atomic;
+}
+
 static void execute_atomic(Wave *wave, const Instruction *instruction)
 {
     const unsigned bytes = instruction->memory.bytes;
@@ -244,6 +259,8 @@ static void execute_atomic(Wave *wave, const Instruction *instruction)
             wave_fail(wave, FAULT_ADDRESS, "scratch memory has no atomics");
         if ((uintptr_t)target % bytes)
             wave_fail(wave, FAULT_ADDRESS, "misaligned atomic");
+        if (space == SPACE_GLOBAL && is_lost_on_host_memory(wave, instruction))
+            wave_fail(wave, FAULT_ADDRESS, "this atomic does nothing in managed or pinned memory");
         uint64_t old = 0;
         memcpy(&old, target, bytes);
         uint64_t updated = combine(wave, instruction, lane, old, space);

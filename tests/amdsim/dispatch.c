@@ -2,6 +2,8 @@
    dispatch packet, starts waves as the descriptor asks, and takes them in turn. */
 #include "dispatch.h"
 
+#include "printf.h"
+
 #include <fenv.h>
 #include <stdlib.h>
 
@@ -37,6 +39,7 @@ typedef struct Run {
     const Launch *launch;
     uint8_t *kernarg;
     DispatchPacket *packet;
+    PrintfBuffer *printed;   /* NULL unless the kernel asks for one */
     uint64_t started, total; /* work-groups */
     WorkGroup **resident;
     size_t resident_count, resident_limit;
@@ -60,8 +63,16 @@ static unsigned dimensions(const Launch *launch)
 }
 
 /* Hidden arguments that point to services of the real runtime stay poisoned. */
-static bool hidden_argument(const Launch *launch, const char *kind, uint64_t *value)
+static bool hidden_argument(Run *run, const char *kind, uint64_t *value)
 {
+    const Launch *launch = run->launch;
+    if (strcmp(kind, "hidden_printf_buffer") == 0 &&
+        (run->printed = memory_allocate(sizeof(PrintfBuffer), REGION_HOST))) {
+        run->printed->used = 0;
+        run->printed->capacity = PRINTF_CAPACITY;
+        *value = (uintptr_t)run->printed;
+        return true;
+    }
     unsigned axis = (unsigned)(kind[strlen(kind) - 1] - 'x');
     if (strstr(kind, "hidden_block_count_"))
         *value = launch->grid[axis];
@@ -78,8 +89,9 @@ static bool hidden_argument(const Launch *launch, const char *kind, uint64_t *va
     return true;
 }
 
-static uint8_t *make_kernarg(const Launch *launch)
+static uint8_t *make_kernarg(Run *run)
 {
+    const Launch *launch = run->launch;
     const KernelMetadata *metadata = launch->kernel->metadata;
     uint8_t *kernarg = memory_allocate(round_up(metadata->kernarg_size + 1, 16), REGION_READ_ONLY);
     for (size_t i = 0; kernarg && i < metadata->argument_count; i++) {
@@ -87,7 +99,7 @@ static uint8_t *make_kernarg(const Launch *launch)
         uint8_t *target = kernarg + argument->offset;
         uint64_t value;
         if (strstr(argument->kind, "hidden_")) {
-            if (hidden_argument(launch, argument->kind, &value))
+            if (hidden_argument(run, argument->kind, &value))
                 memcpy(target, &value, argument->size);
         } else if (launch->arguments) {
             memcpy(target, launch->arguments[i], argument->size);
@@ -346,7 +358,7 @@ Fault dispatch_run(const Gpu *gpu, const Launch *launch)
         .total = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
     };
     read_resources(&run.dispatch, launch);
-    run.kernarg = make_kernarg(launch);
+    run.kernarg = make_kernarg(&run);
     run.packet = make_packet(&run);
     run.resident_limit = (size_t)gpu->compute_units * (WAVES_PER_COMPUTE_UNIT / waves_in_group(&run));
     run.resident = (WorkGroup **)allocate(run.resident_limit, sizeof(WorkGroup *));
@@ -363,6 +375,9 @@ Fault dispatch_run(const Gpu *gpu, const Launch *launch)
     while (run.resident_count > 0)
         retire_group(&run, 0);
     free((void *)run.resident);
+    if (run.printed)
+        printf_flush(run.printed);
+    memory_free(run.printed, REGION_HOST);
     memory_free(run.kernarg, REGION_READ_ONLY);
     memory_free(run.packet, REGION_READ_ONLY);
     executed = run.dispatch.executed;

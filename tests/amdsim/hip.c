@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MAX_THREADS = 1024, MAX_STACK = 131056, DEFAULT_STACK = 1024 };
+enum { MAX_THREADS = 1024, MAX_STACK = 131004, DEFAULT_STACK = 1024 };
 #define MEMORY_SIZE ((size_t)16 << 30)
 
 struct ihipEvent_t {
@@ -19,6 +19,7 @@ struct ihipEvent_t {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t stack_size = DEFAULT_STACK;
 static _Atomic HipError pending_fault;
+static _Atomic unsigned pretends_busy, stalls;
 
 static void unlock(pthread_mutex_t **held)
 {
@@ -59,6 +60,12 @@ uint64_t amdsimInstructionsExecuted(void)
 {
     LOCK_UNTIL_RETURN();
     return dispatch_instructions_executed();
+}
+
+unsigned amdsimPretendBusy(int is_busy)
+{
+    pretends_busy = is_busy != 0;
+    return stalls;
 }
 
 const char *hipGetErrorName(HipError error)
@@ -103,6 +110,7 @@ HipError hipGetDevicePropertiesR0600(struct hipDeviceProp_tR0600 *properties, in
         .maxGridSize = {INT32_MAX, 65536, 65536},
         .clockRate = 2000000,
         .multiProcessorCount = (int)gpu()->compute_units,
+        .cooperativeLaunch = !getenv("AMDSIM_NO_COOPERATIVE_LAUNCH"),
     };
     snprintf(known.name, sizeof known.name, "%s interpreter", gpu()->name);
     snprintf(known.gcnArchName, sizeof known.gcnArchName, "%s", gpu()->target_id);
@@ -127,12 +135,18 @@ HipError hipDeviceSetLimit(unsigned limit, size_t value)
 }
 
 /* A fault is reported once, so that one process can test many. */
-HipError hipDeviceSynchronize(void)
+static HipError take_fault(void)
 {
     LOCK_UNTIL_RETURN();
     HipError fault = pending_fault;
     pending_fault = HIP_OK;
     return fault;
+}
+
+HipError hipDeviceSynchronize(void)
+{
+    stalls += pretends_busy;
+    return take_fault();
 }
 
 /* ---- Memory ---- */
@@ -157,12 +171,12 @@ HipError hipMalloc(void **address, size_t size)
 
 HipError hipMallocManaged(void **address, size_t size, unsigned flags)
 {
-    return flags == HIP_ATTACH_GLOBAL ? hipMalloc(address, size) : HIP_INVALID_VALUE;
+    return flags == HIP_ATTACH_GLOBAL ? allocate_region(address, size, REGION_MANAGED) : HIP_INVALID_VALUE;
 }
 
 HipError hipFree(void *address)
 {
-    return free_region(address, REGION_DEVICE);
+    return free_region(address, REGION_DEVICE) ? free_region(address, REGION_MANAGED) : HIP_OK;
 }
 
 HipError hipHostMalloc(void **address, size_t size, unsigned flags)
@@ -199,7 +213,7 @@ HipError hipHostUnregister(void *address)
 HipError hipHostGetDevicePointer(void **device_address, void *address, unsigned flags)
 {
     LOCK_UNTIL_RETURN();
-    *device_address = address;
+    *device_address = (void *)((uintptr_t)address + (getenv("AMDSIM_REGISTERED_APART") ? REGISTERED_DISTANCE : 0));
     return flags == 0 && memory_find_region((uintptr_t)address) ? HIP_OK : HIP_INVALID_VALUE;
 }
 
@@ -223,6 +237,8 @@ HipError hipMemcpyAsync(void *destination, const void *source, size_t size, unsi
 {
     (void)stream;
     LOCK_UNTIL_RETURN();
+    destination = (void *)memory_on_host((uintptr_t)destination);
+    source = (const void *)memory_on_host((uintptr_t)source);
     if (direction > HIP_COPY_ANY_DIRECTION || (size && (!destination || !source)) || overruns(destination, size) ||
         overruns(source, size))
         return HIP_INVALID_VALUE;
@@ -240,6 +256,7 @@ static HipError fill(uint8_t *destination, const void *element, size_t size, siz
 {
     (void)stream;
     LOCK_UNTIL_RETURN();
+    destination = (uint8_t *)memory_on_host((uintptr_t)destination);
     if (count && (!memory_find_region((uintptr_t)destination) || overruns(destination, size * count)))
         return HIP_INVALID_VALUE;
     for (size_t i = 0; i < count; i++)
@@ -366,6 +383,8 @@ HipError hipModuleLaunchCooperativeKernel(HipFunction function, unsigned grid_x,
                                           HipStream stream, void **arguments)
 {
     int blocks;
+    if (getenv("AMDSIM_NO_COOPERATIVE_LAUNCH"))
+        return HIP_LAUNCH_FAILURE;
     if (hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, (int)(block_x * block_y * block_z),
                                                            shared_bytes))
         return HIP_INVALID_CONFIGURATION;
@@ -395,6 +414,7 @@ HipError hipStreamCreateWithFlags(HipStream *stream, unsigned flags)
 
 HipError hipStreamDestroy(HipStream stream)
 {
+    stalls += pretends_busy;
     free(stream);
     return HIP_OK;
 }
@@ -407,7 +427,7 @@ HipError hipStreamSynchronize(HipStream stream)
 
 HipError hipStreamQuery(HipStream stream)
 {
-    return hipStreamSynchronize(stream);
+    return pretends_busy ? HIP_NOT_READY : hipStreamSynchronize(stream);
 }
 
 HipError hipStreamWaitEvent(HipStream stream, HipEvent event, unsigned flags)
@@ -437,7 +457,7 @@ HipError hipEventRecord(HipEvent event, HipStream stream)
 
 HipError hipEventSynchronize(HipEvent event)
 {
-    return event ? hipDeviceSynchronize() : HIP_INVALID_VALUE;
+    return event ? take_fault() : HIP_INVALID_VALUE;
 }
 
 HipError hipEventQuery(HipEvent event)

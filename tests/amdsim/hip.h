@@ -32,6 +32,10 @@ HipError hipGetSymbolAddress(void **address, const void *shadow);
 /* Not HIP's. How many instructions the waves of this process have executed, for benchmarks. */
 uint64_t amdsimInstructionsExecuted(void);
 
+/* Not HIP's. While this is on, every stream counts as held up by a long kernel, though events that were recorded are
+ * reached. It returns how many calls would have waited for that kernel so far. */
+unsigned amdsimPretendBusy(int is_busy);
+
 #pragma GCC visibility pop
 
 #endif

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-CLANG = "clang-22"
+from toolchains import LLVM
+
+CLANG = LLVM / "clang"
 LANES = {"gfx1030": 32, "gfx1100": 32, "gfx1200": 32, "gfx90a": 64, "gfx942": 64}
 COPY_ANY_DIRECTION = 4
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    ALIGNMENT = 256,
+    ALIGNMENT = 4096,
     GAP = 256,                 /* after each allocation, so that an overrun never lands in the next */
     MOST_POISONED = 16U << 20, /* larger allocations stay untouched, and so cost nothing until used */
 };

@@ -19,11 +19,21 @@
 
 typedef enum RegionKind {
     REGION_DEVICE,
+    REGION_MANAGED,
     REGION_HOST,
     REGION_REGISTERED,
     REGION_VARIABLES,
     REGION_READ_ONLY
 } RegionKind;
+
+/* With AMDSIM_REGISTERED_APART, the device's address of registered memory is the host's plus this. */
+#define REGISTERED_DISTANCE UINT64_C(0x0000800000000000)
+
+/* The host's address for one of the device's. */
+static inline uint64_t memory_on_host(uint64_t address)
+{
+    return address - REGISTERED_DISTANCE < REGISTERED_DISTANCE ? address - REGISTERED_DISTANCE : address;
+}
 
 typedef struct Region {
     uint8_t *start;

@@ -51,14 +51,14 @@ def kernel(name, lines):
     return "\n".join([f".visible .entry {name}(.param .u64 out) {{ {registers} {others}", *lines, "label: ret; }\n"])
 
 
-def module(lines, version="9.0", target="90a"):
+def module(lines, version="9.5", target="90a"):
     """Line FIRST_LINE + n of the result is lines[n]."""
     return preamble(version, target) + kernel("probe", lines)
 
 
 def plain_kernels(lines, per_kernel=50):
     firsts = range(0, len(lines), per_kernel)
-    return preamble("9.0", "90a") + "".join(kernel(f"k{first}", lines[first : first + per_kernel]) for first in firsts)
+    return preamble("9.5", "90a") + "".join(kernel(f"k{first}", lines[first : first + per_kernel]) for first in firsts)
 
 
 def with_live_registers(line):
@@ -75,7 +75,7 @@ def with_live_registers(line):
     return " ".join([*loads, "add.u64 base, base, step;", line, *stores])
 
 
-def kernels(lines, version="9.0", target="90a", per_kernel=10):
+def kernels(lines, version="9.5", target="90a", per_kernel=10):
     """Small kernels in which every instruction has an effect, and each thread has other values."""
     start = ".reg .b64 base, step; .reg .b32 flag; ld.param.u64 base, [out]; mov.u32 flag, %tid.x;"
     start += " mad.wide.u32 base, flag, 16, base; ld.global.u64 step, [base];"

@@ -4,21 +4,20 @@ import random
 import re
 import struct
 import subprocess
-import sys
 from array import array
 from pathlib import Path
 
 import pytest
+from hip_client import LANES, HipError, Interpreter
+from toolchains import LLVM
 
 TESTS = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(TESTS / "amdsim"))
-from hip_client import LANES, HipError, Interpreter  # noqa: E402
 
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 
 
 def metadata(image):
-    return subprocess.run(["llvm-readelf-22", "--notes", image], capture_output=True, text=True, check=True).stdout
+    return subprocess.run([LLVM / "llvm-readelf", "--notes", image], capture_output=True, text=True, check=True).stdout
 
 
 def values(notes, key):

@@ -8,15 +8,13 @@ import random
 import re
 import struct
 import subprocess
-import sys
 from array import array
 from pathlib import Path
 
 import pytest
+from hip_client import CLANG, LANES, HipError, Interpreter, compile_hip
 
 AMDSIM = Path(__file__).resolve().parent.parent / "amdsim"
-sys.path.insert(0, str(AMDSIM))
-from hip_client import CLANG, LANES, HipError, Interpreter, compile_hip  # noqa: E402
 
 POISON = 0xFFFBFFFD
 MANTISSA_BITS = {16: 10, 32: 23, 64: 52}

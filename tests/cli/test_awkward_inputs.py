@@ -52,6 +52,26 @@ def test_a_newer_version_is_a_warning(link, assert_prints):
     assert_prints("u32[1]", "7")
 
 
+@pytest.mark.parametrize(("name", "entries"), [("concat.fatbin", ["sm_80", "sm_90"]), ("version2.offload", ["sm_"])])
+def test_the_newest_containers(link, gpulink, name, entries):
+    assert link(name) == ""
+    listing = gpulink("inspect", INPUTS / name).stdout
+    assert [entry for entry in entries if f"ptx for {entry}" not in listing] == []
+
+
+def test_ir_with_a_byte_order_mark(link, assert_prints, tmp_path):
+    text = 'target triple = "nvptx64"\ndefine ptx_kernel void @probe(ptr %p) { store i32 7, ptr %p\nret void }'
+    (tmp_path / "marked.ll").write_text(text, encoding="utf-8-sig")
+    assert link(tmp_path / "marked.ll") == ""
+    assert_prints("u32[1]", "7")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf_16_is_named(link, tmp_path, encoding):
+    (tmp_path / "wide.ptx").write_text((INPUTS / "helper_strong.ptx").read_text(), encoding=encoding)
+    assert "wide.ptx: error: this text is in UTF-16" in link(tmp_path / "wide.ptx", status=1)
+
+
 def test_lines_that_end_with_cr_alone_lose_no_kernel(gpulink, tmp_path):
     lines = [".version 8.0", ".target sm_80", ".entry first() { ret; }", "// next", ".entry second() { ret; }"]
     (tmp_path / "old.ptx").write_bytes("\r".join(lines).encode())

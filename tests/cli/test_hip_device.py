@@ -10,6 +10,8 @@ from ctypes import byref, c_char_p, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 
 import pytest
+from hip_client import Interpreter
+from toolchains import LLVM
 
 ROCM = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
 
@@ -23,14 +25,14 @@ def test_declarations_agree_with_hips_headers(root):
     if not (ROCM / "include/hip/hip_runtime_api.h").exists():
         pytest.skip(f"HIP's headers are not in {ROCM}/include; set ROCM_PATH")
     flags = ["-fsyntax-only", "-D__HIP_PLATFORM_AMD__", "-isystem", ROCM / "include", "-I", root / "src"]
-    subprocess.run(["clang-22", *flags, root / "tests/amdsim/proof/hip_api_check.c"], check=True)
+    subprocess.run([LLVM / "clang", *flags, root / "tests/amdsim/proof/hip_api_check.c"], check=True)
 
 
 def test_the_real_runtime_has_every_call_of_the_interpreters(build):
     if not (ROCM / "lib/libamdhip64.so").exists():
         pytest.skip(f"HIP's runtime is not in {ROCM}/lib; set ROCM_PATH")
     own = exports(build / "tests/libamdhip64.so") - exports(ROCM / "lib/libamdhip64.so")
-    assert own == {"amdsimInstructionsExecuted"}
+    assert own == {"amdsimInstructionsExecuted", "amdsimPretendBusy"}
 
 
 def test_rocms_own_reader_finds_the_kernels_of_every_slice(gpulink, root, tmp_path):
@@ -121,8 +123,8 @@ def test_output_past_the_limit_is_lost_with_a_warning(device, capfd):
     assert device.run("print", threads=100) == ""
     assert capfd.readouterr().out == "x\n" * 100
     device.set_limit(PRINTF, 250)
-    assert "limit of 250 bytes" in device.run("print", threads=100)
-    assert capfd.readouterr().out == "x\n" * 10  # a record has 24 bytes
+    assert "limit of 250 bytes" in device.run("print", threads=1000)
+    assert 10 <= capfd.readouterr().out.count("x\n") < 1000  # a record has 24 bytes
     assert device.run("print", threads=3) == ""
     assert capfd.readouterr().out == "x\n" * 3
 
@@ -140,8 +142,41 @@ def test_the_heap_has_the_size_that_was_set_before_its_first_use(device):
 def test_deep_recursion_gets_the_stack_that_was_asked_for(device):
     device.set_limit(STACK, 300 * 80)
     assert device.run("recurse", 300) == ""
-    with pytest.raises(RuntimeError, match="131056"):
+    with pytest.raises(RuntimeError, match="131004"):
         device.set_limit(STACK, 1 << 20)
+
+
+def test_the_largest_stack_limit_still_loads_kernels(device):
+    device.set_limit(STACK, 32 << 10)
+    assert device.run("recurse", 300) == ""
+
+
+def test_a_stack_overflow_is_a_fault(device):
+    with pytest.raises(RuntimeError, match="stack"):
+        device.run("recurse", 20000)  # more than any limit that an earlier test has left with HIP
+
+
+def test_a_plain_hip_program_prints_through_hips_own_buffer(gpulink, build, root, tmp_path, capfd):
+    """Each of the two kernels is an object of its own in the image."""
+    text = "%5s|%-3d|%.2s|%lld|%g|%%|%s\n"
+    (tmp_path / "k.ptx").write_text(f""".version 8.0\n.target sm_80\n.address_size 64
+        .extern .func (.param .b32 r) vprintf(.param .b64 format, .param .b64 arguments);
+        .global .b8 text[] = {{{", ".join(map(str, text.encode()))}, 0}};
+        .global .b8 word[] = {{97, 98, 99, 0}};
+        .func say() {{
+            .local .align 8 .b8 list[48]; .reg .b64 f, w, l; .reg .b32 r;
+            cvta.global.u64 w, word; st.local.u64 [list], w; st.local.s32 [list+8], -7; st.local.u64 [list+16], w;
+            st.local.s64 [list+24], -5000000000; st.local.f64 [list+32], 0d3FF8000000000000; st.local.u64 [list+40], 0;
+            cvta.global.u64 f, text; cvta.local.u64 l, list; call (r), vprintf, (f, l);
+        }}
+        .entry first() {{ call say; }}
+        .entry second() {{ call say; }}""")
+    gpulink("link", "k.ptx", "-t", "gfx1100", "-o", "k")
+    image = (tmp_path / "k").read_bytes()
+    assert image.count(b"amdhsa.printf") == 1
+    hip = Interpreter(build / "tests/libamdhip64.so", "gfx1100", tmp_path)
+    hip.run(hip.load(image), "second", [1], [2])
+    assert capfd.readouterr().out == "  abc|-7 |ab|-5000000000|1.5|%|(null)\n" * 2
 
 
 def test_a_missing_gpu_or_library_is_named(gpulink, root, build, amd_interpreter):

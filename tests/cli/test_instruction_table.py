@@ -73,8 +73,11 @@ def test_the_page_is_current(build, root):
 
 
 def test_every_form_passes_the_checker(build, tmp_path):
-    lines = [instance.text for instance in instances.draw(build, 20) if instance.runs_on != "retired"]
-    assert refused_by_gpulink(build, tmp_path, lines, "9.0", "120a") == {}
+    drawn = [instance for instance in instances.draw(build, 20) if instance.runs_on != "retired"]
+    newest = [instance.text for instance in drawn if not instance.suits("9.0", "120a") and instance.suits("9.5", "90a")]
+    assert newest and refused_by_gpulink(build, tmp_path, newest, "9.5", "90a") == {}
+    others = [instance.text for instance in drawn if instance.text not in set(newest)]
+    assert refused_by_gpulink(build, tmp_path, others, "9.0", "120a") == {}
 
 
 @needs_ptxas
@@ -105,9 +108,11 @@ def test_changed_instructions_are_judged_as_by_ptxas(build, tmp_path, nvjitlink,
 
 @needs_ptxas
 def test_the_table_is_seldom_lenient_with_portable_forms(build, tmp_path):
-    sound = [instance for instance in instances.draw(build, 20) if instance.runs_on == "all"]
+    sound = [
+        instance for instance in instances.draw(build, 20) if instance.runs_on == "all" and instance.suits("9.0", "90a")
+    ]
     lines = list(dict.fromkeys(instances.changed(sound, 3000 * ROUNDS, random.Random(SEED))))
-    ours, theirs = refused_by_each(build, tmp_path, lines)
+    ours, theirs = refused_by_each(build, tmp_path, lines, "9.0", "90a")
     assert len(theirs.keys() - ours.keys()) < 0.04 * len(theirs)
 
 
@@ -123,7 +128,7 @@ def portable(build, per_form, runs_on):
 @pytest.mark.parametrize("target", ["cpu", "gfx1100"])
 def test_every_form_that_is_said_to_run_is_lowered(build, gpulink, tmp_path, target):
     lines = portable(build, 6 * ROUNDS, RUNS_ON[target])
-    (tmp_path / "new.ptx").write_text(instances.plain_kernels([line for line in lines if len(line) < 500]))
+    (tmp_path / "new.ptx").write_text(instances.plain_kernels(lines))
     (tmp_path / "old.ptx").write_text(instances.module(portable(build, 6, ["retired"]), target="60"))
     for name in ("new.ptx", "old.ptx"):
         gpulink("link", name, "-t", target, "--emit", "llvm", "-o", "out.ll")
@@ -131,9 +136,7 @@ def test_every_form_that_is_said_to_run_is_lowered(build, gpulink, tmp_path, tar
 
 @pytest.mark.parametrize("target", ["cpu", "gfx1100"])
 def test_every_form_that_is_said_to_run_becomes_machine_code(build, gpulink, tmp_path, target):
-    (tmp_path / "forms.ptx").write_text(
-        instances.kernels([line for line in portable(build, ROUNDS, RUNS_ON[target]) if len(line) < 500])
-    )
+    (tmp_path / "forms.ptx").write_text(instances.kernels(portable(build, ROUNDS, RUNS_ON[target])))
     gpulink("link", "forms.ptx", "-t", target, "-o", "out")
 
 

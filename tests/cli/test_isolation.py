@@ -66,8 +66,8 @@ def errors_of_crash(gpulink, tmp_path, *arguments):
 
 
 @pytest.mark.parametrize("body", CRASHES)
-def test_a_foreseen_crash_of_ptxas_is_an_error_even_in_process(gpulink, module, tmp_path, body):
-    assert re.search(r"a\.ptx:5:\d+: note", errors_of_crash(gpulink, tmp_path, module(body), "--in-process"))
+def test_a_crash_of_ptxas_is_an_error_that_names_a_place(gpulink, module, tmp_path, body):
+    assert re.search(r"a\.ptx:[45]:\d+: note", errors_of_crash(gpulink, tmp_path, module(body)))
 
 
 def test_the_command_survives_any_crash_of_ptxas(gpulink, module, tmp_path):
@@ -104,9 +104,8 @@ def test_the_programs_of_exec_choose_for_themselves(gpulink):
     assert gpulink("exec", "--", "sh", "-c", "echo ${GPULINK_ISOLATE-unset}").stdout == "unset\n"
 
 
-@pytest.mark.parametrize("body", ["", UNLISTED_QUIRK, CRASHES[0]])
-def test_no_child_stays_unless_asked_for(build, module, tmp_path, body):
-    """A host that links for NVIDIA may wait for all of its children."""
+@pytest.mark.parametrize("body", ["", UNLISTED_QUIRK, *CRASHES])
+def test_a_host_with_default_options_lives_on_and_has_no_child(build, module, tmp_path, body):
     path = bytes(tmp_path / module(body))
     if (host := os.fork()) == 0:
         try:

@@ -295,3 +295,12 @@ def test_duplicates_in_cubins_are_found(gpulink, modules, nvjitlink, tools, tmp_
     for second in (b, "f.cubin"):
         errors = gpulink("link", a, "f.cubin", second, "-t", "sm_90", "-o", "out", status=1).stderr
         assert f"'f' is defined twice: in f.cubin and in {second}" in errors
+
+
+def test_an_unknown_directive_of_a_newer_version_is_left_to_nvidia(gpulink, tmp_path):
+    header = ".version 9.9\n.target sm_80\n.address_size 64\n"
+    directives = ['.future_section "a" { x }', '.future_tuning "fast", 2', ".future_hint 3"]
+    (tmp_path / "a.ptx").write_text(header + "{}\n.entry k()\n{}\n{{\n{};\nret;\n}}\n".format(*directives))
+    text = gpulink("link", "a.ptx", "-t", "sm_90", "--emit", "ptx", "-o", "-").stdout
+    assert [directive for directive in directives if directive not in text] == []
+    assert "a.ptx:4:1: error: this directive" in gpulink("check", "a.ptx", "-t", "cpu", status=1).stderr

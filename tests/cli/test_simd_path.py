@@ -47,8 +47,8 @@ def test_a_long_kernel_is_widened_only_for_a_large_launch(gpulink, tmp_path, gri
     assert paths_in(result.stderr) == paths
 
 
-def test_a_kernel_with_state_is_compiled_once(gpulink, tmp_path):
-    (tmp_path / "long.ptx").write_text(long_kernel(".global .u32 launches;", "red.global.add.u32 [launches], 1;"))
+def test_a_kernel_with_a_variable_of_its_own_is_compiled_once(gpulink, tmp_path):
+    (tmp_path / "long.ptx").write_text(long_kernel("", ".global .u32 launches; red.global.add.u32 [launches], 1;"))
     result = gpulink("run", "long.ptx", "-d", "cpu", "--cache", "off", "--time", "u32[1]")
     assert paths_in(result.stderr) == ["SIMD"]
 

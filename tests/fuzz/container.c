@@ -35,7 +35,8 @@ static gpulink_status select_pieces(void *context)
     static const char *const targets[] = {NULL, "sm_90a", "gfx1100", "gfx90a:xnack-", "cpu:x86-64-v3"};
     Trial *trial = context;
     for (size_t i = 0; i < COUNT_OF(targets); i++)
-        container_select(&trial->arena, "fuzz", trial->bytes, targets[i], (Purpose)(i % 2), trial->log, &(Pieces){0});
+        container_select(&trial->arena, "fuzz", trial->bytes, (Wish){targets[i], (Purpose)(i % 2)}, trial->log,
+                         &(Pieces){0});
     if (container_identify(trial->bytes) == CONTENT_ARCHIVE)
         archive_members(&trial->arena, "fuzz", trial->bytes, trial->log, &(Members){0});
     return GPULINK_OK;

@@ -57,8 +57,11 @@ static void cut_slices(const gpulink_input *inputs, size_t count, gpulink_log *l
     if (program_open(inputs, count, "cpu", options, log, &program) != GPULINK_OK)
         return;
     const Description *description = program_description(program);
-    for (size_t i = 0; i < description->variables.count; i++)
-        require(program_expose_variable(program, i) < program_slice_count(program), "a variable has a slice", log);
+    for (size_t i = 0; i < description->variables.count; i++) {
+        VariablePlace place = program_variable_place(program, i);
+        require(place.region < program_regions(program)->count || place.slice < program_slice_count(program),
+                "a variable has a place", log);
+    }
     for (size_t i = 0; i < description->kernels.count; i++)
         require(program_kernel_slice(program, i) < program_slice_count(program), "a kernel has a slice", log);
     program_free(program);

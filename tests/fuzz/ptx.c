@@ -25,6 +25,11 @@ static gpulink_status try_text(void *context)
         if ((*symbol)->kind == SYMBOL_KERNEL)
             ptx_describe_kernel(&trial->arena, *symbol);
     }
+    /* Old PTX may have registers outside functions. The linker moves them in before anything is printed. */
+    VECTOR_EACH (symbol, module->symbols) {
+        if (symbol_is_thread_variable(*symbol))
+            return GPULINK_OK;
+    }
     /* The first printing may rename and reorder. */
     for (size_t i = 0; i < COUNT_OF(trial->printed); i++) {
         ptx_print(&trial->arena, &module->header, &module->symbols, true, &trial->printed[i]);

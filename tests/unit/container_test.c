@@ -63,7 +63,7 @@ static Bytes joined(Bytes first, Bytes second)
 static const char *chosen(Bytes container, const char *target, Purpose purpose)
 {
     Pieces pieces = {0};
-    if (container_select(&arena, "container", container, target, purpose, NULL, &pieces) != GPULINK_OK)
+    if (container_select(&arena, "container", container, (Wish){target, purpose}, NULL, &pieces) != GPULINK_OK)
         return "nothing";
     const char *list = "";
     VECTOR_EACH (piece, pieces)

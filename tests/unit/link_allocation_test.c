@@ -111,10 +111,10 @@ static gpulink_status load_lazily(const Scenario *scenario, gpulink_log *log, Ca
 {
     Program *program;
     gpulink_status status = program_open(inputs, scenario->input_count, scenario->target, NULL, log, &program);
-    Bytes image = {0};
+    Buffer none = {0}, *image = &none;
     if (status == GPULINK_OK)
         status = program_slice_image(program, program_kernel_slice(program, 1), log, &image);
-    *result = key_add(*result, image);
+    *result = key_add(*result, buffer_bytes(image));
     program_free(program);
     return status;
 }
@@ -224,7 +224,7 @@ static void linking_through_nvjitlink(void **state)
         print_message("skipped: nvJitLink is not installed\n");
         skip();
     }
-    fail_each_allocation(&(Scenario){link_whole, "sm_90", NULL, 2}, true);
+    fail_each_allocation(&(Scenario){link_whole, "sm_90", "isolate=off", 2}, true);
 }
 
 static void loading(void **state)

@@ -1,4 +1,4 @@
-/* Lazy programs: which kernels share a slice, what moves when the host asks for a variable, and what fails alone. */
+/* Lazy programs: which kernels share a slice, which variables the device allocates, and what fails alone. */
 #include "session/program.h"
 
 #include "base/parallel.h"
@@ -18,14 +18,19 @@
 #define WRITE(variable) "st.global.u32 [" variable "], %r; "
 #define PUBLISH(what) "mov.u64 %a, " what "; ld.param.u64 %b, [out]; st.global.u64 [%b], %a; "
 #define CALL_THROUGH_POINTER "ld.param.u64 %a, [out]; any: .callprototype _ (); call %a, (), any; "
-#define TEXTURE "tex.1d.v4.u32.s32 {%r, %r, %r, %r}, [%a, {%r}]; "
+#define UNSUPPORTED "cvta.global.u32 %r, %r; "
 
-static Program *open_text(const char *text, gpulink_log *log)
+static Program *open_for(const char *target, const char *text, gpulink_log *log)
 {
     Program *program;
     gpulink_input input = {text, strlen(text), "a.ptx"};
-    assert_int_equal(program_open(&input, 1, "cpu", (const char *[]){"cache=off", NULL}, log, &program), GPULINK_OK);
+    assert_int_equal(program_open(&input, 1, target, (const char *[]){"cache=off", NULL}, log, &program), GPULINK_OK);
     return program;
+}
+
+static Program *open_text(const char *text, gpulink_log *log)
+{
+    return open_for("cpu", text, log);
 }
 
 /* `groups` has a letter for each kernel; kernels share a slice if and only if they share a letter. */
@@ -39,100 +44,83 @@ static void assert_groups(const Program *program, const char *groups)
     }
 }
 
-/* The groups before and after the host asks for the first variable. */
-static void check_grouping(const char *text, const char *before, const char *after)
+static void check_grouping(const char *target, const char *text, const char *groups, size_t region_count)
 {
-    Program *program = open_text(text, NULL);
-    assert_groups(program, before);
-    if (after) {
-        size_t slice = program_expose_variable(program, 0);
-        assert_int_equal(program_kernel_slice(program, 0), slice);
-        assert_groups(program, after);
-    }
+    Program *program = open_for(target, text, NULL);
+    assert_groups(program, groups);
+    assert_int_equal(program_regions(program)->count, region_count);
     program_free(program);
 }
 
 static void functions_and_shared_memory_are_copied(void **state)
 {
     (void)state;
-    check_grouping(HEADER ".shared .u32 s;\n" FUNCTION("f", "st.shared.u32 [s], %r;") KERNEL("a", "call f;")
+    check_grouping("cpu",
+                   HEADER ".shared .u32 s;\n" FUNCTION("f", "st.shared.u32 [s], %r;") KERNEL("a", "call f;")
                        KERNEL("b", "call f;"),
-                   "ab", NULL);
+                   "ab", 0);
 }
 
-static void written_variables_join(void **state)
+static void global_variables_join_no_kernels(void **state)
 {
     (void)state;
-    check_grouping(HEADER ".global .u32 v, w;\n" FUNCTION("f", WRITE("v")) KERNEL("a", "call f;")
-                       KERNEL("b", READ("v") READ("w")) KERNEL("c", "") KERNEL("d", READ("w")),
-                   "aaca", "aaca");
-    check_grouping(HEADER ".global .u32 v[4];\n" KERNEL("a", READ("v"))
-                       KERNEL("b", "mov.u64 %a, v; add.u64 %b, %a, 4; atom.global.inc.u32 %r, [%b], 1;"),
-                   "aa", "aa");
-    check_grouping(HEADER FUNCTION("f", ".global .u32 own; " WRITE("own")) KERNEL("a", "call f;")
-                       KERNEL("b", "call f;"),
-                   "aa", NULL);
+    static const char text[] = HEADER ".global .u32 v, w;\n.global .u64 p = v;\n" FUNCTION("f", WRITE("v"))
+        KERNEL("a", "call f;") KERNEL("b", READ("v") READ("w")) KERNEL("c", PUBLISH("w")) KERNEL("d", READ("p"));
+    check_grouping("cpu", text, "abcd", 3);
+    check_grouping("sm_90", text, "abcd", 3);
 }
 
-static void read_only_variables_are_copied_until_the_host_asks(void **state)
+static void a_variable_that_a_function_declares_joins_its_callers(void **state)
 {
     (void)state;
-    check_grouping(HEADER ".global .u32 v[4];\n" KERNEL("a", READ("v")) KERNEL("b", "")
-                       KERNEL("c", "mov.u64 %a, v; add.u64 %b, %a, 4; " READ("%b") "ld.param.u64 %a, [out];"),
-                   "abc", "aba");
-    check_grouping(HEADER ".const .u32 c;\n" KERNEL("a", "ld.const.u32 %r, [c];") KERNEL("b", "ld.const.u32 %r, [c];"),
-                   "ab", "aa");
-}
-
-static void escaping_addresses_join(void **state)
-{
-    (void)state;
-    check_grouping(HEADER ".global .u32 v;\n" KERNEL("a", READ("v")) KERNEL("b", PUBLISH("v")), "aa", "aa");
-    check_grouping(HEADER ".global .u32 v;\n.global .u64 p = v;\n" KERNEL("a", READ("v")) KERNEL("b", READ("p")), "aa",
-                   "aa");
-    check_grouping(HEADER ".global .u32 v;\n.func f(.param .u64 p) { ret; }\n" KERNEL("a", READ("v"))
-                       KERNEL("b", "mov.u64 %a, v; { .param .u64 p; st.param.u64 [p], %a; call f, (p); }"),
-                   "aa", "aa");
-    check_grouping(HEADER ".const .u32 c;\n" KERNEL("a", PUBLISH("c"))
-                       KERNEL("b", "ld.param.u64 %a, [out]; ld.const.u32 %r, [%a];") KERNEL("idle", ""),
-                   "aac", "aac");
-}
-
-static void formats_of_printf_do_not_join(void **state)
-{
-    (void)state;
-#define PRINT                                                                                                          \
-    "cvta.global.u64 %a, text; { .param .b64 f, v; .param .b32 n; st.param.b64 [f], %a; call (n), vprintf, (f, v); }"
     check_grouping(
-        HEADER
-        ".global .u8 text[2] = {33};\n.extern .func (.param .b32 n) vprintf(.param .b64 f, .param .b64 v);\n" KERNEL(
-            "a", PRINT) KERNEL("b", PRINT),
-        "ab", "aa");
+        "cpu", HEADER FUNCTION("f", ".global .u32 own; " WRITE("own")) KERNEL("a", "call f;") KERNEL("b", "call f;"),
+        "aa", 0);
+}
+
+static void constants_join_kernels_only_on_nvidia(void **state)
+{
+    (void)state;
+    static const char text[] = HEADER ".const .u32 c, other;\n" KERNEL("a", PUBLISH("c"))
+        KERNEL("b", "ld.param.u64 %a, [out]; ld.const.u32 %r, [%a];") KERNEL("idle", "");
+    check_grouping("cpu", text, "abc", 1);
+    check_grouping("sm_90", text, "aac", 0);
 }
 
 static void function_pointers_join(void **state)
 {
     (void)state;
-    check_grouping(HEADER FUNCTION("f", "") KERNEL("a", PUBLISH("f")) KERNEL("b", CALL_THROUGH_POINTER)
+    check_grouping("cpu",
+                   HEADER FUNCTION("f", "") KERNEL("a", PUBLISH("f")) KERNEL("b", CALL_THROUGH_POINTER)
                        KERNEL("c", "call f;"),
-                   "aac", NULL);
-    check_grouping(HEADER FUNCTION("f", "") ".global .u64 table = f;\n" KERNEL("a", CALL_THROUGH_POINTER)
-                       KERNEL("b", ""),
-                   "ab", "ab");
+                   "aac", 0);
+    check_grouping("cpu",
+                   HEADER FUNCTION("f", "") ".global .u64 table = f;\n.global .u64 p = table;\n" KERNEL(
+                       "a", CALL_THROUGH_POINTER) KERNEL("b", "") KERNEL("c", READ("p")),
+                   "aba", 0);
+}
+
+static void a_kernel_that_cannot_run_joins_no_other(void **state)
+{
+    (void)state;
+    check_grouping("cpu",
+                   HEADER KERNEL("bad", CALL_THROUGH_POINTER UNSUPPORTED) KERNEL("a", CALL_THROUGH_POINTER)
+                       KERNEL("b", CALL_THROUGH_POINTER),
+                   "xaa", 0);
 }
 
 static void a_kernel_fails_alone(void **state)
 {
     (void)state;
     gpulink_log *log = gpulink_log_create();
-    Program *program = open_text(HEADER KERNEL("good", "") KERNEL("bad", TEXTURE), log);
-    Bytes image;
+    Program *program = open_text(HEADER KERNEL("good", "") KERNEL("bad", UNSUPPORTED), log);
+    Buffer *image;
     assert_int_equal(program_slice_image(program, program_kernel_slice(program, 1), log, &image),
                      GPULINK_ERROR_UNSUPPORTED);
     assert_string_equal(gpulink_log_get(log, 0)->file, "a.ptx");
     assert_int_equal(gpulink_log_get(log, 0)->line, 5);
     assert_int_equal(program_slice_image(program, program_kernel_slice(program, 0), log, &image), GPULINK_OK);
-    assert_memory_equal(image.data, "\177ELF", 4);
+    assert_memory_equal(image->data, "\177ELF", 4);
     program_free(program);
     gpulink_log_free(log);
 }
@@ -157,7 +145,7 @@ static void lines_of_a_slice_lead_back_to_the_source(void **state)
 
 typedef struct Race {
     Program *program;
-    Bytes images[16];
+    Buffer *images[16];
 } Race;
 
 static void ask_for_image(void *context, size_t index)
@@ -172,8 +160,8 @@ static void threads_get_one_image(void **state)
     Race race = {open_text(HEADER KERNEL("a", "") KERNEL("b", ""), NULL)};
     parallel_for(COUNT_OF(race.images), COUNT_OF(race.images), ask_for_image, &race);
     for (size_t i = 0; i < COUNT_OF(race.images); i++) {
-        assert_true(race.images[i].size > 0);
-        assert_ptr_equal(race.images[i].data, race.images[i % 2].data);
+        assert_true(race.images[i]->size > 0);
+        assert_ptr_equal(race.images[i], race.images[i % 2]);
     }
     program_free(race.program);
 }
@@ -213,10 +201,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(functions_and_shared_memory_are_copied),
-        cmocka_unit_test(written_variables_join),
-        cmocka_unit_test(read_only_variables_are_copied_until_the_host_asks),
-        cmocka_unit_test(escaping_addresses_join),
-        cmocka_unit_test(formats_of_printf_do_not_join),
+        cmocka_unit_test(global_variables_join_no_kernels),
+        cmocka_unit_test(a_variable_that_a_function_declares_joins_its_callers),
+        cmocka_unit_test(constants_join_kernels_only_on_nvidia),
+        cmocka_unit_test(a_kernel_that_cannot_run_joins_no_other),
         cmocka_unit_test(function_pointers_join),
         cmocka_unit_test(a_kernel_fails_alone),
         cmocka_unit_test(lines_of_a_slice_lead_back_to_the_source),

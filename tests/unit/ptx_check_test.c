@@ -14,7 +14,7 @@ static void every_opcode_has_forms_and_every_form_an_opcode(void **state)
         for (const Form *form = NULL; (form = form_next(opcode, form));)
             found++;
     }
-    assert_int_equal(OP_COUNT - 1, 135);
+    assert_int_equal(OP_COUNT - 1, 136);
     assert_null(ptx_forms[found].pattern);
 }
 
@@ -178,27 +178,6 @@ static void asks_the_referee_once_before_it_refuses(void **state)
     assert_true(front->reporter.error_count == 3 && verdict.times_asked == 1);
 }
 
-static size_t count_hazards(Front *front, const char *text)
-{
-    Hazards hazards = {0};
-    ptx_find_hazards(&front->arena, symbol_named(front_accept(front, text), "k"), &hazards);
-    return hazards.count;
-}
-
-static void finds_what_may_crash_ptxas(void **state)
-{
-    static const char load[] = KERNEL("ld.global.v8.b16 {%h0, %h1, %h2, %h3, %h4, %h5, %h6, %h7}, [%rd0];");
-    Front *front = *state;
-    assert_int_equal(count_hazards(front, load), 1);
-    assert_int_equal(count_hazards(front, KERNEL("add.finite.s32 %r0, %r1, 1; add.s32 %r0, %r1, 1;")), 1);
-    assert_int_equal(count_hazards(front, CALLING(".param .b32 r; ld.param.b32 %r0, [r]; call (r), f, (0);")), 1);
-    assert_int_equal(count_hazards(front, CALLING(".param .b32 r; call (r), f, (0); ld.param.b32 %r0, [r];")), 0);
-    assert_int_equal(count_hazards(front, KERNEL("ld.param.u64 %rd0, [out];")), 0);
-    assert_int_equal(count_unsupported(front, load, PROCESSOR_CPU), 0);
-    assert_int_equal(count_unsupported(front, load, PROCESSOR_NVIDIA), 0);
-    assert_holds(gpulink_log_text(front->reporter.log), "5:1: warning: ptxas 13.0 crashes on ld.v8");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,7 +190,6 @@ int main(void)
         FRONT_TEST(leaves_what_only_ptxas_allows_to_ptxas),
         FRONT_TEST(refuses_unlisted_shapes_without_a_referee),
         FRONT_TEST(asks_the_referee_once_before_it_refuses),
-        FRONT_TEST(finds_what_may_crash_ptxas),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

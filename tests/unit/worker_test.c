@@ -4,6 +4,7 @@
 #include "target/job.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -43,8 +44,8 @@ static bool works(void)
     return works_with((JobControl){0});
 }
 
-/* A child of `parent` that has run for that many clock ticks, or 0. */
-static pid_t find_child(pid_t parent, unsigned long least_ticks)
+/* A child of `parent` that has run for that many clock ticks, or 0. With `generations` of 2, a grandchild. */
+static pid_t find_descendant(pid_t parent, unsigned generations, unsigned long least_ticks)
 {
     DIR *processes = opendir("/proc");
     pid_t found = 0;
@@ -58,19 +59,26 @@ static pid_t find_child(pid_t parent, unsigned long least_ticks)
         unsigned long ticks;
         /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote these numbers */
         if (fscanf(file, "%d %*s %*c %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu", &process, &its_parent, &ticks) == 3 &&
-            its_parent == parent && ticks >= least_ticks)
-            found = process;
+            its_parent == parent)
+            found = generations > 1        ? find_descendant(process, generations - 1, least_ticks)
+                    : ticks >= least_ticks ? process
+                                           : 0;
         fclose(file);
     }
     closedir(processes);
     return found;
 }
 
-/* Quick jobs never add up to this much. */
-static pid_t await_busy_worker(pid_t host)
+static pid_t find_child(pid_t parent, unsigned long least_ticks)
+{
+    return find_descendant(parent, 1, least_ticks);
+}
+
+/* The process that compiles, of a worker that `adopter` has adopted. Quick jobs never add up to this much. */
+static pid_t await_busy_worker(pid_t adopter)
 {
     pid_t worker = 0;
-    for (int step = 0; step < PATIENCE_STEPS && !(worker = find_child(host, 20)); step++)
+    for (int step = 0; step < PATIENCE_STEPS && !(worker = find_descendant(adopter, 2, 20)); step++)
         usleep(STEP_MICROSECONDS);
     return worker;
 }
@@ -86,13 +94,13 @@ static bool await_exit(pid_t process)
     return false;
 }
 
-/* Each scene has a process, and so a pool, of its own. */
+/* Each scene has a process, and so a pool, of its own. That adopts its workers, so that it can find them. */
 static void play(bool (*scene)(void))
 {
     fflush(NULL);
     pid_t host = fork();
     if (host == 0)
-        exit(scene() ? 0 : 1);
+        exit(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && scene() ? 0 : 1);
     int status;
     assert_int_equal(waitpid(host, &status, 0), host);
     assert_int_equal(status, 0);
@@ -179,31 +187,53 @@ static bool plugin_is_not_one(void)
 
 /* ---- Hosts that go wrong ---- */
 
+static atomic_int children_ended;
+
+static void count_ended_child(int signal_number)
+{
+    (void)signal_number;
+    children_ended++;
+}
+
+static bool host_waits_for_all_its_children(void)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    signal(SIGCHLD, count_ended_child);
+    return works() && wait(NULL) < 0 && errno == ECHILD && works() && children_ended == 0;
+}
+
+/* Its workers leave when they are idle, and others take their place. */
+static bool host_adopts_orphans_and_waits_for_all(void)
+{
+    bool is_right = works();
+    while (wait(NULL) > 0)
+        continue;
+    return is_right && works();
+}
+
 static bool host_is_killed_during_a_job(void)
 {
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t host = fork();
     if (host == 0)
         _exit((int)compile(endless, (JobControl){0}, NULL, &(Buffer){0}));
-    pid_t worker = await_busy_worker(host);
+    bool is_busy = await_busy_worker(getpid());
     kill(host, SIGKILL);
-    return await_exit(host) && worker && await_exit(worker);
+    return await_exit(host) && is_busy && await_exit(find_child(getpid(), 0));
 }
 
 static bool host_ends_and_its_child_lives_on(void)
 {
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     int channel[2];
     pid_t host = pipe(channel) == 0 ? fork() : -1, family[2];
     if (host == 0) {
-        family[0] = works() ? find_child(getpid(), 0) : 0;
+        family[0] = works() ? find_descendant(getppid(), 2, 0) : 0; /* the scene's only grandchild so far */
         if ((family[1] = fork()) == 0)
             pause();
         _exit(write(channel[1], family, sizeof family) != sizeof family);
     }
     if (host < 0 || read(channel[0], family, sizeof family) != sizeof family)
         return false;
-    bool has_ended = await_exit(host) && family[0] && await_exit(family[0]);
+    bool has_ended = await_exit(host) && wait(NULL) > 0 && kill(family[0], 0) != 0;
     kill(family[1], SIGKILL);
     return await_exit(family[1]) && has_ended;
 }
@@ -313,6 +343,8 @@ int main(void)
         SCENE(job_passes_its_time_limit),
         SCENE(idle_worker_is_killed),
         SCENE(plugin_is_not_one),
+        SCENE(host_waits_for_all_its_children),
+        SCENE(host_adopts_orphans_and_waits_for_all),
         SCENE(host_is_killed_during_a_job),
         SCENE(host_ends_and_its_child_lives_on),
         SCENE(host_forks),

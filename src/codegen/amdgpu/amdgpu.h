@@ -16,6 +16,7 @@ typedef struct Amdgpu {
     unsigned generation; /* 9 to 12 */
     unsigned wave_size;  /* 64 holds two warps */
     unsigned shared_limit;
+    bool is_for_own_device;    /* it will be loaded by gpulink, and by no other HIP program */
     bool flushes_subnormals;   /* of f32, by the kernels' mode */
     bool has_counters;         /* the runtime's, in shared memory */
     uint32_t counted_barriers; /* a bit for each barrier that some instruction gives a thread count */
@@ -32,6 +33,8 @@ typedef VECTOR(Value) Values;
 Values calls_of(Amdgpu *gpu, Value function);
 Values instructions_of(Amdgpu *gpu, Value function);
 Value function_holding(Value instruction);
+Values defined_functions(Amdgpu *gpu);
+bool has_address_taken(Amdgpu *gpu, Value function);
 
 /* The set of these functions and all that call them, directly or not. It uses the list up. */
 Map callers_of_any(Amdgpu *gpu, Values functions);
@@ -56,8 +59,16 @@ Place place_of(const Amdgpu *gpu, Value function);
 /* The same value, of which LLVM can deduce nothing. */
 Value amdgpu_hide_value(const Ir *ir, Value value);
 
-/* Replaces the instruction if it is a dynamic alloca, a stacksave or a stackrestore. */
-void amdgpu_move_stack_by_hand(const Ir *ir, LLVMTargetMachineRef machine, Value instruction);
+bool amdgpu_is_dynamic_alloca(Value instruction);
+
+/* Replaces a function's dynamic allocas, stacksaves and stackrestores. If it had any, this returns true and leaves a
+ * variable for mem2reg. */
+bool amdgpu_move_stack_by_hand(const Ir *ir, LLVMTargetMachineRef machine, Value function);
+
+/* ---- faults.c ---- */
+
+void amdgpu_check_stack(Amdgpu *gpu);
+void amdgpu_watch_for_faults(Amdgpu *gpu);
 
 /* ---- kernel.c ---- */
 
@@ -86,7 +97,6 @@ bool amdgpu_link_runtime(Amdgpu *gpu, RuntimePart part);
 /* ---- resolve.c, warp.c ---- */
 
 void amdgpu_resolve_launch_facts(Amdgpu *gpu);
-void amdgpu_resolve_exits(Amdgpu *gpu);
 void amdgpu_adapt_atomics(Amdgpu *gpu);
 void amdgpu_resolve_warp_operations(Amdgpu *gpu);
 
@@ -114,6 +124,8 @@ typedef struct Progress {
 } Progress;
 
 Progress amdgpu_study_progress(Amdgpu *gpu, Value function);
+/* The headers of all loops that wait for memory to change, also those that a whole warp leaves together. */
+Blocks amdgpu_find_waiting_loops(Amdgpu *gpu, Value function);
 void amdgpu_schedule_lanes(Amdgpu *gpu);
 
 #endif

@@ -57,6 +57,23 @@ uint64_t llvm_known_ones(LLVMValueRef instruction, unsigned operand)
     return llvm::computeKnownBits(user->getOperand(operand), user->getDataLayout(), nullptr, user).One.getZExtValue();
 }
 
+bool llvm_is_recursive(LLVMValueRef function)
+{
+    const llvm::Function *start = llvm::unwrap<llvm::Function>(function);
+    llvm::SmallPtrSet<const llvm::Function *, 16> seen;
+    llvm::SmallVector<const llvm::Function *> pending = {start};
+    while (!pending.empty()) {
+        for (const llvm::User *user : pending.pop_back_val()->users()) {
+            const auto *call = llvm::dyn_cast<llvm::CallBase>(user);
+            if (call && call->getFunction() == start)
+                return true;
+            if (call && seen.insert(call->getFunction()).second)
+                pending.push_back(call->getFunction());
+        }
+    }
+    return false;
+}
+
 bool llvm_has_irreducible_cycle(LLVMModuleRef module)
 {
     for (llvm::Function &function : *llvm::unwrap(module)) {

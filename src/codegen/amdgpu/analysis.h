@@ -15,6 +15,9 @@ unsigned llvm_significant_bits(LLVMValueRef instruction, unsigned operand);
 /* The bits of an operand of 64 bits that are always set. */
 uint64_t llvm_known_ones(LLVMValueRef instruction, unsigned operand);
 
+/* Whether a chain of direct calls leads from the function back to it. */
+bool llvm_is_recursive(LLVMValueRef function);
+
 bool llvm_has_irreducible_cycle(LLVMModuleRef module);
 
 /* Makes each i1 phi at an entry of a cycle an i32. The function has a body. */

@@ -18,6 +18,24 @@ Value function_holding(Value instruction)
     return LLVMGetBasicBlockParent(LLVMGetInstructionParent(instruction));
 }
 
+bool has_address_taken(Amdgpu *gpu, Value function)
+{
+    size_t uses = 0;
+    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use))
+        uses++;
+    return uses > calls_of(gpu, function).count;
+}
+
+Values defined_functions(Amdgpu *gpu)
+{
+    Values functions = {0};
+    for (Value each = LLVMGetFirstFunction(gpu->ir->module); each; each = LLVMGetNextFunction(each)) {
+        if (!LLVMIsDeclaration(each))
+            VECTOR_PUSH(gpu->arena, functions, each);
+    }
+    return functions;
+}
+
 Map callers_of_any(Amdgpu *gpu, Values functions)
 {
     Map found = {0};

@@ -31,7 +31,7 @@ static void describe_gpu(Amdgpu *gpu)
 static void check_alignment(Amdgpu *gpu, const Symbol *symbol)
 {
     const Variable *variable = symbol->kind == SYMBOL_VARIABLE ? symbol->variable : NULL;
-    if (variable && (variable->space == SPACE_GLOBAL || variable->space == SPACE_CONST) &&
+    if (variable && symbol->is_defined && (variable->space == SPACE_GLOBAL || variable->space == SPACE_CONST) &&
         variable->alignment > PAGE_BYTES)
         report_error(gpu->codegen->reporter, GPULINK_ERROR_UNSUPPORTED, symbol->place,
                      "'%s' cannot be aligned to %u bytes on %s, where HIP gives at most %d", symbol->name,
@@ -56,6 +56,7 @@ static void lower(Amdgpu *gpu)
     Machine machine = {.processor = PROCESSOR_AMD,
                        .name = gpu->name,
                        .native = &amdgpu_native_forms,
+                       .exits_by_returning = true, /* s_endpgm would end the whole wave */
                        .flushes_subnormals = gpu->flushes_subnormals,
                        .private_shared_bytes = gpu->has_counters ? RUNTIME_SHARED_BYTES : 0};
     lower_module(gpu->arena, gpu->codegen->reporter, gpu->slice, &machine, gpu->ir, &gpu->lowered);
@@ -77,6 +78,18 @@ static void link_rest_of_runtime(Amdgpu *gpu)
         has_grown |= amdgpu_link_runtime(gpu, part);
     if (has_grown)
         run_passes(gpu, inline_runtime);
+}
+
+/* HIP then waits for each launch, to print its output, so code for gpulink's own device does not ask. */
+static void ask_for_printf_buffer(Amdgpu *gpu)
+{
+    const Ir *ir = gpu->ir;
+    if (gpu->is_for_own_device || !calls_of(gpu, placeholder_function(ir->module, PLACEHOLDER_VPRINTF)).count)
+        return;
+    LLVMMetadataRef format =
+        LLVMMDStringInContext2(ir->context, HIP_PRINTF_PLACEHOLDER, strlen(HIP_PRINTF_PLACEHOLDER));
+    LLVMAddNamedMetadataOperand(ir->module, "llvm.printf.fmts",
+                                LLVMMetadataAsValue(ir->context, LLVMMDNodeInContext2(ir->context, &format, 1)));
 }
 
 static void describe_image(Amdgpu *gpu, const char *target)
@@ -105,6 +118,7 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
                   .slice = slice,
                   .machine = machine,
                   .name = spec.processor,
+                  .is_for_own_device = job_option(codegen->job, "own_device"),
                   .flushes_subnormals = amdgpu_may_flush_subnormals(slice)};
 
     describe_gpu(&gpu);
@@ -118,11 +132,13 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     codegen_verify(codegen, ir.module);
     run_passes(&gpu, clean_up);
 
-    amdgpu_resolve_exits(&gpu);
+    amdgpu_check_stack(&gpu);
+    amdgpu_watch_for_faults(&gpu);
     amdgpu_resolve_launch_facts(&gpu);
     amdgpu_schedule_lanes(&gpu);
     amdgpu_adapt_atomics(&gpu);
     amdgpu_name_traps(&gpu);
+    ask_for_printf_buffer(&gpu);
     link_rest_of_runtime(&gpu);
     amdgpu_resolve_warp_operations(&gpu);
     codegen_verify(codegen, ir.module);

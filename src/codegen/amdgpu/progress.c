@@ -21,6 +21,7 @@ typedef struct Graph {
     Map nodes_by_block;
     Node *nodes;
     Numbers waiting; /* the blocks that have waits */
+    bool follows_all_votes;
 } Graph;
 
 Wait wait_of(Value instruction)
@@ -147,8 +148,9 @@ static Numbers branches_on(const Graph *graph, Value poll)
     Arena *arena = graph->gpu->arena;
     /* A warp that votes on the outcome waits for another warp, which only shared memory and a wide wave put in its way.
      */
-    bool follows_votes = graph->gpu->wave_size > WARP_SIZE &&
-                         LLVMGetPointerAddressSpace(LLVMTypeOf(LLVMGetOperand(poll, 0))) == ADDRESS_SHARED;
+    bool follows_votes =
+        graph->follows_all_votes || (graph->gpu->wave_size > WARP_SIZE &&
+                                     LLVMGetPointerAddressSpace(LLVMTypeOf(LLVMGetOperand(poll, 0))) == ADDRESS_SHARED);
     Numbers branches = {0};
     Values pending = {0};
     Map seen = {0};
@@ -207,6 +209,20 @@ static void find_polling_loop(const Graph *graph, Value poll, size_t block, Prog
             }
         }
     }
+}
+
+Blocks amdgpu_find_waiting_loops(Amdgpu *gpu, Value function)
+{
+    Progress progress = {0};
+    Graph graph = {.gpu = gpu, .follows_all_votes = true};
+    build_graph(&graph, function);
+    for (size_t i = 0; i < graph.blocks.count; i++) {
+        for (Value each = LLVMGetFirstInstruction(graph.blocks.items[i]); each; each = LLVMGetNextInstruction(each)) {
+            if (is_poll(each))
+                find_polling_loop(&graph, each, i, &progress);
+        }
+    }
+    return progress.polling_loops;
 }
 
 /* ---- Meetings across branches ---- */

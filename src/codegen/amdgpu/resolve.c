@@ -121,29 +121,6 @@ void amdgpu_resolve_launch_facts(Amdgpu *gpu)
     }
 }
 
-/* s_endpgm would end the whole wave, so a thread can only exit by returning from its kernel. */
-void amdgpu_resolve_exits(Amdgpu *gpu)
-{
-    const Ir *ir = gpu->ir;
-    Value exit = placeholder_function(ir->module, PLACEHOLDER_EXIT);
-    if (!exit)
-        return;
-    inline_into_kernels(gpu, (Values){&exit, 1, 1});
-    Values calls = calls_of(gpu, placeholder_function(ir->module, PLACEHOLDER_EXIT));
-    VECTOR_EACH (call, calls) {
-        Value function = function_holding(*call);
-        if (!kernel_of(gpu, function)) {
-            report_error(gpu->codegen->reporter, GPULINK_ERROR_UNSUPPORTED, place_of(gpu, function),
-                         "'exit' cannot run on %s in a recursive or indirectly called function", gpu->name);
-            continue;
-        }
-        split_before(gpu, *call);
-        LLVMBuildRetVoid(ir->builder);
-        replace_call(*call, NULL);
-    }
-    codegen_stop_on_error(gpu->codegen);
-}
-
 static void fence_like(const Ir *ir, Value access, LLVMAtomicOrdering order)
 {
     if (LLVMGetOrdering(access) == order)
@@ -167,12 +144,8 @@ static void adapt_wide_access(const Ir *ir, Value access)
 static void adapt_atomic(const Ir *ir, Value instruction)
 {
     if (LLVMIsAAtomicRMWInst(instruction)) {
-        /* As clang assumes for HIP. Without them, most atomics become loops for the sake of memory across PCIe. */
-        if (LLVMGetAtomicSyncScopeID(instruction) != LLVMGetSyncScopeID(ir->context, "", 0)) {
-            ir_mark(ir, instruction, "amdgpu.no.fine.grained.memory");
-            ir_mark(ir, instruction, "amdgpu.no.remote.memory");
-        }
-        /* The lowering keeps subnormals away from it in global memory. */
+        /* The lowering keeps subnormals away from it in global memory. Nothing is promised about the kind of memory:
+         * it may be managed or pinned, so LLVM makes a loop of each atomic that the GPU would get wrong there. */
         ir_mark(ir, instruction, "amdgpu.ignore.denormal.mode");
     } else if (LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction)) {
         Value moved = LLVMIsALoadInst(instruction) ? instruction : LLVMGetOperand(instruction, 0);

@@ -21,14 +21,15 @@ static const uint8_t log_bitcode[] = {
 
 static const struct {
     JobInput input;
-    const char *functions[3];
+    const char *functions[6];
 } parts[] = {
     [RUNTIME_BARRIERS] = {{"barrier.c", {barrier_bitcode, sizeof barrier_bitcode}}, {RUNTIME_CLEAR_BARRIERS}},
     [RUNTIME_SCHEDULE] = {{"schedule.c", {schedule_bitcode, sizeof schedule_bitcode}}, {RUNTIME_TAKE_TURN}},
     [RUNTIME_GRID] = {{"grid.c", {grid_bitcode, sizeof grid_bitcode}}, {RUNTIME_GRID_BARRIER}},
     [RUNTIME_HEAP] = {{"heap.c", {heap_bitcode, sizeof heap_bitcode}}, {"gpulink.malloc", "gpulink.free"}},
     [RUNTIME_LOG] = {{"log.c", {log_bitcode, sizeof log_bitcode}},
-                     {"gpulink.vprintf", "gpulink.__assertfail", RUNTIME_TRAP}},
+                     {"gpulink.vprintf", "gpulink.__assertfail", RUNTIME_TRAP, RUNTIME_CHECK_STACK,
+                      RUNTIME_STOP_AT_FAULT, RUNTIME_STOP_AT_EARLIER_FAULT}},
 };
 
 /* Weak, so that the objects of several slices share one. */

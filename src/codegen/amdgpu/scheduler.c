@@ -177,24 +177,6 @@ static void take_turns(Amdgpu *gpu, Value function, const Progress *progress)
 
 /* ---- Choosing the kernels ---- */
 
-static bool has_address_taken(Amdgpu *gpu, Value function)
-{
-    size_t uses = 0;
-    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use))
-        uses++;
-    return uses > calls_of(gpu, function).count;
-}
-
-static Values defined_functions(Amdgpu *gpu)
-{
-    Values functions = {0};
-    for (Value each = LLVMGetFirstFunction(gpu->ir->module); each; each = LLVMGetNextFunction(each)) {
-        if (!LLVMIsDeclaration(each))
-            VECTOR_PUSH(gpu->arena, functions, each);
-    }
-    return functions;
-}
-
 /* The functions that themselves hold an instruction of some kind. */
 static Values functions_with(Amdgpu *gpu, bool (*matches)(Value instruction))
 {

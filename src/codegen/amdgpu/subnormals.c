@@ -23,7 +23,7 @@ static bool needs_subnormals(const Instruction *instruction)
     case OP_ADD:
     case OP_SUB: return is_directed || !HAS("ftz"); /* directed rounding computes the error in f32 */
     case OP_ATOM:
-    case OP_RED: return !HAS("global");
+    case OP_RED: return !HAS("global") || HAS("noftz");
     case OP_CVT: break;
     default: return !HAS("ftz");
     }

@@ -176,7 +176,7 @@ void amdgpu_turn_off_faulty_steps(void)
 void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine)
 {
     Ir ir = ir_open(module, codegen_builder(codegen));
-    bool has_fence = false;
+    bool has_fence = false, moves_stack = false;
     for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
         for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
             for (Value each = LLVMGetFirstInstruction(block), next; each; each = next) {
@@ -189,17 +189,20 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
                 isolate_half_of_ones(&ir, each);
                 quiet_operands_of_extreme(&ir, each);
                 isolate_places_in_frame(&ir, each);
-                amdgpu_move_stack_by_hand(&ir, machine, each);
             }
         }
         if (LLVMIsDeclaration(function))
             continue;
+        moves_stack |= amdgpu_move_stack_by_hand(&ir, machine, function);
         /* A predicate is a bit of a register that the wave shares. One that goes round a loop can be overwritten for a
          * lane that has left, while other lanes go round again. */
         llvm_widen_carried_predicates(function);
         /* (x + y) + 0 + carry becomes x + y + carry, whose own carry differs (LLVM pull request 204362). */
         llvm_skip_carry_combine(machine, function);
     }
+
+    if (moves_stack)
+        codegen_run_passes(codegen, module, machine, "function(mem2reg)");
 
     /* MachineSink does not see that a fence orders memory, and moves loads past barriers (LLVM issue 181708). */
     if (has_fence)

@@ -193,6 +193,8 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
                      .checked = job_option(codegen->job, "check"),
                      .insists_on_simd = string_equal(path, "simd")};
     Lowered lowered = lower(&cpu, slice);
+    if (codegen_emit_option(codegen) == EMIT_NOTHING)
+        return (Bytes){0};
     simplify_scalar_code(&cpu);
     choose_paths(&cpu, path);
     cpu_use_native_layout(&cpu);
@@ -207,6 +209,7 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
 
     Buffer *description = codegen_buffer(codegen);
     lowered.description.target = cpu.level->target;
+    lowered.description.is_checked = cpu.checked;
     description_write(&lowered.description, description);
     codegen_add_section(codegen, module, DESCRIPTION_SECTION, codegen_buffer_bytes(codegen, description), 8);
     return codegen_emit(codegen, module, machine, codegen_emit_option(codegen));

@@ -105,8 +105,14 @@ static Space actual_space(Lowering *lowering, Window window)
 
 static Value window_start(Lowering *lowering, Space space)
 {
-    return space == SPACE_CONST ? lowering->globals->constant_window
-                                : placeholder_call(lowering->ir, PLACEHOLDER_PARAMETERS, NULL, 0);
+    const Ir *ir = lowering->ir;
+    if (space != SPACE_CONST)
+        return placeholder_call(ir, PLACEHOLDER_PARAMETERS, NULL, 0);
+    if (lowering->globals->constant_window)
+        return lowering->globals->constant_window;
+    Value address = ir_load(ir, ir->i64, lowering->globals->constant_cell, sizeof(uint64_t));
+    ir_mark(ir, address, "invariant.load");
+    return ir_to_pointer(ir, address, ir_pointer_type(ir, ADDRESS_CONSTANT));
 }
 
 Value window_pointer(Lowering *lowering, Value address, Window window)

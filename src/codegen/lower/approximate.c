@@ -58,17 +58,17 @@ static Value sine_of_turns(const Ir *ir, Value turns)
     return real_with_sign(ir, size, turns);
 }
 
-static Value sine(const Ir *ir, Value x)
+/* These two take a fraction of a turn, from -1/2 to 1/2. */
+static Value sine(const Ir *ir, Value fraction)
 {
-    Value turns = real_flush(ir, real_fraction_of_turn(ir, x), TYPE_F32),
-          half = real_with_sign(ir, real_like(x, 0.5), turns);
+    Value turns = real_flush(ir, fraction, TYPE_F32), half = real_with_sign(ir, real_like(turns, 0.5), turns);
     Value is_near_zero = real_is_smaller(ir, turns, 0.25);
     return sine_of_turns(ir, ir_select(ir, is_near_zero, turns, ir_fsub(ir, half, turns)));
 }
 
-static Value cosine(const Ir *ir, Value x)
+static Value cosine(const Ir *ir, Value fraction)
 {
-    return sine_of_turns(ir, ir_fsub(ir, real_like(x, 0.25), real_abs(ir, real_fraction_of_turn(ir, x))));
+    return sine_of_turns(ir, ir_fsub(ir, real_like(fraction, 0.25), real_abs(ir, fraction)));
 }
 
 /* The reciprocal and the roots are IEEE operations, which need no help with subnormals. */
@@ -88,8 +88,8 @@ static Value flushing_form(const Lowering *lowering, Approximation function, Val
     switch (function) {
     case APPROXIMATE_EX2: return power_of_two(ir, x);
     case APPROXIMATE_LG2: return logarithm(ir, x);
-    case APPROXIMATE_SIN: return sine(ir, x);
-    case APPROXIMATE_COS: return cosine(ir, x);
+    case APPROXIMATE_SIN: return sine(ir, real_fraction_of_turn(ir, x));
+    case APPROXIMATE_COS: return cosine(ir, real_fraction_of_turn(ir, x));
     case APPROXIMATE_RCP: return real_flush(ir, exact_form(ir, function, real_flush(ir, x, TYPE_F32)), TYPE_F32);
     default: return exact_form(ir, function, real_flush(ir, x, TYPE_F32));
     }
@@ -195,6 +195,11 @@ void lower_approximate(Lowering *lowering)
     bool flushes = take(lowering, "ftz");
     Type type = take_type(lowering);
     Value source = read_source(lowering, 1, type), lanes[2];
+    if (take(lowering, "2pi")) { /* the angle is in turns already */
+        Value fraction = real_nearest_remainder(ir, source);
+        write_result(lowering, current_opcode(lowering) == OP_SIN ? sine(ir, fraction) : cosine(ir, fraction), type);
+        return;
+    }
     for (unsigned i = 0; i < type_info[type].lanes; i++)
         lanes[i] = approximate_lane(lowering, floating_lane(ir, source, type, i), type_info[type].lane, flushes);
     write_result(lowering, bits_join(ir, lanes, type_info[type].lanes), type);

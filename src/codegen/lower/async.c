@@ -79,25 +79,54 @@ static void copy_bulk(const Ir *ir, Value to, Value from, Value bytes)
     end_loop(ir, &loop);
 }
 
-static void reduce_bulk(Lowering *lowering, Value to, Value from, Value bytes)
+/* The bytes that .ignore_oob leaves out at each end are not read, and PTX leaves their copies undefined. */
+static void copy_inner_bytes(Lowering *lowering, Value to, Value from, Value bytes)
 {
     const Ir *ir = lowering->ir;
-    Update update = take_update(lowering);
-    Type type = take_type(lowering);
-    Loop loop = begin_loop(ir, bytes, type_bits(type) / 8);
-    Value value = ir_load(ir, llvm_type(lowering, type), ir_offset(ir, from, loop.index), loop.step);
-    atomic_update(lowering, update, type, ir_offset(ir, to, loop.index), value,
-                  (Ordering){LLVMAtomicOrderingMonotonic, SCOPE_DEVICE});
+    Value first = read_source(lowering, 3, TYPE_U32), end = ir_sub(ir, bytes, read_source(lowering, 4, TYPE_U32));
+    Loop loop =
+        begin_loop(ir, ir_select(ir, ir_compare(ir, LLVMIntSLT, first, end), ir_sub(ir, end, first), ir_i32(ir, 0)), 1);
+    Value at = ir_add(ir, first, loop.index);
+    ir_store(ir, ir_load(ir, ir->i8, ir_offset(ir, from, at), 1), ir_offset(ir, to, at), 1);
     end_loop(ir, &loop);
 }
 
-static void multicast(Lowering *lowering, Value to, Value from, Value bytes, Value mbarrier)
+/* Each unit of 16 bytes moves at once. */
+static void copy_bulk_atomically(const Ir *ir, Value to, Value from, Value bytes, Ordering ordering)
+{
+    Loop loop = begin_loop(ir, bytes, BULK_ALIGNMENT);
+    Value unit = with_ordering(ir, ir_load(ir, ir->i128, ir_offset(ir, from, loop.index), BULK_ALIGNMENT), ordering);
+    with_ordering(ir, ir_store(ir, unit, ir_offset(ir, to, loop.index), BULK_ALIGNMENT), ordering);
+    end_loop(ir, &loop);
+}
+
+static void copy_bulk_with(const Ir *ir, Value to, Value from, Value bytes, Ordering ordering)
+{
+    if (ordering.order == LLVMAtomicOrderingNotAtomic)
+        copy_bulk(ir, to, from, bytes);
+    else
+        copy_bulk_atomically(ir, to, from, bytes, ordering);
+}
+
+static void reduce_bulk(Lowering *lowering, Value to, Value from, Value bytes, Scope scope)
+{
+    const Ir *ir = lowering->ir;
+    Type type = take_type(lowering);
+    Update update = take_update(lowering, type);
+    Loop loop = begin_loop(ir, bytes, type_bits(type) / 8);
+    Value value = ir_load(ir, llvm_type(lowering, type), ir_offset(ir, from, loop.index), loop.step);
+    atomic_update(lowering, update, type, ir_offset(ir, to, loop.index), value,
+                  (Ordering){LLVMAtomicOrderingMonotonic, scope});
+    end_loop(ir, &loop);
+}
+
+static void multicast(Lowering *lowering, Value to, Value from, Value bytes, Value mbarrier, Ordering ordering)
 {
     const Ir *ir = lowering->ir;
     Value ranks = ir_resize(ir, read_source(lowering, 4, TYPE_B16), ir->i32, false);
     Loop loop = begin_loop(ir, ir_i32(ir, MAX_CLUSTER_BLOCKS), 1);
     LLVMBasicBlockRef next = ir_if(ir, ir_resize(ir, ir_lshr(ir, ranks, loop.index), ir->i1, false));
-    copy_bulk(ir, shared_pointer_in_block(lowering, to, loop.index), from, bytes);
+    copy_bulk_with(ir, shared_pointer_in_block(lowering, to, loop.index), from, bytes, ordering);
     mbarrier_complete_bytes(lowering, shared_pointer_in_block(lowering, mbarrier, loop.index), bytes);
     ir_continue_in(ir, next);
     end_loop(ir, &loop);
@@ -111,17 +140,22 @@ static bool take_mbarrier_completion(Lowering *lowering)
 static void lower_bulk_copy(Lowering *lowering, Value to, Value from, Window destination)
 {
     Value bytes = read_source(lowering, 2, TYPE_U32), mbarrier = NULL;
+    Ordering ordering = take_ordering(lowering, (Ordering){LLVMAtomicOrderingNotAtomic, SCOPE_DEVICE});
+    bool ignores_ends = take(lowering, "ignore_oob");
+    TAKE_ONE_OF(lowering, "weak", "b128");
     take(lowering, "bulk_group");
     if (take_mbarrier_completion(lowering))
-        mbarrier = address_pointer(lowering, operand_at(lowering, 3), destination);
-    if (mbarrier && take(lowering, "multicast::cluster")) {
-        multicast(lowering, to, from, bytes, mbarrier);
+        mbarrier = address_pointer(lowering, operand_at(lowering, ignores_ends ? 5 : 3), destination);
+    if (mbarrier && take_prefixed(lowering, "multicast::cluster")) {
+        multicast(lowering, to, from, bytes, mbarrier, ordering);
         return;
     }
     if (take(lowering, "reduce"))
-        reduce_bulk(lowering, to, from, bytes);
+        reduce_bulk(lowering, to, from, bytes, ordering.scope);
+    else if (ignores_ends)
+        copy_inner_bytes(lowering, to, from, bytes);
     else
-        copy_bulk(lowering->ir, to, from, bytes);
+        copy_bulk_with(lowering->ir, to, from, bytes, ordering);
     if (mbarrier)
         mbarrier_complete_bytes(lowering, mbarrier, bytes);
 }

@@ -2,13 +2,12 @@
 #include "codegen/lower/memory.h"
 #include "codegen/lower/real.h"
 
-Update take_update(Lowering *lowering)
+Update take_update(Lowering *lowering, Type type)
 {
     int update = TAKE_ONE_OF(lowering, "and", "or", "xor", "exch", "add", "inc", "dec", "min", "max");
     if (update < 0)
         refuse(lowering, "it names no operation");
-    take(lowering, "noftz");
-    return (Update)update;
+    return take(lowering, "noftz") && type == TYPE_F32 ? UPDATE_ADD_SUBNORMALS : (Update)update;
 }
 
 static Value compare_and_swap(const Ir *ir, Value pointer, Value expected, Value desired, Ordering ordering)
@@ -24,6 +23,8 @@ static Value combine_floats(Lowering *lowering, Update update, Type type, Value 
 {
     const Ir *ir = lowering->ir;
     Value a = ir_bitcast(ir, old, llvm_type(lowering, type)), b = ir_bitcast(ir, value, llvm_type(lowering, type));
+    if (update == UPDATE_ADD_SUBNORMALS)
+        return ir_fadd(ir, a, b);
     if (type == TYPE_F32)
         return real_flush(ir, ir_fadd(ir, real_flush(ir, a, type), real_flush(ir, b, type)), type);
     a = real_widen(ir, a, type);
@@ -104,7 +105,7 @@ static Value add_f32(Lowering *lowering, Value pointer, Value value, Ordering or
 Value atomic_update(Lowering *lowering, Update update, Type type, Value pointer, Value value, Ordering ordering)
 {
     bool is_half = type_is_float(type) && type_bits(type_info[type].lane) == 16;
-    if (is_half || type == TYPE_B128)
+    if (is_half || type == TYPE_B128 || update == UPDATE_ADD_SUBNORMALS)
         return update_in_loop(lowering, update, type, pointer, value, ordering);
     if (type_is_float(type) && update != UPDATE_ADD)
         refuse(lowering, "only addition is defined for this type");
@@ -132,7 +133,7 @@ void lower_atomic(Lowering *lowering)
         write_result(lowering, compare_and_swap(ir, pointer, expected, desired, ordering), type);
         return;
     }
-    Update update = take_update(lowering);
+    Update update = take_update(lowering, type);
     unsigned bytes = type_bits(type) / 8;
     Value old[MAX_VECTOR];
     for (unsigned i = 0; i < count; i++) {

@@ -13,16 +13,24 @@ static LLVMTypeRef carrier_type(const Lowering *lowering, const Symbol *formal)
 
 static LLVMTypeRef *carrier_types(Lowering *lowering, const Symbols *formals)
 {
-    LLVMTypeRef *types = ARENA_ARRAY(lowering->arena, LLVMTypeRef, formals->count);
+    LLVMTypeRef *types = ARENA_ARRAY(lowering->arena, LLVMTypeRef, formals->count + 1);
     for (size_t i = 0; i < formals->count; i++)
         types[i] = carrier_type(lowering, formals->items[i]);
     return types;
 }
 
+/* With the one that reports an exit, where there is such. A single result is returned as it is, and more as a struct.
+ */
+static unsigned result_count(const Lowering *lowering, const Function *signature)
+{
+    return (unsigned)signature->results.count + lowering->globals->functions_report_exit;
+}
+
 LLVMTypeRef function_type(Lowering *lowering, const Function *signature)
 {
-    unsigned count = (unsigned)signature->results.count;
+    unsigned count = result_count(lowering, signature);
     LLVMTypeRef *results = carrier_types(lowering, &signature->results);
+    results[signature->results.count] = lowering->ir->i1;
     LLVMTypeRef result = count == 0   ? lowering->ir->none
                          : count == 1 ? results[0]
                                       : LLVMStructTypeInContext(lowering->ir->context, results, count, false);
@@ -118,21 +126,43 @@ void receive_parameters(Lowering *lowering)
     }
 }
 
-void return_results(Lowering *lowering)
+/* `values` has room for one more. */
+static void return_values(Lowering *lowering, const Symbol *function, Value *values, bool has_exited)
 {
     LLVMBuilderRef builder = lowering->ir->builder;
+    unsigned count = function->kind == SYMBOL_KERNEL ? 0 : result_count(lowering, function->function);
+    values[function->function->results.count] = ir_constant(lowering->ir->i1, has_exited);
+    if (count == 0)
+        LLVMBuildRetVoid(builder);
+    else if (count == 1)
+        LLVMBuildRet(builder, values[0]);
+    else
+        LLVMBuildAggregateRet(builder, values, count);
+}
+
+void return_results(Lowering *lowering)
+{
     const Symbols *formals = &lowering->frame->symbol->function->results;
-    Value *values = ARENA_ARRAY(lowering->arena, Value, formals->count);
+    Value *values = ARENA_ARRAY(lowering->arena, Value, formals->count + 1);
     for (size_t i = 0; i < formals->count; i++) {
         Operand operand = operand_naming(formals->items[i]);
         values[i] = pack(lowering, &operand, formals->items[i]);
     }
-    if (formals->count == 0)
-        LLVMBuildRetVoid(builder);
-    else if (formals->count == 1)
-        LLVMBuildRet(builder, values[0]);
-    else
-        LLVMBuildAggregateRet(builder, values, (unsigned)formals->count);
+    return_values(lowering, lowering->frame->symbol, values, false);
+}
+
+void exit_thread(Lowering *lowering)
+{
+    if (!lowering->frame->kernel && !lowering->globals->functions_report_exit) {
+        placeholder_call(lowering->ir, PLACEHOLDER_EXIT, NULL, 0);
+        LLVMBuildUnreachable(lowering->ir->builder);
+        return;
+    }
+    const Symbols *formals = &lowering->frame->symbol->function->results;
+    Value *values = ARENA_ARRAY(lowering->arena, Value, formals->count + 1);
+    for (size_t i = 0; i < formals->count; i++)
+        values[i] = LLVMConstNull(carrier_type(lowering, formals->items[i]));
+    return_values(lowering, lowering->frame->symbol, values, true);
 }
 
 void lower_ret(Lowering *lowering)
@@ -153,6 +183,12 @@ static const Function *signature_of(Lowering *lowering, const Operand *operand)
     if (!symbol || (symbol->kind != SYMBOL_FUNCTION && symbol->kind != SYMBOL_PROTOTYPE))
         refuse(lowering, "it names no function or prototype");
     return symbol->function;
+}
+
+static Value result_of_call(Lowering *lowering, Value call, const Function *signature, unsigned index)
+{
+    return result_count(lowering, signature) == 1 ? call
+                                                  : LLVMBuildExtractValue(lowering->ir->builder, call, index, "");
 }
 
 void lower_call(Lowering *lowering)
@@ -179,10 +215,14 @@ void lower_call(Lowering *lowering)
                              : window_pointer(lowering, read_wide_address(lowering, target), (Window){SPACE_GENERIC});
     Value call = LLVMBuildCall2(ir->builder, function_type(lowering, signature), callee, values, count, "");
     LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, ir_attribute(ir->context, "convergent", 0));
-    for (unsigned i = 0; i < MIN(results->count, signature->results.count); i++) {
-        Value value = signature->results.count == 1 ? call : LLVMBuildExtractValue(ir->builder, call, i, "");
-        unpack(lowering, &results->items[i], signature->results.items[i], value);
+    if (lowering->globals->functions_report_exit) {
+        LLVMBasicBlockRef goes_on =
+            ir_if(ir, result_of_call(lowering, call, signature, (unsigned)signature->results.count));
+        exit_thread(lowering);
+        LLVMPositionBuilderAtEnd(ir->builder, goes_on);
     }
+    for (unsigned i = 0; i < MIN(results->count, signature->results.count); i++)
+        unpack(lowering, &results->items[i], signature->results.items[i], result_of_call(lowering, call, signature, i));
 }
 
 bool define_built_in(Lowering *lowering, const Symbol *symbol)
@@ -201,21 +241,15 @@ bool define_built_in(Lowering *lowering, const Symbol *symbol)
     if (found == COUNT_OF(built_ins))
         return false;
 
-    /* A wrapper, since the function's address may have been taken. */
+    /* A wrapper, since the function's address may have been taken. The linker has seen to its signature. */
     Value wrapper = storage_of(lowering, symbol)->global;
     Value placeholder = placeholder_declare(ir, built_ins[found].placeholder);
-    LLVMTypeRef type = LLVMGlobalGetValueType(wrapper);
-    if (type != LLVMGlobalGetValueType(placeholder)) {
-        report_error(lowering->reporter, GPULINK_ERROR_LINK, symbol->place,
-                     "'%s' is declared with other parameters or results than the built-in function has", symbol->name);
-        return true;
-    }
     unsigned count = LLVMCountParams(wrapper);
     Value *arguments = ARENA_ARRAY(lowering->arena, Value, count);
     LLVMGetParams(wrapper, arguments);
     ir_add_attribute(wrapper, "alwaysinline");
     LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, wrapper, ""));
-    Value result = ir_call_function(ir, placeholder, arguments, count);
-    LLVMBuildRet(ir->builder, LLVMGetReturnType(type) == ir->none ? NULL : result);
+    Value results[2] = {ir_call_function(ir, placeholder, arguments, count)};
+    return_values(lowering, symbol, results, false);
     return true;
 }

@@ -33,13 +33,7 @@ void lower_brx(Lowering *lowering)
 
 void lower_exit(Lowering *lowering)
 {
-    const Ir *ir = lowering->ir;
-    if (lowering->frame->kernel) {
-        LLVMBuildRetVoid(ir->builder);
-    } else {
-        placeholder_call(ir, PLACEHOLDER_EXIT, NULL, 0);
-        LLVMBuildUnreachable(ir->builder);
-    }
+    exit_thread(lowering);
     start_dead_block(lowering);
 }
 

@@ -108,6 +108,40 @@ static Value reverse(const Ir *ir, Value value)
     return ir_intrinsic(ir, "llvm.bitreverse", VALUES(value));
 }
 
+/* The low 64 bits of a product without carries. Each factor is cut into four that keep every fourth bit. In an ordinary
+ * product of two of those, the three empty bits above each bit take up its carries. */
+static Value carryless_product(const Ir *ir, Value a, Value b)
+{
+    const uint64_t every_fourth = 0x1111111111111111;
+    Value product = ir_i64(ir, 0);
+    for (unsigned bit = 0; bit < 4; bit++) {
+        Value sum = ir_i64(ir, 0);
+        for (unsigned i = 0; i < 4; i++)
+            sum = ir_xor(ir, sum,
+                         ir_mul(ir, ir_and_by(ir, a, (int64_t)(every_fourth << i)),
+                                ir_and_by(ir, b, (int64_t)(every_fourth << (bit - i) % 4))));
+        product = ir_or(ir, product, ir_and_by(ir, sum, (int64_t)(every_fourth << bit)));
+    }
+    return product;
+}
+
+static Value reversed(const Ir *ir, Value bits)
+{
+    return ir_intrinsic(ir, "llvm.bitreverse", VALUES(bits));
+}
+
+/* Reversing both factors reverses the 127 bits of their product, which brings the upper half down. */
+void lower_clmad(Lowering *lowering)
+{
+    const Ir *ir = lowering->ir;
+    bool is_high = TAKE_ONE_OF(lowering, "lo", "hi") == 1;
+    Type type = take_type(lowering);
+    Value a = read_source(lowering, 1, type), b = read_source(lowering, 2, type);
+    Value product = is_high ? ir_lshr_by(ir, reversed(ir, carryless_product(ir, reversed(ir, a), reversed(ir, b))), 1)
+                            : carryless_product(ir, a, b);
+    write_result(lowering, ir_xor(ir, product, read_source(lowering, 3, type)), type);
+}
+
 void lower_popc(Lowering *lowering)
 {
     write_result(lowering, count_ones(lowering->ir, read_source(lowering, 1, take_type(lowering))), TYPE_U32);

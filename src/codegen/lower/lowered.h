@@ -121,6 +121,8 @@ typedef struct Machine {
     const char *name;                 /* "gfx1100" or "cpu", for messages and for choosing native forms */
     const struct NativeForms *native; /* may be NULL; see native.h */
     bool marks_lines;
+    bool
+        exits_by_returning; /* no PLACEHOLDER_EXIT: functions get a last result, an i1 that says the thread has ended */
     bool flushes_subnormals;       /* of f32, in all arithmetic and in llvm.canonicalize */
     uint32_t private_shared_bytes; /* up to 256, at the start of the window, that the back end keeps for itself */
 } Machine;

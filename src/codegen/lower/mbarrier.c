@@ -2,11 +2,12 @@
  *
  *   bit 63   phase     bits 40-61   bytes outstanding, biased     bits 20-39   arrivals pending     bits 0-19 expected
  *
+ * Bit 62 is set for .layout::v1, which differs in nothing else here, since no operation has anything to report.
  * Whoever brings the arrivals and the bytes to zero starts the next phase. A state token is the word before arriving.
  */
 #include "codegen/lower/memory.h"
 
-enum { PENDING_SHIFT = 20, BYTES_SHIFT = 40, PHASE_SHIFT = 63, COUNT_MASK = (1 << 20) - 1 };
+enum { PENDING_SHIFT = 20, BYTES_SHIFT = 40, LAYOUT_SHIFT = 62, PHASE_SHIFT = 63, COUNT_MASK = (1 << 20) - 1 };
 static const int64_t NO_BYTES = (int64_t)1 << 61;
 static const int64_t OUTSTANDING_BITS = ((int64_t)1 << 62) - (1 << PENDING_SHIFT);
 
@@ -62,29 +63,53 @@ static void lower_arrive(Lowering *lowering, Window window, bool drops)
     write_result(lowering, update(lowering, mbarrier, change), TYPE_B64);
 }
 
+static Value load_word(Lowering *lowering, unsigned index, Window window)
+{
+    const Ir *ir = lowering->ir;
+    Value word = ir_load(ir, ir->i64, address_pointer(lowering, operand_at(lowering, index), window), 8);
+    return with_ordering(ir, word, (Ordering){LLVMAtomicOrderingAcquire, SCOPE_BLOCK});
+}
+
 /* try_wait may give up at once, so it is test_wait. */
 static void lower_wait(Lowering *lowering, Window window)
 {
     const Ir *ir = lowering->ir;
-    Value word = ir_load(ir, ir->i64, address_pointer(lowering, operand_at(lowering, 1), window), 8);
-    with_ordering(ir, word, (Ordering){LLVMAtomicOrderingAcquire, SCOPE_BLOCK});
-    Value awaited = take(lowering, "parity") ? field(ir, read_source(lowering, 2, TYPE_U32), PHASE_SHIFT)
-                                             : read_source(lowering, 2, TYPE_B64);
-    write_result(lowering, ir_compare_with(ir, LLVMIntSLT, ir_xor(ir, word, awaited), 0), TYPE_PRED);
+    take_prefixed(lowering, "phase_type");
+    bool gives_report = operand_at(lowering, 1)->kind != OPERAND_ADDRESS;
+    Value word = load_word(lowering, 1 + gives_report, window);
+    Value awaited = take(lowering, "parity") ? field(ir, read_source(lowering, 2 + gives_report, TYPE_U32), PHASE_SHIFT)
+                                             : read_source(lowering, 2 + gives_report, TYPE_B64);
+    write_part(lowering, 0, 0, ir_compare_with(ir, LLVMIntSLT, ir_xor(ir, word, awaited), 0), TYPE_PRED);
+    write_part(lowering, 0, 1, ir_constant(ir->i1, 0), TYPE_PRED);
+    if (gives_report)
+        write_part(lowering, 1, 0, ir_constant(ir->i8, 0), TYPE_B8);
 }
 
-static void initialise(const Ir *ir, Value mbarrier, Value count)
+static void initialise(const Ir *ir, Value mbarrier, Value count, int64_t layout)
 {
-    Value word = ir_or_by(ir, ir_or(ir, field(ir, count, 0), field(ir, count, PENDING_SHIFT)), NO_BYTES);
+    Value word = ir_or_by(ir, ir_or(ir, field(ir, count, 0), field(ir, count, PENDING_SHIFT)),
+                          NO_BYTES | layout << LAYOUT_SHIFT);
     with_ordering(ir, ir_store(ir, word, mbarrier, 8), (Ordering){LLVMAtomicOrderingMonotonic, SCOPE_BLOCK});
 }
 
 void lower_mbarrier(Lowering *lowering)
 {
-    enum { ARRIVE, ARRIVE_DROP, TEST_WAIT, TRY_WAIT, PENDING_COUNT, INVALIDATE, INITIALISE, EXPECT, COMPLETE };
+    enum {
+        ARRIVE,
+        ARRIVE_DROP,
+        TEST_WAIT,
+        TRY_WAIT,
+        PENDING_COUNT,
+        INVALIDATE,
+        INITIALISE,
+        EXPECT,
+        COMPLETE,
+        CHECK_LAYOUT
+    };
     const Ir *ir = lowering->ir;
     int action = TAKE_ONE_OF(lowering, "arrive", "arrive_drop", "test_wait", "try_wait", "pending_count", "inval",
-                             "init", "expect_tx", "complete_tx");
+                             "init", "expect_tx", "complete_tx", "check_layout");
+    int layout = TAKE_ONE_OF(lowering, "layout::v0", "layout::v1") == 1;
     Window window = take_window(lowering);
     take_type(lowering);
     take_ordering(lowering, acquire_and_release); /* a cluster runs on one core, so none is stronger than this */
@@ -92,6 +117,9 @@ void lower_mbarrier(Lowering *lowering)
         lower_arrive(lowering, window, action == ARRIVE_DROP);
     } else if (action == TEST_WAIT || action == TRY_WAIT) {
         lower_wait(lowering, window);
+    } else if (action == CHECK_LAYOUT) {
+        Value actual = ir_and_by(ir, ir_lshr_by(ir, load_word(lowering, 1, window), LAYOUT_SHIFT), 1);
+        write_result(lowering, ir_compare_with(ir, LLVMIntEQ, actual, layout), TYPE_PRED);
     } else if (action == PENDING_COUNT) {
         Value token = read_source(lowering, 1, TYPE_B64);
         write_result(lowering,
@@ -101,7 +129,7 @@ void lower_mbarrier(Lowering *lowering)
         Value mbarrier = address_pointer(lowering, operand_at(lowering, 0), window);
         Value count = read_source(lowering, 1, TYPE_U32);
         if (action == INITIALISE)
-            initialise(ir, mbarrier, count);
+            initialise(ir, mbarrier, count, layout);
         else if (action == EXPECT)
             update(lowering, mbarrier, field(ir, count, BYTES_SHIFT));
         else

@@ -47,6 +47,7 @@ static void take_strength(Lowering *lowering, Access *access)
     Ordering usual = {LLVMAtomicOrderingNotAtomic, SCOPE_DEVICE};
     access->is_volatile = TAKE_ONE_OF(lowering, "volatile", "mmio") >= 0;
     access->is_invariant = take(lowering, "nc") || current_opcode(lowering) == OP_LDU;
+    access->is_invariant |= take(lowering, "proxy::readonly");
     take(lowering, "weak");
     TAKE_ONE_OF(lowering, "ca", "cs", "lu", "wb");
     /* Code that predates the memory model passes data between blocks by going round the first-level cache. */

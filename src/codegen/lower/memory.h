@@ -33,10 +33,11 @@ typedef enum Update {
     UPDATE_INCREMENT,
     UPDATE_DECREMENT,
     UPDATE_MIN,
-    UPDATE_MAX
+    UPDATE_MAX,
+    UPDATE_ADD_SUBNORMALS /* of f32, without flushing them */
 } Update;
 
-Update take_update(Lowering *lowering);
+Update take_update(Lowering *lowering, Type type);
 
 /* Returns the old value. Both are llvm_type(type). */
 Value atomic_update(Lowering *lowering, Update update, Type type, Value pointer, Value value, Ordering ordering);

@@ -42,8 +42,12 @@ static void survey(Lowering *lowering, Symbol *symbol)
     VECTOR_EACH (statement, symbol->function->body) {
         if (statement->kind == STATEMENT_DECLARATION)
             survey_variable(lowering, statement->symbol);
-        else if (statement->kind == STATEMENT_INSTRUCTION)
-            survey_instruction(lowering->globals, &statement->instruction);
+        if (statement->kind != STATEMENT_INSTRUCTION)
+            continue;
+        survey_instruction(lowering->globals, &statement->instruction);
+        lowering->globals->functions_report_exit |= lowering->machine->exits_by_returning &&
+                                                    symbol->kind == SYMBOL_FUNCTION &&
+                                                    statement->instruction.mnemonic->opcode == OP_EXIT;
     }
 }
 
@@ -109,18 +113,6 @@ static void define_functions(Lowering *lowering, const Lowered *lowered)
     }
 }
 
-static bool header_is_supported(Lowering *lowering)
-{
-    const Header *header = &lowering->module->header;
-    const char *problem = header->address_size != 64 ? "PTX without .address_size 64"
-                          : header->map_f64_to_f32   ? "map_f64_to_f32"
-                                                     : NULL;
-    if (problem)
-        report_error(lowering->reporter, GPULINK_ERROR_UNSUPPORTED, header->target_place, "%s cannot run on %s",
-                     problem, lowering->machine->name);
-    return !problem;
-}
-
 gpulink_status lower_module(Arena *arena, Reporter *reporter, const Module *module, const Machine *machine,
                             const Ir *ir, Lowered *lowered)
 {
@@ -134,8 +126,6 @@ gpulink_status lower_module(Arena *arena, Reporter *reporter, const Module *modu
                          .globals = &globals,
                          .place = module->source->text,
                          .line = 1};
-    if (!header_is_supported(&lowering))
-        return reporter->status;
     VECTOR_EACH (symbol, module->symbols)
         survey(&lowering, *symbol);
     declare_functions(&lowering);

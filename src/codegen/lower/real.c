@@ -149,10 +149,15 @@ Value real_relu(const Ir *ir, Value x)
     return ir_select(ir, real_compare_with(ir, LLVMRealOLE, x, 0), real_like(x, 0), x);
 }
 
+Value real_nearest_remainder(const Ir *ir, Value x)
+{
+    Value whole = ir_intrinsic(ir, "llvm.roundeven", VALUES(x));
+    return ir_fsub(ir, x, ir_fadd(ir, whole, real_like(whole, 0))); /* adding zero lets -0 through */
+}
+
 Value real_fraction_of_turn(const Ir *ir, Value radians)
 {
-    Value turns = real_scale(ir, radians, 0.5 / M_PI), whole = ir_intrinsic(ir, "llvm.roundeven", VALUES(turns));
-    return ir_fsub(ir, turns, ir_fadd(ir, whole, real_like(whole, 0))); /* adding zero lets -0 through */
+    return real_nearest_remainder(ir, real_scale(ir, radians, 0.5 / M_PI));
 }
 
 /* ---- The errors of operations ---- */

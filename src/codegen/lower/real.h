@@ -89,6 +89,9 @@ Value real_saturate(const Ir *ir, Value x);
 /* What is not above zero becomes +0. NaN stays. */
 Value real_relu(const Ir *ir, Value x);
 
+/* What is left after taking the nearest whole number away. */
+Value real_nearest_remainder(const Ir *ir, Value x);
+
 /* Radians to turns, from -1/2 to 1/2. */
 Value real_fraction_of_turn(const Ir *ir, Value radians);
 

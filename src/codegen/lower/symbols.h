@@ -16,14 +16,16 @@ typedef struct Storage {
 } Storage;
 
 typedef struct Globals {
-    Map storage;       /* from a symbol */
-    Symbols variables; /* in global, constant or shared memory; those declared within functions too */
-    Value constant_window;
+    Map storage;           /* from a symbol */
+    Symbols variables;     /* in global, constant or shared memory; those declared within functions too */
+    Value constant_window; /* a global, or NULL where the device supplies the window */
+    Value constant_cell;   /* which then holds its address; see target/address_cells.h */
     uint32_t constant_bytes;
     uint32_t dynamic_shared_offset; /* as functions that are not kernels see it */
     bool maps_other_blocks;         /* without mapa, every shared address is the block's own */
     bool uses_reserved_shared;
     bool has_local_memory;
+    bool functions_report_exit; /* some function exits, on a machine that exits_by_returning */
     const Lowered *lowered;
 } Globals;
 
@@ -102,6 +104,9 @@ Value shared_pointer_in_block(Lowering *lowering, Value pointer, Value rank);
 LLVMTypeRef function_type(Lowering *lowering, const Function *signature);
 void receive_parameters(Lowering *lowering);
 void return_results(Lowering *lowering);
+
+/* Ends the current block by ending the thread. */
+void exit_thread(Lowering *lowering);
 
 /* Gives a declaration of vprintf, __assertfail, malloc or free its body. False for any other function. */
 bool define_built_in(Lowering *lowering, const Symbol *symbol);

@@ -1,7 +1,8 @@
 /* Variables in global and constant memory, with their initial values. */
 #include "codegen/lower/symbols.h"
+#include "target/address_cells.h"
 
-enum { ADDRESS_BYTES = 8, CONSTANT_WINDOW_LIMIT = 1 << 30 };
+enum { ADDRESS_BYTES = 8 };
 
 /* The fields of a packed struct under construction. */
 typedef struct Image {
@@ -135,7 +136,8 @@ static void export_variable(Lowering *lowering, const Symbol *symbol, Value glob
     LLVMSetValueName2(global, symbol->name, strlen(symbol->name));
     LLVMSetLinkage(global, symbol->linkage == LINKAGE_WEAK ? LLVMWeakODRLinkage : LLVMExternalLinkage);
     LLVMSetVisibility(global, LLVMProtectedVisibility);
-    VECTOR_PUSH(lowering->arena, description->variables, (VariableInfo){symbol->name, symbol->variable->size});
+    VECTOR_PUSH(lowering->arena, description->variables,
+                (VariableInfo){symbol->name, symbol->variable->size, symbol->variable->is_managed});
 }
 
 static void lay_out_constants(Lowering *lowering)
@@ -147,16 +149,43 @@ static void lay_out_constants(Lowering *lowering)
             continue;
         const Variable *variable = (*symbol)->variable;
         uint64_t offset = align_up(globals->constant_bytes, variable->alignment);
-        if (offset + variable->size > CONSTANT_WINDOW_LIMIT) {
-            report_error(lowering->reporter, GPULINK_ERROR_LIMIT, (*symbol)->place,
-                         "constant memory grows past the limit of %d MiB", CONSTANT_WINDOW_LIMIT >> 20);
-            arena_fail(lowering->arena, GPULINK_ERROR_LIMIT);
-        }
         storage_of(lowering, *symbol)->offset = (uint32_t)offset;
         globals->constant_bytes = (uint32_t)(offset + variable->size);
         alignment = MAX(alignment, variable->alignment);
     }
     globals->constant_window = add_global(lowering, NULL, ADDRESS_CONSTANT, alignment);
+}
+
+/* It lies among the data that never changes once an image is loaded. */
+static Value add_address_cell(Lowering *lowering, const char *name)
+{
+    const Ir *ir = lowering->ir;
+    Value cell = LLVMAddGlobalInAddressSpace(ir->module, ir->i64, name, ADDRESS_GLOBAL);
+    LLVMSetInitializer(cell, ir_i64(ir, 1));
+    LLVMSetExternallyInitialized(cell, true);
+    LLVMSetVisibility(cell, LLVMProtectedVisibility);
+    LLVMSetAlignment(cell, ADDRESS_BYTES);
+    LLVMSetSection(cell, ".data.rel.ro");
+    return cell;
+}
+
+/* Gives cells to what the device allocates, and leaves the module's own variables in the list. */
+static void take_out_detached_variables(Lowering *lowering)
+{
+    Globals *globals = lowering->globals;
+    size_t kept = 0;
+    VECTOR_EACH (each, globals->variables) {
+        const Symbol *symbol = *each;
+        if (string_equal(symbol->name, CONSTANT_WINDOW_NAME)) {
+            globals->constant_cell = add_address_cell(lowering, CONSTANT_WINDOW_NAME ADDRESS_CELL_SUFFIX);
+            globals->constant_bytes = (uint32_t)symbol->variable->size;
+        } else if (is_address_cell_name(symbol->name)) {
+            storage_of(lowering, symbol)->global = add_address_cell(lowering, symbol->name);
+        } else {
+            globals->variables.items[kept++] = *each;
+        }
+    }
+    globals->variables.count = kept;
 }
 
 static void declare_variable(Lowering *lowering, const Symbol *symbol, Description *description)
@@ -179,12 +208,15 @@ static void declare_variable(Lowering *lowering, const Symbol *symbol, Descripti
 void define_variables(Lowering *lowering, Description *description)
 {
     Globals *globals = lowering->globals;
-    lay_out_constants(lowering);
+    take_out_detached_variables(lowering);
+    if (!globals->constant_cell)
+        lay_out_constants(lowering);
     VECTOR_EACH (symbol, globals->variables) {
         if (!is_in_space(*symbol, SPACE_SHARED))
             declare_variable(lowering, *symbol, description);
     }
-    LLVMSetInitializer(globals->constant_window, initial_value(lowering, NULL, true));
+    if (globals->constant_window)
+        LLVMSetInitializer(globals->constant_window, initial_value(lowering, NULL, true));
     VECTOR_EACH (symbol, globals->variables) {
         if (is_in_space(*symbol, SPACE_GLOBAL))
             LLVMSetInitializer(storage_of(lowering, *symbol)->global, initial_value(lowering, *symbol, true));

@@ -1,13 +1,13 @@
 /* The CPU as a device: its operations, as backend.h lists them. */
 #include "base/log.h"
 #include "base/parallel.h"
+#include "device/cpu/capacity.h"
 #include "device/cpu/grid.h"
 #include "device/cpu/loader.h"
 #include "device/cpu/pool.h"
 #include "target/cpu_level.h"
 
 #include <stdlib.h>
-#include <sys/sysinfo.h>
 
 enum {
     DEFAULT_STACK_LIMIT = 1024, /* these three are CUDA's */
@@ -31,12 +31,6 @@ struct BackendImage {
 
 /* ---- The device ---- */
 
-static uint64_t memory_bytes(bool only_free)
-{
-    struct sysinfo system = {0};
-    sysinfo(&system);
-    return (uint64_t)(only_free ? system.freeram + system.bufferram : system.totalram) * system.mem_unit;
-}
 
 static gpulink_status open_device(const BackendSettings *settings, gpulink_log *log, gpulink_device_info *info,
                                   BackendDevice **result)
@@ -57,12 +51,13 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
     *info = (gpulink_device_info){.kind = info->kind,
                                   .name = device->name,
                                   .target = cpu_level_host()->target,
-                                  .memory_bytes = memory_bytes(false),
+                                  .memory_bytes = capacity_total(),
                                   .processors = processors,
                                   .max_threads = CPU_MAX_BLOCK_THREADS,
                                   .max_shared_bytes = CPU_MAX_SHARED_BYTES,
                                   .max_cluster_blocks = CPU_MAX_CLUSTER_BLOCKS,
-                                  .clock_khz = CLOCK_KHZ};
+                                  .clock_khz = CLOCK_KHZ,
+                                  .cooperative_launch = true};
     *result = device;
     return GPULINK_OK;
 }
@@ -116,7 +111,10 @@ static gpulink_status allocate(BackendDevice *device, gpulink_memory_kind kind, 
     if (kind == GPULINK_MEMORY_REGISTERED)
         return heap_adopt(heap, *address, size) ? GPULINK_OK : log_out_of_memory(log);
     *address = heap_allocate(heap, HEAP_HOST, size);
-    return *address ? GPULINK_OK : log_error(log, GPULINK_ERROR_OUT_OF_MEMORY, "cannot allocate %zu bytes", size);
+    if (*address)
+        return GPULINK_OK;
+    return log_error(log, GPULINK_ERROR_OUT_OF_MEMORY, "cannot allocate %zu bytes; %zu are free", size,
+                     (size_t)capacity_left());
 }
 
 static void release(BackendDevice *device, gpulink_memory_kind kind, void *address, size_t size)
@@ -128,7 +126,7 @@ static void release(BackendDevice *device, gpulink_memory_kind kind, void *addre
 static gpulink_status available(BackendDevice *device, gpulink_log *log, size_t *bytes)
 {
     (void)device, (void)log;
-    *bytes = memory_bytes(true);
+    *bytes = capacity_left();
     return GPULINK_OK;
 }
 
@@ -170,7 +168,8 @@ static gpulink_status load(BackendDevice *device, Bytes bytes, const Description
     BackendImage *image = malloc(sizeof *image);
     if (!image)
         return log_out_of_memory(log);
-    gpulink_status status = loader_load(bytes, log, &image->loaded);
+    gpulink_status status =
+        loader_load(&device->cpu.heap, bytes, description->variables.count > 0, log, &image->loaded);
     if (status) {
         free(image);
         return status;
@@ -260,6 +259,7 @@ static gpulink_status run(BackendDevice *device, const BackendLaunch *launch, Ba
 
 const Backend cpu_backend = {
     .kind = "cpu",
+    .loads_managed_variables = true,
     .open = open_device,
     .close = close_device,
     .get_limit = get_limit,
@@ -267,6 +267,7 @@ const Backend cpu_backend = {
     .allocate = allocate,
     .release = release,
     .available = available,
+    .clear = pages_clear,
     .load = load,
     .unload = unload,
     .kernel = find_kernel,

@@ -217,6 +217,7 @@ gpulink_status grid_run(Grid *grid)
         grid->launch.grid_barrier[0] = (uint32_t)((uintptr_t)&grid->barrier >> 32);
         grid->launch.grid_barrier[1] = (uint32_t)(uintptr_t)&grid->barrier;
     }
+    signals_reclaim();
     pool_run(work, grid, (unsigned)MIN(grid->launch.processor_count, grid->cluster_count) - 1);
     return grid->status;
 }

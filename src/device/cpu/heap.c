@@ -1,145 +1,127 @@
-/* Small allocations are cut from chunks, one size class to a chunk; large ones are mapped on their own. */
+/* Most allocations are cut from pools. A large one is mapped on its own, between guards, and there can be only a few
+ * thousand of those before the memory is used up. */
 #include "device/cpu/heap.h"
 
-#include "device/cpu/pages.h"
+#include "device/cpu/capacity.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum {
-    SMALLEST_BYTES = 16,
-    HOST_ALIGNMENT = 256,
-    CHUNK_BYTES = 1 << 20,
-    PADDING_BYTES = 256,
-    DEFAULT_KERNEL_LIMIT = 8 << 20 /* as CUDA's */
+    KERNEL_ALIGNMENT = 16, /* these three are CUDA's */
+    HOST_ALIGNMENT = 512,
+    DEFAULT_KERNEL_LIMIT = 8 << 20,
+    LARGEST_SMALL_BYTES = 64 << 10,
+    MOST_OWN_MAPPINGS = 4096,
+    PADDING_BYTES = 256
 };
 
-typedef struct Piece {
+typedef struct HeapEntry {
     Range range;
     HeapOwner owner;
-    unsigned size_class; /* HEAP_SIZE_CLASSES if it is in no chunk */
-    Pages pages;
-    struct Piece *next_spare;
-} Piece;
-
-typedef struct Chunk {
-    Pages pages;
-    size_t used;
-    struct Chunk *next;
-} Chunk;
+    HeapMemory memory; /* none for what was adopted */
+} HeapEntry;
 
 void heap_open(Heap *heap, bool padded)
 {
-    *heap = (Heap){
-        .lock = PTHREAD_MUTEX_INITIALIZER, .padding = padded ? PADDING_BYTES : 0, .kernel_limit = DEFAULT_KERNEL_LIMIT};
+    *heap = (Heap){.lock = PTHREAD_MUTEX_INITIALIZER,
+                   .padding = padded ? PADDING_BYTES : 0,
+                   .kernel_limit = DEFAULT_KERNEL_LIMIT,
+                   .pools = {[POOL_KERNEL] = {KERNEL_ALIGNMENT, PAGES_SPARSE},
+                             [POOL_SMALL] = {HOST_ALIGNMENT, PAGES_SPARSE},
+                             [POOL_LARGE] = {PAGE_BYTES, PAGES_DENSE},
+                             [POOL_IMAGES] = {PAGE_BYTES, PAGES_SPARSE}}};
 }
 
-static void retire(Heap *heap, Piece *piece)
+static bool take_memory(Heap *heap, HeapPool pool, size_t size, bool needs_own_mapping, HeapMemory *memory)
 {
-    if (piece->size_class < HEAP_SIZE_CLASSES) {
-        piece->next_spare = heap->spare[piece->size_class];
-        heap->spare[piece->size_class] = piece;
-    } else {
-        pages_free(&piece->pages);
-        free(piece);
-    }
+    Extents *extents = &heap->pools[pool];
+    *memory = (HeapMemory){.size = align_up(size, extents->granule), .pool = pool};
+    if (!capacity_take(memory->size))
+        return false;
+    if (needs_own_mapping || size >= MAX(HUGE_PAGE_BYTES, capacity_total() / MOST_OWN_MAPPINGS))
+        memory->data = pages_ensure(&memory->pages, size, extents->use) ? memory->pages.data : NULL;
+    else if ((memory->extent = extents_take(extents, size)))
+        memory->data = memory->extent->start;
+    if (!memory->data)
+        capacity_give_back(memory->size);
+    return memory->data;
+}
+
+static void give_back_memory(Heap *heap, HeapMemory *memory)
+{
+    if (memory->extent)
+        extents_give_back(&heap->pools[memory->pool], memory->extent);
+    pages_free(&memory->pages);
+    capacity_give_back(memory->size);
+    *memory = (HeapMemory){0};
+}
+
+static void retire(Heap *heap, HeapEntry *entry)
+{
+    give_back_memory(heap, &entry->memory);
+    free(entry);
 }
 
 void heap_close(Heap *heap)
 {
     for (Range *range; (range = ranges_any(&heap->ranges));) {
         ranges_remove(&heap->ranges, range);
-        retire(heap, (Piece *)range);
+        retire(heap, (HeapEntry *)range);
     }
-    for (unsigned i = 0; i < HEAP_SIZE_CLASSES; i++) {
-        for (Piece *piece; (piece = heap->spare[i]); free(piece))
-            heap->spare[i] = piece->next_spare;
-        for (Chunk *chunk; (chunk = heap->chunks[i]); free(chunk)) {
-            heap->chunks[i] = chunk->next;
-            pages_free(&chunk->pages);
-        }
-    }
+    for (HeapPool pool = 0; pool < POOL_COUNT; pool++)
+        extents_free(&heap->pools[pool]);
 }
 
-static void *cut_from_chunk(Heap *heap, unsigned size_class)
+static HeapEntry *new_entry(Heap *heap, HeapOwner owner, size_t size)
 {
-    Chunk *chunk = heap->chunks[size_class];
-    if (!chunk || chunk->used == chunk->pages.size) {
-        size_t size = chunk ? MIN(2 * chunk->pages.size, 64 * CHUNK_BYTES) : CHUNK_BYTES;
-        chunk = calloc(1, sizeof *chunk);
-        if (!chunk || !pages_ensure(&chunk->pages, size, PAGES_DENSE)) {
-            free(chunk);
-            return NULL;
-        }
-        chunk->next = heap->chunks[size_class];
-        heap->chunks[size_class] = chunk;
-    }
-    void *address = chunk->pages.data + chunk->used;
-    chunk->used += (size_t)SMALLEST_BYTES << size_class;
-    return address;
-}
-
-static Piece *take_piece(Heap *heap, size_t size)
-{
-    unsigned size_class = 0;
-    while (size_class < HEAP_SIZE_CLASSES && (size_t)SMALLEST_BYTES << size_class < size)
-        size_class++;
-    bool is_small = size_class < HEAP_SIZE_CLASSES;
-    Piece *piece = is_small ? heap->spare[size_class] : NULL;
-    if (piece) {
-        heap->spare[size_class] = piece->next_spare;
-        return piece;
-    }
-    if (!(piece = calloc(1, sizeof *piece)))
+    HeapPool pool = owner == HEAP_KERNEL ? POOL_KERNEL : size < LARGEST_SMALL_BYTES ? POOL_SMALL : POOL_LARGE;
+    HeapEntry *entry = malloc(sizeof *entry);
+    if (!entry || !take_memory(heap, pool, size + heap->padding, false, &entry->memory)) {
+        free(entry);
         return NULL;
-    piece->size_class = size_class;
-    if (is_small)
-        piece->range.start = (uintptr_t)cut_from_chunk(heap, size_class);
-    else if (pages_ensure(&piece->pages, size, PAGES_DENSE))
-        piece->range.start = (uintptr_t)piece->pages.data;
-    if (piece->range.start)
-        return piece;
-    free(piece);
-    return NULL;
+    }
+    entry->range.start = (uintptr_t)entry->memory.data;
+    return entry;
 }
 
 static size_t charge(HeapOwner owner, size_t size)
 {
-    return owner == HEAP_KERNEL ? align_up(size, SMALLEST_BYTES) : 0;
+    return owner == HEAP_KERNEL ? align_up(size, KERNEL_ALIGNMENT) : 0;
 }
 
-static void *record(Heap *heap, Piece *piece, HeapOwner owner, size_t size)
+static void *record(Heap *heap, HeapEntry *entry, HeapOwner owner, size_t size)
 {
-    if (!piece)
+    if (!entry)
         return NULL;
-    piece->owner = owner;
-    piece->range.size = size;
-    if (!ranges_add(&heap->ranges, &piece->range)) {
-        retire(heap, piece);
+    entry->owner = owner;
+    entry->range.size = size;
+    if (!ranges_add(&heap->ranges, &entry->range)) {
+        retire(heap, entry);
         return NULL;
     }
     heap->kernel_bytes += charge(owner, size);
-    return (void *)piece->range.start;
+    return (void *)entry->range.start;
 }
 
 void *heap_allocate(Heap *heap, HeapOwner owner, size_t size)
 {
     if (size == 0 || size > SIZE_MAX / 2)
         return NULL;
-    size_t room = MAX(size + heap->padding, owner == HEAP_HOST ? HOST_ALIGNMENT : 0);
     pthread_mutex_lock(&heap->lock);
     bool allowed = owner != HEAP_KERNEL || heap->kernel_bytes + charge(owner, size) <= heap->kernel_limit;
-    void *address = allowed ? record(heap, take_piece(heap, room), owner, size) : NULL;
+    void *address = allowed ? record(heap, new_entry(heap, owner, size), owner, size) : NULL;
     pthread_mutex_unlock(&heap->lock);
     return address;
 }
 
 bool heap_adopt(Heap *heap, void *address, size_t size)
 {
-    Piece *piece = malloc(sizeof *piece);
-    if (piece)
-        *piece = (Piece){.range.start = (uintptr_t)address, .size_class = HEAP_SIZE_CLASSES};
+    HeapEntry *entry = malloc(sizeof *entry);
+    if (entry)
+        *entry = (HeapEntry){.range.start = (uintptr_t)address};
     pthread_mutex_lock(&heap->lock);
-    bool added = record(heap, piece, HEAP_ADOPTED, size);
+    bool added = record(heap, entry, HEAP_ADOPTED, size);
     pthread_mutex_unlock(&heap->lock);
     return added;
 }
@@ -147,16 +129,35 @@ bool heap_adopt(Heap *heap, void *address, size_t size)
 bool heap_release(Heap *heap, HeapOwner owner, void *address)
 {
     pthread_mutex_lock(&heap->lock);
-    Piece *piece = (Piece *)ranges_find(&heap->ranges, (uintptr_t)address, 1);
-    bool matches = piece && piece->range.start == (uintptr_t)address && piece->owner == owner;
+    HeapEntry *entry = (HeapEntry *)ranges_find(&heap->ranges, (uintptr_t)address, 1);
+    bool matches = entry && entry->range.start == (uintptr_t)address && entry->owner == owner;
     if (matches) {
         heap->releases++;
-        heap->kernel_bytes -= charge(owner, piece->range.size);
-        ranges_remove(&heap->ranges, &piece->range);
-        retire(heap, piece);
+        heap->kernel_bytes -= charge(owner, entry->range.size);
+        ranges_remove(&heap->ranges, &entry->range);
+        retire(heap, entry);
     }
     pthread_mutex_unlock(&heap->lock);
     return matches;
+}
+
+bool heap_take_image_pages(Heap *heap, size_t size, size_t alignment, HeapMemory *memory)
+{
+    pthread_mutex_lock(&heap->lock);
+    bool is_taken = take_memory(heap, POOL_IMAGES, size, alignment > PAGE_BYTES, memory);
+    pthread_mutex_unlock(&heap->lock);
+    if (memory->extent)
+        pages_clear(memory->data, memory->size);
+    return is_taken;
+}
+
+void heap_give_back_image_pages(Heap *heap, HeapMemory *memory)
+{
+    if (memory->extent && mprotect(memory->data, memory->size, PROT_READ | PROT_WRITE) != 0)
+        memory->extent = NULL; /* the pool cannot use it again */
+    pthread_mutex_lock(&heap->lock);
+    give_back_memory(heap, memory);
+    pthread_mutex_unlock(&heap->lock);
 }
 
 bool heap_find(Heap *heap, uintptr_t start, size_t size, Range *found)

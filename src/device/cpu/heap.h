@@ -3,6 +3,7 @@
 #ifndef GPULINK_DEVICE_CPU_HEAP_H
 #define GPULINK_DEVICE_CPU_HEAP_H
 
+#include "device/cpu/extents.h"
 #include "device/ranges.h"
 
 #include <pthread.h>
@@ -14,7 +15,17 @@ typedef enum HeapOwner {
     HEAP_ADOPTED /* someone else's memory that kernels may reach */
 } HeapOwner;
 
-enum { HEAP_SIZE_CLASSES = 16 };
+/* Each kind of allocation is cut from mappings of its own. */
+typedef enum HeapPool { POOL_KERNEL, POOL_SMALL, POOL_LARGE, POOL_IMAGES, POOL_COUNT } HeapPool;
+
+/* Memory from a pool or, if it is large, in a mapping of its own. Zero is none. */
+typedef struct HeapMemory {
+    uint8_t *data;
+    size_t size;
+    HeapPool pool;
+    Extent *extent;
+    Pages pages;
+} HeapMemory;
 
 typedef struct Heap {
     pthread_mutex_t lock;
@@ -23,19 +34,23 @@ typedef struct Heap {
     atomic_size_t kernel_limit;
     atomic_uint_fast64_t releases; /* what heap_find said holds until this changes */
     Ranges ranges;
-    struct Piece *spare[HEAP_SIZE_CLASSES];
-    struct Chunk *chunks[HEAP_SIZE_CLASSES];
+    Extents pools[POOL_COUNT];
 } Heap;
 
 void heap_open(Heap *heap, bool padded);
 void heap_close(Heap *heap);
 
-/* NULL if memory is short, or if kernels would pass their limit. The host's is aligned to 256, and a kernel's to 16. */
+/* NULL if memory is short, or if kernels would pass their limit. The host's is aligned to 512, and a kernel's to 16. */
 void *heap_allocate(Heap *heap, HeapOwner owner, size_t size);
 bool heap_adopt(Heap *heap, void *address, size_t size);
 
 /* False unless the address starts something of that owner's. */
 bool heap_release(Heap *heap, HeapOwner owner, void *address);
+
+/* Whole pages of zeros for an image, which are no allocation. They are aligned as asked, up to a huge page. The caller
+ * may change their protection. */
+bool heap_take_image_pages(Heap *heap, size_t size, size_t alignment, HeapMemory *memory);
+void heap_give_back_image_pages(Heap *heap, HeapMemory *memory);
 
 /* Finds some allocation that overlaps the range. */
 bool heap_find(Heap *heap, uintptr_t start, size_t size, Range *found);

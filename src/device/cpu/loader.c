@@ -47,7 +47,7 @@ void *loader_address(const LoadedImage *image, const ElfSymbol *symbol)
 
 static gpulink_status copy_segments(const ElfFile *elf, gpulink_log *log, LoadedImage *image)
 {
-    uint64_t size = 0;
+    uint64_t size = 0, alignment = 1;
     for (size_t i = 0; i < elf->segment_count; i++) {
         Elf64_Phdr header = elf_segment(elf, i).header;
         if (header.p_type != PT_LOAD)
@@ -55,11 +55,14 @@ static gpulink_status copy_segments(const ElfFile *elf, gpulink_log *log, Loaded
         if (header.p_filesz > header.p_memsz || !inside(header.p_vaddr, header.p_memsz, MAX_IMAGE_BYTES))
             return damaged(log, "a segment has an impossible size");
         size = MAX(size, header.p_vaddr + header.p_memsz);
+        alignment = MAX(alignment, header.p_align);
     }
     if (size == 0)
         return damaged(log, "it has no segments");
-    if (!pages_ensure(&image->pages, size, PAGES_SPARSE))
+    HeapMemory pages;
+    if (!heap_take_image_pages(image->heap, size, alignment, &pages))
         return log_out_of_memory(log);
+    image->pages = pages;
     for (size_t i = 0; i < elf->segment_count; i++) {
         ElfSegment segment = elf_segment(elf, i);
         if (segment.header.p_type == PT_LOAD && segment.bytes.size)
@@ -113,24 +116,50 @@ static gpulink_status relocate_all(const ElfFile *elf, gpulink_log *log, const L
     return status;
 }
 
-/* Only code loses the right to be written: the host may write a .const variable that lies among read-only data. */
-static gpulink_status protect_code(const ElfFile *elf, gpulink_log *log, const LoadedImage *image)
+/* Whether the code may write to some part of the image. What only relocation writes to does not count. */
+static bool has_writable_data(const ElfFile *elf)
 {
+    Elf64_Phdr fixed = {0};
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        if (elf_segment(elf, i).header.p_type == PT_GNU_RELRO)
+            fixed = elf_segment(elf, i).header;
+    }
     for (size_t i = 0; i < elf->segment_count; i++) {
         Elf64_Phdr header = elf_segment(elf, i).header;
-        if (header.p_type != PT_LOAD || !(header.p_flags & PF_X))
-            continue;
-        uint64_t start = header.p_vaddr / PAGE_BYTES * PAGE_BYTES, end = header.p_vaddr + header.p_memsz;
-        char *base = (char *)image->pages.data;
-        __builtin___clear_cache(base + start, base + end);
-        if (mprotect(base + start, end - start, PROT_READ | PROT_EXEC) != 0)
-            return log_error(log, GPULINK_ERROR_DEVICE, "cannot make the CPU image's code executable: %s",
-                             strerror(errno));
+        if (header.p_type == PT_LOAD && (header.p_flags & PF_W) &&
+            !inside(header.p_vaddr - fixed.p_vaddr, header.p_memsz, fixed.p_memsz))
+            return true;
     }
-    return GPULINK_OK;
+    return false;
 }
 
-gpulink_status loader_load(Bytes bytes, gpulink_log *log, LoadedImage *image)
+static gpulink_status make_executable(const LoadedImage *image, uint64_t start, uint64_t end, gpulink_log *log)
+{
+    char *base = (char *)image->pages.data;
+    __builtin___clear_cache(base + start, base + end);
+    if (mprotect(base + start, end - start, PROT_READ | PROT_EXEC) == 0)
+        return GPULINK_OK;
+    return log_error(log, errno == ENOMEM ? GPULINK_ERROR_OUT_OF_MEMORY : GPULINK_ERROR_DEVICE,
+                     "cannot make the CPU image's code executable: %s", strerror(errno));
+}
+
+/* An image that nothing writes to is protected as a whole, so that it and its neighbours count as one mapping. In any
+ * other, only code loses the right to be written: the host may write a .const variable among read-only data. */
+static gpulink_status protect_code(const ElfFile *elf, bool has_variables, gpulink_log *log, const LoadedImage *image)
+{
+    if (!has_variables && !has_writable_data(elf))
+        return make_executable(image, 0, image->pages.size, log);
+    gpulink_status status = GPULINK_OK;
+    for (size_t i = 0; i < elf->segment_count && !status; i++) {
+        Elf64_Phdr header = elf_segment(elf, i).header;
+        if (header.p_type == PT_LOAD && (header.p_flags & PF_X))
+            status =
+                make_executable(image, header.p_vaddr / PAGE_BYTES * PAGE_BYTES, header.p_vaddr + header.p_memsz, log);
+    }
+    return status;
+}
+
+gpulink_status loader_load(Heap *heap, Bytes bytes, bool has_variables, gpulink_log *log, LoadedImage *image)
 {
     ElfFile elf;
     if (!elf_open(bytes, &elf))
@@ -141,12 +170,12 @@ gpulink_status loader_load(Bytes bytes, gpulink_log *log, LoadedImage *image)
     if (elf_find_section(&elf, ".init_array", &constructors))
         return log_error(log, GPULINK_ERROR_UNSUPPORTED,
                          "the CPU image has constructors, which the device does not run");
-    *image = (LoadedImage){.symbols = elf_symbols(&elf, SHT_DYNSYM)};
+    *image = (LoadedImage){heap, .symbols = elf_symbols(&elf, SHT_DYNSYM)};
     gpulink_status status = copy_segments(&elf, log, image);
     if (!status)
         status = relocate_all(&elf, log, image);
     if (!status)
-        status = protect_code(&elf, log, image);
+        status = protect_code(&elf, has_variables, log, image);
     if (status)
         loader_unload(image);
     return status;
@@ -154,5 +183,5 @@ gpulink_status loader_load(Bytes bytes, gpulink_log *log, LoadedImage *image)
 
 void loader_unload(LoadedImage *image)
 {
-    pages_free(&image->pages);
+    heap_give_back_image_pages(image->heap, &image->pages);
 }

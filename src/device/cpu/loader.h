@@ -3,14 +3,16 @@
 #define GPULINK_DEVICE_CPU_LOADER_H
 
 #include "container/elf.h"
-#include "device/cpu/pages.h"
+#include "device/cpu/heap.h"
 
 typedef struct LoadedImage {
-    Pages pages;
+    Heap *heap;
+    HeapMemory pages;
     ElfSymbols symbols; /* these point into the image's bytes */
 } LoadedImage;
 
-gpulink_status loader_load(Bytes bytes, gpulink_log *log, LoadedImage *image);
+/* `has_variables` says that the host may write to the image, even where its segments are not for writing. */
+gpulink_status loader_load(Heap *heap, Bytes bytes, bool has_variables, gpulink_log *log, LoadedImage *image);
 void loader_unload(LoadedImage *image);
 
 /* NULL unless the symbol is defined, and lies inside the image. */

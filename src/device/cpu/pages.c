@@ -45,6 +45,30 @@ bool pages_ensure(Pages *pages, size_t size, PageUse use)
     return true;
 }
 
+/* False unless they were returned; the host may have locked its memory. */
+static bool discard(uintptr_t first_page, uintptr_t end_page)
+{
+    return first_page < end_page && madvise((void *)first_page, end_page - first_page, MADV_DONTNEED) == 0;
+}
+
+void pages_discard(void *start, size_t size)
+{
+    discard(align_up((uintptr_t)start, PAGE_BYTES), ((uintptr_t)start + size) / PAGE_BYTES * PAGE_BYTES);
+}
+
+void pages_clear(void *start, size_t size)
+{
+    enum { LEAST_DISCARDED_BYTES = 256 << 10 };
+    uintptr_t end = (uintptr_t)start + size, first_page = align_up((uintptr_t)start, PAGE_BYTES),
+              end_page = end / PAGE_BYTES * PAGE_BYTES;
+    if (size < LEAST_DISCARDED_BYTES || !discard(first_page, end_page)) {
+        memset(start, 0, size);
+        return;
+    }
+    memset(start, 0, first_page - (uintptr_t)start);
+    memset((void *)end_page, 0, end - end_page);
+}
+
 void pages_free(Pages *pages)
 {
     if (pages->mapping)

@@ -28,4 +28,10 @@ bool pages_ensure(Pages *pages, size_t size, PageUse use);
 bool pages_open(const Pages *pages, size_t offset, size_t size);
 void pages_free(Pages *pages);
 
+/* Returns the whole pages of a range to the system. They hold zeros when they are next touched. */
+void pages_discard(void *start, size_t size);
+
+/* Zeros a range of such memory, without touching more than its ends if it is large. */
+void pages_clear(void *start, size_t size);
+
 #endif

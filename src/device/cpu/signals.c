@@ -1,12 +1,20 @@
+/* The host may put a handler over ours that passes faults on to what it replaced. When ours goes back in front, it must
+ * not pass them to that handler again. So there are several entry points, called layers, and each remembers the action
+ * that it replaced. A fault of the host's then goes down the layers as if each were another library's. */
 #include "device/cpu/signals.h"
 
+#include "device/cpu/pool.h"
+
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
+
+enum { LAYERS = 8, RARE_CHECK_NANOSECONDS = 1000 * 1000 };
 
 static struct Watched {
     int number;
-    bool installed;
-    struct sigaction previous;
+    int layers_used, top_layer; /* the second is the one that was last seen installed */
+    struct sigaction replaced[LAYERS];
 } watched[] = {{SIGSEGV}, {SIGBUS}, {SIGILL}, {SIGFPE}};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -65,7 +73,7 @@ static void pass_on(struct sigaction *previous, int number, siginfo_t *info, voi
         action.sa_handler(number);
 }
 
-static void handle(int number, siginfo_t *info, void *context)
+static void handle(int layer, int number, siginfo_t *info, void *context)
 {
     SignalCatch *catch = current;
     /* A handler that was put over ours, such as Python's faulthandler, may hand a fault back with raise. */
@@ -80,17 +88,76 @@ static void handle(int number, siginfo_t *info, void *context)
     }
     for (size_t i = 0; i < COUNT_OF(watched); i++)
         if (watched[i].number == number)
-            pass_on(&watched[i].previous, number, info, context);
+            pass_on(&watched[i].replaced[layer], number, info, context);
+}
+
+#define EACH_LAYER(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+#define DEFINE_LAYER(layer)                                                                                            \
+    static void handle_##layer(int number, siginfo_t *info, void *context)                                             \
+    {                                                                                                                  \
+        handle(layer, number, info, context);                                                                          \
+    }
+#define NAME_LAYER(layer) handle_##layer,
+EACH_LAYER(DEFINE_LAYER)
+static void (*const layers[LAYERS])(int number, siginfo_t *info, void *context) = {EACH_LAYER(NAME_LAYER)};
+
+/* The layer that is installed, or -1 for an action of the host's. */
+static int find_installed(int number, struct sigaction *action)
+{
+    sigaction(number, NULL, action);
+    int layer = LAYERS - 1;
+    while (layer >= 0 && action->sa_sigaction != layers[layer])
+        layer--;
+    return layer;
+}
+
+/* A handler that comes and goes gets the same layer each time, unless that is the one which it would pass faults to. */
+static int choose_layer(struct Watched *entry, const struct sigaction *action)
+{
+    bool passes_on = action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+    for (int layer = 0; layer < entry->layers_used; layer++) {
+        if (entry->replaced[layer].sa_handler == action->sa_handler && (layer != entry->top_layer || !passes_on))
+            return layer;
+    }
+    return entry->layers_used < LAYERS ? entry->layers_used++ : 1 + entry->top_layer % (LAYERS - 1);
+}
+
+/* Under the lock. */
+static void install(void)
+{
+    for (struct Watched *entry = watched; entry < watched + COUNT_OF(watched); entry++) {
+        struct sigaction action;
+        int layer = find_installed(entry->number, &action);
+        if (layer < 0) {
+            layer = choose_layer(entry, &action);
+            entry->replaced[layer] = action;
+            action =
+                (struct sigaction){.sa_sigaction = layers[layer], .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+            sigaction(entry->number, &action, NULL);
+        }
+        entry->top_layer = layer;
+    }
 }
 
 void signals_retain(void)
 {
-    const struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
     pthread_mutex_lock(&lock);
     users++;
-    for (size_t i = 0; i < COUNT_OF(watched); i++)
-        if (!watched[i].installed)
-            watched[i].installed = sigaction(watched[i].number, &action, &watched[i].previous) == 0;
+    install();
+    pthread_mutex_unlock(&lock);
+}
+
+/* Kernels hardly ever raise the other signals, so a rapid run of launches asks only about the first. */
+void signals_reclaim(void)
+{
+    static atomic_uint_fast64_t checked_at;
+    struct sigaction action;
+    uint64_t now = pool_nanoseconds();
+    if (now - checked_at < RARE_CHECK_NANOSECONDS && find_installed(SIGSEGV, &action) >= 0)
+        return;
+    checked_at = now;
+    pthread_mutex_lock(&lock);
+    install();
     pthread_mutex_unlock(&lock);
 }
 
@@ -99,8 +166,9 @@ static void uninstall(void)
 {
     for (struct Watched *entry = watched; entry < watched + COUNT_OF(watched); entry++) {
         struct sigaction action;
-        if (entry->installed && sigaction(entry->number, NULL, &action) == 0 && action.sa_sigaction == handle)
-            entry->installed = sigaction(entry->number, &entry->previous, NULL) != 0;
+        int layer = find_installed(entry->number, &action);
+        if (layer >= 0)
+            sigaction(entry->number, &entry->replaced[layer], NULL);
     }
 }
 

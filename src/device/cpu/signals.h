@@ -17,6 +17,10 @@ typedef struct SignalCatch {
 void signals_retain(void);
 void signals_release(void);
 
+/* Call it before each launch. The host may have replaced the handlers since the last one; then its own are kept for
+ * its own faults, and these go back in front. */
+void signals_reclaim(void);
+
 typedef struct SignalState {
     sigset_t mask;
     stack_t stack;

@@ -10,6 +10,7 @@ enum DeviceAttribute {
     MULTIPROCESSOR_COUNT = 16,
     COMPUTE_CAPABILITY_MAJOR = 75,
     COMPUTE_CAPABILITY_MINOR = 76,
+    COOPERATIVE_LAUNCH = 95,
     MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
     CLUSTER_LAUNCH = 120
 };
@@ -19,10 +20,12 @@ enum FunctionAttribute {
     FUNCTION_SHARED_BYTES = 1,
     FUNCTION_LOCAL_BYTES = 3,
     FUNCTION_REGISTERS = 4,
-    FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8
+    FUNCTION_PTX_TARGET = 5,
+    FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8,
+    FUNCTION_ALLOWS_LARGE_CLUSTERS = 14
 };
 
-enum { PORTABLE_CLUSTER_BLOCKS = 8, ATTACH_GLOBAL = 1, HOST_PORTABLE_AND_MAPPED = 3, FIRST_WITH_VARIANT_A = 90 };
+enum { LARGEST_CLUSTER_BLOCKS = 16, ATTACH_GLOBAL = 1, HOST_PORTABLE_AND_MAPPED = 3, FIRST_WITH_VARIANT_A = 90 };
 
 static uint32_t attribute(const NvidiaDevice *gpu, enum DeviceAttribute which)
 {
@@ -40,15 +43,17 @@ static void describe(NvidiaDevice *gpu, gpulink_device_info *info)
     uint32_t capability = attribute(gpu, COMPUTE_CAPABILITY_MAJOR) * 10 + attribute(gpu, COMPUTE_CAPABILITY_MINOR);
     /* Like the driver's own JIT, allow the instructions that this GPU alone has. */
     snprintf(gpu->target, sizeof gpu->target, "sm_%u%s", capability, capability >= FIRST_WITH_VARIANT_A ? "a" : "");
+    gpu->has_clusters = attribute(gpu, CLUSTER_LAUNCH);
     *info = (gpulink_device_info){.name = gpu->name,
                                   .target = gpu->target,
                                   .memory_bytes = memory_bytes,
                                   .processors = attribute(gpu, MULTIPROCESSOR_COUNT),
                                   .max_threads = attribute(gpu, MAX_THREADS_PER_BLOCK),
                                   .max_shared_bytes = gpu->max_shared_bytes,
-                                  .max_cluster_blocks = attribute(gpu, CLUSTER_LAUNCH) ? PORTABLE_CLUSTER_BLOCKS : 1,
+                                  .max_cluster_blocks = gpu->has_clusters ? LARGEST_CLUSTER_BLOCKS : 1,
                                   .clock_khz = attribute(gpu, CLOCK_RATE),
-                                  .compute_capability = capability};
+                                  .compute_capability = capability,
+                                  .cooperative_launch = attribute(gpu, COOPERATIVE_LAUNCH)};
 }
 
 static gpulink_status start(NvidiaDevice *gpu, unsigned ordinal, gpulink_log *log)
@@ -162,10 +167,14 @@ static gpulink_status find_kernel(BackendDevice *device, BackendImage *image, gp
     } figures[] = {{FUNCTION_MAX_THREADS, &info->max_threads},
                    {FUNCTION_SHARED_BYTES, &info->shared_bytes},
                    {FUNCTION_LOCAL_BYTES, &info->local_bytes},
-                   {FUNCTION_REGISTERS, &info->registers}};
+                   {FUNCTION_REGISTERS, &info->registers},
+                   {FUNCTION_PTX_TARGET, &info->ptx_target}};
     gpulink_status status = NVIDIA_CALL(device, log, cuModuleGetFunction, (void **)kernel, image, info->name);
     for (size_t i = 0; i < COUNT_OF(figures) && !status; i++)
         status = NVIDIA_CALL(device, log, cuFuncGetAttribute, (int *)figures[i].figure, figures[i].attribute, *kernel);
+    /* The driver allows less by default than the GPU has. Those defaults are for the CUDA API to impose. */
+    if (!status && ((NvidiaDevice *)device)->has_clusters)
+        status = NVIDIA_CALL(device, log, cuFuncSetAttribute, *kernel, FUNCTION_ALLOWS_LARGE_CLUSTERS, 1);
     if (status)
         return status;
     int dynamic_bytes = (int)(((NvidiaDevice *)device)->max_shared_bytes - info->shared_bytes);
@@ -187,6 +196,7 @@ static gpulink_status occupancy(BackendDevice *device, BackendKernel *kernel, ui
 
 const Backend cuda_backend = {
     .kind = "cuda",
+    .loads_managed_variables = true,
     .open = open_device,
     .close = close_device,
     .get_limit = get_limit,

@@ -89,6 +89,7 @@ typedef struct NvidiaDevice {
     int handle;
     void *context; /* the primary one, so that memory can be shared with the host's other users of CUDA */
     uint32_t max_shared_bytes;
+    bool has_clusters;
     char name[256], target[16];
 } NvidiaDevice;
 

@@ -61,7 +61,9 @@ typedef struct HipProperties {
     int maxThreadsPerBlock, maxThreadsDim[3], maxGridSize[3], clockRate;
     char versions_and_alignments[36];
     int multiProcessorCount;
-    char capabilities[768];
+    char capabilities[296];
+    int cooperativeLaunch;
+    char more_capabilities[468];
     char gcnArchName[256];
     char features[56];
 } HipProperties;

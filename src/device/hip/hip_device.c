@@ -5,14 +5,16 @@
 #include "base/log.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
     DEFAULT_STACK_BYTES = 1024, /* these three are CUDA's */
     DEFAULT_PRINTF_BYTES = 1 << 20,
     DEFAULT_HEAP_BYTES = 8 << 20,
-    MAX_STACK_BYTES = (128 << 10) - 16, /* ROCm's */
-    STACK_GROWTH = 4, /* a frame saves more registers here than on the GPU that the limit was chosen for */
+    MAX_STACK_BYTES = 131004, /* the least that any release of ROCm allows on any GPU */
+    STACK_GROWTH = 4,         /* a frame saves more registers here than on the GPU that the limit was chosen for */
 };
 
 int hip_enter(const BackendDevice *device)
@@ -74,10 +76,16 @@ static const char *bind_calls(void *handle, void *table)
 
 static gpulink_status find_gpu(BackendDevice *device, gpulink_log *log)
 {
-    static const char *const candidates[] = {"libamdhip64.so.7", "libamdhip64.so.6",
-                                             "/opt/rocm/lib/libamdhip64.so.[67]", "/opt/rocm-*/lib/libamdhip64.so.[67]",
-                                             NULL};
-    static const LibrarySearch search = {"HIP's runtime", "GPULINK_HIP_LIBRARY", candidates, bind_calls};
+    const char *root = getenv("ROCM_PATH");
+    char in_root[PATH_MAX];
+    snprintf(in_root, sizeof in_root, "%s/lib/libamdhip64.so.[67]", root && *root ? root : "/opt/rocm");
+    const char *const candidates[] = {"libamdhip64.so.7",
+                                      "libamdhip64.so.6",
+                                      in_root,
+                                      "/opt/rocm/core*/lib/libamdhip64.so.[67]",
+                                      "/opt/rocm*/lib/libamdhip64.so.[67]",
+                                      NULL};
+    const LibrarySearch search = {"HIP's runtime", "GPULINK_HIP_LIBRARY", candidates, bind_calls};
     void *handle; /* never closed: the runtime keeps threads and exit handlers */
     gpulink_status status = library_open(&search, &device->api, log, &handle);
     if (status)
@@ -98,6 +106,7 @@ static gpulink_status find_gpu(BackendDevice *device, gpulink_log *log)
 
 static void close_device(BackendDevice *device)
 {
+    hip_destroy_freed_streams(device, true);
     hip_runtime_release(device);
     pthread_mutex_destroy(&device->lock);
     free(device);
@@ -128,6 +137,7 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
         .max_shared_bytes = (uint32_t)properties->sharedMemPerBlock,
         .max_cluster_blocks = 1,
         .clock_khz = (uint32_t)properties->clockRate,
+        .cooperative_launch = properties->cooperativeLaunch != 0,
     };
     *result = device;
     return GPULINK_OK;
@@ -137,11 +147,14 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
  * is the process's, so it is only ever raised. Call it under the lock. */
 static gpulink_status provide_stack(BackendDevice *device, gpulink_log *log)
 {
-    size_t current, wanted = MIN(STACK_GROWTH * device->stack_bytes + device->largest_frame, MAX_STACK_BYTES);
+    size_t current, wanted = MIN(STACK_GROWTH * device->stack_bytes + device->largest_frame + AMDGPU_STACK_RESERVE,
+                                 MAX_STACK_BYTES);
     if (!device->needs_stack)
         return GPULINK_OK;
     gpulink_status status = HIP_CALL(device, log, hipDeviceGetLimit, &current, HIP_LIMIT_STACK);
-    return status || current >= wanted ? status : HIP_CALL(device, log, hipDeviceSetLimit, HIP_LIMIT_STACK, wanted);
+    if (!status && current < wanted)
+        status = HIP_CALL(device, log, hipDeviceSetLimit, HIP_LIMIT_STACK, wanted);
+    return status ? status : hip_runtime_set_stack(device, MAX(current, wanted) - AMDGPU_STACK_RESERVE, log);
 }
 
 static gpulink_status get_limit(BackendDevice *device, gpulink_limit limit, gpulink_log *log, size_t *value)

@@ -11,8 +11,14 @@
 /* What kernels need for printf, assert, trap and malloc. It is allocated for the first image that uses any. */
 typedef struct HipRuntime {
     HipStream stream;
-    void *state, *log, *heap; /* in device memory; the first is an AmdgpuRuntime */
-    size_t log_bytes, heap_bytes;
+    void *state, *heap; /* in device memory; the first is an AmdgpuRuntime */
+    /* These two are in pinned memory, which the host reads without queueing anything behind other streams' work. */
+    uint8_t *log;
+    _Atomic uint32_t *fault_notice;
+    size_t log_capacity, log_read;
+    size_t log_bytes, heap_bytes; /* the limits */
+    size_t stack_bytes;           /* as in AmdgpuRuntime */
+    Buffer assertion;             /* the text of a fault that was read from the log */
 } HipRuntime;
 
 struct BackendDevice {
@@ -24,6 +30,7 @@ struct BackendDevice {
     pthread_mutex_t lock; /* over the rest, and held while a kernel is queued */
     HipRuntime runtime;
     size_t stack_bytes, largest_frame;
+    struct FreedStream *freed_streams; /* that still had work */
 };
 
 /* HIP's current device belongs to the calling thread, whose program may be using HIP too. These make this device
@@ -48,9 +55,20 @@ void hip_runtime_release(BackendDevice *device);
 /* The printf or the heap limit. */
 gpulink_status hip_runtime_set_limit(BackendDevice *device, gpulink_limit limit, size_t size, gpulink_log *log);
 
-/* After a wait that succeeded, passes on what kernels printed and reports a trap or a failed assert. If there is any
- * of those, it waits for the other streams too. */
-gpulink_status hip_runtime_collect(BackendDevice *device, gpulink_status wait_status, gpulink_log *log);
+/* How far kernels may let their stacks grow. Call it under the lock. */
+gpulink_status hip_runtime_set_stack(BackendDevice *device, size_t size, gpulink_log *log);
+
+typedef enum HipWait { HIP_QUERIED, HIP_WAITED, HIP_WAITED_FOR_ALL } HipWait;
+
+/* After a wait that succeeded, passes on what kernels printed and reports their fault. It waits for other streams only
+ * at a fault, and each time that a blocking wait finds that more than the printf limit has gathered. */
+gpulink_status hip_runtime_collect(BackendDevice *device, HipWait wait, gpulink_status wait_status, gpulink_log *log);
+
+/* Before more work is queued: reports a fault that has happened already. */
+gpulink_status hip_runtime_check(BackendDevice *device, gpulink_log *log);
+
+/* Destroys the streams that were freed while busy, and are not any more. */
+void hip_destroy_freed_streams(BackendDevice *device, bool even_if_busy);
 
 extern const BackendQueues hip_queues;
 

@@ -11,21 +11,57 @@ static gpulink_status stream_create(BackendDevice *device, gpulink_log *log, Bac
     return HIP_CALL(device, log, hipStreamCreateWithFlags, (HipStream *)stream, HIP_STREAM_INDEPENDENT);
 }
 
+/* hipStreamDestroy would wait for a stream's work. */
+typedef struct FreedStream {
+    HipStream stream;
+    struct FreedStream *next;
+} FreedStream;
+
+void hip_destroy_freed_streams(BackendDevice *device, bool even_if_busy)
+{
+    pthread_mutex_lock(&device->lock);
+    for (FreedStream **link = &device->freed_streams, *freed; (freed = *link);) {
+        if (!even_if_busy && HIP_TRY(device, hipStreamQuery, freed->stream) == HIP_NOT_READY) {
+            link = &freed->next;
+            continue;
+        }
+        *link = freed->next;
+        HIP_TRY(device, hipStreamDestroy, freed->stream);
+        free(freed);
+    }
+    pthread_mutex_unlock(&device->lock);
+}
+
 static void stream_free(BackendDevice *device, BackendStream *stream)
 {
-    HIP_TRY(device, hipStreamDestroy, (HipStream)stream);
+    FreedStream *freed = malloc(sizeof *freed);
+    if (!freed) {
+        HIP_TRY(device, hipStreamDestroy, (HipStream)stream);
+        return;
+    }
+    pthread_mutex_lock(&device->lock);
+    *freed = (FreedStream){(HipStream)stream, device->freed_streams};
+    device->freed_streams = freed;
+    pthread_mutex_unlock(&device->lock);
+    hip_destroy_freed_streams(device, false);
 }
 
 static gpulink_status stream_wait(BackendDevice *device, BackendStream *stream, bool block, gpulink_log *log)
 {
     gpulink_status status = block ? HIP_CALL(device, log, hipStreamSynchronize, (HipStream)stream)
                                   : HIP_CALL(device, log, hipStreamQuery, (HipStream)stream);
-    return hip_runtime_collect(device, status, log);
+    return hip_runtime_collect(device, block ? HIP_WAITED : HIP_QUERIED, status, log);
 }
 
 static gpulink_status device_wait(BackendDevice *device, gpulink_log *log)
 {
-    return hip_runtime_collect(device, HIP_CALL(device, log, hipDeviceSynchronize), log);
+    return hip_runtime_collect(device, HIP_WAITED_FOR_ALL, HIP_CALL(device, log, hipDeviceSynchronize), log);
+}
+
+/* From a launch itself, this error means that HIP refused it. No kernel has failed, so the device lives on. */
+static gpulink_status launch_status(BackendDevice *device, HipError error, const char *call, gpulink_log *log)
+{
+    return hip_status(device, error == HIP_LAUNCH_FAILURE ? HIP_OUT_OF_RESOURCES : error, call, log);
 }
 
 /* This call takes only a pointer to each argument. */
@@ -38,11 +74,10 @@ static gpulink_status launch_cooperative(BackendDevice *device, HipStream stream
     for (uint32_t i = 0; i < launch->info->parameter_count; i++)
         arguments[i] = (uint8_t *)launch->parameters + launch->info->parameters[i].offset;
     const uint32_t *grid = launch->grid, *block = launch->block;
-    gpulink_status status =
-        HIP_CALL(device, log, hipModuleLaunchCooperativeKernel, (HipFunction)launch->kernel, grid[0], grid[1], grid[2],
-                 block[0], block[1], block[2], launch->shared_bytes, stream, arguments);
+    HipError error = HIP_TRY(device, hipModuleLaunchCooperativeKernel, (HipFunction)launch->kernel, grid[0], grid[1],
+                             grid[2], block[0], block[1], block[2], launch->shared_bytes, stream, arguments);
     free(arguments);
-    return status;
+    return launch_status(device, error, "hipModuleLaunchCooperativeKernel", log);
 }
 
 static gpulink_status launch_plain(BackendDevice *device, HipStream stream, const BackendLaunch *launch,
@@ -52,8 +87,9 @@ static gpulink_status launch_plain(BackendDevice *device, HipStream stream, cons
     size_t size = launch->info->parameter_bytes;
     void *extra[] = {(void *)HIP_EXTRA_BUFFER, (void *)launch->parameters, (void *)HIP_EXTRA_SIZE, &size,
                      (void *)HIP_EXTRA_END};
-    return HIP_CALL(device, log, hipModuleLaunchKernel, (HipFunction)launch->kernel, grid[0], grid[1], grid[2],
-                    block[0], block[1], block[2], launch->shared_bytes, stream, NULL, extra);
+    HipError error = HIP_TRY(device, hipModuleLaunchKernel, (HipFunction)launch->kernel, grid[0], grid[1], grid[2],
+                             block[0], block[1], block[2], launch->shared_bytes, stream, NULL, extra);
+    return launch_status(device, error, "hipModuleLaunchKernel", log);
 }
 
 static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream, const BackendLaunch *launch,
@@ -64,9 +100,11 @@ static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream
         return log_error(log, GPULINK_ERROR_LAUNCH_RESOURCES,
                          "cannot launch '%s': an AMD GPU runs fewer than 2^32 threads along x, not %" PRIu64,
                          launch->info->name, threads);
+    gpulink_status status = hip_runtime_check(device, log);
+    if (status)
+        return status;
     pthread_mutex_lock(&device->lock);
-    gpulink_status status =
-        (launch->cooperative ? launch_cooperative : launch_plain)(device, (HipStream)stream, launch, log);
+    status = (launch->cooperative ? launch_cooperative : launch_plain)(device, (HipStream)stream, launch, log);
     pthread_mutex_unlock(&device->lock);
     return status;
 }
@@ -113,7 +151,7 @@ static gpulink_status event_wait(BackendDevice *device, BackendEvent *event, boo
 {
     gpulink_status status = block ? HIP_CALL(device, log, hipEventSynchronize, (HipEvent)event)
                                   : HIP_CALL(device, log, hipEventQuery, (HipEvent)event);
-    return hip_runtime_collect(device, status, log);
+    return hip_runtime_collect(device, block ? HIP_WAITED : HIP_QUERIED, status, log);
 }
 
 static gpulink_status event_precede(BackendDevice *device, BackendEvent *event, BackendStream *stream, gpulink_log *log)

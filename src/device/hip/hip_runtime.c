@@ -5,9 +5,11 @@
 #include "base/device_printf.h"
 #include "base/log.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
-/* These go through a stream of their own, so that they wait for no other work. */
+/* These go through a stream of their own. HIP spreads all streams over a few hardware queues, so even that one may wait
+ * for other work, and ordinary waits must do without it. */
 static gpulink_status copy_now(BackendDevice *device, void *destination, const void *source, size_t size,
                                gpulink_log *log)
 {
@@ -24,31 +26,60 @@ static gpulink_status clear_now(BackendDevice *device, void *destination, size_t
     return status ? status : HIP_CALL(device, log, hipStreamSynchronize, stream);
 }
 
-/* Gives the log or the heap a new size. After a failure it is as it was. */
-static gpulink_status resize(BackendDevice *device, gpulink_limit limit, size_t size, gpulink_log *log)
+/* Writes 64-bit fields of the AmdgpuRuntime, from the one at this offset on. */
+static gpulink_status set_fields(BackendDevice *device, size_t offset, const uint64_t *values, size_t count,
+                                 gpulink_log *log)
 {
+    return copy_now(device, (char *)device->runtime.state + offset, values, count * sizeof *values, log);
+}
+
+static gpulink_status allocate_pinned_zeros(BackendDevice *device, size_t size, gpulink_log *log, void **memory)
+{
+    gpulink_status status = HIP_CALL(device, log, hipHostMalloc, memory, size, HIP_HOST_MAPPED | HIP_HOST_COHERENT);
+    if (!status)
+        memset(*memory, 0, size);
+    return status;
+}
+
+/* The log holds twice the limit, so that it need not be emptied at every wait. After a failure these two change
+ * nothing. */
+static gpulink_status resize_log(BackendDevice *device, size_t limit, gpulink_log *log)
+{
+    enum { LEAST_SPARE_BYTES = 4096 };
     HipRuntime *runtime = &device->runtime;
-    bool is_heap = limit == GPULINK_LIMIT_HEAP_BYTES;
-    AmdgpuRuntime state;
-    gpulink_status status = copy_now(device, &state, runtime->state, sizeof state, log);
+    size_t capacity = MIN(limit, SIZE_MAX / 4) + MAX(MIN(limit, SIZE_MAX / 4), LEAST_SPARE_BYTES);
+    void *memory;
+    gpulink_status status = allocate_pinned_zeros(device, capacity, log, &memory);
     if (status)
         return status;
-    if (is_heap && state.heap_cursor)
-        return log_error(log, GPULINK_ERROR_USAGE, "the heap's size cannot change once a kernel has used it");
-    void *memory, **owned = is_heap ? &runtime->heap : &runtime->log;
-    size_t zeroed = is_heap ? size / AMDGPU_HEAP_BITMAP_RATIO : size;
-    if ((status = HIP_CALL(device, log, hipMalloc, &memory, MAX(size, 1))))
+    status = set_fields(device, offsetof(AmdgpuRuntime, log), (uint64_t[]){(uintptr_t)memory, capacity, 0}, 3, log);
+    HIP_TRY(device, hipHostFree, status ? memory : runtime->log);
+    if (status)
         return status;
-    *(is_heap ? &state.heap : &state.log) = (uintptr_t)memory;
-    *(is_heap ? &state.heap_bytes : &state.log_capacity) = size;
-    if ((zeroed && (status = clear_now(device, memory, zeroed, log))) ||
-        (status = copy_now(device, runtime->state, &state, sizeof state, log))) {
-        HIP_TRY(device, hipFree, memory);
-        return status;
-    }
-    HIP_TRY(device, hipFree, *owned);
-    *owned = memory;
+    runtime->log = memory;
+    runtime->log_capacity = capacity;
+    runtime->log_read = 0;
     return GPULINK_OK;
+}
+
+static gpulink_status resize_heap(BackendDevice *device, size_t size, gpulink_log *log)
+{
+    HipRuntime *runtime = &device->runtime;
+    AmdgpuRuntime state;
+    void *memory;
+    gpulink_status status = copy_now(device, &state, runtime->state, sizeof state, log);
+    if (!status && state.heap_cursor)
+        return log_error(log, GPULINK_ERROR_USAGE, "the heap's size cannot change once a kernel has used it");
+    if (status || (status = HIP_CALL(device, log, hipMalloc, &memory, MAX(size, 1))))
+        return status;
+    if (size >= AMDGPU_HEAP_BITMAP_RATIO)
+        status = clear_now(device, memory, size / AMDGPU_HEAP_BITMAP_RATIO, log);
+    if (!status)
+        status = set_fields(device, offsetof(AmdgpuRuntime, heap), (uint64_t[]){(uintptr_t)memory, size}, 2, log);
+    HIP_TRY(device, hipFree, status ? memory : runtime->heap);
+    if (!status)
+        runtime->heap = memory;
+    return status;
 }
 
 void hip_runtime_release(BackendDevice *device)
@@ -57,11 +88,13 @@ void hip_runtime_release(BackendDevice *device)
     if (!runtime->stream)
         return;
     HIP_TRY(device, hipFree, runtime->heap);
-    HIP_TRY(device, hipFree, runtime->log);
+    HIP_TRY(device, hipHostFree, runtime->log);
+    HIP_TRY(device, hipHostFree, (void *)runtime->fault_notice);
     HIP_TRY(device, hipFree, runtime->state);
     HIP_TRY(device, hipStreamDestroy, runtime->stream);
-    runtime->heap = runtime->log = runtime->state = NULL;
-    runtime->stream = NULL;
+    buffer_free(&runtime->assertion);
+    *runtime = (HipRuntime){
+        .log_bytes = runtime->log_bytes, .heap_bytes = runtime->heap_bytes, .stack_bytes = runtime->stack_bytes};
 }
 
 static gpulink_status create(BackendDevice *device, gpulink_log *log)
@@ -71,8 +104,11 @@ static gpulink_status create(BackendDevice *device, gpulink_log *log)
     if ((status = HIP_CALL(device, log, hipStreamCreateWithFlags, &runtime->stream, HIP_STREAM_INDEPENDENT)) ||
         (status = HIP_CALL(device, log, hipMalloc, &runtime->state, sizeof(AmdgpuRuntime))) ||
         (status = clear_now(device, runtime->state, sizeof(AmdgpuRuntime), log)) ||
-        (status = resize(device, GPULINK_LIMIT_PRINTF_BYTES, runtime->log_bytes, log)) ||
-        (status = resize(device, GPULINK_LIMIT_HEAP_BYTES, runtime->heap_bytes, log)))
+        (status = allocate_pinned_zeros(device, sizeof(uint32_t), log, (void **)&runtime->fault_notice)) ||
+        (status = set_fields(device, offsetof(AmdgpuRuntime, fault_notice),
+                             (uint64_t[]){(uintptr_t)runtime->fault_notice, runtime->stack_bytes}, 2, log)) ||
+        (status = resize_log(device, runtime->log_bytes, log)) ||
+        (status = resize_heap(device, runtime->heap_bytes, log)))
         hip_runtime_release(device);
     return status;
 }
@@ -101,12 +137,27 @@ gpulink_status hip_runtime_set_limit(BackendDevice *device, gpulink_limit limit,
     HipRuntime *runtime = &device->runtime;
     pthread_mutex_lock(&device->lock);
     size_t *current = limit == GPULINK_LIMIT_HEAP_BYTES ? &runtime->heap_bytes : &runtime->log_bytes;
-    gpulink_status status = runtime->state && size != *current ? resize(device, limit, size, log) : GPULINK_OK;
+    gpulink_status status = GPULINK_OK;
+    if (runtime->state && size != *current)
+        status = (limit == GPULINK_LIMIT_HEAP_BYTES ? resize_heap : resize_log)(device, size, log);
     if (!status)
         *current = size;
     pthread_mutex_unlock(&device->lock);
     return status;
 }
+
+gpulink_status hip_runtime_set_stack(BackendDevice *device, size_t size, gpulink_log *log)
+{
+    HipRuntime *runtime = &device->runtime;
+    gpulink_status status = GPULINK_OK;
+    if (runtime->state && size != runtime->stack_bytes)
+        status = set_fields(device, offsetof(AmdgpuRuntime, stack_bytes), (uint64_t[]){size}, 1, log);
+    if (!status)
+        runtime->stack_bytes = size;
+    return status;
+}
+
+/* ---- Collecting ---- */
 
 static void read_string(void *context, uint64_t offset, size_t limit, Buffer *text)
 {
@@ -116,84 +167,95 @@ static void read_string(void *context, uint64_t offset, size_t limit, Buffer *te
                       strnlen((const char *)record->data + offset, MIN(limit, record->size - offset)));
 }
 
-/* A wild kernel may have written anything here, so every size is checked. */
-static void format_records(Bytes records, Buffer *output, Buffer *assertion)
+/* Formats the next record, if it is complete. A wild kernel may have written anything here, so every size is checked.
+ */
+static bool read_record(HipRuntime *runtime, Buffer *output)
 {
-    for (size_t at = 0; at < records.size;) {
-        AmdgpuRecord header;
-        Reader reader = reader_at(records, at), whole = reader;
-        reader_copy(&reader, &header, sizeof header);
-        Bytes arguments = reader_bytes(&reader, header.argument_bytes), record = reader_bytes(&whole, header.size);
-        if (reader.failed || whole.failed || header.format_offset >= header.size ||
-            record.data[header.size - 1] != '\0')
-            return;
-        device_printf(header.is_assert ? assertion : output, (const char *)record.data + header.format_offset,
-                      arguments, read_string, &record);
-        at += header.size;
-    }
+    AmdgpuRecord header;
+    Reader reader = reader_at((Bytes){runtime->log, runtime->log_capacity}, runtime->log_read), whole = reader;
+    if (reader.rest.size < sizeof header || !atomic_load((const _Atomic uint32_t *)reader.rest.data))
+        return false;
+    reader_copy(&reader, &header, sizeof header);
+    Bytes arguments = reader_bytes(&reader, header.argument_bytes), record = reader_bytes(&whole, header.size);
+    if (reader.failed || whole.failed || header.size % sizeof(uint64_t) || header.format_offset >= header.size ||
+        record.data[header.size - 1] != '\0')
+        return false;
+    device_printf(header.is_assert ? &runtime->assertion : output, (const char *)record.data + header.format_offset,
+                  arguments, read_string, &record);
+    runtime->log_read += header.size;
+    return true;
 }
 
-/* Passes on what was printed, and empties the log. */
-static gpulink_status drain_log(BackendDevice *device, const AmdgpuRuntime *state, Buffer *assertion, gpulink_log *log)
+static gpulink_status pass_output_on(BackendDevice *device, gpulink_log *log)
 {
-    HipRuntime *runtime = &device->runtime;
-    size_t size = MIN(state->log_used, runtime->log_bytes);
-    Buffer records = {0}, output = {0};
-    gpulink_status status = GPULINK_OK;
-    if (size && buffer_extend(&records, size) && !(status = copy_now(device, records.data, runtime->log, size, log))) {
-        format_records(buffer_bytes(&records), &output, assertion);
-        status = clear_now(device, runtime->log, size, log);
-    }
+    Buffer output = {0};
+    while (read_record(&device->runtime, &output))
+        continue;
     if (output.size)
         device->settings.print(device->settings.print_context, buffer_text(&output), output.size);
-    if (!status && (records.failed || output.failed))
-        status = log_out_of_memory(log);
-    if (!status && state->log_used > size)
+    bool has_failed = output.failed;
+    buffer_free(&output);
+    return has_failed ? log_out_of_memory(log) : GPULINK_OK;
+}
+
+/* No kernel may be running. */
+static gpulink_status empty_log(BackendDevice *device, const AmdgpuRuntime *state, gpulink_log *log)
+{
+    HipRuntime *runtime = &device->runtime;
+    if (state->log_used > runtime->log_capacity)
         log_add(log, GPULINK_WARNING, (Position){0},
                 "kernels printed more than the printf limit of %zu bytes; the rest is lost", runtime->log_bytes);
-    buffer_free(&records);
-    buffer_free(&output);
-    return status ? status
-                  : clear_now(device, (char *)runtime->state + offsetof(AmdgpuRuntime, log_used),
-                              sizeof state->log_used, log);
+    memset(runtime->log, 0, MIN(state->log_used, runtime->log_capacity));
+    runtime->log_read = 0;
+    return set_fields(device, offsetof(AmdgpuRuntime, log_used), (uint64_t[]){0}, 1, log);
 }
 
 static gpulink_status report_fault(const AmdgpuRuntime *state, const Buffer *assertion, gpulink_log *log)
 {
-    bool is_assert = state->fault == AMDGPU_FAULT_ASSERT;
+    gpulink_status status = state->fault == AMDGPU_FAULT_ASSERT  ? GPULINK_FAULT_ASSERT
+                            : state->fault == AMDGPU_FAULT_STACK ? GPULINK_FAULT_STACK
+                                                                 : GPULINK_FAULT_TRAP;
     const uint32_t *block = state->fault_block, *thread = state->fault_thread;
-    return log_error(log, is_assert ? GPULINK_FAULT_ASSERT : GPULINK_FAULT_TRAP,
-                     "block (%u,%u,%u), thread (%u,%u,%u): %s", block[0], block[1], block[2], thread[0], thread[1],
-                     thread[2],
-                     assertion->size ? buffer_text(assertion)
-                     : is_assert     ? "an assertion failed"
-                                     : "trap");
+    return log_error(log, status, "block (%u,%u,%u), thread (%u,%u,%u): %s", block[0], block[1], block[2], thread[0],
+                     thread[1], thread[2], assertion->size ? buffer_text(assertion) : gpulink_status_text(status));
 }
 
-static gpulink_status collect(BackendDevice *device, gpulink_log *log)
+/* The lock keeps new kernels from starting meanwhile. */
+static gpulink_status collect_all(BackendDevice *device, gpulink_log *log)
 {
     AmdgpuRuntime state;
-    gpulink_status status = copy_now(device, &state, device->runtime.state, sizeof state, log);
-    if (status || (!state.fault && !state.log_used))
+    gpulink_status status;
+    if ((status = HIP_CALL(device, log, hipDeviceSynchronize)) || (status = pass_output_on(device, log)) ||
+        (status = copy_now(device, &state, device->runtime.state, sizeof state, log)) ||
+        (state.log_used && (status = empty_log(device, &state, log))))
         return status;
-    /* Kernels of other streams may be in the middle of a record. The lock keeps new ones from starting. */
-    if ((status = HIP_CALL(device, log, hipDeviceSynchronize)) ||
-        (status = copy_now(device, &state, device->runtime.state, sizeof state, log)))
-        return status;
-    Buffer assertion = {0};
-    status = drain_log(device, &state, &assertion, log);
-    if (!status && state.fault)
-        status = report_fault(&state, &assertion, log);
-    buffer_free(&assertion);
-    return status;
+    return state.fault ? report_fault(&state, &device->runtime.assertion, log) : GPULINK_OK;
 }
 
-gpulink_status hip_runtime_collect(BackendDevice *device, gpulink_status wait_status, gpulink_log *log)
+static gpulink_status collect(BackendDevice *device, HipWait wait, gpulink_log *log)
+{
+    const HipRuntime *runtime = &device->runtime;
+    gpulink_status status = pass_output_on(device, log);
+    bool has_fault = *runtime->fault_notice || runtime->assertion.size;
+    bool needs_room = wait != HIP_QUERIED && runtime->log_capacity - runtime->log_read < runtime->log_bytes;
+    return !status && (has_fault || needs_room || wait == HIP_WAITED_FOR_ALL) ? collect_all(device, log) : status;
+}
+
+gpulink_status hip_runtime_collect(BackendDevice *device, HipWait wait, gpulink_status wait_status, gpulink_log *log)
 {
     if (wait_status)
         return wait_status;
     pthread_mutex_lock(&device->lock);
-    gpulink_status status = device->runtime.state ? collect(device, log) : GPULINK_OK;
+    gpulink_status status = device->runtime.state ? collect(device, wait, log) : GPULINK_OK;
+    pthread_mutex_unlock(&device->lock);
+    return status;
+}
+
+gpulink_status hip_runtime_check(BackendDevice *device, gpulink_log *log)
+{
+    pthread_mutex_lock(&device->lock);
+    gpulink_status status =
+        device->runtime.state && *device->runtime.fault_notice ? collect_all(device, log) : GPULINK_OK;
     pthread_mutex_unlock(&device->lock);
     return status;
 }

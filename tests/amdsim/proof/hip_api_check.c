@@ -29,5 +29,6 @@ CHECK_FIELD(maxThreadsDim)
 CHECK_FIELD(maxGridSize)
 CHECK_FIELD(clockRate)
 CHECK_FIELD(multiProcessorCount)
+CHECK_FIELD(cooperativeLaunch)
 CHECK_FIELD(gcnArchName)
 _Static_assert(sizeof(HipProperties) == sizeof(hipDeviceProp_t), "hipDeviceProp_t");

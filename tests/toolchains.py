@@ -21,6 +21,7 @@ def llvm_config(build, what):
 LLVM = llvm_config(BUILD, "--bindir")
 # What scripts/fetch-test-tools unpacked. A sanitized build lies inside the plain one, and uses its tools.
 FETCHED = BUILD / "tools" if (BUILD / "tools").exists() else BUILD.parent / "tools"
+OPENMP = FETCHED / "openmp"
 if (FETCHED / "cuda").exists():
     os.environ["CUDA_HOME"] = str(FETCHED / "cuda")
     os.environ["PATH"] += f"{os.pathsep}{FETCHED}/cuda/bin"
@@ -81,4 +82,4 @@ class Toolchains:
         return self.folder / name
 
     def openmp_libraries(self):
-        return [self.need(FETCHED / "openmp" / name) for name in ("libomptarget.so.22.1", "libomp.so")]
+        return [self.need(OPENMP / name) for name in ("libomptarget.so.22.1", "libomp.so")]

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from toolchains import FIXTURES
+from toolchains import FIXTURES, OPENMP
 
 FILL = FIXTURES / "fill.ptx"
 SCALED = "2.5 5 7.5 10\n"
@@ -33,7 +33,8 @@ def example(root, tools):
 def run_openmp(tools):
     def run(*objects):
         program = tools.link_program("program", *objects, libraries=tools.openmp_libraries())
-        return tools.run(program, env={"OMP_TARGET_OFFLOAD": "mandatory", "CUDA_VISIBLE_DEVICES": ""})
+        settings = {"OMP_TARGET_OFFLOAD": "mandatory", "CUDA_VISIBLE_DEVICES": "", "LD_LIBRARY_PATH": str(OPENMP)}
+        return tools.run(program, env=settings)
 
     return run
 

@@ -1,6 +1,5 @@
 # The commands of the README. CMake does the building; CMAKE_FLAGS reaches it when the build folder is first made.
 BUILD ?= build
-CASES ?= ../shared/cases
 PYTHON ?= /usr/bin/python3
 POCL ?= $(abspath $(BUILD))/pocl
 export GPULINK_BUILD = $(abspath $(BUILD))
@@ -40,10 +39,11 @@ test-sanitized: test-tools
 # The PTX programs on a real GPU: DEVICE=cuda or DEVICE=hip.
 DEVICE ?= cuda
 test-gpu: test-tools
-	GPULINK_TEST_DEVICE=$(DEVICE) $(PYTHON) -m pytest -q tests/cli/test_ptx_programs.py
+	GPULINK_TEST_DEVICE=$(DEVICE) $(PYTHON) -m pytest -q tests/compiler/test_ptx_programs.py
 
+# REAL_CASES names further packs.
 test-cases: all
-	scripts/replay-cases $(BUILD) $(CASES)
+	$(PYTHON) tests/cases/replay $(BUILD) tests/cases/packs/*.zip $(REAL_CASES)
 
 # The Python programs of examples/clients, with the versions that they name.
 test-clients: test-tools $(BUILD)/clients/installed

@@ -14,7 +14,7 @@ install(TARGETS gpulink EXPORT gpulink INCLUDES DESTINATION ${CMAKE_INSTALL_INCL
 install(TARGETS gpulink_cli EXPORT gpulink)
 install(TARGETS gpulink_plugin gpulink_worker gpulink_cuda DESTINATION ${private_dir})
 install(TARGETS gpulink_nvjitlink12 gpulink_nvjitlink13 DESTINATION ${private_dir}/stand-in)
-install(PROGRAMS ${PROJECT_SOURCE_DIR}/src/libcuda/stand_in/ptxas DESTINATION ${private_dir}/stand-in)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/src/cuda/stand_in/ptxas DESTINATION ${private_dir}/stand-in)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/gpulink TYPE INCLUDE)
 
 set_target_properties(gpulink_cli PROPERTIES EXPORT_NAME command)

@@ -14,15 +14,22 @@ function(gpulink_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Everything but LLVM. The library takes all of it; the plugin and the unit tests take what they call.
-gpulink_sources(sources base container ptx link cache target session device)
-list(FILTER sources EXCLUDE REGEX /base/version.c$) # the one source of the library itself
-add_library(gpulink_core STATIC ${sources})
-target_include_directories(gpulink_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(gpulink_core PUBLIC GPULINK_LLVM_MAJOR=${GPULINK_LLVM_MAJOR})
-target_link_libraries(gpulink_core PUBLIC zstd lz4 z pthread ${CMAKE_DL_LIBS} m)
+set(GPULINK_HOST_FOLDER host/${CMAKE_SYSTEM_PROCESSOR})
 
-add_library(gpulink SHARED base/version.c)
+# Buffers, maps and the like, which hold no state of gpulink's.
+gpulink_sources(sources base)
+add_library(gpulink_base STATIC ${sources})
+target_include_directories(gpulink_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(gpulink_base PUBLIC pthread ${CMAKE_DL_LIBS} m)
+
+# Everything else but LLVM. The library takes all of it; the plugin and the unit tests take what they call.
+gpulink_sources(sources container ptx link cache target jobs pipeline offload api ${GPULINK_HOST_FOLDER} device)
+list(FILTER sources EXCLUDE REGEX "/(api/version\\.c|jobs/worker_main\\.c|${GPULINK_HOST_FOLDER}/codegen/.*)$")
+add_library(gpulink_core STATIC ${sources})
+target_compile_definitions(gpulink_core PUBLIC GPULINK_LLVM_MAJOR=${GPULINK_LLVM_MAJOR})
+target_link_libraries(gpulink_core PUBLIC gpulink_base zstd lz4 z)
+
+add_library(gpulink SHARED api/version.c)
 add_library(gpulink::gpulink ALIAS gpulink)
 target_include_directories(gpulink PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gpulink PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,gpulink_core>)
@@ -34,8 +41,5 @@ add_executable(gpulink_cli ${sources})
 target_link_libraries(gpulink_cli PRIVATE gpulink m)
 set_target_properties(gpulink_cli PROPERTIES OUTPUT_NAME gpulink)
 
-foreach(folder codegen libcuda)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(codegen)
+add_subdirectory(cuda)

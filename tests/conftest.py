@@ -1,10 +1,26 @@
 """Fixtures that the tests share. GPULINK_BUILD names the build folder, if it is not build/."""
 
 import os
+import re
 import subprocess
 
 import pytest
 from toolchains import BUILD, ROOT, Toolchains
+
+
+def is_expected_skip(reason):
+    lines = (ROOT / "tests/expected-skips.txt").read_text().splitlines()
+    return any(re.fullmatch(pattern, reason) for pattern in lines if pattern and not pattern.startswith("#"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """With GPULINK_TEST_STRICT=1, as in CI, a skip fails unless each line of its reason is expected."""
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("GPULINK_TEST_STRICT") == "1":
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not all(map(is_expected_skip, reason.splitlines())):
+            report.outcome, report.longrepr = "failed", f"this skip is not in tests/expected-skips.txt: {reason}"
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GPULINK_BUILD", ROOT / "build")).resolve()
-FIXTURES = ROOT / "tests/cli/offload"
+FIXTURES = ROOT / "tests/offload/inputs"
 
 
 def llvm_config(build, what):

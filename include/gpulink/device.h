@@ -2,6 +2,8 @@
  *
  * The rules at the head of gpulink.h hold here, and these:
  * - Threads may share a device and all that was made on it, but must not use a thing while another frees it.
+ * - NULL for a handle or for the place of a result is GPULINK_ERROR_USAGE, unless a comment allows it. A function that
+ *   returns a pointer then returns NULL.
  * - The host and the device share one address space, so a device address is a pointer.
  * - Once a kernel has faulted, every call that queues work or waits for it returns that fault and logs it again.
  *   Free the device and open it anew to go on.

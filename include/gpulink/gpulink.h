@@ -71,6 +71,10 @@ typedef struct gpulink_diagnostic {
 GPULINK_API gpulink_log *gpulink_log_create(void);
 GPULINK_API void gpulink_log_free(gpulink_log *log);
 GPULINK_API void gpulink_log_clear(gpulink_log *log);
+
+/* Adds copies of the diagnostics of `other`, which is not the same log. */
+GPULINK_API void gpulink_log_append(gpulink_log *log, gpulink_log *other);
+
 GPULINK_API size_t gpulink_log_count(gpulink_log *log);
 
 /* NULL past the end. The diagnostic lasts until the log is cleared or freed. */
@@ -125,6 +129,15 @@ typedef struct gpulink_input {
     size_t size;
     const char *name; /* for diagnostics; may be NULL beside data */
 } gpulink_input;
+
+/* What some bytes are, by their content: "ptx", "cubin", "fatbin", "archive", "lazy-image", "unknown" and so on;
+ * docs/offloading.md lists the kinds. Any text that is not LLVM IR counts as "ptx". */
+GPULINK_API const char *gpulink_input_kind(const void *data, size_t size);
+
+/* The data and size of an image that is known only by its address, as in CUDA's calls: from its headers, or up to the
+ * NUL of text. For the struct in which nvcc wraps a fatbin, that is the fatbin. Unlike other calls, this one must trust
+ * the headers. */
+GPULINK_API gpulink_input gpulink_input_measure(const void *image);
 
 /* The whole link in one call. */
 GPULINK_API gpulink_status gpulink_link(const gpulink_input *inputs, size_t input_count, const char *target,

@@ -33,6 +33,14 @@ void buffer_append_field(Buffer *buffer, Bytes bytes);
 void buffer_pad_to(Buffer *buffer, size_t size);
 void buffer_align(Buffer *buffer, size_t alignment);
 
+/* Returns the buffer, and leaves it empty. */
+static inline Buffer buffer_take(Buffer *buffer)
+{
+    Buffer taken = *buffer;
+    memset(buffer, 0, sizeof *buffer);
+    return taken;
+}
+
 static inline Bytes buffer_bytes(const Buffer *buffer)
 {
     Bytes bytes = {buffer->data, buffer->size};

@@ -219,7 +219,7 @@ void log_copy(gpulink_log *log, const gpulink_diagnostic *diagnostic)
         store(log, diagnostic);
 }
 
-void log_append(gpulink_log *log, gpulink_log *other)
+void gpulink_log_append(gpulink_log *log, gpulink_log *other)
 {
     for (size_t i = 0, count = gpulink_log_count(other); log && i < count; i++)
         store(log, gpulink_log_get(other, i));

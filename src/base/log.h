@@ -21,8 +21,7 @@ gpulink_status log_file_error(gpulink_log *log, gpulink_status status, const cha
     PRINTF_LIKE(4);
 gpulink_status log_out_of_memory(gpulink_log *log);
 
-/* These copy one diagnostic, and every diagnostic of another log. */
+/* Adds a copy of one diagnostic. */
 void log_copy(gpulink_log *log, const gpulink_diagnostic *diagnostic);
-void log_append(gpulink_log *log, gpulink_log *other);
 
 #endif

@@ -1,6 +1,6 @@
 # The plugin holds all of LLVM and LLD that gpulink uses, and exports one function. Its worker lies beside it.
-gpulink_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-list(FILTER sources EXCLUDE REGEX "/codegen/(worker_main\\.c|(.*/)?runtime/.*)$")
+gpulink_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} ../${GPULINK_HOST_FOLDER}/codegen)
+list(FILTER sources EXCLUDE REGEX "/codegen/(.*/)?runtime/.*$")
 add_library(gpulink_plugin MODULE ${sources})
 target_compile_options(gpulink_plugin PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-rtti;-fno-exceptions>")
 target_link_libraries(gpulink_plugin PRIVATE gpulink_core ${LLVM_LIBRARY_DIR}/liblldELF.a ${LLVM_LIBRARY_DIR}/liblldCommon.a)
@@ -12,7 +12,7 @@ target_link_options(gpulink_plugin PRIVATE
 set_target_properties(gpulink_plugin PROPERTIES OUTPUT_NAME gpulink-llvm${GPULINK_LLVM_MAJOR}
                       LIBRARY_OUTPUT_DIRECTORY ${GPULINK_PRIVATE_DIR})
 
-# lld.cpp, llvm_extras.cpp and amdgpu/switches.cpp stand in for these.
+# llvm/lld.cpp, llvm/extras.cpp and amdgpu/switches.cpp stand in for these.
 foreach(symbol _ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE
                _ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj _ZN4llvm2cl25ResetAllOptionOccurrencesEv
                _ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE
@@ -33,7 +33,7 @@ endforeach()
 file(CONFIGURE OUTPUT absent.ld CONTENT "${absent}")
 target_link_libraries(gpulink_plugin PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/absent.ld)
 
-add_executable(gpulink_worker worker_main.c)
+add_executable(gpulink_worker ../jobs/worker_main.c)
 target_link_libraries(gpulink_worker PRIVATE gpulink_core)
 target_link_options(gpulink_worker PRIVATE LINKER:--gc-sections,--as-needed)
 set_target_properties(gpulink_worker PROPERTIES OUTPUT_NAME gpulink-worker RUNTIME_OUTPUT_DIRECTORY ${GPULINK_PRIVATE_DIR})

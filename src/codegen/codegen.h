@@ -7,7 +7,7 @@
 #define GPULINK_CODEGEN_CODEGEN_H
 
 #include "base/reporter.h"
-#include "target/job.h"
+#include "jobs/job.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>

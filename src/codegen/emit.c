@@ -1,6 +1,7 @@
 /* From a module to bytes. */
 #include "codegen/backends.h"
 #include "codegen/codegen.h"
+#include "target/cpu_level.h"
 
 #include <llvm-c/BitWriter.h>
 
@@ -34,7 +35,7 @@ static Bytes generate(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineR
     LLVMMemoryBufferRef buffer;
     if (string_starts_with(LLVMGetTarget(module), "amdgcn"))
         amdgpu_avoid_llvm_faults(codegen, module, machine);
-    if (string_starts_with(LLVMGetTarget(module), "x86_64"))
+    if (cpu_is_host_triple(LLVMGetTarget(module)))
         cpu_avoid_llvm_faults(codegen, module);
     bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer);
     Bytes bytes = keep_memory_buffer(codegen, buffer);

@@ -1,8 +1,8 @@
 /* The plugin's entry point, and the life of one job. */
 #include "codegen/codegen.h"
-#include "codegen/lld.h"
-#include "codegen/llvm_extras.h"
-#include "target/plugin.h"
+#include "codegen/llvm/extras.h"
+#include "codegen/llvm/lld.h"
+#include "jobs/plugin.h"
 
 #include <pthread.h>
 

@@ -2,7 +2,7 @@
 #include "base/map.h"
 #include "codegen/amdgpu/runtime/calls.h"
 #include "codegen/codegen.h"
-#include "codegen/lld.h"
+#include "codegen/llvm/lld.h"
 #include "container/elf.h"
 
 enum { ABI_CODE_OBJECT_5 = 3, ABI_CODE_OBJECT_6 = 4 };

@@ -1,6 +1,6 @@
 /* Target machines. Making one, with its subtarget, costs as much as compiling a small kernel, so they are kept. */
 #include "codegen/backends.h"
-#include "codegen/llvm_extras.h"
+#include "codegen/llvm/extras.h"
 #include "target/cpu_level.h"
 
 #include <llvm-c/Target.h>

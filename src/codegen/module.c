@@ -1,6 +1,6 @@
 /* Making, reading, joining and optimising modules. */
 #include "codegen/codegen.h"
-#include "codegen/llvm_extras.h"
+#include "codegen/llvm/extras.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Linker.h>

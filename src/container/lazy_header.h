@@ -1,4 +1,4 @@
-/* How a lazy image (session/lazy_image.h) begins. */
+/* How a lazy image (pipeline/lazy_image.h) begins. */
 #ifndef GPULINK_CONTAINER_LAZY_HEADER_H
 #define GPULINK_CONTAINER_LAZY_HEADER_H
 

@@ -80,8 +80,8 @@ static int amd_fit(const char *code, const char *gpu)
 
 static int cpu_level(const char *target)
 {
-    const char *prefix = "cpu:x86-64-v";
-    return string_starts_with(target, prefix) ? target[strlen(prefix)] - '0' : 1;
+    const char *suffix = strstr(target, "-v");
+    return suffix ? suffix[strlen("-v")] - '0' : 1;
 }
 
 static int cpu_fit(const char *code, const char *cpu)

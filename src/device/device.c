@@ -67,7 +67,7 @@ static gpulink_status open_best(gpulink_device *device, gpulink_log *log)
         if (status != GPULINK_ERROR_MISSING_LIBRARY && status != GPULINK_ERROR_NOT_FOUND)
             break;
     }
-    log_append(log, attempt);
+    gpulink_log_append(log, attempt);
     gpulink_log_free(attempt);
     return status;
 }
@@ -96,8 +96,7 @@ static gpulink_status open_queues(gpulink_device *device, gpulink_log *log)
 gpulink_status gpulink_device_open(const char *name, const char *const *options, gpulink_log *log,
                                    gpulink_device **device)
 {
-    if (!device)
-        return log_error(log, GPULINK_ERROR_USAGE, "gpulink_device_open needs a place for the device");
+    REFUSE_NULL(device);
     *device = NULL;
     gpulink_device *opened = calloc(1, sizeof *opened);
     if (!opened)
@@ -154,11 +153,12 @@ void gpulink_device_free(gpulink_device *device)
 
 const gpulink_device_info *gpulink_device_describe(const gpulink_device *device)
 {
-    return &device->info;
+    return device ? &device->info : NULL;
 }
 
 gpulink_status gpulink_device_wait(gpulink_device *device, gpulink_log *log)
 {
+    REFUSE_NULL(device);
     /* Even after a fault, since callers go on to free what other streams may still be using. */
     bool faulted = device->fault;
     gpulink_status status = device->queues->device_wait(device->queue_owner, faulted ? NULL : log);
@@ -174,12 +174,15 @@ static gpulink_status check_limit(gpulink_limit limit, gpulink_log *log)
 
 gpulink_status gpulink_device_get_limit(gpulink_device *device, gpulink_limit limit, gpulink_log *log, size_t *value)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(value);
     gpulink_status status = check_limit(limit, log);
     return status ? status : device->backend->get_limit(device->handle, limit, log, value);
 }
 
 gpulink_status gpulink_device_set_limit(gpulink_device *device, gpulink_limit limit, size_t value, gpulink_log *log)
 {
+    REFUSE_NULL(device);
     gpulink_status status = check_limit(limit, log);
     if (!status)
         status = gpulink_device_wait(device, log);
@@ -189,6 +192,8 @@ gpulink_status gpulink_device_set_limit(gpulink_device *device, gpulink_limit li
 void gpulink_device_set_output(gpulink_device *device, void (*write)(void *context, const char *text, size_t size),
                                void *context)
 {
+    if (!device)
+        return;
     pthread_mutex_lock(&device->output_lock);
     device->write = write;
     device->write_context = context;
@@ -197,9 +202,10 @@ void gpulink_device_set_output(gpulink_device *device, void (*write)(void *conte
 
 gpulink_status gpulink_device_fault(gpulink_device *device, gpulink_log *log)
 {
+    REFUSE_NULL(device);
     gpulink_status fault = device->fault;
     if (fault)
-        log_append(log, device->fault_log);
+        gpulink_log_append(log, device->fault_log);
     return fault;
 }
 
@@ -219,7 +225,7 @@ void device_set_fault(gpulink_device *device, gpulink_status status, gpulink_log
     pthread_mutex_lock(&device->lock);
     if (!device->fault) {
         if (explanation)
-            log_append(device->fault_log, explanation);
+            gpulink_log_append(device->fault_log, explanation);
         else
             log_error(device->fault_log, status, "%s", gpulink_status_text(status));
         device->fault = status;

@@ -134,6 +134,8 @@ static gpulink_status check_launch(gpulink_device *device, const LoadedKernel *l
 
 gpulink_status gpulink_kernel_check_launch(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log)
 {
+    REFUSE_NULL(kernel);
+    REFUSE_NULL(launch);
     BackendLaunch checked;
     return check_launch(kernel->module->device, kernel->loaded, launch, log, &checked);
 }
@@ -152,6 +154,8 @@ static gpulink_status queue_launch(gpulink_device *device, BackendStream *stream
 
 gpulink_status gpulink_kernel_launch(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log)
 {
+    REFUSE_NULL(kernel);
+    REFUSE_NULL(launch);
     gpulink_device *device = kernel->module->device;
     BackendStream *stream;
     const LoadedKernel *loaded;
@@ -168,6 +172,8 @@ gpulink_status gpulink_kernel_launch(gpulink_kernel *kernel, const gpulink_launc
 gpulink_status gpulink_kernel_occupancy(gpulink_kernel *kernel, uint32_t block_threads, uint32_t shared_bytes,
                                         gpulink_log *log, uint32_t *blocks)
 {
+    REFUSE_NULL(kernel);
+    REFUSE_NULL(blocks);
     gpulink_device *device = kernel->module->device;
     const LoadedKernel *loaded = kernel->loaded;
     if (block_threads == 0)

@@ -61,6 +61,8 @@ bool memory_is_known(gpulink_device *device, const void *address)
 gpulink_status gpulink_memory_allocate(gpulink_device *device, gpulink_memory_kind kind, size_t size, gpulink_log *log,
                                        void **address)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(address);
     *address = NULL;
     if ((unsigned)kind > GPULINK_MEMORY_MANAGED)
         return log_error(log, GPULINK_ERROR_USAGE, "memory of kind %d cannot be allocated", kind);
@@ -74,6 +76,8 @@ gpulink_status gpulink_memory_allocate(gpulink_device *device, gpulink_memory_ki
 gpulink_status gpulink_memory_register(gpulink_device *device, void *address, size_t size, gpulink_log *log,
                                        void **device_address)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(device_address);
     *device_address = NULL;
     Range range;
     if (!address || size > UINTPTR_MAX - (uintptr_t)address)
@@ -90,6 +94,7 @@ gpulink_status gpulink_memory_free(gpulink_device *device, void *address, gpulin
 {
     if (!address)
         return GPULINK_OK;
+    REFUSE_NULL(device);
     gpulink_device_wait(device, NULL);
     pthread_mutex_lock(&device->lock);
     Range *range = ranges_find(&device->allocations, (uintptr_t)address, 1);
@@ -144,12 +149,16 @@ void memory_free_all(gpulink_device *device)
 
 gpulink_status gpulink_memory_available(gpulink_device *device, gpulink_log *log, size_t *bytes)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(bytes);
     return device->backend->available(device->handle, log, bytes);
 }
 
 gpulink_status gpulink_memory_query(gpulink_device *device, const void *address, gpulink_log *log,
                                     gpulink_memory_kind *kind)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(kind);
     pthread_mutex_lock(&device->lock);
     const Allocation *found = (const Allocation *)ranges_find(&device->allocations, (uintptr_t)address, 1);
     if (found)
@@ -172,6 +181,7 @@ static gpulink_status check_range(gpulink_device *device, const void *address, s
 gpulink_status gpulink_memory_copy(gpulink_device *device, gpulink_stream *stream, void *destination,
                                    const void *source, size_t size, gpulink_log *log)
 {
+    REFUSE_NULL(device);
     BackendStream *handle;
     gpulink_status status = stream_resolve(device, stream, log, &handle);
     if (status || size == 0)
@@ -185,6 +195,7 @@ gpulink_status gpulink_memory_copy(gpulink_device *device, gpulink_stream *strea
 gpulink_status gpulink_memory_fill(gpulink_device *device, gpulink_stream *stream, void *destination, uint32_t value,
                                    size_t element_size, size_t count, gpulink_log *log)
 {
+    REFUSE_NULL(device);
     if (element_size != 1 && element_size != 2 && element_size != 4)
         return log_error(log, GPULINK_ERROR_USAGE, "a fill's elements have 1, 2 or 4 bytes, not %zu", element_size);
     if ((uintptr_t)destination % element_size || count > SIZE_MAX / element_size)

@@ -87,6 +87,8 @@ static void destroy(gpulink_module *module)
 gpulink_status gpulink_module_load(gpulink_device *device, const gpulink_input *inputs, size_t input_count,
                                    const char *const *options, gpulink_log *log, gpulink_module **module)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(module);
     *module = NULL;
     gpulink_module *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
@@ -133,6 +135,8 @@ void gpulink_module_free(gpulink_module *module)
 
 const char *gpulink_module_kernel_name(const gpulink_module *module, size_t index)
 {
+    if (!module)
+        return NULL;
     const Description *description = program_description(module->program);
     return index < description->kernels.count ? description->kernels.items[index].name : NULL;
 }
@@ -229,6 +233,8 @@ gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const Lo
 gpulink_status gpulink_module_kernel(gpulink_module *module, const char *name, gpulink_log *log,
                                      gpulink_kernel **kernel)
 {
+    REFUSE_NULL(module);
+    REFUSE_NULL(kernel);
     *kernel = NULL;
     gpulink_kernel *found = name ? map_get_string(&module->tables->kernels, name) : NULL;
     if (!found)
@@ -255,6 +261,8 @@ static gpulink_status find_in_slice(gpulink_module *module, size_t index, const 
 gpulink_status gpulink_module_variable(gpulink_module *module, const char *name, gpulink_log *log, void **address,
                                        size_t *size)
 {
+    REFUSE_NULL(module);
+    REFUSE_NULL(address);
     *address = NULL;
     const VariableInfo *variable = name ? map_get_string(&module->tables->variables, name) : NULL;
     if (!variable)
@@ -279,6 +287,6 @@ gpulink_status gpulink_module_variable(gpulink_module *module, const char *name,
 
 const gpulink_kernel_info *gpulink_kernel_describe(const gpulink_kernel *kernel)
 {
-    const LoadedKernel *loaded = kernel->loaded;
-    return &loaded->info;
+    const LoadedKernel *loaded = kernel ? kernel->loaded : NULL;
+    return loaded ? &loaded->info : NULL;
 }

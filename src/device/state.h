@@ -2,9 +2,9 @@
 #ifndef GPULINK_DEVICE_STATE_H
 #define GPULINK_DEVICE_STATE_H
 
+#include "base/ranges.h"
 #include "device/backend.h"
-#include "device/ranges.h"
-#include "session/program.h"
+#include "pipeline/program.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -68,6 +68,13 @@ struct gpulink_kernel {
     size_t index; /* in the program's description */
     _Atomic(const LoadedKernel *) loaded;
 };
+
+/* Opens a public function that has a `log`: the parameter must not be NULL. */
+#define REFUSE_NULL(parameter)                                                                                         \
+    do {                                                                                                               \
+        if (!(parameter))                                                                                              \
+            return log_error(log, GPULINK_ERROR_USAGE, "%s was given NULL for '%s'", __func__, #parameter);            \
+    } while (0)
 
 /* Makes a failure the device's fault, unless it has one. */
 void device_set_fault(gpulink_device *device, gpulink_status status, gpulink_log *explanation);

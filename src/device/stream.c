@@ -13,6 +13,8 @@ gpulink_status stream_resolve(gpulink_device *device, gpulink_stream *stream, gp
 
 gpulink_status gpulink_stream_create(gpulink_device *device, gpulink_log *log, gpulink_stream **stream)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(stream);
     *stream = NULL;
     gpulink_stream *created = calloc(1, sizeof *created);
     if (!created)
@@ -53,19 +55,21 @@ static gpulink_status wait_for_stream(gpulink_device *device, gpulink_stream *st
 
 gpulink_status gpulink_stream_wait(gpulink_device *device, gpulink_stream *stream, gpulink_log *log)
 {
+    REFUSE_NULL(device);
     return wait_for_stream(device, stream, true, log);
 }
 
 gpulink_status gpulink_stream_query(gpulink_device *device, gpulink_stream *stream, gpulink_log *log)
 {
+    REFUSE_NULL(device);
     return wait_for_stream(device, stream, false, log);
 }
 
 gpulink_status gpulink_stream_call(gpulink_device *device, gpulink_stream *stream, void (*function)(void *context),
                                    void *context, gpulink_log *log)
 {
-    if (!function)
-        return log_error(log, GPULINK_ERROR_USAGE, "gpulink_stream_call needs a function");
+    REFUSE_NULL(device);
+    REFUSE_NULL(function);
     BackendStream *handle;
     gpulink_status status = stream_resolve(device, stream, log, &handle);
     if (status)
@@ -75,6 +79,8 @@ gpulink_status gpulink_stream_call(gpulink_device *device, gpulink_stream *strea
 
 gpulink_status gpulink_event_create(gpulink_device *device, gpulink_log *log, gpulink_event **event)
 {
+    REFUSE_NULL(device);
+    REFUSE_NULL(event);
     *event = NULL;
     gpulink_event *created = calloc(1, sizeof *created);
     if (!created)
@@ -106,6 +112,7 @@ void gpulink_event_free(gpulink_event *event)
 
 gpulink_status gpulink_event_record(gpulink_event *event, gpulink_stream *stream, gpulink_log *log)
 {
+    REFUSE_NULL(event);
     gpulink_device *device = event->device;
     BackendStream *handle;
     gpulink_status status = stream_resolve(device, stream, log, &handle);
@@ -127,16 +134,19 @@ static gpulink_status wait_for_event(gpulink_event *event, bool block, gpulink_l
 
 gpulink_status gpulink_event_wait(gpulink_event *event, gpulink_log *log)
 {
+    REFUSE_NULL(event);
     return wait_for_event(event, true, log);
 }
 
 gpulink_status gpulink_event_query(gpulink_event *event, gpulink_log *log)
 {
+    REFUSE_NULL(event);
     return wait_for_event(event, false, log);
 }
 
 gpulink_status gpulink_event_precede(gpulink_event *event, gpulink_stream *stream, gpulink_log *log)
 {
+    REFUSE_NULL(event);
     gpulink_device *device = event->device;
     BackendStream *handle;
     gpulink_status status = stream_resolve(device, stream, log, &handle);
@@ -147,6 +157,9 @@ gpulink_status gpulink_event_precede(gpulink_event *event, gpulink_stream *strea
 
 gpulink_status gpulink_event_elapsed(gpulink_event *start, gpulink_event *end, gpulink_log *log, double *milliseconds)
 {
+    REFUSE_NULL(start);
+    REFUSE_NULL(end);
+    REFUSE_NULL(milliseconds);
     gpulink_device *device = start->device;
     if (end->device != device || !start->recorded || !end->recorded)
         return log_error(log, GPULINK_ERROR_USAGE, "both events must have been recorded, on one device");

@@ -20,7 +20,7 @@ typedef struct Detacher {
     Link *link;
     Arena *arena;
     Processor processor;
-    Candidate *candidates; /* by Node.index */
+    Candidate *candidates; /* by LiveSymbol.index */
     Candidate constants;   /* stands for all .const variables, which share one window */
     VECTOR(Candidate *) newly_staying;
     Symbol *window; /* NULL unless the constants are detached */
@@ -32,7 +32,7 @@ typedef struct Detacher {
 /* NULL for anything but a live .global or .const variable of module scope. */
 static Candidate *candidate_of(const Detacher *detacher, const Symbol *symbol)
 {
-    const Node *node = symbol->in_function ? NULL : link_node(detacher->link, symbol);
+    const LiveSymbol *node = symbol->in_function ? NULL : link_node(detacher->link, symbol);
     return node && symbol_is_lasting(node->symbol) ? &detacher->candidates[node->index] : NULL;
 }
 
@@ -284,7 +284,7 @@ static void rewrite_function(Detacher *detacher, Symbol *function)
 /* ---- The graph ---- */
 
 /* Its value is not 0, so that it has bytes in the image for the device to overwrite. */
-static void turn_into_cell(const Detacher *detacher, Node *node)
+static void turn_into_cell(const Detacher *detacher, LiveSymbol *node)
 {
     static const uint8_t placeholder = 1;
     Symbol *symbol = node->symbol;
@@ -303,7 +303,7 @@ static void turn_into_cell(const Detacher *detacher, Node *node)
 }
 
 /* The nodes of the constants stay in the graph, but nothing leads to them any more. */
-static void redirect_to_window(const Detacher *detacher, Node *node, Node *window)
+static void redirect_to_window(const Detacher *detacher, LiveSymbol *node, LiveSymbol *window)
 {
     bool uses_window = uses_of(node->symbol).needs_constant_window;
     size_t kept = 0;
@@ -321,8 +321,8 @@ static void redirect_to_window(const Detacher *detacher, Node *node, Node *windo
 static void update_graph(Detacher *detacher)
 {
     Link *link = detacher->link;
-    Node *window = ARENA_NEW(detacher->arena, Node);
-    *window = (Node){detacher->window, link->nodes.count};
+    LiveSymbol *window = ARENA_NEW(detacher->arena, LiveSymbol);
+    *window = (LiveSymbol){detacher->window, link->nodes.count};
     VECTOR_EACH (node, link->nodes) {
         if (detacher->window && symbol_is_code((*node)->symbol))
             redirect_to_window(detacher, *node, window);

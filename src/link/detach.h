@@ -4,8 +4,8 @@
 #ifndef GPULINK_LINK_DETACH_H
 #define GPULINK_LINK_DETACH_H
 
+#include "container/address_cells.h"
 #include "link/link.h"
-#include "target/address_cells.h"
 
 #define NO_REGION SIZE_MAX
 

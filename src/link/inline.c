@@ -2,8 +2,8 @@
  * one module stay too unless they must go, since the compiler that wrote it chose to keep them. */
 #include "link/inline.h"
 
-#include "link/channel.h"
-#include "link/parts.h"
+#include "link/inlined_param.h"
+#include "link/output_modules.h"
 #include "link/uses.h"
 
 /* Sizes are in statements. */
@@ -34,7 +34,7 @@ typedef struct Visit {
 /* What a function's own symbol becomes in the new body. */
 typedef struct Binding {
     Symbol *copy;
-    Channel *channel;
+    InlinedParam *inlined_param;
 } Binding;
 
 typedef struct Site {
@@ -121,11 +121,11 @@ static bool plan_operands(Inliner *inliner, const Symbols *formals, Operand actu
         if (formal->variable->space != SPACE_PARAM || actual->kind != OPERAND_SYMBOL || !actual->symbol->in_function ||
             actual->symbol->kind != SYMBOL_VARIABLE || actual->symbol->variable->space != SPACE_PARAM)
             return false;
-        Channel *channel = channel_plan(inliner->arena, &traffic[actual->symbol->index], &visit->traffic[formal->index],
-                                        formal->variable->size);
-        if (!channel)
+        InlinedParam *inlined_param = inlined_param_plan(inliner->arena, &traffic[actual->symbol->index],
+                                                         &visit->traffic[formal->index], formal->variable->size);
+        if (!inlined_param)
             return false;
-        site->bindings[formal->index].channel = channel;
+        site->bindings[formal->index].inlined_param = inlined_param;
     }
     return true;
 }
@@ -168,7 +168,7 @@ static Site plan_site(Inliner *inliner, Body *body, const Instruction *call, con
     const Function *function = callee->function;
     if (!visit->traffic) {
         visit->traffic = traffic_of(inliner->arena, function);
-        channel_round_products(body, function);
+        round_leaving_products(body, function);
     }
     Site site = {callee, ARENA_ARRAY(inliner->arena, Binding, function->local_count)};
     bool fits = plan_operands(inliner, &function->results, results_of(call), traffic, &site) &&
@@ -179,9 +179,9 @@ static Site plan_site(Inliner *inliner, Body *body, const Instruction *call, con
 static void bind_actuals(const Symbols *formals, Operand actuals, const Site *site, Binding *bindings)
 {
     for (uint32_t i = 0; i < actuals.count; i++) {
-        Channel *channel = site->bindings[formals->items[i]->index].channel;
-        if (channel)
-            bindings[actuals.items[i].symbol->index].channel = channel;
+        InlinedParam *inlined_param = site->bindings[formals->items[i]->index].inlined_param;
+        if (inlined_param)
+            bindings[actuals.items[i].symbol->index].inlined_param = inlined_param;
     }
 }
 
@@ -215,22 +215,22 @@ static Operand *copy_operands(Body *body, Binding *bindings, const Operand *oper
     return copies;
 }
 
-static Channel *channel_of(const Statement *statement, const Binding *bindings)
+static InlinedParam *inlined_param_of(const Statement *statement, const Binding *bindings)
 {
     const Symbol *parameter = statement->kind == STATEMENT_DECLARATION   ? statement->symbol
-                              : statement->kind == STATEMENT_INSTRUCTION ? channel_accessed(&statement->instruction)
+                              : statement->kind == STATEMENT_INSTRUCTION ? param_accessed_by(&statement->instruction)
                                                                          : NULL;
-    return parameter ? bindings[parameter->index].channel : NULL;
+    return parameter ? bindings[parameter->index].inlined_param : NULL;
 }
 
-static void add_statement(Body *body, const Statement *statement, Channel *channel)
+static void add_statement(Body *body, const Statement *statement, InlinedParam *inlined_param)
 {
-    if (!channel) {
+    if (!inlined_param) {
         VECTOR_PUSH(body->arena, body->statements, *statement);
     } else if (statement->kind == STATEMENT_INSTRUCTION) {
         body->place = statement->place;
         body->guard = statement->instruction.guard;
-        channel_rewrite(body, channel, &statement->instruction);
+        inlined_param_rewrite(body, inlined_param, &statement->instruction);
     }
 }
 
@@ -254,14 +254,14 @@ static void copy_statement(Body *body, Binding *bindings, const Statement *origi
     if (statement.kind == STATEMENT_INSTRUCTION && instruction->mnemonic->opcode == OP_RET)
         add_branch(body, instruction->guard, end);
     else
-        add_statement(body, &statement, channel_of(original, bindings));
+        add_statement(body, &statement, inlined_param_of(original, bindings));
 }
 
-/* For formals that are registers; the others have channels. */
+/* For formals that are registers; the others are InlinedParams. */
 static void declare_formals(Body *body, const Symbols *formals, Binding *bindings)
 {
     VECTOR_EACH (formal, *formals) {
-        if (!bindings[(*formal)->index].channel)
+        if (!bindings[(*formal)->index].inlined_param)
             body_add(body, STATEMENT_DECLARATION, copy_symbol(body, bindings, *formal));
     }
 }
@@ -271,7 +271,7 @@ static void move_formals(Body *body, const Symbols *formals, Operand actuals, co
     body->guard = NULL;
     for (size_t i = 0; i < formals->count; i++) {
         const Binding *binding = &bindings[formals->items[i]->index];
-        if (binding->channel)
+        if (binding->inlined_param)
             continue;
         Operand formal = {.kind = OPERAND_REGISTER, .symbol = binding->copy}, actual = actuals.items[i];
         Type type = binding->copy->variable->type;
@@ -310,7 +310,7 @@ static void expand_call(Body *body, const Statement *statement, const Site *site
     body_add(body, STATEMENT_SCOPE_END, NULL);
     if (skip)
         body_add(body, STATEMENT_LABEL, skip);
-    parts_merge_header(&body->owner->module->header, &site->callee->module->header);
+    header_raise_to_cover(&body->owner->module->header, &site->callee->module->header);
 }
 
 /* ---- One function ---- */
@@ -346,13 +346,13 @@ static void inline_calls(Inliner *inliner, Symbol *symbol)
     const Site *sites = plan_sites(inliner, &body, bindings);
     if (!sites)
         return;
-    channel_round_products(&body, function);
+    round_leaving_products(&body, function);
     const Statement *loc = NULL;
     for (size_t i = 0; i < function->body.count; i++) {
         const Statement *statement = &function->body.items[i];
         loc = statement->kind == STATEMENT_LOC ? statement : loc;
         if (!sites[i].callee) {
-            add_statement(&body, statement, channel_of(statement, bindings));
+            add_statement(&body, statement, inlined_param_of(statement, bindings));
             continue;
         }
         expand_call(&body, statement, &sites[i]);
@@ -428,7 +428,7 @@ void link_inline(Link *link, InlineChoice choice)
     if (!has_work)
         return;
     VECTOR_EACH (symbol, symbols) {
-        if (parts_is_legacy(*symbol))
+        if (symbol_needs_old_header(*symbol))
             map_put_pointer(&inliner.legacy_modules, link->arena, (*symbol)->module, link);
     }
     VECTOR_EACH (symbol, symbols) {

@@ -26,12 +26,12 @@ typedef struct Unit {
 typedef VECTOR(Unit *) Units;
 
 /* A live symbol, after resolution. */
-typedef struct Node Node;
-typedef VECTOR(Node *) Nodes;
-struct Node {
+typedef struct LiveSymbol LiveSymbol;
+typedef VECTOR(LiveSymbol *) LiveSymbols;
+struct LiveSymbol {
     Symbol *symbol;
     size_t index; /* in Link.nodes */
-    Nodes uses;
+    LiveSymbols uses;
 };
 
 /* Set the first two fields and leave the rest zero. */
@@ -41,8 +41,8 @@ typedef struct Link {
     Units units;
     Units members; /* of archives; those that are needed join `units` */
     bool has_native_code, has_opaque_code;
-    Map globals; /* name to Global */
-    Nodes nodes; /* in the order of the inputs */
+    Map globals;       /* name to Global */
+    LiveSymbols nodes; /* in the order of the inputs */
     Map nodes_by_symbol;
 } Link;
 
@@ -68,13 +68,13 @@ Symbols link_definitions(Link *link);
 void link_find_live(Link *link, const Names *kernels);
 
 /* NULL for a symbol that is not live. */
-static inline Node *link_node(const Link *link, const Symbol *symbol)
+static inline LiveSymbol *link_node(const Link *link, const Symbol *symbol)
 {
     return map_get_pointer(&link->nodes_by_symbol, symbol->definition);
 }
 
 /* The roots and all that they reach, in the order of the inputs. Several threads may call it. */
-Symbols link_closure(Arena *arena, const Nodes *roots);
+Symbols link_closure(Arena *arena, const LiveSymbols *roots);
 
 /* A .global or .const variable: it outlasts a launch, and the host can reach it. */
 static inline bool symbol_is_lasting(const Symbol *symbol)

@@ -7,17 +7,17 @@
 
 typedef struct Walk {
     Link *link;
-    Nodes found;
+    LiveSymbols found;
     size_t visited;
     Map reported;
 } Walk;
 
-static Node *reach(Walk *walk, const Symbol *symbol)
+static LiveSymbol *reach(Walk *walk, const Symbol *symbol)
 {
     Link *link = walk->link;
-    Node *node = link_node(link, symbol);
+    LiveSymbol *node = link_node(link, symbol);
     if (!node) {
-        node = ARENA_NEW(link->arena, Node);
+        node = ARENA_NEW(link->arena, LiveSymbol);
         node->symbol = symbol->definition;
         map_put_pointer(&link->nodes_by_symbol, link->arena, node->symbol, node);
         VECTOR_PUSH(link->arena, walk->found, node);
@@ -52,7 +52,7 @@ static void report_undefined(Walk *walk, const Symbol *user, const Symbol *symbo
                  user->name, hint);
 }
 
-static void use(Walk *walk, Node *user, const Symbol *symbol)
+static void use(Walk *walk, LiveSymbol *user, const Symbol *symbol)
 {
     if (!is_supplied(walk->link, symbol))
         report_undefined(walk, user->symbol, symbol);
@@ -60,14 +60,14 @@ static void use(Walk *walk, Node *user, const Symbol *symbol)
         report_error(walk->link->reporter, GPULINK_ERROR_UNSUPPORTED, user->symbol->place,
                      "'%s' uses '%s', which is declared outside any function, so it must be inlined, and it cannot be",
                      user->symbol->name, symbol->name);
-    Node *used = reach(walk, symbol);
+    LiveSymbol *used = reach(walk, symbol);
     VECTOR_PUSH(walk->link->arena, user->uses, used);
 }
 
 static void visit_found(Walk *walk)
 {
     while (walk->visited < walk->found.count) {
-        Node *node = walk->found.items[walk->visited++];
+        LiveSymbol *node = walk->found.items[walk->visited++];
         const Symbol *symbol = node->symbol;
         if (symbol->kind == SYMBOL_VARIABLE) {
             VECTOR_EACH (relocation, symbol->variable->relocations)
@@ -149,7 +149,7 @@ void link_find_live(Link *link, const Names *kernels)
     if (kernels->count)
         reach_function_tables(&walk, &symbols);
     VECTOR_EACH (symbol, symbols) {
-        Node *node = link_node(link, *symbol);
+        LiveSymbol *node = link_node(link, *symbol);
         if (!node)
             continue;
         node->index = link->nodes.count;
@@ -161,11 +161,11 @@ void link_find_live(Link *link, const Names *kernels)
 
 static int compare_nodes(const void *left, const void *right)
 {
-    const Node *a = *(Node *const *)left, *b = *(Node *const *)right;
+    const LiveSymbol *a = *(LiveSymbol *const *)left, *b = *(LiveSymbol *const *)right;
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static void add_unseen(Arena *arena, const Nodes *nodes, Map *seen, Nodes *found)
+static void add_unseen(Arena *arena, const LiveSymbols *nodes, Map *seen, LiveSymbols *found)
 {
     VECTOR_EACH (node, *nodes) {
         if (!map_get_pointer(seen, *node)) {
@@ -175,10 +175,10 @@ static void add_unseen(Arena *arena, const Nodes *nodes, Map *seen, Nodes *found
     }
 }
 
-Symbols link_closure(Arena *arena, const Nodes *roots)
+Symbols link_closure(Arena *arena, const LiveSymbols *roots)
 {
     Map seen = {0};
-    Nodes found = {0};
+    LiveSymbols found = {0};
     add_unseen(arena, roots, &seen, &found);
     for (size_t i = 0; i < found.count; i++)
         add_unseen(arena, &found.items[i]->uses, &seen, &found);

@@ -65,10 +65,10 @@ void link_check_constants(Link *link)
                      total.bytes, LIMIT_CONSTANT_BYTES, total.largest->name);
 }
 
-static void check_shared(Link *link, Node *kernel, uint64_t limit)
+static void check_shared(Link *link, LiveSymbol *kernel, uint64_t limit)
 {
     Total total = {SPACE_SHARED};
-    Symbols symbols = link_closure(link->arena, &(Nodes){&kernel, 1, 1});
+    Symbols symbols = link_closure(link->arena, &(LiveSymbols){&kernel, 1, 1});
     VECTOR_EACH (symbol, symbols)
         add_symbol(&total, *symbol);
     if (total.bytes > limit)

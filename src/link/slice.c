@@ -9,7 +9,7 @@
 enum { LARGEST_COPIED_VARIABLE = 64 << 10 };
 
 typedef struct Vertex {
-    Node *node;
+    LiveSymbol *node;
     VECTOR(struct Vertex *) users;
     struct Vertex *parent; /* of the union-find forest */
     bool escapes;          /* a variable that may be written, or whose address may be passed on */
@@ -123,7 +123,7 @@ static void find_escapes(Slicer *slicer)
     VECTOR_EACH (node, slicer->link->nodes)
         uses_find_escapes(slicer->arena, (*node)->symbol, &escaped);
     VECTOR_EACH (symbol, escaped) {
-        const Node *node = link_node(slicer->link, *symbol);
+        const LiveSymbol *node = link_node(slicer->link, *symbol);
         if (node)
             slicer->vertices[node->index].escapes = true;
     }

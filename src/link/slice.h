@@ -10,13 +10,13 @@ typedef enum SliceUse {
 } SliceUse;
 
 typedef struct Slice {
-    Nodes roots;    /* its kernels, and the variables whose one instance it holds */
-    bool has_state; /* a second copy of it would have other variables, or other addresses of functions */
+    LiveSymbols roots; /* its kernels, and the variables whose one instance it holds */
+    bool has_state;    /* a second copy of it would have other variables, or other addresses of functions */
 } Slice;
 
 typedef struct Slicing {
     VECTOR(Slice) slices;
-    size_t *slice_of; /* by Node.index, for kernels and for .global and .const variables */
+    size_t *slice_of; /* by LiveSymbol.index, for kernels and for .global and .const variables */
 } Slicing;
 
 /* How much code it has. */

@@ -64,7 +64,7 @@ const Candidate *find_candidates(Checker *checker, const Mnemonic *mnemonic)
 static bool opcode_has_modifier(Opcode opcode, const char *modifier)
 {
     for (const Form *form = NULL; (form = form_next(opcode, form));) {
-        Slot slots[MAX_SLOTS];
+        OperandSlot slots[MAX_SLOTS];
         for (size_t i = form_slots(form, slots); i-- > 0;) {
             if (choices_hold(slots[i].choices, modifier))
                 return true;
@@ -201,11 +201,11 @@ static void explain(Checker *checker, const Instruction *instruction, bool has_f
         explain_mnemonic(checker, instruction->mnemonic);
 }
 
-static bool referee_accepts(Checker *checker)
+static bool second_opinion_accepts(Checker *checker)
 {
-    if (checker->referee)
-        checker->is_accepted = checker->referee->accepts(checker->referee->context);
-    checker->referee = NULL;
+    if (checker->second_opinion)
+        checker->is_accepted = checker->second_opinion->accepts(checker->second_opinion->context);
+    checker->second_opinion = NULL;
     return checker->is_accepted;
 }
 
@@ -225,7 +225,7 @@ static void check_instruction(Checker *checker)
     checker->is_quiet = false;
     if (has_form && is_otherwise_valid)
         return;
-    instruction->is_quirk = is_listed || referee_accepts(checker);
+    instruction->is_quirk = is_listed || second_opinion_accepts(checker);
     if (instruction->is_quirk && checker->quirk_count++ >= REPORTER_MAX_ERRORS)
         return;
     checker->is_at_quirk = instruction->is_quirk;
@@ -248,7 +248,7 @@ static void check_tunings(Checker *checker, const Symbol *symbol)
         checker_fail(checker, symbol->place, "a .noreturn function cannot have a result");
 }
 
-void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const Referee *referee)
+void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const SecondOpinion *second_opinion)
 {
     const Header *header = &module->header;
     if (header->version > PTX_NEWEST_VERSION)
@@ -256,7 +256,7 @@ void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const Ref
                        "PTX %u.%u is newer than %d.%d, the newest that gpulink knows; "
                        "instructions that it does not know can only be compiled for NVIDIA GPUs",
                        header->version / 10, header->version % 10, PTX_NEWEST_VERSION / 10, PTX_NEWEST_VERSION % 10);
-    Checker checker = {arena, reporter, header, .referee = referee};
+    Checker checker = {arena, reporter, header, .second_opinion = second_opinion};
     VECTOR_EACH (symbol, module->symbols) {
         if ((*symbol)->kind == SYMBOL_VARIABLE)
             continue;

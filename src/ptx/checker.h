@@ -13,8 +13,8 @@ typedef struct Checker {
     bool is_quiet;    /* forms are being tried, so problems are not reported */
     bool is_at_quirk; /* so its problem is a warning */
     size_t quirk_count;
-    const Referee *referee; /* NULL once it has been asked */
-    bool is_accepted;       /* the module, by the referee */
+    const SecondOpinion *second_opinion; /* NULL once it has been asked */
+    bool is_accepted;                    /* the module, by the second opinion */
 } Checker;
 
 /* A form that a mnemonic fits. */

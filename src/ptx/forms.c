@@ -75,7 +75,7 @@ bool mnemonic_has_any(const Mnemonic *mnemonic, const char *choices)
     return false;
 }
 
-size_t form_slots(const Form *form, Slot slots[MAX_SLOTS])
+size_t form_slots(const Form *form, OperandSlot slots[MAX_SLOTS])
 {
     size_t count = 0;
     uint8_t groups = 0, group = 0;
@@ -85,7 +85,7 @@ size_t form_slots(const Form *form, Slot slots[MAX_SLOTS])
         else if (*cursor == '}')
             group = 0;
         else if (*cursor == '.')
-            slots[count++] = (Slot){cursor + 1, group};
+            slots[count++] = (OperandSlot){cursor + 1, group};
     }
     return count;
 }
@@ -136,7 +136,7 @@ static Sequence sequence_of(const Mnemonic *mnemonic, uint32_t index)
 static Fit measure_fit(const Form *form, const Mnemonic *mnemonic, bool stops_early)
 {
     enum { WRONG_TYPE = 4, WRONG_MODIFIER = 3, MISSING = 2 }; /* the likeliest intent has the right types */
-    Slot slots[MAX_SLOTS];
+    OperandSlot slots[MAX_SLOTS];
     size_t slot_count = form_slots(form, slots), first_slot[SEQUENCE_COUNT] = {0};
     uint32_t filled = 0, used_groups = 1;
     Fit fit = {.stray = -1};

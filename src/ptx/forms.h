@@ -75,14 +75,14 @@ bool choices_next(Choices *choices);
 bool choices_hold(const char *choices, const char *word);
 
 /* The place of one modifier in a pattern. */
-typedef struct Slot {
+typedef struct OperandSlot {
     const char *choices;
     uint8_t group; /* the same for the slots within one pair of braces; 0 for a required one */
-} Slot;
+} OperandSlot;
 
 enum { MAX_SLOTS = 24 };
 
-size_t form_slots(const Form *form, Slot slots[MAX_SLOTS]);
+size_t form_slots(const Form *form, OperandSlot slots[MAX_SLOTS]);
 
 bool form_is_of(const Form *form, Opcode opcode);
 

@@ -6,7 +6,7 @@
 typedef struct Initializer {
     Parser *parser;
     Variable *variable;
-    Shape shape;
+    ArrayExtents shape;
     Place short_row; /* the first inner list with items missing */
 } Initializer;
 
@@ -145,7 +145,7 @@ static uint64_t parse_level(Initializer *initializer, uint32_t level)
     return count;
 }
 
-uint64_t parse_initializer(Parser *parser, Variable *variable, Shape shape)
+uint64_t parse_initializer(Parser *parser, Variable *variable, ArrayExtents shape)
 {
     if (variable->vector > 1)
         shape.extents[shape.count++] = variable->vector;

@@ -109,7 +109,7 @@ static void multiply_size(Parser *parser, Symbol *symbol, uint64_t factor)
 }
 
 /* Leaves the variable's size at that of one row if the first extent is open. */
-static void parse_dimensions(Parser *parser, Symbol *symbol, Shape *shape)
+static void parse_dimensions(Parser *parser, Symbol *symbol, ArrayExtents *shape)
 {
     Variable *variable = symbol->variable;
     for (shape->count = 0; accept(parser, '[');) {
@@ -146,7 +146,7 @@ Symbol *parse_parameter(Parser *parser)
         parser_fail(parser, place, "a parameter must be in .param or .reg");
     Token name = expect_name(parser);
     Symbol *symbol = new_variable(parser, &specifiers, &name);
-    Shape shape;
+    ArrayExtents shape;
     parse_dimensions(parser, symbol, &shape);
     if (symbol->variable->is_unsized)
         symbol->variable->size = 0;
@@ -198,7 +198,7 @@ static void parse_range(Parser *parser, Symbol *symbol, Linkage linkage)
     }
 }
 
-static void parse_value(Parser *parser, Symbol *symbol, Linkage linkage, const Shape *shape)
+static void parse_value(Parser *parser, Symbol *symbol, Linkage linkage, const ArrayExtents *shape)
 {
     Variable *variable = symbol->variable;
     if (variable->space != SPACE_GLOBAL && variable->space != SPACE_CONST) {
@@ -227,7 +227,7 @@ static void parse_declarator(Parser *parser, const Variable *specifiers, Linkage
         parse_range(parser, symbol, linkage);
         return;
     }
-    Shape shape;
+    ArrayExtents shape;
     parse_dimensions(parser, symbol, &shape);
     declare(parser, symbol, linkage);
     if (accept(parser, '='))

@@ -142,13 +142,13 @@ Symbol *parse_parameter(Parser *parser);
 enum { MAX_DIMENSIONS = 32 };
 
 /* An array's extents, outermost first. The first is 0 for name[]. */
-typedef struct Shape {
+typedef struct ArrayExtents {
     uint64_t extents[MAX_DIMENSIONS + 1];
     uint32_t count;
-} Shape;
+} ArrayExtents;
 
 /* Returns how many items the outermost braces hold. */
-uint64_t parse_initializer(Parser *parser, Variable *variable, Shape shape);
+uint64_t parse_initializer(Parser *parser, Variable *variable, ArrayExtents shape);
 
 /* ---- parse_instruction.c ---- */
 

@@ -21,14 +21,14 @@ Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source);
 bool ptx_peek_header(Bytes text, Header *header);
 
 /* Says whether ptxas finds no fault in the module that is being checked. */
-typedef struct Referee {
+typedef struct SecondOpinion {
     bool (*accepts)(void *context);
     void *context;
-} Referee;
+} SecondOpinion;
 
-/* Holds every instruction against the table: GPULINK_ERROR_INVALID_CODE. The referee, which may be NULL, is asked at
- * the first that fails; if it accepts the module, all such instructions are quirks, and only get a warning. */
-void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const Referee *referee);
+/* Holds every instruction against the table: GPULINK_ERROR_INVALID_CODE. The second opinion, which may be NULL, is
+ * asked at the first that fails; if it accepts the module, all such instructions are quirks, and only get a warning. */
+void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const SecondOpinion *second_opinion);
 
 typedef enum Processor { PROCESSOR_NVIDIA, PROCESSOR_AMD, PROCESSOR_CPU } Processor;
 

@@ -1,5 +1,10 @@
-/* The common ways in which ptxas 13.0 parts from the manual, which the checker knows without asking it. Instructions
- * that only ptxas allows have no stated meaning, so they reach it as written and no other target runs them. */
+/* ptxas accepts many instructions that the manual does not describe, and real compilers write some of them. We call
+ * those quirks. The tables here list the common ones of ptxas 13.0: modifiers that it ignores, forms that the manual
+ * lacks, and operands of the wrong kind. When an instruction fits no form of the instruction table, the checker looks
+ * here before it starts ptxas to ask.
+ *
+ * A quirk has no stated meaning. So it gets a warning and reaches ptxas as it was written, and no other target runs it.
+ */
 #include "ptx/checker.h"
 
 /* Choices, as in a pattern: the opcodes, modifiers of which one is there, and those of which none is. NULL for any. */
@@ -45,7 +50,7 @@ static const Form extra_forms[] = {
     {"wmma.store.d.sync.aligned.$layout.m8n8k32|m8n8k128{.global|$cta}.f32", "[a], {b*2}, stride:u32?", {63, 75}},
 };
 
-typedef enum Shape {
+typedef enum OperandLooks {
     FUNCTION = 1,
     VARIABLE = 2,
     CONSTANT = 4,
@@ -58,7 +63,7 @@ typedef enum Shape {
     TWO_IN_BRACES = 512,
     V2_REGISTER = 1024,
     PAIR = TWO_IN_BRACES | V2_REGISTER,
-} Shape;
+} OperandLooks;
 
 enum { ANY_OPERAND = -1 };
 

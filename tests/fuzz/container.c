@@ -3,7 +3,7 @@
 
 #include "container/container.h"
 #include "container/description.h"
-#include "session/lazy_image.h"
+#include "pipeline/lazy_image.h"
 
 enum { LARGEST_EXPANSION = 16 << 20 }; /* larger ones are allowed, and only slow the run */
 

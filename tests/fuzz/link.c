@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "container/container.h"
-#include "session/program.h"
+#include "pipeline/program.h"
 
 enum { MAX_MODULES = 6 };
 

@@ -1,7 +1,7 @@
 /* Writes out the instruction table.
  *     instruction_table page            docs/instructions.md
  *     instruction_table instances N     up to N instructions of each form, a line each: version, target, where it runs,
- *                                       text. tests/cli/instances.py declares the names in them. */
+ *                                       text. tests/compiler/instances.py declares the names in them. */
 #include "ptx/forms.h"
 #include "ptx/ptx.h"
 
@@ -23,7 +23,7 @@ static size_t random_below(size_t limit)
     return (size_t)(random_state >> 33) % limit;
 }
 
-static size_t choice_count(const Slot *slot)
+static size_t choice_count(const OperandSlot *slot)
 {
     size_t count = 0;
     for (Choices each = {slot->choices}; choices_next(&each);)
@@ -34,7 +34,7 @@ static size_t choice_count(const Slot *slot)
 /* Spells combination `number` of a form's modifiers, and returns how many there are. */
 static size_t spell(const Form *form, size_t number, Buffer *text)
 {
-    Slot slots[MAX_SLOTS];
+    OperandSlot slots[MAX_SLOTS];
     size_t slot_count = form_slots(form, slots), combinations = 1;
     buffer_append(text, form->pattern, strcspn(form->pattern, ".{"));
     bool is_left_out = false;

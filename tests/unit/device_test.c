@@ -87,6 +87,29 @@ static void names_and_options_are_checked(void **state)
     FAILS(launch("absent", (gpulink_launch){0}), GPULINK_ERROR_NOT_FOUND, "'absent'");
 }
 
+static void null_is_refused_by_name(void **state)
+{
+    (void)state;
+    gpulink_kernel *kernel;
+    gpulink_module *other;
+    gpulink_event *event;
+    OK(gpulink_module_kernel(module, "append", messages, &kernel));
+    OK(gpulink_event_create(device, messages, &event));
+    FAILS(gpulink_device_wait(NULL, messages), GPULINK_ERROR_USAGE, "gpulink_device_wait was given NULL for 'device'");
+    FAILS(gpulink_device_get_limit(device, GPULINK_LIMIT_HEAP_BYTES, messages, NULL), GPULINK_ERROR_USAGE, "'value'");
+    FAILS(gpulink_stream_create(device, messages, NULL), GPULINK_ERROR_USAGE, "'stream'");
+    FAILS(gpulink_event_record(NULL, NULL, messages), GPULINK_ERROR_USAGE, "'event'");
+    FAILS(gpulink_event_elapsed(event, event, messages, NULL), GPULINK_ERROR_USAGE, "'milliseconds'");
+    FAILS(gpulink_memory_allocate(device, GPULINK_MEMORY_DEVICE, 4, messages, NULL), GPULINK_ERROR_USAGE, "'address'");
+    FAILS(gpulink_memory_copy(NULL, NULL, word, word, 4, messages), GPULINK_ERROR_USAGE, "'device'");
+    FAILS(gpulink_module_load(device, NULL, 1, NULL, messages, &other), GPULINK_ERROR_USAGE, "an input needs");
+    FAILS(gpulink_module_kernel(NULL, "append", messages, &kernel), GPULINK_ERROR_USAGE, "'module'");
+    FAILS(gpulink_kernel_launch(kernel, NULL, messages), GPULINK_ERROR_USAGE, "'launch'");
+    assert_null(gpulink_device_describe(NULL));
+    assert_null(gpulink_kernel_describe(NULL));
+    assert_null(gpulink_module_kernel_name(NULL, 0));
+}
+
 static void a_kernel_that_cannot_be_compiled_fails_alone(void **state)
 {
     (void)state;
@@ -257,6 +280,7 @@ int main(void)
         TEST(a_kernel_that_cannot_be_compiled_fails_alone),
         TEST(compiled_kernels_see_a_constant_that_the_host_changes),
         TEST(launches_are_checked),
+        TEST(null_is_refused_by_name),
         TEST(a_launch_may_be_checked_alone),
         TEST(output_goes_where_it_is_sent),
         TEST(events_and_streams_may_be_freed_before_their_work_has_run),

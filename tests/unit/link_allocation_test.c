@@ -1,8 +1,8 @@
 /* Fails each allocation of a link in turn: of the heap, and of the arenas, which mostly hide theirs. Every run must
  * give the right bytes or an error about memory, and leak nothing. The program is linked with --wrap for these. */
 #include "cache/cache.h"
-#include "session/program.h"
-#include "target/nvjitlink.h"
+#include "jobs/nvjitlink.h"
+#include "pipeline/program.h"
 
 #include <gpulink/offload.h>
 #include <setjmp.h>

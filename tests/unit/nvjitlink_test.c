@@ -1,5 +1,5 @@
 /* The NVIDIA target over a table of functions that plays nvJitLink, so it needs no CUDA. */
-#include "target/nvjitlink.h"
+#include "jobs/nvjitlink.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Lazy programs: which kernels share a slice, which variables the device allocates, and what fails alone. */
-#include "session/program.h"
+#include "pipeline/program.h"
 
 #include "base/parallel.h"
 

@@ -1,4 +1,5 @@
-/* The checker's messages, and the soundness of its table. tests/cli/test_instruction_table.py compares it with ptxas.
+/* The checker's messages, and the soundness of its table. tests/compiler/test_instruction_table.py compares it with
+ * ptxas.
  */
 #include "ptx_front.h"
 
@@ -22,7 +23,7 @@ static void every_set_in_a_pattern_exists(void **state)
 {
     (void)state;
     for (const Form *form = ptx_forms; form->pattern; form++) {
-        Slot slots[MAX_SLOTS];
+        OperandSlot slots[MAX_SLOTS];
         size_t count = form_slots(form, slots);
         assert_true(count < MAX_SLOTS);
         for (size_t i = 0; i < count; i++) {
@@ -140,7 +141,7 @@ static void leaves_what_only_ptxas_allows_to_ptxas(void **state)
     }
 }
 
-static void refuses_unlisted_shapes_without_a_referee(void **state)
+static void refuses_unlisted_shapes_without_a_second_opinion(void **state)
 {
     static const Refusal refusals[] = {
         {KERNEL("red.global.max.u32 _, %r0;"), "5:20: error: expected an address"},
@@ -161,12 +162,12 @@ static bool give_verdict(void *context)
     return verdict->accepts;
 }
 
-static void asks_the_referee_once_before_it_refuses(void **state)
+static void asks_the_second_opinion_once_before_it_refuses(void **state)
 {
     static const char odd[] = KERNEL_AFTER(".extern .func f();", "abs.f32 %f0, %r0+4;\n@%r0 ret;\ncall f, (1);");
     Front *front = *state;
     Verdict verdict = {true};
-    front->referee = &(Referee){give_verdict, &verdict};
+    front->second_opinion = &(SecondOpinion){give_verdict, &verdict};
     front_accept(front, KERNEL("add.s32 %r0, %r1, 1; add.finite.s32 %r0, %r1, 1;"));
     assert_int_equal(verdict.times_asked, 0);
     assert_int_equal(count_unsupported(front, odd, PROCESSOR_NVIDIA), 0);
@@ -188,8 +189,8 @@ int main(void)
         FRONT_TEST(holds_calls_against_signatures),
         FRONT_TEST(tells_unsupported_from_invalid),
         FRONT_TEST(leaves_what_only_ptxas_allows_to_ptxas),
-        FRONT_TEST(refuses_unlisted_shapes_without_a_referee),
-        FRONT_TEST(asks_the_referee_once_before_it_refuses),
+        FRONT_TEST(refuses_unlisted_shapes_without_a_second_opinion),
+        FRONT_TEST(asks_the_second_opinion_once_before_it_refuses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,7 +16,7 @@ typedef struct Front {
     Arena arena;
     Reporter reporter;
     Printed printed;
-    const Referee *referee;
+    const SecondOpinion *second_opinion;
 } Front;
 
 static inline int front_begin(void **state)
@@ -46,7 +46,7 @@ static inline Module *front_read_bytes(Front *front, Bytes text)
     const Source *source = reporter_add_source(&front->reporter, &front->arena, "test.ptx", text);
     Module *module = ptx_parse(&front->arena, &front->reporter, source);
     if (module)
-        ptx_check(&front->arena, &front->reporter, module, front->referee);
+        ptx_check(&front->arena, &front->reporter, module, front->second_opinion);
     return front->reporter.error_count ? NULL : module;
 }
 

@@ -1,7 +1,7 @@
 /* The worker pool, in hosts that do the worst that real ones do, and with workers that die or never finish. */
 #include "base/library.h"
 #include "base/parallel.h"
-#include "target/job.h"
+#include "jobs/job.h"
 
 #include <dirent.h>
 #include <errno.h>

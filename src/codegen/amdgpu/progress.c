@@ -8,18 +8,18 @@ enum { MAX_COPIES = 4 };
 
 typedef VECTOR(size_t) Numbers;
 
-typedef struct Node {
+typedef struct FlowBlock {
     Numbers successors, predecessors;
     Values waits;      /* warp operations, barriers, and calls that may hold some */
     uint64_t *reaches; /* without back edges; a bit for each block that has waits */
-} Node;
+} FlowBlock;
 
 /* The reachable blocks in reverse post-order, so that an edge which does not lead to a higher number closes a loop. */
 typedef struct Graph {
     Amdgpu *gpu;
     Blocks blocks;
     Map nodes_by_block;
-    Node *nodes;
+    FlowBlock *nodes;
     Numbers waiting; /* the blocks that have waits */
     bool follows_all_votes;
 } Graph;
@@ -70,7 +70,7 @@ static void order_blocks(Graph *graph, Value function)
 /* SIZE_MAX for a block that nothing reaches. */
 static size_t number_of(const Graph *graph, LLVMBasicBlockRef block)
 {
-    const Node *node = map_get_pointer(&graph->nodes_by_block, block);
+    const FlowBlock *node = map_get_pointer(&graph->nodes_by_block, block);
     return node ? (size_t)(node - graph->nodes) : SIZE_MAX;
 }
 
@@ -78,7 +78,7 @@ static void build_graph(Graph *graph, Value function)
 {
     Arena *arena = graph->gpu->arena;
     order_blocks(graph, function);
-    graph->nodes = ARENA_ARRAY(arena, Node, graph->blocks.count);
+    graph->nodes = ARENA_ARRAY(arena, FlowBlock, graph->blocks.count);
     for (size_t i = 0; i < graph->blocks.count; i++)
         map_put_pointer(&graph->nodes_by_block, arena, graph->blocks.items[i], &graph->nodes[i]);
     for (size_t i = 0; i < graph->blocks.count; i++) {

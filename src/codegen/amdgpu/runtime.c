@@ -1,7 +1,7 @@
 /* Brings in the device runtime of runtime/, and sends to it the barriers that the hardware lacks. */
 #include "codegen/amdgpu/amdgpu.h"
 #include "codegen/lower/flow.h"
-#include "target/amdgpu_abi.h"
+#include "target/abi/amdgpu.h"
 
 static const uint8_t barrier_bitcode[] = {
 #include "amdgpu_runtime/barrier.inc"

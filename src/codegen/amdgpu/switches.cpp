@@ -1,3 +1,7 @@
+/* Turns off three steps of LLVM 22 that give wrong AMD code; docs/amd.md lists the faults. LLVM has no option for any
+ * of them, so each is reached in its own way: machine sinking through the gate that LLVM offers for bisecting passes,
+ * the combine of carries by clearing its bits in the target's table, and StructurizeCFG's hoisting by wrapping the
+ * function that it asks for an instruction's cost. */
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/CodeGen/TargetLowering.h>
 #include <llvm/CodeGen/TargetSubtargetInfo.h>

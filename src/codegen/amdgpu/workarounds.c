@@ -3,7 +3,7 @@
 #include "codegen/amdgpu/analysis.h"
 #include "codegen/amdgpu/switches.h"
 #include "codegen/backends.h"
-#include "codegen/llvm_extras.h"
+#include "codegen/llvm/extras.h"
 
 /* Empty assembly, since llvm.arithmetic.fence cannot be selected for a value that all lanes share. */
 static Value hide_in_register(const Ir *ir, Value value, const char *constraints)

@@ -1,4 +1,4 @@
-/* Generated code's view of the structures of cpu_abi.h. */
+/* Generated code's view of the structures of target/abi/cpu.h. */
 #include "codegen/cpu/cpu.h"
 
 _Static_assert((int)CPU_WINDOW_STRIDE == (int)CLUSTER_WINDOW_STRIDE && (int)CPU_WARP_LANES == (int)WARP_SIZE &&

@@ -2,7 +2,7 @@
 #include "codegen/backends.h"
 #include "codegen/cpu/cpu.h"
 #include "codegen/cpu/long_blocks.h"
-#include "codegen/llvm_extras.h"
+#include "codegen/llvm/extras.h"
 #include "codegen/lower/native.h"
 
 #include <llvm-c/Target.h>

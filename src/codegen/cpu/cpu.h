@@ -4,7 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/cpu/scalar_code.h"
-#include "target/cpu_abi.h"
+#include "target/abi/cpu.h"
 #include "target/cpu_level.h"
 
 /* Of a record, a path leaves the version, dynamic_shared_offset and the pointers for later. */

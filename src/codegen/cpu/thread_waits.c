@@ -8,20 +8,20 @@
  * so that no lane starts a round before the others have finished the last. */
 #include "codegen/cpu/threads.h"
 
-typedef struct Node {
+typedef struct OrderedBlock {
     LLVMBasicBlockRef block;
     size_t index; /* in reverse postorder */
     unsigned next_successor;
-    VECTOR(struct Node *) predecessors; /* one for each edge */
+    VECTOR(struct OrderedBlock *) predecessors; /* one for each edge */
     bool heads_loop;
-    struct Node *loop; /* the head of the innermost loop around it, other than its own */
+    struct OrderedBlock *loop; /* the head of the innermost loop around it, other than its own */
     VECTOR(Value) stops;
     unsigned traits;     /* these two are of its whole loop, if it heads one */
     uint32_t places;     /* how many orders it takes up */
     uint32_t next_order; /* the first of those that is still free */
-} Node;
+} OrderedBlock;
 
-typedef VECTOR(Node *) Nodes;
+typedef VECTOR(OrderedBlock *) Nodes;
 
 /* ---- Traits ---- */
 
@@ -73,12 +73,12 @@ void threads_find_traits(Threads *threads)
 
 /* ---- Loops ---- */
 
-static Node *node_of(Arena *arena, Map *nodes, LLVMBasicBlockRef block)
+static OrderedBlock *node_of(Arena *arena, Map *nodes, LLVMBasicBlockRef block)
 {
     void **slot = map_slot(nodes, arena, &block, sizeof block);
     if (!*slot) {
-        *slot = ARENA_NEW(arena, Node);
-        ((Node *)*slot)->block = block;
+        *slot = ARENA_NEW(arena, OrderedBlock);
+        ((OrderedBlock *)*slot)->block = block;
     }
     return *slot;
 }
@@ -86,17 +86,17 @@ static Node *node_of(Arena *arena, Map *nodes, LLVMBasicBlockRef block)
 static Nodes reverse_postorder(Arena *arena, Map *nodes, Value function)
 {
     Nodes path = {0}, postorder = {0}, order = {0};
-    Node *entry = node_of(arena, nodes, LLVMGetEntryBasicBlock(function));
+    OrderedBlock *entry = node_of(arena, nodes, LLVMGetEntryBasicBlock(function));
     VECTOR_PUSH(arena, path, entry);
     while (path.count) {
-        Node *node = path.items[path.count - 1];
+        OrderedBlock *node = path.items[path.count - 1];
         Value terminator = LLVMGetBasicBlockTerminator(node->block);
         if (node->next_successor == LLVMGetNumSuccessors(terminator)) {
             VECTOR_PUSH(arena, postorder, node);
             path.count--;
             continue;
         }
-        Node *successor = node_of(arena, nodes, LLVMGetSuccessor(terminator, node->next_successor++));
+        OrderedBlock *successor = node_of(arena, nodes, LLVMGetSuccessor(terminator, node->next_successor++));
         if (!successor->predecessors.count)
             VECTOR_PUSH(arena, path, successor);
         VECTOR_PUSH(arena, successor->predecessors, node);
@@ -110,11 +110,11 @@ static Nodes reverse_postorder(Arena *arena, Map *nodes, Value function)
 
 /* A loop is what leads back to its head without passing an earlier block. Outer heads come first, so inner ones
  * overwrite what they mark. */
-static void mark_loop(Arena *arena, Node *head, Nodes *pending)
+static void mark_loop(Arena *arena, OrderedBlock *head, Nodes *pending)
 {
     VECTOR_PUSH(arena, *pending, head);
     while (pending->count) {
-        const Node *node = pending->items[--pending->count];
+        const OrderedBlock *node = pending->items[--pending->count];
         VECTOR_EACH (from, node->predecessors) {
             head->heads_loop |= (*from)->index >= head->index;
             if ((*from)->index > head->index && (*from)->loop != head) {
@@ -153,7 +153,8 @@ static Value converge(const Ir *ir, const ThreadFunction *function, uint32_t ord
     return CPU_CALL(ir, function->block, converge, ir->i32, VALUES(function->thread, ir_i32(ir, order)));
 }
 
-static void add_loop_waits(const Threads *threads, const ThreadFunction *function, const Node *head, uint32_t order)
+static void add_loop_waits(const Threads *threads, const ThreadFunction *function, const OrderedBlock *head,
+                           uint32_t order)
 {
     const Ir *ir = threads->ir;
     Value first = LLVMGetFirstInstruction(head->block);
@@ -173,7 +174,7 @@ static void add_loop_waits(const Threads *threads, const ThreadFunction *functio
 static void note_instructions(const Threads *threads, const ThreadFunction *function, const Map *nodes)
 {
     VECTOR_EACH (instruction, function->instructions) {
-        Node *node = map_get_pointer(nodes, LLVMGetInstructionParent(*instruction));
+        OrderedBlock *node = map_get_pointer(nodes, LLVMGetInstructionParent(*instruction));
         unsigned traits = traits_of(threads, *instruction);
         node->traits |= traits;
         if (traits & TRAIT_CONVERGES)
@@ -193,7 +194,7 @@ void threads_add_waits(Threads *threads, const ThreadFunction *function)
         mark_loop(threads->arena, *node, &pending);
     note_instructions(threads, function, &nodes);
     for (size_t i = order.count; i--;) {
-        Node *node = order.items[i];
+        OrderedBlock *node = order.items[i];
         node->places += (uint32_t)node->stops.count + node->heads_loop;
         if (node->loop) {
             node->loop->places += node->places;
@@ -201,7 +202,7 @@ void threads_add_waits(Threads *threads, const ThreadFunction *function)
         }
     }
     VECTOR_EACH (item, order) {
-        Node *node = *item;
+        OrderedBlock *node = *item;
         uint32_t *next_order = node->loop ? &node->loop->next_order : &threads->next_order;
         node->next_order = *next_order;
         *next_order += node->places;

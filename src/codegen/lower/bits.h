@@ -2,7 +2,7 @@
 #ifndef GPULINK_CODEGEN_LOWER_BITS_H
 #define GPULINK_CODEGEN_LOWER_BITS_H
 
-#include "codegen/ir.h"
+#include "codegen/llvm/ir.h"
 #include "ptx/types.h"
 
 static inline unsigned bits_width(Value value)

@@ -7,21 +7,21 @@
 
 enum { TRACKED_SOURCES = 3 };
 
-typedef struct Node Node;
+typedef struct TrackedInstruction TrackedInstruction;
 
 typedef struct Register {
-    Node *writer;     /* the last so far, or NULL if that wrote a part or under a guard */
-    uint32_t run;     /* of the last write that surely happened */
-    uint32_t writes;  /* in the whole function */
-    bool is_exported; /* some run reads what another wrote */
+    TrackedInstruction *writer; /* the last so far, or NULL if that wrote a part or under a guard */
+    uint32_t run;               /* of the last write that surely happened */
+    uint32_t writes;            /* in the whole function */
+    bool is_exported;           /* some run reads what another wrote */
 } Register;
 
 /* An instruction. */
-struct Node {
+struct TrackedInstruction {
     const Instruction *instruction;
     Register *result, *sources[TRACKED_SOURCES];
-    Node *writers[TRACKED_SOURCES]; /* within the run */
-    Node *product;                  /* the mul whose result this is, or is a copy of */
+    TrackedInstruction *writers[TRACKED_SOURCES]; /* within the run */
+    TrackedInstruction *product;                  /* the mul whose result this is, or is a copy of */
     bool negates_product;
     /* For a mul: */
     uint32_t sums;
@@ -32,8 +32,8 @@ struct Node {
 typedef struct Flow {
     Arena *arena;
     const Function *function;
-    Node *nodes;          /* one for each statement */
-    Register **registers; /* by symbol, then by number */
+    TrackedInstruction *nodes; /* one for each statement */
+    Register **registers;      /* by symbol, then by number */
     uint32_t run;
 } Flow;
 
@@ -97,12 +97,12 @@ static bool is_whole_register(const Operand *operand)
            operand->symbol->variable->vector == 1;
 }
 
-static Node *writer_in_run(const Flow *flow, const Register *written)
+static TrackedInstruction *writer_in_run(const Flow *flow, const Register *written)
 {
     return written && written->run == flow->run ? written->writer : NULL;
 }
 
-static void need_product(const Node *writer)
+static void need_product(const TrackedInstruction *writer)
 {
     if (writer && writer->product)
         writer->product->is_needed = true;
@@ -119,14 +119,14 @@ static void note_read(Flow *flow, const Operand *operand, bool keeps_product_ope
         need_product(writer_in_run(flow, read));
 }
 
-static void note_write(Flow *flow, const Operand *operand, Node *writer, bool is_guarded)
+static void note_write(Flow *flow, const Operand *operand, TrackedInstruction *writer, bool is_guarded)
 {
     for (uint32_t i = 0; has_items(operand) && i < operand->count; i++)
         note_write(flow, &operand->items[i], NULL, is_guarded);
     Register *written = register_of(flow, operand);
     if (!written)
         return;
-    Node *earlier = writer_in_run(flow, written);
+    TrackedInstruction *earlier = writer_in_run(flow, written);
     if (is_guarded)
         need_product(earlier);
     else
@@ -139,27 +139,27 @@ static void note_write(Flow *flow, const Operand *operand, Node *writer, bool is
         writer->result = written;
 }
 
-static Node *product_read_by(const Node *node, unsigned source)
+static TrackedInstruction *product_read_by(const TrackedInstruction *node, unsigned source)
 {
     return node->writers[source] ? node->writers[source]->product : NULL;
 }
 
-static bool may_fuse(const Node *sum, unsigned source)
+static bool may_fuse(const TrackedInstruction *sum, unsigned source)
 {
     const Instruction *instruction = sum->instruction;
     Opcode opcode = instruction->mnemonic->opcode;
-    const Node *product = product_read_by(sum, source);
+    const TrackedInstruction *product = product_read_by(sum, source);
     return product && (opcode == OP_ADD || opcode == OP_SUB) && source < 2 &&
            product != product_read_by(sum, 1 - source) && leaves_rounding_open(instruction, true) &&
            instruction_last_type(instruction) == instruction_last_type(product->instruction) &&
            instruction_has_modifier(instruction, "ftz") == instruction_has_modifier(product->instruction, "ftz");
 }
 
-static void follow_product(Node *node)
+static void follow_product(TrackedInstruction *node)
 {
     const Instruction *instruction = node->instruction;
     Opcode opcode = instruction->mnemonic->opcode;
-    Node *source = product_read_by(node, 0);
+    TrackedInstruction *source = product_read_by(node, 0);
     if (instruction->guard || !instruction->operand_count || !is_whole_register(&instruction->operands[0]))
         return;
     if (opcode == OP_MUL && leaves_rounding_open(instruction, false)) {
@@ -174,7 +174,7 @@ static void follow_product(Node *node)
     }
 }
 
-static void analyse_instruction(Flow *flow, Node *node)
+static void analyse_instruction(Flow *flow, TrackedInstruction *node)
 {
     const Instruction *instruction = node->instruction;
     for (uint32_t i = 1; i < instruction->operand_count && i <= TRACKED_SOURCES; i++) {
@@ -226,11 +226,11 @@ static void note_signature(Flow *flow, const Symbols *symbols)
     }
 }
 
-static Node *sum_choice(const Node *sum, unsigned *source)
+static TrackedInstruction *sum_choice(const TrackedInstruction *sum, unsigned *source)
 {
-    Node *chosen = NULL;
+    TrackedInstruction *chosen = NULL;
     for (unsigned i = 0; i < 2; i++) {
-        Node *product = product_read_by(sum, i);
+        TrackedInstruction *product = product_read_by(sum, i);
         if (may_fuse(sum, i) && !product->is_needed && (!chosen || (product->sums == 1 && chosen->sums > 1))) {
             chosen = product;
             *source = i;
@@ -242,12 +242,12 @@ static Node *sum_choice(const Node *sum, unsigned *source)
 /* A product that outlives its run is needed, and so is one that a sum passes over for another. */
 static void settle_products(const Flow *flow)
 {
-    const Node *end = flow->nodes + flow->function->body.count;
-    for (const Node *node = flow->nodes; node != end; node++) {
+    const TrackedInstruction *end = flow->nodes + flow->function->body.count;
+    for (const TrackedInstruction *node = flow->nodes; node != end; node++) {
         if (node->result && node->result->is_exported)
             need_product(node);
     }
-    for (const Node *node = flow->nodes; node != end; node++) {
+    for (const TrackedInstruction *node = flow->nodes; node != end; node++) {
         unsigned source = 0;
         if (node->instruction && sum_choice(node, &source))
             need_product(node->writers[1 - source]);
@@ -260,7 +260,7 @@ void flow_analyse(Lowering *lowering, const Function *function)
     Flow *flow = lowering->flow = ARENA_NEW(arena, Flow);
     *flow = (Flow){.arena = arena,
                    .function = function,
-                   .nodes = ARENA_ARRAY(arena, Node, function->body.count),
+                   .nodes = ARENA_ARRAY(arena, TrackedInstruction, function->body.count),
                    .registers = ARENA_ARRAY(arena, Register *, function->local_count),
                    .run = 1};
     note_signature(flow, &function->parameters);
@@ -281,14 +281,14 @@ void flow_analyse(Lowering *lowering, const Function *function)
 
 /* ---- Questions ---- */
 
-static Node *current_node(const Lowering *lowering)
+static TrackedInstruction *current_node(const Lowering *lowering)
 {
     const Statement *statement = (const void *)((const char *)lowering->instruction - offsetof(Statement, instruction));
     return &lowering->flow->nodes[statement - lowering->flow->function->body.items];
 }
 
 /* A register with one writer in the function has its value from there, or has none. */
-static const Node *certain_writer(const Node *node, unsigned source)
+static const TrackedInstruction *certain_writer(const TrackedInstruction *node, unsigned source)
 {
     const Register *read = node->sources[source];
     return read && read->writes == 1 ? read->writer : node->writers[source];
@@ -297,9 +297,9 @@ static const Node *certain_writer(const Node *node, unsigned source)
 const Instruction *flow_writer(const Lowering *lowering, unsigned index)
 {
     enum { MAX_COPIES = 4 };
-    const Node *writer = certain_writer(current_node(lowering), index - 1);
+    const TrackedInstruction *writer = certain_writer(current_node(lowering), index - 1);
     for (unsigned i = 0; i < MAX_COPIES && writer && writer->instruction->mnemonic->opcode == OP_MOV; i++) {
-        const Node *copied = certain_writer(writer, 0);
+        const TrackedInstruction *copied = certain_writer(writer, 0);
         writer = copied ? copied : writer;
     }
     return writer ? writer->instruction : NULL;
@@ -319,16 +319,16 @@ Value flow_read_source(Lowering *lowering, unsigned index, Type type)
 
 void flow_keep_factors(Lowering *lowering, Value a, Value b)
 {
-    Node *node = current_node(lowering);
+    TrackedInstruction *node = current_node(lowering);
     node->factors[0] = a;
     node->factors[1] = b;
 }
 
 bool flow_fused_product(const Lowering *lowering, FusedProduct *product)
 {
-    const Node *sum = current_node(lowering);
+    const TrackedInstruction *sum = current_node(lowering);
     unsigned source = 0;
-    const Node *chosen = sum_choice(sum, &source);
+    const TrackedInstruction *chosen = sum_choice(sum, &source);
     if (!chosen || !chosen->factors[0])
         return false;
     *product =

@@ -19,7 +19,7 @@
 #ifndef GPULINK_CODEGEN_LOWER_LOWERED_H
 #define GPULINK_CODEGEN_LOWER_LOWERED_H
 
-#include "codegen/ir.h"
+#include "codegen/llvm/ir.h"
 #include "container/description.h"
 #include "ptx/ptx.h"
 

@@ -13,7 +13,7 @@ static unsigned dimension(const char *shape, char letter)
     return at ? (unsigned)strtoul(at + 1, NULL, 10) : 0;
 }
 
-Shape take_shape(Lowering *lowering)
+MatrixShape take_shape(Lowering *lowering)
 {
     static const char *const prefixes[] = {"m8n", "m16n", "m32n", "m64n"};
     take(lowering, "sync");
@@ -21,7 +21,7 @@ Shape take_shape(Lowering *lowering)
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         const char *shape = take_prefixed(lowering, prefixes[i]);
         if (shape)
-            return (Shape){dimension(shape, 'm'), dimension(shape, 'n'), dimension(shape, 'k')};
+            return (MatrixShape){dimension(shape, 'm'), dimension(shape, 'n'), dimension(shape, 'k')};
     }
     refuse(lowering, "it names no known shape");
 }
@@ -207,7 +207,7 @@ void load_matrices(Lowering *lowering, Value offset, unsigned count, bool transp
 
 static void take_matrix_of_halves(Lowering *lowering)
 {
-    Shape shape = take_shape(lowering);
+    MatrixShape shape = take_shape(lowering);
     if (shape.m != 8 || shape.n != 8 || take_type(lowering) != TYPE_B16)
         refuse(lowering, "only .m8n8 of .b16 is supported");
 }

@@ -4,16 +4,16 @@
 
 #include "codegen/lower/lower.h"
 #include "codegen/lower/tile.h"
-#include "target/cpu_warp_routines.h"
+#include "target/abi/cpu_warp_routines.h"
 
 /* ---- Modifiers and operands ---- */
 
-typedef struct Shape {
+typedef struct MatrixShape {
     unsigned m, n, k; /* k is 0 for .m8n8 */
-} Shape;
+} MatrixShape;
 
 /* Also takes .sync and .aligned. */
-Shape take_shape(Lowering *lowering);
+MatrixShape take_shape(Lowering *lowering);
 
 /* Whether .col comes next, rather than .row. */
 bool take_column_major(Lowering *lowering);

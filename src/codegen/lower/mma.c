@@ -80,7 +80,7 @@ static void multiply_in_quads(Lowering *lowering, QuadForm form)
 void lower_mma(Lowering *lowering)
 {
     bool is_sparse = take_sparse(lowering);
-    Shape shape = take_shape(lowering);
+    MatrixShape shape = take_shape(lowering);
     bool a_is_column_major = take_column_major(lowering), b_is_column_major = take_column_major(lowering);
     Type d_type = take_type(lowering), a_type = take_type(lowering), b_type = take_type(lowering),
          c_type = take_type(lowering);

@@ -48,7 +48,7 @@ typedef struct NativeForms {
     void (*multiply_tile)(const Ir *ir, const Machine *machine, const struct Tile *tile,
                           const struct TileOperands *operands, Value *sums);
 
-    /* Whether the routines of target/cpu_warp_routines.h may be called. */
+    /* Whether the routines of target/abi/cpu_warp_routines.h may be called. */
     bool has_warp_routines;
 } NativeForms;
 

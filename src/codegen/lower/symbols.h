@@ -19,7 +19,7 @@ typedef struct Globals {
     Map storage;           /* from a symbol */
     Symbols variables;     /* in global, constant or shared memory; those declared within functions too */
     Value constant_window; /* a global, or NULL where the device supplies the window */
-    Value constant_cell;   /* which then holds its address; see target/address_cells.h */
+    Value constant_cell;   /* which then holds its address; see container/address_cells.h */
     uint32_t constant_bytes;
     uint32_t dynamic_shared_offset; /* as functions that are not kernels see it */
     bool maps_other_blocks;         /* without mapa, every shared address is the block's own */

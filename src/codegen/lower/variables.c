@@ -1,6 +1,6 @@
 /* Variables in global and constant memory, with their initial values. */
 #include "codegen/lower/symbols.h"
-#include "target/address_cells.h"
+#include "container/address_cells.h"
 
 enum { ADDRESS_BYTES = 8 };
 

@@ -118,7 +118,7 @@ void lower_wgmma(Lowering *lowering)
         return;
     }
     bool is_sparse = take_sparse(lowering);
-    Shape shape = take_shape(lowering);
+    MatrixShape shape = take_shape(lowering);
     Type d_type = take_type(lowering), a_type = take_type(lowering), b_type = take_type(lowering);
     Tile tile = take_tile(lowering, a_type, b_type, WARP_ROWS, shape.k);
     if (shape.n > MAX_COLUMNS || tile.steps != 2u << is_sparse)

@@ -17,7 +17,7 @@ typedef struct Lines {
     Type type;
 } Lines;
 
-static Tiling tiling_of(Lowering *lowering, Shape shape)
+static Tiling tiling_of(Lowering *lowering, MatrixShape shape)
 {
     unsigned rows = MAX(shape.m, shape.n), columns = MIN(shape.m, shape.n), tile_rows = MIN(rows, 16);
     Tiling tiling = {shape.n > shape.m, tile_rows, rows / tile_rows, columns / TILE_ROWS};
@@ -60,7 +60,7 @@ static Value load_word(const Ir *ir, const Lines *lines, bool runs_along_depth, 
 }
 
 /* Registers go by tile, then step, then half. A fragment of .f16 always has eight, and repeats itself to fill them. */
-static void load_factor(Lowering *lowering, Shape shape, bool is_a)
+static void load_factor(Lowering *lowering, MatrixShape shape, bool is_a)
 {
     const Ir *ir = lowering->ir;
     Tiling tiling = tiling_of(lowering, shape);
@@ -84,7 +84,7 @@ static void load_factor(Lowering *lowering, Shape shape, bool is_a)
 }
 
 /* Where each of a lane's sums lies. Returns how many there are. */
-static unsigned locate_sums(Lowering *lowering, Shape shape, unsigned address_index, Value *pointers, Type *type)
+static unsigned locate_sums(Lowering *lowering, MatrixShape shape, unsigned address_index, Value *pointers, Type *type)
 {
     const Ir *ir = lowering->ir;
     Tiling tiling = tiling_of(lowering, shape);
@@ -102,7 +102,7 @@ static unsigned locate_sums(Lowering *lowering, Shape shape, unsigned address_in
     return count;
 }
 
-static void load_sums(Lowering *lowering, Shape shape)
+static void load_sums(Lowering *lowering, MatrixShape shape)
 {
     const Ir *ir = lowering->ir;
     Value pointers[MAX_FRAGMENT_REGISTERS], sums[MAX_FRAGMENT_REGISTERS];
@@ -115,7 +115,7 @@ static void load_sums(Lowering *lowering, Shape shape)
                    type == TYPE_F16 ? TYPE_F16X2 : type);
 }
 
-static void store_sums(Lowering *lowering, Shape shape)
+static void store_sums(Lowering *lowering, MatrixShape shape)
 {
     const Ir *ir = lowering->ir;
     Value pointers[MAX_FRAGMENT_REGISTERS];
@@ -130,7 +130,7 @@ static void store_sums(Lowering *lowering, Shape shape)
 
 /* ---- Products ---- */
 
-static void multiply(Lowering *lowering, Shape shape)
+static void multiply(Lowering *lowering, MatrixShape shape)
 {
     Tiling tiling = tiling_of(lowering, shape);
     take_column_major(lowering); /* the loads have dealt with both layouts */
@@ -164,7 +164,7 @@ static void multiply(Lowering *lowering, Shape shape)
 void lower_wmma(Lowering *lowering)
 {
     enum { MATRIX_A, MATRIX_B, MATRIX_C, MATRIX_D };
-    Shape shape = take_shape(lowering);
+    MatrixShape shape = take_shape(lowering);
     if (take(lowering, "mma")) {
         multiply(lowering, shape);
         return;

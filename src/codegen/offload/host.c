@@ -1,7 +1,7 @@
 /* Compiles host IR into a CPU image. It is an ordinary shared object, which dlopen and libomptarget can load. Each of
  * its kernels also gets an entry for gpulink's CPU device, which calls the function once for each thread. */
 #include "codegen/offload/user_module.h"
-#include "target/cpu_abi.h"
+#include "target/abi/cpu.h"
 
 #include <llvm-c/Target.h>
 

@@ -20,8 +20,8 @@ static HostModule open_host_module(Codegen *codegen, JobInput input)
     if (family == FAMILY_UNSTATED)
         codegen_set_machine(host.module, host.machine);
     else if (family != FAMILY_HOST)
-        codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input.name,
-                        "a host module must be for x86-64 Linux, not '%s'", LLVMGetTarget(host.module));
+        codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input.name, "a host module must be for %s Linux, not '%s'",
+                        cpu_architecture, LLVMGetTarget(host.module));
     return host;
 }
 

@@ -1,7 +1,8 @@
 /* The job that links a user's modules of LLVM IR. Libraries and the members of archives give what the others need. */
-#include "codegen/llvm_extras.h"
+#include "codegen/llvm/extras.h"
 #include "codegen/offload/user_module.h"
 #include "container/container.h"
+#include "target/cpu_level.h"
 
 #include <llvm-c/Target.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ typedef struct Linking {
 } Linking;
 
 static const char *const family_names[] = {
-    [FAMILY_NVPTX] = "nvptx64", [FAMILY_AMDGCN] = "amdgcn", [FAMILY_HOST] = "x86-64"};
+    [FAMILY_NVPTX] = "nvptx64", [FAMILY_AMDGCN] = "amdgcn", [FAMILY_HOST] = cpu_architecture};
 
 /* libdevice says so in its triple. ROCm's libraries, like most, export nothing that they insist on. */
 static bool is_library(Codegen *codegen, LLVMModuleRef module)
@@ -54,8 +55,8 @@ static void open_input(Codegen *codegen, Input *input)
         input->role = ROLE_LIBRARY;
     if (input->family == FAMILY_OTHER)
         codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input->source.name,
-                        "this IR is for '%s'; gpulink takes nvptx64, amdgcn and x86-64 Linux",
-                        LLVMGetTarget(input->module));
+                        "this IR is for '%s'; gpulink takes nvptx64, amdgcn and %s Linux", LLVMGetTarget(input->module),
+                        cpu_architecture);
     Globals globals = user_module_globals(codegen, input->module);
     VECTOR_EACH (global, globals) {
         if (input->role != ROLE_PROGRAM && !LLVMIsDeclaration(*global) && !global_is_local(*global))

@@ -2,6 +2,7 @@
 #include "codegen/offload/user_module.h"
 
 #include "container/container.h"
+#include "target/cpu_level.h"
 
 #include <llvm-c/Target.h>
 
@@ -11,10 +12,10 @@ Family user_module_family(LLVMModuleRef module)
 {
     const char *triple = LLVMGetTarget(module);
     if (*triple)
-        return string_starts_with(triple, "nvptx64")                              ? FAMILY_NVPTX
-               : string_starts_with(triple, "amdgcn")                             ? FAMILY_AMDGCN
-               : string_starts_with(triple, "x86_64") && strstr(triple, "-linux") ? FAMILY_HOST
-                                                                                  : FAMILY_OTHER;
+        return string_starts_with(triple, "nvptx64")  ? FAMILY_NVPTX
+               : string_starts_with(triple, "amdgcn") ? FAMILY_AMDGCN
+               : cpu_is_host_triple(triple)           ? FAMILY_HOST
+                                                      : FAMILY_OTHER;
     FOR_EACH_FUNCTION (function, module) {
         if (LLVMGetFunctionCallConv(function) == LLVMPTXKernelCallConv)
             return FAMILY_NVPTX;

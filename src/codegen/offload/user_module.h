@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "codegen/codegen.h"
-#include "codegen/ir.h"
+#include "codegen/llvm/ir.h"
 #include "container/description.h"
 
 #define FOR_EACH_FUNCTION(function, module)                                                                            \

@@ -9,7 +9,7 @@ enum { NEARBY_BYTES = 4096 };
 
 typedef struct Access {
     CpuThread *thread;
-    Slot *slot;
+    ClusterRunner *runner;
     uintptr_t address;
     uint32_t size;
     bool writes;
@@ -30,8 +30,8 @@ static CpuSpace space_of(const Access *access)
     const CpuThread *thread = access->thread;
     if (starts_in(access, thread->local, thread->local_bytes))
         return CPU_SPACE_LOCAL;
-    return starts_in(access, access->slot->windows.data, access->slot->windows.size) ? CPU_SPACE_SHARED
-                                                                                     : CPU_SPACE_GLOBAL;
+    return starts_in(access, access->runner->windows.data, access->runner->windows.size) ? CPU_SPACE_SHARED
+                                                                                         : CPU_SPACE_GLOBAL;
 }
 
 /* Shared and local addresses are given as the kernel sees them. */
@@ -59,9 +59,9 @@ __attribute__((noreturn)) static void refuse_near(const Access *access, CpuSpace
 
 static void check_shared(const Access *access)
 {
-    const Grid *grid = access->slot->worker->grid;
+    const Grid *grid = access->runner->host_thread->grid;
     for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++)
-        if (lies_in(access, (uintptr_t)access->slot->blocks[rank].abi.shared, grid->shared_bytes))
+        if (lies_in(access, (uintptr_t)access->runner->blocks[rank].abi.shared, grid->shared_bytes))
             return;
     refuse_near(access, CPU_SPACE_SHARED, "shared memory",
                 (Range){(uintptr_t)access->thread->block->shared, grid->shared_bytes});
@@ -84,23 +84,24 @@ static void check_local(const Access *access)
 
 static bool lies_in_allocation(const Access *access)
 {
-    Worker *worker = access->slot->worker;
-    Heap *heap = &worker->grid->device->heap;
+    HostThread *host_thread = access->runner->host_thread;
+    Heap *heap = &host_thread->grid->device->heap;
     uint64_t releases = heap->releases;
-    if (worker->checked.heap_releases != releases) {
-        memset(worker->checked.ranges, 0, sizeof worker->checked.ranges);
-        worker->checked.heap_releases = releases;
+    if (host_thread->checked.heap_releases != releases) {
+        memset(host_thread->checked.ranges, 0, sizeof host_thread->checked.ranges);
+        host_thread->checked.heap_releases = releases;
     }
-    for (const Range *range = worker->checked.ranges; range < worker->checked.ranges + CHECKED_RANGES; range++)
+    for (const Range *range = host_thread->checked.ranges; range < host_thread->checked.ranges + CHECKED_RANGES;
+         range++)
         if (lies_in(access, range->start, range->size))
             return true;
-    Range *found = &worker->checked.ranges[worker->checked.next++ % CHECKED_RANGES];
+    Range *found = &host_thread->checked.ranges[host_thread->checked.next++ % CHECKED_RANGES];
     return heap_find(heap, access->address, 1, found) && lies_in(access, found->start, found->size);
 }
 
 static void check_global(const Access *access)
 {
-    const Grid *grid = access->slot->worker->grid;
+    const Grid *grid = access->runner->host_thread->grid;
     if (!access->writes && lies_in(access, (uintptr_t)grid->launch.parameters, grid->parameter_bytes))
         return;
     if (lies_in(access, (uintptr_t)&grid->barrier, sizeof grid->barrier) || lies_in_allocation(access))
@@ -115,7 +116,7 @@ static void check_global(const Access *access)
 void check_access(CpuThread *thread, const void *pointer, uint32_t size, uint32_t alignment, uint32_t space,
                   uint32_t writes)
 {
-    Access access = {thread, slot_of(thread->block), (uintptr_t)pointer, size, writes};
+    Access access = {thread, runner_of(thread->block), (uintptr_t)pointer, size, writes};
     if (space == CPU_SPACE_GENERIC)
         space = space_of(&access);
     if (access.address & (alignment - 1)) {

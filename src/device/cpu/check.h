@@ -2,7 +2,7 @@
 #ifndef GPULINK_DEVICE_CPU_CHECK_H
 #define GPULINK_DEVICE_CPU_CHECK_H
 
-#include "target/cpu_abi.h"
+#include "target/abi/cpu.h"
 
 void check_access(CpuThread *thread, const void *pointer, uint32_t size, uint32_t alignment, uint32_t space,
                   uint32_t writes);

@@ -5,7 +5,7 @@
 #include "device/cpu/grid.h"
 #include "device/cpu/loader.h"
 #include "device/cpu/pool.h"
-#include "target/cpu_level.h"
+#include "host/host.h"
 
 #include <stdlib.h>
 
@@ -30,7 +30,6 @@ struct BackendImage {
 };
 
 /* ---- The device ---- */
-
 
 static gpulink_status open_device(const BackendSettings *settings, gpulink_log *log, gpulink_device_info *info,
                                   BackendDevice **result)
@@ -66,7 +65,7 @@ static void close_device(BackendDevice *device)
 {
     signals_release();
     pool_release();
-    grid_free_workers(&device->cpu);
+    grid_free_host_threads(&device->cpu);
     heap_close(&device->cpu.heap);
     free(device);
 }

@@ -31,19 +31,19 @@ static void record_fault(Grid *grid, const CpuBlock *block, uint32_t thread, gpu
 
 void grid_fault(const CpuBlock *block, uint32_t thread, gpulink_status status, uint32_t line, const char *format, ...)
 {
-    Worker *worker = slot_of(block)->worker;
-    char what[sizeof worker->grid->fault->message];
+    HostThread *host_thread = runner_of(block)->host_thread;
+    char what[sizeof host_thread->grid->fault->message];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
-    record_fault(worker->grid, block, thread, status, line, what);
-    fiber_leave(&worker->home, 0);
+    record_fault(host_thread->grid, block, thread, status, line, what);
+    fiber_leave(&host_thread->home, 0);
 }
 
-void grid_record_signal(const Slot *slot, const SignalCatch *catch)
+void grid_record_signal(const ClusterRunner *runner, const SignalCatch *catch)
 {
-    Grid *grid = slot->worker->grid;
+    Grid *grid = runner->host_thread->grid;
     bool is_access = catch->number == SIGSEGV || catch->number == SIGBUS;
     char what[128];
     if (!is_access)
@@ -54,9 +54,9 @@ void grid_record_signal(const Slot *slot, const SignalCatch *catch)
         snprintf(what, sizeof what, "illegal access to a wild or misaligned address");
     gpulink_status status = is_access ? GPULINK_FAULT_ADDRESS : GPULINK_FAULT_TRAP;
     if (grid->launch.kernel->path == CPU_PATH_SIMD) {
-        record_fault(grid, &slot->running->abi, CPU_NO_THREAD, status, 0, what);
+        record_fault(grid, &runner->running->abi, CPU_NO_THREAD, status, 0, what);
     } else {
-        const CpuThread *thread = team_running(slot->team);
+        const CpuThread *thread = team_running(runner->team);
         record_fault(grid, thread->block, thread_number(thread), status, thread->line, what);
     }
 }

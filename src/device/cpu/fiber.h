@@ -2,7 +2,7 @@
 #ifndef GPULINK_DEVICE_CPU_FIBER_H
 #define GPULINK_DEVICE_CPU_FIBER_H
 
-#include "target/cpu_level.h"
+#include "host/host.h"
 
 typedef struct Fiber {
     void *stopped_at;

@@ -1,8 +1,8 @@
-/* What wide code calls at run time. See target/cpu_simd_abi.h. */
+/* What wide code calls at run time. See target/abi/cpu_simd.h. */
 #ifndef GPULINK_DEVICE_CPU_GANGS_H
 #define GPULINK_DEVICE_CPU_GANGS_H
 
-#include "target/cpu_simd_abi.h"
+#include "target/abi/cpu_simd.h"
 
 extern const SimdRuntime simd_runtime;
 

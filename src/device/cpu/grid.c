@@ -1,4 +1,4 @@
-/* Deals a launch's clusters out to workers, and schedules each worker's slots. */
+/* Deals a launch's clusters out to host threads, and schedules each host thread's runners. */
 #include "device/cpu/grid.h"
 
 #include "device/cpu/pool.h"
@@ -9,172 +9,172 @@
 
 enum {
     SIGNAL_STACK_BYTES = 96 << 10,
-    SHARES_PER_WORKER = 4, /* a worker takes at most this part of its due of what is left */
+    SHARES_PER_HOST_THREAD = 4, /* a host thread takes at most this part of its due of what is left */
     SHARE_NANOSECONDS = 100 * 1000,
     SHARE_GROWTH = 8,
-    /* How long a worker's clusters may go on before it starts another beside them. */
+    /* How long a host thread's clusters may go on before it starts another beside them. */
     WAITING_PATIENCE_NANOSECONDS = 200 * 1000,
     WORKING_PATIENCE_NANOSECONDS = 50 * 1000 * 1000,
-    SLOT_GROWTH = 4, /* while they only wait, a worker adds one for each so many that it has */
-    /* What the slots added for a launch may hold: as much as an H100 does at once. */
+    RUNNER_GROWTH = 4, /* while they only wait, a host thread adds one for each so many that it has */
+    /* What the runners added for a launch may hold: as much as an H100 does at once. */
     MAX_ADDED_THREADS = 132 * 2048,
     MAX_ADDED_BLOCKS = 132 * 32,
-    KEPT_SLOTS = 4
+    KEPT_RUNNERS = 4
 };
 
 /* ---- Shares of the clusters ---- */
 
 /* A share grows until it takes long enough to make the atomic operation cheap, and no further, so that slow blocks are
  * spread well wherever they lie. Shares also shrink as the grid runs out. */
-static uint64_t next_share(Worker *worker, uint64_t left)
+static uint64_t next_share(HostThread *host_thread, uint64_t left)
 {
-    const Grid *grid = worker->grid;
+    const Grid *grid = host_thread->grid;
     if (grid->launch.processor_count == 1)
         return left;
-    uint64_t most = left / ((uint64_t)grid->launch.processor_count * SHARES_PER_WORKER);
+    uint64_t most = left / ((uint64_t)grid->launch.processor_count * SHARES_PER_HOST_THREAD);
     if (most <= 1 || grid->launch.kernel->flags & CPU_KERNEL_POLLS || grid->cooperative)
         return 1;
-    uint64_t now = pool_nanoseconds(), took = now - worker->share_taken_at + 1;
-    uint64_t fitting = MIN(worker->share * SHARE_NANOSECONDS / took, worker->share * SHARE_GROWTH);
-    worker->share_taken_at = now;
-    return worker->share = MAX(MIN(fitting, most), 1);
+    uint64_t now = pool_nanoseconds(), took = now - host_thread->share_taken_at + 1;
+    uint64_t fitting = MIN(host_thread->share * SHARE_NANOSECONDS / took, host_thread->share * SHARE_GROWTH);
+    host_thread->share_taken_at = now;
+    return host_thread->share = MAX(MIN(fitting, most), 1);
 }
 
-static bool take_share(Worker *worker)
+static bool take_share(HostThread *host_thread)
 {
-    Grid *grid = worker->grid;
+    Grid *grid = host_thread->grid;
     uint64_t taken = atomic_load_explicit(&grid->next_cluster, memory_order_relaxed);
     if (taken >= grid->cluster_count)
         return false;
-    uint64_t share = next_share(worker, grid->cluster_count - taken);
-    worker->next_cluster = atomic_fetch_add_explicit(&grid->next_cluster, share, memory_order_relaxed);
-    worker->end_cluster = MIN(worker->next_cluster + share, grid->cluster_count);
-    return worker->next_cluster < worker->end_cluster;
+    uint64_t share = next_share(host_thread, grid->cluster_count - taken);
+    host_thread->next_cluster = atomic_fetch_add_explicit(&grid->next_cluster, share, memory_order_relaxed);
+    host_thread->end_cluster = MIN(host_thread->next_cluster + share, grid->cluster_count);
+    return host_thread->next_cluster < host_thread->end_cluster;
 }
 
-bool grid_has_clusters(Worker *worker)
+bool grid_has_clusters(HostThread *host_thread)
 {
-    return !atomic_load_explicit(&worker->grid->status, memory_order_relaxed) &&
-           (worker->next_cluster < worker->end_cluster || take_share(worker));
+    return !atomic_load_explicit(&host_thread->grid->status, memory_order_relaxed) &&
+           (host_thread->next_cluster < host_thread->end_cluster || take_share(host_thread));
 }
 
-/* ---- A worker's slots ---- */
+/* ---- A host thread's runners ---- */
 
-static void add_slot(Worker *worker)
+static void add_runner(HostThread *host_thread)
 {
-    Slot *slot = worker->spare_slots;
-    if (slot)
-        worker->spare_slots = slot->next;
+    ClusterRunner *runner = host_thread->spare_runners;
+    if (runner)
+        host_thread->spare_runners = runner->next;
     else
-        slot = calloc(1, sizeof *slot);
-    if (slot && slot_prepare(slot, worker)) {
-        DL_APPEND(worker->slots, slot);
-        worker->slot_count++;
+        runner = calloc(1, sizeof *runner);
+    if (runner && runner_prepare(runner, host_thread)) {
+        DL_APPEND(host_thread->runners, runner);
+        host_thread->runner_count++;
         return;
     }
-    if (slot)
-        slot_free(slot);
-    grid_lacks_memory(worker->grid, "there is no memory for a block's stacks and shared memory");
+    if (runner)
+        runner_free(runner);
+    grid_lacks_memory(host_thread->grid, "there is no memory for a block's stacks and shared memory");
 }
 
-static void retire_slot(Worker *worker, Slot *slot)
+static void retire_runner(HostThread *host_thread, ClusterRunner *runner)
 {
-    DL_DELETE(worker->slots, slot);
-    worker->slot_count--;
+    DL_DELETE(host_thread->runners, runner);
+    host_thread->runner_count--;
     int kept;
-    const Slot *spare;
-    LL_COUNT(worker->spare_slots, spare, kept);
-    if (kept < KEPT_SLOTS)
-        LL_PREPEND(worker->spare_slots, slot);
+    const ClusterRunner *spare;
+    LL_COUNT(host_thread->spare_runners, spare, kept);
+    if (kept < KEPT_RUNNERS)
+        LL_PREPEND(host_thread->spare_runners, runner);
     else
-        slot_free(slot);
+        runner_free(runner);
 }
 
-static void pass_output_on(Worker *worker)
+static void pass_output_on(HostThread *host_thread)
 {
-    const BackendSettings *settings = &worker->grid->device->settings;
-    if (worker->output.size)
-        settings->print(settings->print_context, buffer_text(&worker->output), worker->output.size);
-    if (worker->output.failed)
-        grid_lacks_memory(worker->grid, "there is no memory for what it prints");
-    buffer_free(&worker->output);
+    const BackendSettings *settings = &host_thread->grid->device->settings;
+    if (host_thread->output.size)
+        settings->print(settings->print_context, buffer_text(&host_thread->output), host_thread->output.size);
+    if (host_thread->output.failed)
+        grid_lacks_memory(host_thread->grid, "there is no memory for what it prints");
+    buffer_free(&host_thread->output);
 }
 
-/* Gives each slot a turn, and tells whether all of them are only waiting. */
-static bool run_round(Worker *worker)
+/* Gives each runner a turn, and tells whether all of them are only waiting. */
+static bool run_round(HostThread *host_thread)
 {
     bool all_waiting = true;
-    for (Slot *slot = worker->slots, *next; slot && !worker->grid->status; slot = next) {
-        next = slot->next;
+    for (ClusterRunner *runner = host_thread->runners, *next; runner && !host_thread->grid->status; runner = next) {
+        next = runner->next;
         CpuFloatMode host_mode = cpu_reset_float_mode();
-        signals_catch(&worker->catch);
-        fiber_switch(&worker->home, &slot->fiber, 0);
+        signals_catch(&host_thread->catch);
+        fiber_switch(&host_thread->home, &runner->fiber, 0);
         signals_catch(NULL);
         cpu_restore_float_mode(host_mode);
-        if (worker->catch.number)
-            grid_record_signal(slot, &worker->catch);
-        pass_output_on(worker);
-        all_waiting &= slot->state == SLOT_WAITING;
-        if (slot->state == SLOT_DONE)
-            retire_slot(worker, slot);
+        if (host_thread->catch.number)
+            grid_record_signal(runner, &host_thread->catch);
+        pass_output_on(host_thread);
+        all_waiting &= runner->state == RUNNER_WAITING;
+        if (runner->state == RUNNER_DONE)
+            retire_runner(host_thread, runner);
     }
     return all_waiting;
 }
 
-static bool may_add_slot(Grid *grid)
+static bool may_add_runner(Grid *grid)
 {
     unsigned blocks = MIN(MAX_ADDED_BLOCKS, MAX_ADDED_THREADS / grid->launch.block_threads);
-    return atomic_fetch_add(&grid->added_slots, 1) < blocks / grid->cluster_blocks;
+    return atomic_fetch_add(&grid->added_runners, 1) < blocks / grid->cluster_blocks;
 }
 
-static void add_slots(Worker *worker, uint64_t count)
+static void add_runners(HostThread *host_thread, uint64_t count)
 {
-    Grid *grid = worker->grid;
+    Grid *grid = host_thread->grid;
     uint64_t untaken = grid->cluster_count - MIN(grid->next_cluster, grid->cluster_count);
-    count = MIN(count, worker->end_cluster - MIN(worker->next_cluster, worker->end_cluster) + untaken);
-    while (count-- && !grid->status && (grid->cooperative || may_add_slot(grid)))
-        add_slot(worker);
+    count = MIN(count, host_thread->end_cluster - MIN(host_thread->next_cluster, host_thread->end_cluster) + untaken);
+    while (count-- && !grid->status && (grid->cooperative || may_add_runner(grid)))
+        add_runner(host_thread);
 }
 
-static void run_slots(Worker *worker)
+static void run_runners(HostThread *host_thread)
 {
-    Grid *grid = worker->grid;
+    Grid *grid = host_thread->grid;
     uint64_t started = 0, stalled_since = 0;
-    add_slot(worker);
+    add_runner(host_thread);
     for (;;) {
-        bool waiting = run_round(worker);
-        if (!worker->slots || grid->status)
+        bool waiting = run_round(host_thread);
+        if (!host_thread->runners || grid->status)
             break;
         uint64_t now = pool_nanoseconds();
-        if (started != worker->clusters_started) {
-            started = worker->clusters_started;
+        if (started != host_thread->clusters_started) {
+            started = host_thread->clusters_started;
             stalled_since = now;
         }
-        unsigned slots = worker->slot_count;
+        unsigned runners = host_thread->runner_count;
         uint64_t patience = waiting ? WAITING_PATIENCE_NANOSECONDS : WORKING_PATIENCE_NANOSECONDS;
-        if (grid->cooperative) /* each worker takes its share, and more only if the others do not come */
-            patience *= slots >= howmany(grid->cluster_count, grid->launch.processor_count);
+        if (grid->cooperative) /* each host thread takes its share, and more only if the others do not come */
+            patience *= runners >= howmany(grid->cluster_count, grid->launch.processor_count);
         if (now - stalled_since >= patience)
-            add_slots(worker, 1 + (waiting ? slots / SLOT_GROWTH : 0));
-        if (waiting && slots == worker->slot_count)
+            add_runners(host_thread, 1 + (waiting ? runners / RUNNER_GROWTH : 0));
+        if (waiting && runners == host_thread->runner_count)
             sched_yield(); /* what they wait for may need this core */
     }
-    while (worker->slots)
-        retire_slot(worker, worker->slots);
+    while (host_thread->runners)
+        retire_runner(host_thread, host_thread->runners);
 }
 
-/* ---- Workers ---- */
+/* ---- Host threads ---- */
 
-static Worker *take_worker(CpuDevice *device)
+static HostThread *take_host_thread(CpuDevice *device)
 {
     pthread_mutex_lock(&device->lock);
-    Worker *worker = device->spare_workers;
-    if (worker)
-        device->spare_workers = worker->next_spare;
+    HostThread *host_thread = device->spare_host_threads;
+    if (host_thread)
+        device->spare_host_threads = host_thread->next_spare;
     pthread_mutex_unlock(&device->lock);
-    if (!worker && (worker = malloc(sizeof *worker + SIGNAL_STACK_BYTES)))
-        worker->spare_slots = NULL;
-    return worker;
+    if (!host_thread && (host_thread = malloc(sizeof *host_thread + SIGNAL_STACK_BYTES)))
+        host_thread->spare_runners = NULL;
+    return host_thread;
 }
 
 static void work(void *context, unsigned seat)
@@ -183,19 +183,20 @@ static void work(void *context, unsigned seat)
     if (grid->next_cluster >= grid->cluster_count)
         return;
     CpuDevice *device = grid->device;
-    Worker *worker = take_worker(device);
-    if (!worker) {
+    HostThread *host_thread = take_host_thread(device);
+    if (!host_thread) {
         grid_lacks_memory(grid, "there is no memory to run it");
         return;
     }
-    *worker = (Worker){.grid = grid, .seat = seat, .catch.handler = &worker->home, .spare_slots = worker->spare_slots};
+    *host_thread = (HostThread){
+        .grid = grid, .seat = seat, .catch.handler = &host_thread->home, .spare_runners = host_thread->spare_runners};
     SignalState host_signals;
     bool exposes_stack = grid->launch.kernel->path == CPU_PATH_THREADS; /* SIMD code keeps local memory elsewhere */
-    signals_prepare_thread(&host_signals, exposes_stack ? worker->signal_stack : NULL, SIGNAL_STACK_BYTES);
-    run_slots(worker);
+    signals_prepare_thread(&host_signals, exposes_stack ? host_thread->signal_stack : NULL, SIGNAL_STACK_BYTES);
+    run_runners(host_thread);
     signals_restore_thread(&host_signals);
     pthread_mutex_lock(&device->lock);
-    LL_PREPEND2(device->spare_workers, worker, next_spare);
+    LL_PREPEND2(device->spare_host_threads, host_thread, next_spare);
     pthread_mutex_unlock(&device->lock);
 }
 
@@ -222,11 +223,11 @@ gpulink_status grid_run(Grid *grid)
     return grid->status;
 }
 
-void grid_free_workers(CpuDevice *device)
+void grid_free_host_threads(CpuDevice *device)
 {
-    for (Worker *worker; (worker = device->spare_workers); free(worker)) {
-        device->spare_workers = worker->next_spare;
-        for (Slot *slot; (slot = worker->spare_slots); slot_free(slot))
-            worker->spare_slots = slot->next;
+    for (HostThread *host_thread; (host_thread = device->spare_host_threads); free(host_thread)) {
+        device->spare_host_threads = host_thread->next_spare;
+        for (ClusterRunner *runner; (runner = host_thread->spare_runners); runner_free(runner))
+            host_thread->spare_runners = runner->next;
     }
 }

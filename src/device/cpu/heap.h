@@ -3,8 +3,8 @@
 #ifndef GPULINK_DEVICE_CPU_HEAP_H
 #define GPULINK_DEVICE_CPU_HEAP_H
 
+#include "base/ranges.h"
 #include "device/cpu/extents.h"
-#include "device/ranges.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

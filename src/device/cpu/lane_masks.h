@@ -1,7 +1,7 @@
 #ifndef GPULINK_DEVICE_CPU_LANE_MASKS_H
 #define GPULINK_DEVICE_CPU_LANE_MASKS_H
 
-#include "target/cpu_abi.h"
+#include "target/abi/cpu.h"
 
 /* `index` is the number of each set bit in turn. */
 #define EACH_BIT(index, bits)                                                                                          \

@@ -1,7 +1,7 @@
 #include "device/cpu/loader.h"
 
 #include "base/log.h"
-#include "target/cpu_level.h"
+#include "host/host.h"
 
 #include <errno.h>
 #include <math.h>

@@ -4,7 +4,7 @@
 
 #include "base/bounds.h"
 #include "base/parallel.h"
-#include "target/cpu_level.h"
+#include "host/host.h"
 
 #include <limits.h>
 #include <linux/futex.h>

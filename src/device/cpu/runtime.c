@@ -19,7 +19,7 @@ static uint32_t print(CpuBlock *block, const char *format, const void *arguments
 {
     if (!format)
         return (uint32_t)-1;
-    Buffer *output = &slot_of(block)->worker->output;
+    Buffer *output = &runner_of(block)->host_thread->output;
     int result = device_printf(output, format, (Bytes){arguments, arguments ? SIZE_MAX : 0}, read_string, NULL);
     if (output->size >= OUTPUT_BATCH_BYTES)
         grid_yield(block, false);
@@ -28,7 +28,7 @@ static uint32_t print(CpuBlock *block, const char *format, const void *arguments
 
 static Heap *heap_of(const CpuBlock *block)
 {
-    return &slot_of(block)->worker->grid->device->heap;
+    return &runner_of(block)->host_thread->grid->device->heap;
 }
 
 static void *allocate(CpuBlock *block, uint64_t size)
@@ -39,7 +39,7 @@ static void *allocate(CpuBlock *block, uint64_t size)
 /* Known only in checked code. */
 static uint32_t current_line(const CpuBlock *block)
 {
-    return block->launch.kernel->path == CPU_PATH_THREADS ? team_running(slot_of(block)->team)->line : 0;
+    return block->launch.kernel->path == CPU_PATH_THREADS ? team_running(runner_of(block)->team)->line : 0;
 }
 
 static void release(CpuBlock *block, uint32_t thread, void *address)

@@ -22,7 +22,7 @@ typedef struct Stack {
 } Stack;
 
 struct Team {
-    Slot *slot;
+    ClusterRunner *runner;
     void (*entry)(void *thread);
     Fiber owner; /* the caller of team_run */
     Thread *running;
@@ -46,7 +46,7 @@ struct Team {
 
 static void number_threads(Team *team, uint32_t rank)
 {
-    CpuBlock *block = &team->slot->blocks[rank].abi;
+    CpuBlock *block = &team->runner->blocks[rank].abi;
     const uint32_t *size = block->launch.block_size;
     Thread *threads = team->threads + (size_t)rank * team->block_threads;
     Warp *warps = team->warps + (size_t)rank * team->block_warps;
@@ -82,14 +82,14 @@ static bool lay_out_records(Team *team, size_t threads, size_t warps)
     return true;
 }
 
-bool team_prepare(Slot *slot)
+bool team_prepare(ClusterRunner *runner)
 {
-    if (!slot->team && !(slot->team = calloc(1, sizeof *slot->team)))
+    if (!runner->team && !(runner->team = calloc(1, sizeof *runner->team)))
         return false;
-    Team *team = slot->team;
-    const Grid *grid = slot->worker->grid;
+    Team *team = runner->team;
+    const Grid *grid = runner->host_thread->grid;
     const CpuKernel *kernel = grid->launch.kernel;
-    team->slot = slot;
+    team->runner = runner;
     team->entry = kernel->entry;
     team->block_count = grid->cluster_blocks;
     team->block_threads = grid->launch.block_threads;
@@ -162,7 +162,7 @@ static Warp *ready_warp_from(const Team *team, Warp *first)
     return NULL;
 }
 
-/* Threads that have yielded come again only when no other can run, and after the worker's other slots. */
+/* Threads that have yielded come again only when no other can run, and after the host thread's other runners. */
 static Warp *next_warp(Team *team, Warp *current)
 {
     warp_settle(current);

@@ -7,11 +7,11 @@
 
 typedef struct Team Team;
 
-/* Fits the slot's team, which it makes if there is none, to its worker's launch. False if memory is short. */
-bool team_prepare(Slot *slot);
+/* Fits the runner's team, which it makes if there is none, to its host thread's launch. False if memory is short. */
+bool team_prepare(ClusterRunner *runner);
 void team_free(Team *team);
 
-/* Runs the slot's blocks to their end. */
+/* Runs the runner's blocks to their end. */
 void team_run(Team *team);
 const CpuThread *team_running(const Team *team);
 

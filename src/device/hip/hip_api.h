@@ -1,5 +1,5 @@
 /* The part of HIP's binary interface that gpulink uses, the same in ROCm 6 and 7. It is declared here so that
- * building needs no ROCm; tests/cli/test_hip_device.py holds each line against HIP's own headers. */
+ * building needs no ROCm; tests/amd/test_hip_device.py holds each line against HIP's own headers. */
 #ifndef GPULINK_DEVICE_HIP_HIP_API_H
 #define GPULINK_DEVICE_HIP_HIP_API_H
 

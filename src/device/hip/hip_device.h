@@ -4,7 +4,7 @@
 
 #include "device/backend.h"
 #include "device/hip/hip_api.h"
-#include "target/amdgpu_abi.h"
+#include "target/abi/amdgpu.h"
 
 #include <pthread.h>
 

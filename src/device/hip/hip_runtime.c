@@ -1,4 +1,4 @@
-/* The host's side of the device runtime (target/amdgpu_abi.h): the memory behind printf and malloc in kernels, and
+/* The host's side of the device runtime (target/abi/amdgpu.h): the memory behind printf and malloc in kernels, and
  * the collection of what they printed and of their traps. */
 #include "device/hip/hip_device.h"
 

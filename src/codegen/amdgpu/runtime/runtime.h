@@ -4,7 +4,7 @@
 #define GPULINK_CODEGEN_AMDGPU_RUNTIME_RUNTIME_H
 
 #include "codegen/amdgpu/runtime/calls.h"
-#include "target/amdgpu_abi.h"
+#include "target/abi/amdgpu.h"
 
 #include <stdbool.h>
 #include <stddef.h>

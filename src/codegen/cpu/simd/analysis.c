@@ -10,21 +10,21 @@ typedef struct Analysis {
     bool changed; /* something that this pass has already relied on */
 } Analysis;
 
-bool node_always_waits(const Node *node)
+bool node_always_waits(const PlanNode *node)
 {
     Placeholder placeholder = node->wait ? placeholder_called_by(node->wait) : PLACEHOLDER_NONE;
     return placeholder == PLACEHOLDER_BARRIER_SYNC || placeholder == PLACEHOLDER_BARRIER_ARRIVE ||
            placeholder == PLACEHOLDER_BARRIER_COUNT || placeholder == PLACEHOLDER_SLEEP;
 }
 
-bool node_may_wait(const Node *node)
+bool node_may_wait(const PlanNode *node)
 {
     return node->polls || (node->wait && (node->frontier.count || node->may_be_split || node_always_waits(node)));
 }
 
 /* ---- Frontiers ---- */
 
-bool nodes_contain(Nodes nodes, const Node *node)
+bool nodes_contain(PlanNodes nodes, const PlanNode *node)
 {
     VECTOR_EACH (member, nodes)
         if (*member == node)
@@ -33,10 +33,10 @@ bool nodes_contain(Nodes nodes, const Node *node)
 }
 
 /* Both are in order. Returns whether any was new. */
-static bool add_nodes(Arena *arena, Nodes *nodes, Node *const *more, size_t count)
+static bool add_nodes(Arena *arena, PlanNodes *nodes, PlanNode *const *more, size_t count)
 {
     size_t old_count = nodes->count, at = 0;
-    for (Node *const *node = more; node < more + count; node++) {
+    for (PlanNode *const *node = more; node < more + count; node++) {
         while (at < nodes->count && nodes->items[at]->order < (*node)->order)
             at++;
         if (at < nodes->count && nodes->items[at] == *node)
@@ -49,9 +49,10 @@ static bool add_nodes(Arena *arena, Nodes *nodes, Node *const *more, size_t coun
     return nodes->count > old_count;
 }
 
-Nodes plan_pending_after(const Plan *plan, Nodes frontier, Node *const *targets, unsigned count, size_t *last)
+PlanNodes plan_pending_after(const Plan *plan, PlanNodes frontier, PlanNode *const *targets, unsigned count,
+                             size_t *last)
 {
-    Nodes pending = {0};
+    PlanNodes pending = {0};
     bool drops_lanes = count == 0;
     VECTOR_EACH (node, frontier)
         VECTOR_PUSH(plan->arena, pending, *node);
@@ -69,17 +70,18 @@ Nodes plan_pending_after(const Plan *plan, Nodes frontier, Node *const *targets,
 
 /* What holds of a gang as it leaves a node. */
 typedef struct Departure {
-    Nodes frontier;
+    PlanNodes frontier;
     bool may_be_split, may_have_gaps;
 } Departure;
 
-static void follow(Analysis *analysis, const Node *from, Departure departure, Node *const *targets, unsigned count)
+static void follow(Analysis *analysis, const PlanNode *from, Departure departure, PlanNode *const *targets,
+                   unsigned count)
 {
     size_t last;
-    Nodes pending = plan_pending_after(analysis->plan, departure.frontier, targets, count, &last);
+    PlanNodes pending = plan_pending_after(analysis->plan, departure.frontier, targets, count, &last);
     departure.may_have_gaps |= last == 0;
     for (size_t i = 0; i < (last ? last : pending.count); i++) {
-        Node *node = pending.items[i];
+        PlanNode *node = pending.items[i];
         bool grew = departure.may_be_split > node->may_be_split || departure.may_have_gaps > node->may_have_gaps;
         node->may_be_split |= departure.may_be_split;
         node->may_have_gaps |= departure.may_have_gaps;
@@ -88,7 +90,7 @@ static void follow(Analysis *analysis, const Node *from, Departure departure, No
     }
 }
 
-static void follow_edges(Analysis *analysis, const Node *node)
+static void follow_edges(Analysis *analysis, const PlanNode *node)
 {
     Departure departure = {node->frontier, node->may_be_split, node->may_have_gaps};
     if (node_may_wait(node) && node->frontier.count) {
@@ -105,35 +107,35 @@ static void follow_edges(Analysis *analysis, const Node *node)
 
 /* ---- Shapes ---- */
 
-static void shape_instructions(Plan *plan, const Node *node)
+static void shape_instructions(Plan *plan, const PlanNode *node)
 {
     plan_mark_live(plan, node_body_frontier(node), NULL);
     VECTOR_EACH (entry, node->instructions) {
         Fact *fact = *entry;
         fact->computed = shape_of_result(plan, fact);
         fact->is_blended = fact->mark == plan->mark && !shape_is_constant(fact->computed);
-        fact->shape = fact->is_blended ? (Shape){SHAPE_VARYING} : fact->computed;
+        fact->shape = fact->is_blended ? (LaneShape){SHAPE_VARYING} : fact->computed;
     }
 }
 
-static void shape_phis(Analysis *analysis, const Node *from, unsigned edge)
+static void shape_phis(Analysis *analysis, const PlanNode *from, unsigned edge)
 {
     Plan *plan = analysis->plan;
-    const Node *to = from->successors[edge];
+    const PlanNode *to = from->successors[edge];
     if (to->phis.count)
         plan_mark_live(plan, node_body_frontier(from), from->diverges ? from->successors[1 - edge] : NULL);
     VECTOR_EACH (entry, to->phis) {
         Fact *phi = *entry;
         phi->is_blended |= phi->mark == plan->mark || to->retries;
-        Shape old = phi->shape;
-        phi->shape =
-            phi->is_blended ? (Shape){SHAPE_VARYING} : shape_meet(old, shape_of(plan, plan_incoming(phi->value, from)));
+        LaneShape old = phi->shape;
+        phi->shape = phi->is_blended ? (LaneShape){SHAPE_VARYING}
+                                     : shape_meet(old, shape_of(plan, plan_incoming(phi->value, from)));
         analysis->changed |=
             to->order <= from->order && (old.kind != phi->shape.kind || old.base_bits != phi->shape.base_bits);
     }
 }
 
-static void visit(Analysis *analysis, Node *node)
+static void visit(Analysis *analysis, PlanNode *node)
 {
     shape_instructions(analysis->plan, node);
     if (node->successor_count == 2)

@@ -147,7 +147,7 @@ static void compute(Retry *retry, const Fact *fact)
 void emit_retry_loop(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
-    const Node *node = emitter->node;
+    const PlanNode *node = emitter->node;
     const Fact *guess = node->phis.items[0];
     Retry retry = {emitter};
     Column guesses = column_of(emitter, guess->value);

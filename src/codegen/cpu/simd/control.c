@@ -9,7 +9,7 @@ static Value load_mask(const Emitter *emitter, Value variable)
     return LLVMBuildLoad2(emitter->ir->builder, emitter->mask_type, variable, "");
 }
 
-static Value pending_at(Emitter *emitter, const Node *node)
+static Value pending_at(Emitter *emitter, const PlanNode *node)
 {
     if (!emitter->pending[node->order])
         emitter->pending[node->order] = ir_variable(emitter->ir, emitter->mask_type);
@@ -21,7 +21,7 @@ static Value has_lanes(const Emitter *emitter, Value mask)
     return ir_compare_with(emitter->ir, LLVMIntNE, mask, 0);
 }
 
-static void clear_pending(Emitter *emitter, Nodes frontier, Nodes except)
+static void clear_pending(Emitter *emitter, PlanNodes frontier, PlanNodes except)
 {
     VECTOR_EACH (node, frontier)
         if (!nodes_contain(except, *node))
@@ -29,11 +29,11 @@ static void clear_pending(Emitter *emitter, Nodes frontier, Nodes except)
 }
 
 /* `last` is as from plan_pending_after. */
-static void go_to_lowest(Emitter *emitter, Nodes pending, size_t last)
+static void go_to_lowest(Emitter *emitter, PlanNodes pending, size_t last)
 {
     const Ir *ir = emitter->ir;
     for (size_t i = 0; i < pending.count; i++) {
-        const Node *node = pending.items[i];
+        const PlanNode *node = pending.items[i];
         Value lanes = load_mask(emitter, pending_at(emitter, node));
         LLVMBasicBlockRef otherwise = i + 1 == last ? NULL : ir_if(ir, has_lanes(emitter, lanes));
         emit_set(emitter, lanes, emitter->entering);
@@ -48,7 +48,7 @@ static void go_to_lowest(Emitter *emitter, Nodes pending, size_t last)
 
 /* ---- Edges ---- */
 
-static Wide *read_incoming(Emitter *emitter, const Node *to)
+static Wide *read_incoming(Emitter *emitter, const PlanNode *to)
 {
     Wide *values = ARENA_ARRAY(emitter->plan->arena, Wide, to->phis.count + 1);
     for (size_t i = 0; i < to->phis.count; i++)
@@ -57,7 +57,7 @@ static Wide *read_incoming(Emitter *emitter, const Node *to)
 }
 
 /* The phis that carry the plan's mark keep what they have in lanes other than these. */
-static void write_phis(Emitter *emitter, const Node *to, const Wide *values, Value lanes)
+static void write_phis(Emitter *emitter, const PlanNode *to, const Wide *values, Value lanes)
 {
     for (size_t i = 0; i < to->phis.count; i++) {
         const Fact *phi = to->phis.items[i];
@@ -66,10 +66,10 @@ static void write_phis(Emitter *emitter, const Node *to, const Wide *values, Val
 }
 
 /* `other` is where the rest of the active lanes go, if they can. */
-static void take_edge(Emitter *emitter, const Node *to, const Node *other, const Wide *values, Value lanes)
+static void take_edge(Emitter *emitter, const PlanNode *to, const PlanNode *other, const Wide *values, Value lanes)
 {
     const Ir *ir = emitter->ir;
-    Nodes frontier = node_body_frontier(emitter->node);
+    PlanNodes frontier = node_body_frontier(emitter->node);
     if (to->only_exits)
         return;
     if (to->phis.count)
@@ -85,14 +85,14 @@ static void take_edge(Emitter *emitter, const Node *to, const Node *other, const
     emit_set(emitter, lanes, pending_at(emitter, to));
 }
 
-static void go_on(Emitter *emitter, Node *const *targets, unsigned count)
+static void go_on(Emitter *emitter, PlanNode *const *targets, unsigned count)
 {
     size_t last;
-    Nodes pending = plan_pending_after(emitter->plan, node_body_frontier(emitter->node), targets, count, &last);
+    PlanNodes pending = plan_pending_after(emitter->plan, node_body_frontier(emitter->node), targets, count, &last);
     go_to_lowest(emitter, pending, last);
 }
 
-static void go_together(Emitter *emitter, Node *const *target)
+static void go_together(Emitter *emitter, PlanNode *const *target)
 {
     take_edge(emitter, *target, NULL, read_incoming(emitter, *target), emitter->active);
     go_on(emitter, target, 1);
@@ -101,8 +101,8 @@ static void go_together(Emitter *emitter, Node *const *target)
 static void leave_node(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
-    const Node *node = emitter->node;
-    Node *const *to = node->successors;
+    const PlanNode *node = emitter->node;
+    PlanNode *const *to = node->successors;
     if (node->successor_count == 0) {
         go_on(emitter, NULL, 0);
     } else if (node->successor_count == 1) {
@@ -139,7 +139,7 @@ static uint32_t add_point(Emitter *emitter, SimdWait wait, unsigned operand_coun
 static void split_off(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
-    Nodes frontier = emitter->node->frontier;
+    PlanNodes frontier = emitter->node->frontier;
     Value others = LLVMConstNull(emitter->mask_type);
     VECTOR_EACH (node, frontier)
         others = ir_or(ir, others, load_mask(emitter, pending_at(emitter, *node)));
@@ -164,7 +164,7 @@ void emit_resume_here(Emitter *emitter, uint32_t resume)
 void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count)
 {
     const Ir *ir = emitter->ir;
-    const Node *node = emitter->node;
+    const PlanNode *node = emitter->node;
     uint32_t resume = add_point(emitter, wait, operand_count);
     GANG_STORE(emitter, resume, ir_i32(ir, resume));
     if (!node_is_full(node))
@@ -178,12 +178,12 @@ void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count)
     else
         LLVMBuildBr(ir->builder, emitter->next_gang);
     emit_resume_here(emitter, resume);
-    clear_pending(emitter, node_body_frontier(node), (Nodes){0});
+    clear_pending(emitter, node_body_frontier(node), (PlanNodes){0});
 }
 
-/* ---- Nodes ---- */
+/* ---- PlanNodes ---- */
 
-void emit_node(Emitter *emitter, const Node *node)
+void emit_node(Emitter *emitter, const PlanNode *node)
 {
     LLVMPositionBuilderAtEnd(emitter->ir->builder, emitter->starts[node->order]);
     emitter->node = node;

@@ -7,7 +7,7 @@
 
 /* A value in all lanes. One that varies has a vector; an i1 may have `bits` as well, or instead. */
 typedef struct Wide {
-    Shape shape;
+    LaneShape shape;
     Value base, index;
     Value vector, bits;
 } Wide;
@@ -50,7 +50,7 @@ typedef struct Emitter {
     LLVMBasicBlockRef *starts, next_gang, gang_ends;
     Value *pending, entering, at_barrier, dispatch;
 
-    const Node *node;
+    const PlanNode *node;
     size_t position; /* of the instruction in the node */
     Value active;
 } Emitter;
@@ -194,9 +194,9 @@ void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count);
 /* Starts the code that a gang with this `resume` goes on at. */
 void emit_resume_here(Emitter *emitter, uint32_t resume);
 
-void emit_node(Emitter *emitter, const Node *node);
+void emit_node(Emitter *emitter, const PlanNode *node);
 
-/* ---- x86.c ---- */
+/* ---- The host's codegen/vectors.c ---- */
 
 /* values[lanes[i]] for each i, of 32 i32s; NULL if the processor has no instruction for it. */
 Value emit_native_permute(const Emitter *emitter, Value values, Value lanes);

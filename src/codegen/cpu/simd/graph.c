@@ -1,9 +1,9 @@
 /* Cuts a kernel into nodes, puts them in the order in which gangs prefer them, and finds what is live at each. */
 #include "codegen/cpu/simd/plan.h"
 
-static Node *new_node(Plan *plan, LLVMBasicBlockRef block)
+static PlanNode *new_node(Plan *plan, LLVMBasicBlockRef block)
 {
-    Node *node = ARENA_NEW(plan->arena, Node);
+    PlanNode *node = ARENA_NEW(plan->arena, PlanNode);
     node->block = block;
     return node;
 }
@@ -23,9 +23,9 @@ static bool may_wait(Value instruction)
 }
 
 /* Returns the first of the block's nodes. */
-static Node *cut_block(Plan *plan, LLVMBasicBlockRef block)
+static PlanNode *cut_block(Plan *plan, LLVMBasicBlockRef block)
 {
-    Node *first = new_node(plan, block), *node = first;
+    PlanNode *first = new_node(plan, block), *node = first;
     Value terminator = LLVMGetBasicBlockTerminator(block);
     for (Value at = LLVMGetFirstInstruction(block); at != terminator; at = LLVMGetNextInstruction(at)) {
         if (placeholder_called_by(at) == PLACEHOLDER_EXIT)
@@ -61,7 +61,7 @@ static bool is_field(Value value, Value structure, unsigned field)
 }
 
 /* Whether the branch leaves the loop exactly when the exchange has succeeded. */
-static bool ends_on_success(const Node *node, Value exchange, Value guess)
+static bool ends_on_success(const PlanNode *node, Value exchange, Value guess)
 {
     Value condition = LLVMGetCondition(node->terminator);
     bool leaves_if_true = LLVMGetSuccessor(node->terminator, 1) == node->block;
@@ -74,7 +74,7 @@ static bool ends_on_success(const Node *node, Value exchange, Value guess)
 
 /* Such a loop waits for nobody, so each lane may finish it alone. Together, n lanes at one address would take n turns.
  */
-static bool is_retry_loop(const Node *node)
+static bool is_retry_loop(const PlanNode *node)
 {
     if (node->phis.count != 1 || !node->terminator || LLVMGetNumSuccessors(node->terminator) != 2 ||
         (LLVMGetSuccessor(node->terminator, 0) == node->block) ==
@@ -93,14 +93,14 @@ static bool is_retry_loop(const Node *node)
            ends_on_success(node, exchange, guess);
 }
 
-static void find_successors(Plan *plan, Map *first_nodes, Node *node)
+static void find_successors(Plan *plan, Map *first_nodes, PlanNode *node)
 {
     node->retries = is_retry_loop(node);
     for (unsigned i = 0; node->terminator && i < LLVMGetNumSuccessors(node->terminator); i++) {
         LLVMBasicBlockRef block = LLVMGetSuccessor(node->terminator, i);
         if (!map_get_pointer(first_nodes, block))
             map_put_pointer(first_nodes, plan->arena, block, cut_block(plan, block));
-        Node *successor = map_get_pointer(first_nodes, block);
+        PlanNode *successor = map_get_pointer(first_nodes, block);
         if (successor != node->successors[0] && !(node->retries && successor == node))
             node->successors[node->successor_count++] = successor;
     }
@@ -113,11 +113,11 @@ static void find_successors(Plan *plan, Map *first_nodes, Node *node)
 static void list_in_reverse_postorder(Plan *plan)
 {
     Map first_nodes = {0};
-    Nodes path = {0}, finished = {0};
+    PlanNodes path = {0}, finished = {0};
     unsigned seen = ++plan->mark;
     VECTOR_PUSH(plan->arena, path, cut_block(plan, LLVMGetEntryBasicBlock(plan->scalar->function)));
     while (path.count) {
-        Node *node = path.items[path.count - 1], *next = NULL;
+        PlanNode *node = path.items[path.count - 1], *next = NULL;
         if (node->mark != seen)
             find_successors(plan, &first_nodes, node);
         node->mark = seen;
@@ -139,14 +139,14 @@ static void list_in_reverse_postorder(Plan *plan)
 
 /* Moves the nodes that lead back to `head` in front of those that do not, so that lanes which leave a loop wait for
  * the rest. Forward edges stay forward, whether or not the loop is reducible. */
-static void gather_loop(Plan *plan, Node *head, Nodes *work)
+static void gather_loop(Plan *plan, PlanNode *head, PlanNodes *work)
 {
     unsigned in_loop = ++plan->mark;
     size_t end = head->order;
     work->count = 0;
     VECTOR_PUSH(plan->arena, *work, head);
     while (work->count) {
-        const Node *node = work->items[--work->count];
+        const PlanNode *node = work->items[--work->count];
         VECTOR_EACH (predecessor, node->predecessors)
             if ((*predecessor)->order > head->order && (*predecessor)->mark != in_loop) {
                 (*predecessor)->mark = in_loop;
@@ -154,7 +154,7 @@ static void gather_loop(Plan *plan, Node *head, Nodes *work)
                 VECTOR_PUSH(plan->arena, *work, *predecessor);
             }
     }
-    Node **nodes = plan->nodes.items;
+    PlanNode **nodes = plan->nodes.items;
     size_t next = head->order + 1;
     for (size_t i = next; i <= end; i++)
         if (nodes[i]->mark == in_loop)
@@ -167,7 +167,7 @@ static void gather_loop(Plan *plan, Node *head, Nodes *work)
         nodes[i]->order = i;
 }
 
-static bool is_dead_end(const Node *node)
+static bool is_dead_end(const PlanNode *node)
 {
     return node->terminator && LLVMIsAUnreachableInst(node->terminator) && node->predecessors.count == 1 &&
            placeholder_called_by(LLVMGetPreviousInstruction(node->terminator)) != PLACEHOLDER_EXIT;
@@ -176,8 +176,8 @@ static bool is_dead_end(const Node *node)
 /* A trap or a failed assert has nobody to wait for. Left for last, each would widen every frontier after its branch. */
 static void move_dead_ends_forward(Plan *plan)
 {
-    Nodes all = plan->nodes;
-    plan->nodes = (Nodes){0};
+    PlanNodes all = plan->nodes;
+    plan->nodes = (PlanNodes){0};
     VECTOR_EACH (node, all) {
         if (!is_dead_end(*node))
             VECTOR_PUSH(plan->arena, plan->nodes, *node);
@@ -191,7 +191,7 @@ static void move_dead_ends_forward(Plan *plan)
 
 /* ---- Liveness ---- */
 
-Value plan_incoming(Value phi, const Node *from)
+Value plan_incoming(Value phi, const PlanNode *from)
 {
     unsigned i = 0;
     while (LLVMGetIncomingBlock(phi, i) != from->block)
@@ -200,12 +200,12 @@ Value plan_incoming(Value phi, const Node *from)
 }
 
 /* A phi is written on the edges into its node, so it is live at the start of that. */
-static void make_live(Plan *plan, Fact *fact, Node *user, Nodes *work)
+static void make_live(Plan *plan, Fact *fact, PlanNode *user, PlanNodes *work)
 {
     bool is_phi = LLVMIsAPHINode(fact->value);
     VECTOR_PUSH(plan->arena, *work, user);
     while (work->count) {
-        Node *node = work->items[--work->count];
+        PlanNode *node = work->items[--work->count];
         bool is_known = node->live.count && node->live.items[node->live.count - 1] == fact;
         if (is_known || (node == fact->node && !is_phi))
             continue;
@@ -217,7 +217,7 @@ static void make_live(Plan *plan, Fact *fact, Node *user, Nodes *work)
     }
 }
 
-static void trace_uses(Plan *plan, const Map *last_nodes, Fact *fact, Nodes *work)
+static void trace_uses(Plan *plan, const Map *last_nodes, Fact *fact, PlanNodes *work)
 {
     for (LLVMUseRef use = LLVMGetFirstUse(fact->value); use; use = LLVMGetNextUse(use)) {
         Value user = LLVMGetUser(use);
@@ -228,13 +228,13 @@ static void trace_uses(Plan *plan, const Map *last_nodes, Fact *fact, Nodes *wor
                     make_live(plan, fact, *from, work);
             continue;
         }
-        Node *node = known ? known->node : map_get_pointer(last_nodes, user);
+        PlanNode *node = known ? known->node : map_get_pointer(last_nodes, user);
         if (node)
             make_live(plan, fact, node, work);
     }
 }
 
-static void find_live_values(Plan *plan, Nodes *work)
+static void find_live_values(Plan *plan, PlanNodes *work)
 {
     Map last_nodes = {0};
     VECTOR_EACH (node, plan->nodes)
@@ -249,11 +249,11 @@ static void find_live_values(Plan *plan, Nodes *work)
     }
 }
 
-void plan_mark_live(Plan *plan, Nodes nodes, const Node *other)
+void plan_mark_live(Plan *plan, PlanNodes nodes, const PlanNode *other)
 {
     plan->mark++;
     for (size_t i = 0; i < nodes.count + (other != NULL); i++) {
-        const Node *node = i < nodes.count ? nodes.items[i] : other;
+        const PlanNode *node = i < nodes.count ? nodes.items[i] : other;
         VECTOR_EACH (fact, node->live)
             (*fact)->mark = plan->mark;
     }
@@ -261,7 +261,7 @@ void plan_mark_live(Plan *plan, Nodes nodes, const Node *other)
 
 void plan_build_graph(Plan *plan)
 {
-    Nodes work = {0};
+    PlanNodes work = {0};
     list_in_reverse_postorder(plan);
     for (size_t i = 0; i < plan->nodes.count; i++)
         gather_loop(plan, plan->nodes.items[i], &work);

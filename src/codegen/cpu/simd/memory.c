@@ -1,7 +1,13 @@
-/* Widens loads and stores. Neighbouring ones, such as the parts of PTX's vectors, are taken together as a record for
- * each lane. Where the lanes' records lie close together, in a pattern known here, they move as whole vectors.
- * Gathers and scatters, the processor's or the runtime's, take the rest, and also the rare gang whose 32-bit index
- * wraps between its lanes. */
+/* Turns one thread's load or store into an access for all lanes of a gang, in three stages.
+ *
+ * First, accesses to neighbouring addresses, such as the four parts of an ld.v4, are grouped into a record. Each lane
+ * then moves one record. Second, the shape of the address tells where each lane's record lies: at steps from one base
+ * that are known now, or at offsets that are known only at run time. Third, the records are moved. If the steps are
+ * known and small, the whole span that they cover moves as vectors, and shuffles sort its elements into lanes.
+ * Otherwise a gather or a scatter does it, the processor's or the runtime's.
+ *
+ * Known steps may rest on a 32-bit index that does not wrap between the lanes. The code tests that, and the rare gang
+ * for which it fails takes the gather. */
 #include "codegen/cpu/simd/emit.h"
 
 enum {
@@ -84,7 +90,7 @@ static bool stands_between(const Record *record, Value instruction)
 
 static void add_neighbours(Emitter *emitter, Record *record)
 {
-    const Node *node = emitter->node;
+    const PlanNode *node = emitter->node;
     size_t end = MIN(node->instructions.count, emitter->position + LOOK_AHEAD);
     for (size_t i = emitter->position + 1; i < end && record->count < MAX_FIELDS; i++) {
         const Fact *next = node->instructions.items[i];
@@ -99,7 +105,7 @@ static void add_neighbours(Emitter *emitter, Record *record)
 
 /* ---- Addresses ---- */
 
-static bool steps_are_small(const Emitter *emitter, Shape shape)
+static bool steps_are_small(const Emitter *emitter, LaneShape shape)
 {
     bool small = shape.kind != SHAPE_EXTENDED || (shape.scale > -MAX_STEP && shape.scale < MAX_STEP);
     for (unsigned lane = 0; shape.steps && lane < emitter->width; lane++)
@@ -275,7 +281,7 @@ static Value offsets_in_memory(Emitter *emitter, const Addresses *addresses)
 {
     const Ir *ir = emitter->ir;
     Value row = emit_scratch_row(emitter, OFFSETS_ROW);
-    Shape shape = addresses->extended.shape;
+    LaneShape shape = addresses->extended.shape;
     if (addresses->offsets)
         emit_store_padded(emitter, addresses->offsets, row);
     else if (addresses->holds)
@@ -464,7 +470,7 @@ static void start_record(Emitter *emitter, const Fact *fact)
                        .space = space,
                        .size = ir_type_bits(type) / 8,
                        .type = type};
-    Shape shape = shape_of(emitter->plan, cpu_accessed_pointer(fact->value));
+    LaneShape shape = shape_of(emitter->plan, cpu_accessed_pointer(fact->value));
     /* Lanes that are one element apart have no records, however their accesses overlap. */
     bool overlaps = shape.steps && record->space != ADDRESS_LOCAL &&
                     shape.steps[1] * (uint64_t)(shape.kind == SHAPE_EXTENDED ? shape.scale : 1) ==

@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 #include "codegen/cpu/cpu.h"
-#include "target/cpu_simd_abi.h"
+#include "target/abi/cpu_simd.h"
 
 /* ---- The scalar kernel ---- */
 
@@ -76,24 +76,24 @@ static inline unsigned simd_operand_count(Value instruction)
 
 /* ---- Shapes ---- */
 
-typedef enum ShapeKind {
+typedef enum LaneShapeKind {
     SHAPE_UNKNOWN,
     SHAPE_UNIFORM,  /* base */
     SHAPE_AFFINE,   /* base + steps[lane] */
     SHAPE_EXTENDED, /* base + scale * (index + steps[lane]), where the inner sum wraps at 32 bits */
     SHAPE_VARYING
-} ShapeKind;
+} LaneShapeKind;
 
-typedef struct Shape {
-    ShapeKind kind;
+typedef struct LaneShape {
+    LaneShapeKind kind;
     bool is_signed;     /* how the inner sum is extended */
     uint64_t base_bits; /* those that may be set in the base */
     int64_t scale;
     const int64_t *steps; /* equal steps are the same array */
-} Shape;
+} LaneShape;
 
 /* Then the steps are the lanes' values. */
-static inline bool shape_is_constant(Shape shape)
+static inline bool shape_is_constant(LaneShape shape)
 {
     return shape.kind == SHAPE_AFFINE && shape.base_bits == 0;
 }
@@ -103,22 +103,22 @@ static inline bool shape_is_constant(Shape shape)
 /* An instruction, and what is known of its result. */
 typedef struct Fact {
     Value value;
-    struct Node *node;
-    Shape computed;    /* as the instruction gives it */
-    Shape shape;       /* as its users see it */
-    bool is_variable;  /* it is a phi, or is used in another node */
-    bool is_blended;   /* some write of it must spare other lanes */
-    bool in_frame;     /* it is live at a point where gangs wait */
-    bool decides;      /* a loop's course may depend on it */
-    size_t settled_at; /* the last node with a phi that it is computed from */
+    struct PlanNode *node;
+    LaneShape computed; /* as the instruction gives it */
+    LaneShape shape;    /* as its users see it */
+    bool is_variable;   /* it is a phi, or is used in another node */
+    bool is_blended;    /* some write of it must spare other lanes */
+    bool in_frame;      /* it is live at a point where gangs wait */
+    bool decides;       /* a loop's course may depend on it */
+    size_t settled_at;  /* the last node with a phi that it is computed from */
     unsigned mark;
     struct Home *home; /* the emitter's */
 } Fact;
 
-typedef VECTOR(struct Node *) Nodes;
+typedef VECTOR(struct PlanNode *) PlanNodes;
 
 /* Straight code. Only its start can be a place to wait. */
-typedef struct Node {
+typedef struct PlanNode {
     LLVMBasicBlockRef block;
     VECTOR(Fact *) phis, instructions; /* without the terminator */
     Value terminator;                  /* NULL if the block goes on in the next node */
@@ -127,18 +127,18 @@ typedef struct Node {
     bool polls_in_place;               /* and reads the same address on every turn, so it probably is */
     bool retries;    /* it is a loop that tries a cmpxchg until that succeeds; the edge back is left out */
     bool only_exits; /* lanes that are bound here can simply be dropped */
-    struct Node *successors[2];
+    struct PlanNode *successors[2];
     unsigned successor_count;
-    Nodes predecessors;
+    PlanNodes predecessors;
     size_t order;
     unsigned mark;
     VECTOR(Fact *) live; /* at its start, with its phis */
 
-    Nodes frontier;     /* at its start, in order */
+    PlanNodes frontier; /* at its start, in order */
     bool diverges;      /* its lanes may take different branches */
     bool may_be_split;  /* lanes of the warp may be in other gangs */
     bool may_have_gaps; /* the gang may have fewer lanes than its width */
-} Node;
+} PlanNode;
 
 typedef struct Variant {
     unsigned width;
@@ -153,7 +153,7 @@ typedef struct Plan {
     const Ir *ir;
     const Scalar *scalar;
     Variant variant;
-    Nodes nodes; /* in order */
+    PlanNodes nodes; /* in order */
     Map facts, steps;
     unsigned mark;
 } Plan;
@@ -172,37 +172,38 @@ static inline Fact *plan_fact(const Plan *plan, Value value)
 }
 
 /* Sets the mark of each value that is live in one of `nodes`, or in `other`, to the plan's new mark. */
-void plan_mark_live(Plan *plan, Nodes nodes, const Node *other);
+void plan_mark_live(Plan *plan, PlanNodes nodes, const PlanNode *other);
 
 /* The value that a phi takes on the way from a node. */
-Value plan_incoming(Value phi, const Node *from);
+Value plan_incoming(Value phi, const PlanNode *from);
 
 /* Whether gangs may stop at its start, and whether they always do. */
-bool node_may_wait(const Node *node);
-bool node_always_waits(const Node *node);
+bool node_may_wait(const PlanNode *node);
+bool node_always_waits(const PlanNode *node);
 
 /* The frontier once the node is past its wait. */
-static inline Nodes node_body_frontier(const Node *node)
+static inline PlanNodes node_body_frontier(const PlanNode *node)
 {
-    return node_always_waits(node) ? (Nodes){0} : node->frontier;
+    return node_always_waits(node) ? (PlanNodes){0} : node->frontier;
 }
 
-static inline bool node_is_full(const Node *node)
+static inline bool node_is_full(const PlanNode *node)
 {
     return !node->may_have_gaps && !node->may_be_split && node->frontier.count == 0;
 }
 
 /* Where lanes may be pending once some have gone to `targets`, in order. `last` gets the number of nodes among which
  * the lowest with lanes must be, or 0 if none need have any. */
-Nodes plan_pending_after(const Plan *plan, Nodes frontier, Node *const *targets, unsigned count, size_t *last);
+PlanNodes plan_pending_after(const Plan *plan, PlanNodes frontier, PlanNode *const *targets, unsigned count,
+                             size_t *last);
 
-bool nodes_contain(Nodes nodes, const Node *node);
+bool nodes_contain(PlanNodes nodes, const PlanNode *node);
 
-Shape shape_of(const Plan *plan, Value value);
-Shape shape_of_result(Plan *plan, const Fact *fact);
+LaneShape shape_of(const Plan *plan, Value value);
+LaneShape shape_of_result(Plan *plan, const Fact *fact);
 
 /* The shape of a phi that had `old` and now also takes `incoming`. */
-Shape shape_meet(Shape old, Shape incoming);
+LaneShape shape_meet(LaneShape old, LaneShape incoming);
 
 /* Steps of 0, stride, 2 * stride and so on. */
 const int64_t *shape_stride(Plan *plan, int64_t stride);

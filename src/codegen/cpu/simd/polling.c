@@ -48,7 +48,7 @@ static size_t settled_at(const Plan *plan, Value value)
 }
 
 /* Returns the earliest node at which the address of one of its polls is settled; SIZE_MAX if it has none. */
-static size_t survey_polls(const Plan *plan, const Node *node)
+static size_t survey_polls(const Plan *plan, const PlanNode *node)
 {
     size_t earliest = SIZE_MAX;
     VECTOR_EACH (phi, node->phis)
@@ -69,10 +69,10 @@ void plan_find_polling_loops(Plan *plan)
     find_decisive_values(plan);
     size_t *earliest = ARENA_ARRAY(plan->arena, size_t, plan->nodes.count);
     VECTOR_EACH (entry, plan->nodes) {
-        const Node *node = *entry;
+        const PlanNode *node = *entry;
         earliest[node->order] = survey_polls(plan, node);
         for (unsigned i = 0; i < node->successor_count; i++) {
-            Node *head = node->successors[i];
+            PlanNode *head = node->successors[i];
             for (size_t spanned = head->order; spanned <= node->order; spanned++) {
                 head->polls |= earliest[spanned] != SIZE_MAX;
                 head->polls_in_place |= earliest[spanned] < head->order;

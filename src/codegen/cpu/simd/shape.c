@@ -4,8 +4,8 @@
  * keep a shape only while the base and the steps have no bit in common, which is why a shape knows its base's bits. */
 #include "codegen/cpu/simd/plan.h"
 
-static const Shape varying = {SHAPE_VARYING};
-static const Shape any_uniform = {SHAPE_UNIFORM, .base_bits = UINT64_MAX};
+static const LaneShape varying = {SHAPE_VARYING};
+static const LaneShape any_uniform = {SHAPE_UNIFORM, .base_bits = UINT64_MAX};
 static const int64_t no_steps[WARP_SIZE];
 
 /* An instruction on integers of at most 64 bits. */
@@ -13,7 +13,7 @@ typedef struct Operation {
     Plan *plan;
     Value instruction;
     unsigned bits; /* of the result */
-    Shape a, b;
+    LaneShape a, b;
     Value constant; /* the second operand, if that is a number */
 } Operation;
 
@@ -41,12 +41,12 @@ static unsigned integer_bits(const Plan *plan, Value value)
                                                                                            : 0;
 }
 
-static const int64_t *steps_of(Shape shape)
+static const int64_t *steps_of(LaneShape shape)
 {
     return shape.steps ? shape.steps : no_steps;
 }
 
-static uint64_t step_bits(const Plan *plan, Shape shape, unsigned bits)
+static uint64_t step_bits(const Plan *plan, LaneShape shape, unsigned bits)
 {
     uint64_t all = 0;
     for (unsigned lane = 0; lane < plan->variant.width; lane++)
@@ -65,12 +65,12 @@ static const int64_t *intern(Plan *plan, const uint64_t *steps, unsigned bits)
     return *known;
 }
 
-static Shape linear(Plan *plan, uint64_t base_bits, const uint64_t *steps, unsigned bits)
+static LaneShape linear(Plan *plan, uint64_t base_bits, const uint64_t *steps, unsigned bits)
 {
-    Shape shape = {SHAPE_UNIFORM, .base_bits = base_bits & low_bits(bits)};
+    LaneShape shape = {SHAPE_UNIFORM, .base_bits = base_bits & low_bits(bits)};
     for (unsigned lane = 0; lane < plan->variant.width; lane++)
         if (steps[lane] & low_bits(bits))
-            return (Shape){SHAPE_AFFINE, .base_bits = shape.base_bits, .steps = intern(plan, steps, bits)};
+            return (LaneShape){SHAPE_AFFINE, .base_bits = shape.base_bits, .steps = intern(plan, steps, bits)};
     return shape;
 }
 
@@ -90,17 +90,17 @@ Value shape_steps_vector(const Plan *plan, const int64_t *steps, LLVMTypeRef ele
     return LLVMConstVector(lanes, plan->variant.width);
 }
 
-Shape shape_of(const Plan *plan, Value value)
+LaneShape shape_of(const Plan *plan, Value value)
 {
     const Fact *fact = plan_fact(plan, value);
     if (fact)
         return fact->shape;
     if (LLVMIsAConstantInt(value) && integer_bits(plan, value))
-        return (Shape){SHAPE_UNIFORM, .base_bits = LLVMConstIntGetZExtValue(value)};
+        return (LaneShape){SHAPE_UNIFORM, .base_bits = LLVMConstIntGetZExtValue(value)};
     return any_uniform;
 }
 
-Shape shape_meet(Shape old, Shape incoming)
+LaneShape shape_meet(LaneShape old, LaneShape incoming)
 {
     if (old.kind != SHAPE_UNKNOWN && (old.kind != incoming.kind || old.steps != incoming.steps ||
                                       old.scale != incoming.scale || old.is_signed != incoming.is_signed))
@@ -120,7 +120,7 @@ static bool can_fold(LLVMOpcode opcode)
 }
 
 /* Varying unless every operand is known in every lane. */
-static Shape folded(const Operation *operation)
+static LaneShape folded(const Operation *operation)
 {
     Plan *plan = operation->plan;
     Value instruction = operation->instruction, operands[3];
@@ -129,7 +129,7 @@ static Shape folded(const Operation *operation)
     for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
         Value operand = LLVMGetOperand(instruction, i);
         LLVMTypeRef type = simd_lane_type(plan->ir, LLVMTypeOf(operand));
-        Shape shape = shape_of(plan, operand);
+        LaneShape shape = shape_of(plan, operand);
         if (shape_is_constant(shape))
             operands[i] = shape_steps_vector(plan, shape.steps, type);
         else if (LLVMIsAConstantInt(operand) && integer_bits(plan, operand))
@@ -144,14 +144,14 @@ static Shape folded(const Operation *operation)
         Value element = LLVMGetAggregateElement(vector, lane);
         steps[lane] = element && LLVMIsAConstantInt(element) ? LLVMConstIntGetZExtValue(element) : 0; /* or poison */
     }
-    return (Shape){SHAPE_AFFINE, .steps = intern(plan, steps, operation->bits)};
+    return (LaneShape){SHAPE_AFFINE, .steps = intern(plan, steps, operation->bits)};
 }
 
 /* ---- Arithmetic ---- */
 
-static Shape sum(const Operation *operation, bool subtracts)
+static LaneShape sum(const Operation *operation, bool subtracts)
 {
-    Shape a = operation->a, b = operation->b;
+    LaneShape a = operation->a, b = operation->b;
     if (a.kind == SHAPE_EXTENDED || b.kind == SHAPE_EXTENDED)
         return b.kind == SHAPE_UNIFORM ? a : a.kind == SHAPE_UNIFORM && !subtracts ? b : varying;
     uint64_t steps[WARP_SIZE], bits = a.base_bits | b.base_bits;
@@ -161,9 +161,9 @@ static Shape sum(const Operation *operation, bool subtracts)
     return linear(operation->plan, carries ? from_lowest_bit(bits) : bits, steps, operation->bits);
 }
 
-static Shape product(const Operation *operation, uint64_t factor)
+static LaneShape product(const Operation *operation, uint64_t factor)
 {
-    Shape a = operation->a;
+    LaneShape a = operation->a;
     if (a.kind == SHAPE_EXTENDED) {
         a.scale = (int64_t)((uint64_t)a.scale * factor);
         return a;
@@ -176,10 +176,10 @@ static Shape product(const Operation *operation, uint64_t factor)
 }
 
 /* A number's bits go with the base where that may have them, and otherwise with the steps. */
-static Shape bitwise(const Operation *operation, LLVMOpcode opcode)
+static LaneShape bitwise(const Operation *operation, LLVMOpcode opcode)
 {
     Plan *plan = operation->plan;
-    Shape a = operation->a, b = operation->b;
+    LaneShape a = operation->a, b = operation->b;
     uint64_t number = 0;
     if (operation->constant && a.kind == SHAPE_AFFINE) {
         number = b.base_bits & ~a.base_bits;
@@ -198,14 +198,14 @@ static Shape bitwise(const Operation *operation, LLVMOpcode opcode)
 }
 
 /* The steps neither carry into the base nor reach its sign. */
-static bool is_separate(const Plan *plan, Shape shape, unsigned bits)
+static bool is_separate(const Plan *plan, LaneShape shape, unsigned bits)
 {
     return shape.kind != SHAPE_EXTENDED && !(step_bits(plan, shape, bits) & (shape.base_bits | 1ull << (bits - 1)));
 }
 
-static Shape right_shift(const Operation *operation, unsigned count, bool is_signed)
+static LaneShape right_shift(const Operation *operation, unsigned count, bool is_signed)
 {
-    Shape a = operation->a;
+    LaneShape a = operation->a;
     if (!is_separate(operation->plan, a, operation->bits))
         return varying;
     uint64_t steps[WARP_SIZE], bits = a.base_bits & low_bits(operation->bits);
@@ -215,10 +215,10 @@ static Shape right_shift(const Operation *operation, unsigned count, bool is_sig
     return linear(operation->plan, bits, steps, operation->bits);
 }
 
-static Shape resized(const Operation *operation, bool is_signed)
+static LaneShape resized(const Operation *operation, bool is_signed)
 {
     Plan *plan = operation->plan;
-    Shape a = operation->a;
+    LaneShape a = operation->a;
     unsigned from = integer_bits(plan, LLVMGetOperand(operation->instruction, 0)), to = operation->bits;
     uint64_t steps[WARP_SIZE];
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
@@ -234,11 +234,11 @@ static Shape resized(const Operation *operation, bool is_signed)
                       to);
     /* Lane 0 may be idle and below zero, which a signed sum takes in its stride. */
     is_signed |= LLVMIsAZExtInst(operation->instruction) && LLVMGetNNeg(operation->instruction);
-    return from == 32 && to == 64 ? (Shape){SHAPE_EXTENDED, is_signed, UINT64_MAX, 1, a.steps} : varying;
+    return from == 32 && to == 64 ? (LaneShape){SHAPE_EXTENDED, is_signed, UINT64_MAX, 1, a.steps} : varying;
 }
 
 /* All lanes agree if they lie in one aligned range and the bound is at its edge, as in threadIdx.x < 32. */
-static Shape comparison(const Operation *operation)
+static LaneShape comparison(const Operation *operation)
 {
     if (!operation->constant || operation->a.kind != SHAPE_AFFINE)
         return varying;
@@ -257,16 +257,16 @@ static Shape comparison(const Operation *operation)
     return range & (bound | operation->a.base_bits | 1ull << (bits - 1)) ? varying : any_uniform;
 }
 
-static Shape chosen(const Operation *operation)
+static LaneShape chosen(const Operation *operation)
 {
     if (operation->a.kind != SHAPE_UNIFORM || operation->b.kind == SHAPE_EXTENDED)
         return varying;
-    Shape other = shape_of(operation->plan, LLVMGetOperand(operation->instruction, 2)), shape = operation->b;
+    LaneShape other = shape_of(operation->plan, LLVMGetOperand(operation->instruction, 2)), shape = operation->b;
     shape.base_bits |= other.base_bits;
     return shape.kind == other.kind && shape.steps == other.steps ? shape : varying;
 }
 
-static Shape integer_result(const Operation *operation)
+static LaneShape integer_result(const Operation *operation)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(operation->instruction);
     uint64_t number = operation->b.base_bits;
@@ -295,16 +295,16 @@ static Shape integer_result(const Operation *operation)
 
 /* ---- Calls and memory ---- */
 
-static Shape special(Plan *plan, uint64_t which)
+static LaneShape special(Plan *plan, uint64_t which)
 {
     const Variant *variant = &plan->variant;
     if (which == SPECIAL_LANE)
-        return (Shape){SHAPE_AFFINE, .steps = shape_stride(plan, 1)};
+        return (LaneShape){SHAPE_AFFINE, .steps = shape_stride(plan, 1)};
     if (which != SPECIAL_THREAD_X)
         return any_uniform;
     uint64_t bits = low_bits(32 - __builtin_clz(MAX(variant->row_limit - 1, 1))) & ~(uint64_t)(variant->width - 1);
-    return (Shape){SHAPE_AFFINE, .base_bits = variant->starts_split ? UINT32_MAX : bits,
-                   .steps = shape_stride(plan, 1)};
+    return (LaneShape){SHAPE_AFFINE, .base_bits = variant->starts_split ? UINT32_MAX : bits,
+                       .steps = shape_stride(plan, 1)};
 }
 
 static bool operand_is_uniform(const Plan *plan, Value instruction, unsigned index)
@@ -312,7 +312,7 @@ static bool operand_is_uniform(const Plan *plan, Value instruction, unsigned ind
     return shape_of(plan, LLVMGetOperand(instruction, index)).kind == SHAPE_UNIFORM;
 }
 
-static Shape call_result(Plan *plan, const Fact *fact, bool uniform_operands)
+static LaneShape call_result(Plan *plan, const Fact *fact, bool uniform_operands)
 {
     Value call = fact->value;
     bool is_uniform = uniform_operands;
@@ -330,8 +330,8 @@ static Shape call_result(Plan *plan, const Fact *fact, bool uniform_operands)
     case PLACEHOLDER_FREE: return varying;
     case PLACEHOLDER_NONE:
         if (string_equal(simd_callee_name(call), LOCAL_WINDOW_NAME))
-            return (Shape){SHAPE_AFFINE, .base_bits = UINT64_MAX,
-                           .steps = shape_stride(plan, plan->scalar->local_bytes)};
+            return (LaneShape){SHAPE_AFFINE, .base_bits = UINT64_MAX,
+                               .steps = shape_stride(plan, plan->scalar->local_bytes)};
         is_uniform &= call != fact->node->wait && !LLVMIsAMemIntrinsic(call);
         break;
     default: break;
@@ -339,11 +339,11 @@ static Shape call_result(Plan *plan, const Fact *fact, bool uniform_operands)
     return is_uniform ? any_uniform : varying;
 }
 
-Shape shape_of_result(Plan *plan, const Fact *fact)
+LaneShape shape_of_result(Plan *plan, const Fact *fact)
 {
     Value instruction = fact->value, pointer = cpu_accessed_pointer(instruction);
     unsigned count = simd_operand_count(instruction);
-    ShapeKind worst = SHAPE_UNIFORM;
+    LaneShapeKind worst = SHAPE_UNIFORM;
     for (unsigned i = 0; i < count; i++)
         worst = MAX(worst, shape_of(plan, LLVMGetOperand(instruction, i)).kind);
     if (LLVMIsACallInst(instruction))
@@ -353,7 +353,7 @@ Shape shape_of_result(Plan *plan, const Fact *fact)
         return once && worst == SHAPE_UNIFORM && cpu_space_of(pointer) != ADDRESS_LOCAL ? any_uniform : varying;
     }
     Operation operation = {plan, instruction, integer_bits(plan, instruction)};
-    Shape shape = varying;
+    LaneShape shape = varying;
     if (operation.bits && worst != SHAPE_VARYING) {
         operation.a = shape_of(plan, LLVMGetOperand(instruction, 0));
         Value second = count > 1 ? LLVMGetOperand(instruction, 1) : NULL;

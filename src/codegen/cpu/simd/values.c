@@ -182,7 +182,7 @@ void emit_allocate_homes(Emitter *emitter)
     VECTOR(Fact *) facts = {0};
     unsigned rows = 0;
     VECTOR_EACH (entry, emitter->plan->nodes) {
-        const Node *node = *entry;
+        const PlanNode *node = *entry;
         VECTOR_EACH (fact, node->phis)
             VECTOR_PUSH(emitter->plan->arena, facts, *fact);
         VECTOR_EACH (fact, node->instructions)

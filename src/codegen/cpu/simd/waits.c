@@ -203,7 +203,7 @@ static void call_routine(Emitter *emitter, int number)
     LLVMTypeRef row = emit_vector_type(emitter, ir->i32);
     if (LLVMTypeOf(call) == ir->i32)
         emit_define(emitter, waiting_fact(emitter), wide_varying(emit_load_padded(emitter, row, results)));
-    for (const Node *node = emitter->node; emitter->position < node->instructions.count; emitter->position++) {
+    for (const PlanNode *node = emitter->node; emitter->position < node->instructions.count; emitter->position++) {
         const Fact *fact = node->instructions.items[emitter->position];
         if (!LLVMIsAExtractValueInst(fact->value))
             break;

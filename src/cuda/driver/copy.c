@@ -1,0 +1,237 @@
+/* cuMemcpy* and cuMemset*. Each is the general form, of three dimensions or two, with some sizes 1. */
+#include "cuda/driver/memory.h"
+#include "cuda/driver/work.h"
+
+/* One side of a copy, as a program describes it: a corner within a volume. A pitch or a height of 0 is not given. */
+typedef struct Side {
+    CUmemorytype type;
+    uintptr_t base;
+    size_t pitch, height;
+    size_t x, y, z;
+} Side;
+
+typedef struct Box {
+    size_t width, height, depth; /* the width is in bytes */
+} Box;
+
+static bool add_product(size_t *sum, size_t a, size_t b)
+{
+    size_t product;
+    return !__builtin_mul_overflow(a, b, &product) && !__builtin_add_overflow(*sum, product, sum);
+}
+
+static CUresult check_fit(size_t start, size_t size, size_t room, const char *unit, const char *room_name)
+{
+    if (size <= room && start <= room - size)
+        return CUDA_SUCCESS;
+    call_explain("%zu %s from %zu on do not fit a %s of %zu", size, unit, start, room_name, room);
+    return CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult find_rows(Side side, Box box, Rows *rows)
+{
+    if (side.type == CU_MEMORYTYPE_ARRAY)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    REQUIRE(side.type == CU_MEMORYTYPE_HOST || side.type == CU_MEMORYTYPE_DEVICE || side.type == CU_MEMORYTYPE_UNIFIED);
+    *rows = (Rows){side.base, side.pitch};
+    if (!box.width || !box.height || !box.depth)
+        return CUDA_SUCCESS;
+    bool uses_slices = box.depth > 1 || side.z;
+    if (uses_slices || box.height > 1 || side.y)
+        TRY(check_fit(side.x, box.width, side.pitch, "bytes", "pitch"));
+    if (uses_slices) {
+        TRY(check_fit(side.y, box.height, side.height, "rows", "height"));
+        REQUIRE(add_product(&rows->slice_pitch, side.pitch, side.height));
+    }
+    size_t start = side.x, end;
+    rows->extent = box.width;
+    REQUIRE(add_product(&start, side.y, side.pitch) && add_product(&start, side.z, rows->slice_pitch) &&
+            add_product(&rows->extent, box.height - 1, side.pitch) &&
+            add_product(&rows->extent, box.depth - 1, rows->slice_pitch) &&
+            !__builtin_add_overflow(start, rows->extent, &end) && end <= UINTPTR_MAX - side.base);
+    rows->address += start;
+    return memory_check(side.base, end, side.type != CU_MEMORYTYPE_DEVICE, &rows->owner);
+}
+
+static CUresult work_of_sides(Side destination, Side source, Box box, Work *work)
+{
+    *work = (Work){CU_GRAPH_NODE_TYPE_MEMCPY, .copy = {.width = box.width, .height = box.height, .depth = box.depth}};
+    TRY(find_rows(destination, box, &work->copy.destination));
+    return find_rows(source, box, &work->copy.source);
+}
+
+/* Of a CUDA_MEMCPY2D or a CUDA_MEMCPY3D; `side` is dst or src. */
+#define SIDE(copy, side, height, z)                                                                                    \
+    ((Side){(copy)->side##MemoryType,                                                                                  \
+            (copy)->side##MemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)(copy)->side##Host : (copy)->side##Device,     \
+            (copy)->side##Pitch, height, (copy)->side##XInBytes, (copy)->side##Y, z})
+
+CUresult work_of_copy(const CUDA_MEMCPY3D *given, Work *work)
+{
+    REQUIRE(given && !given->dstLOD && !given->srcLOD);
+    return work_of_sides(SIDE(given, dst, given->dstHeight, given->dstZ),
+                         SIDE(given, src, given->srcHeight, given->srcZ),
+                         (Box){given->WidthInBytes, given->Height, given->Depth}, work);
+}
+
+CUresult work_of_fill(const CUDA_MEMSET_NODE_PARAMS *given, Work *work)
+{
+    REQUIRE(given && (given->elementSize == 1 || given->elementSize == 2 || given->elementSize == 4));
+    REQUIRE(given->dst % given->elementSize == 0 && given->width <= SIZE_MAX / given->elementSize);
+    REQUIRE(given->height <= 1 || given->pitch % given->elementSize == 0);
+    *work =
+        (Work){CU_GRAPH_NODE_TYPE_MEMSET, .fill = {{0}, given->width, given->height, given->value, given->elementSize}};
+    return find_rows((Side){CU_MEMORYTYPE_DEVICE, given->dst, given->pitch},
+                     (Box){given->width * given->elementSize, given->height, 1}, &work->fill.destination);
+}
+
+/* ---- Submitting ---- */
+
+/* Stands for the stream in calls that have none. */
+static Stream synchronous;
+#define SYNCHRONOUS (&synchronous)
+
+static bool must_wait_for(const Rows *rows)
+{
+    Allocation allocation;
+    return !memory_find(rows->address, &allocation) || allocation.kind != GPULINK_MEMORY_DEVICE ||
+           allocation.sync_operations || (this_call->context->flags & CU_CTX_SYNC_MEMOPS);
+}
+
+/* A synchronous call waits only if the host could tell the difference, or the program has asked for it. */
+static CUresult submit(const Work *work, CUstream given)
+{
+    Stream *stream;
+    TRY(stream_find(given == SYNCHRONOUS ? NULL : given, &stream));
+    TRY(work_submit(stream, work));
+    if (given != SYNCHRONOUS)
+        return CUDA_SUCCESS;
+    bool must_wait = work->type == CU_GRAPH_NODE_TYPE_MEMSET
+                         ? must_wait_for(&work->fill.destination)
+                         : must_wait_for(&work->copy.destination) || must_wait_for(&work->copy.source);
+    return must_wait ? stream_synchronize(stream) : CUDA_SUCCESS;
+}
+
+CUresult copy_3d_async(const CUDA_MEMCPY3D *copy, CUstream stream)
+{
+    Work work;
+    TRY(work_of_copy(copy, &work));
+    return submit(&work, stream);
+}
+
+CUresult copy_2d_async(const CUDA_MEMCPY2D *copy, CUstream stream)
+{
+    Work work;
+    REQUIRE(copy);
+    TRY(work_of_sides(SIDE(copy, dst, 0, 0), SIDE(copy, src, 0, 0), (Box){copy->WidthInBytes, copy->Height, 1}, &work));
+    return submit(&work, stream);
+}
+
+static CUresult copy_bytes(CUmemorytype destination_type, uintptr_t destination, CUmemorytype source_type,
+                           uintptr_t source, size_t size, CUstream stream)
+{
+    Work work;
+    TRY(work_of_sides((Side){destination_type, destination}, (Side){source_type, source}, (Box){size, 1, 1}, &work));
+    return submit(&work, stream);
+}
+
+CUresult copy_unified_async(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream)
+{
+    return copy_bytes(CU_MEMORYTYPE_UNIFIED, destination, CU_MEMORYTYPE_UNIFIED, source, size, stream);
+}
+
+CUresult copy_to_device_async(CUdeviceptr destination, const void *source, size_t size, CUstream stream)
+{
+    return copy_bytes(CU_MEMORYTYPE_DEVICE, destination, CU_MEMORYTYPE_HOST, (uintptr_t)source, size, stream);
+}
+
+CUresult copy_to_host_async(void *destination, CUdeviceptr source, size_t size, CUstream stream)
+{
+    return copy_bytes(CU_MEMORYTYPE_HOST, (uintptr_t)destination, CU_MEMORYTYPE_DEVICE, source, size, stream);
+}
+
+CUresult copy_on_device_async(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream)
+{
+    return copy_bytes(CU_MEMORYTYPE_DEVICE, destination, CU_MEMORYTYPE_DEVICE, source, size, stream);
+}
+
+CUresult copy_peer_async(CUdeviceptr destination, CUcontext destination_context, CUdeviceptr source,
+                         CUcontext source_context, size_t size, CUstream stream)
+{
+    if (handle_check(destination_context, HANDLE_CONTEXT) || handle_check(source_context, HANDLE_CONTEXT))
+        return CUDA_ERROR_INVALID_CONTEXT;
+    return copy_on_device_async(destination, source, size, stream);
+}
+
+CUresult copy_3d(const CUDA_MEMCPY3D *copy)
+{
+    return copy_3d_async(copy, SYNCHRONOUS);
+}
+
+CUresult copy_2d(const CUDA_MEMCPY2D *copy)
+{
+    return copy_2d_async(copy, SYNCHRONOUS);
+}
+
+CUresult copy_unified(CUdeviceptr destination, CUdeviceptr source, size_t size)
+{
+    return copy_unified_async(destination, source, size, SYNCHRONOUS);
+}
+
+CUresult copy_to_device(CUdeviceptr destination, const void *source, size_t size)
+{
+    return copy_to_device_async(destination, source, size, SYNCHRONOUS);
+}
+
+CUresult copy_to_host(void *destination, CUdeviceptr source, size_t size)
+{
+    return copy_to_host_async(destination, source, size, SYNCHRONOUS);
+}
+
+CUresult copy_on_device(CUdeviceptr destination, CUdeviceptr source, size_t size)
+{
+    return copy_on_device_async(destination, source, size, SYNCHRONOUS);
+}
+
+CUresult copy_peer(CUdeviceptr destination, CUcontext destination_context, CUdeviceptr source, CUcontext source_context,
+                   size_t size)
+{
+    if (destination_context != source_context) {
+        TRY(context_synchronize(destination_context));
+        TRY(context_synchronize(source_context));
+    }
+    TRY(copy_peer_async(destination, destination_context, source, source_context, size, NULL));
+    return stream_synchronize(NULL);
+}
+
+/* ---- Fills ---- */
+
+static CUresult fill(CUDA_MEMSET_NODE_PARAMS parameters, CUstream stream)
+{
+    Work work;
+    TRY(work_of_fill(&parameters, &work));
+    return submit(&work, stream);
+}
+
+#define FILLS(bits, Element)                                                                                           \
+    CUresult fill_##bits##_2d_async(CUdeviceptr address, size_t pitch, Element value, size_t width, size_t height,     \
+                                    CUstream stream)                                                                   \
+    {                                                                                                                  \
+        return fill((CUDA_MEMSET_NODE_PARAMS){address, pitch, value, sizeof value, width, height}, stream);            \
+    }                                                                                                                  \
+    CUresult fill_##bits##_2d(CUdeviceptr address, size_t pitch, Element value, size_t width, size_t height)           \
+    {                                                                                                                  \
+        return fill_##bits##_2d_async(address, pitch, value, width, height, SYNCHRONOUS);                              \
+    }                                                                                                                  \
+    CUresult fill_##bits##_async(CUdeviceptr address, Element value, size_t count, CUstream stream)                    \
+    {                                                                                                                  \
+        return fill_##bits##_2d_async(address, 0, value, count, 1, stream);                                            \
+    }                                                                                                                  \
+    CUresult fill_##bits(CUdeviceptr address, Element value, size_t count)                                             \
+    {                                                                                                                  \
+        return fill_##bits##_async(address, value, count, SYNCHRONOUS);                                                \
+    }
+
+FILLS(8, unsigned char)
+FILLS(16, unsigned short)
+FILLS(32, unsigned)

@@ -1,0 +1,118 @@
+/* The exported symbols, made from calls.def and missing.def, and cuGetProcAddress over them. */
+#include "cuda/driver/driver.h"
+
+/* EACH(F, types...) is F(type, name) for each parameter. */
+#define EACH(F, ...) PICK(__VA_ARGS__, E11, E10, E9, E8, E7, E6, E5, E4, E3, E2, E1, )(F, __VA_ARGS__)
+#define PICK(_1, _2, _3, _4, _5, _6, _7, _8, _9, _10, _11, chosen, ...) chosen
+#define E1(F, type) F(type, a1)
+#define E2(F, type, ...) F(type, a2), E1(F, __VA_ARGS__)
+#define E3(F, type, ...) F(type, a3), E2(F, __VA_ARGS__)
+#define E4(F, type, ...) F(type, a4), E3(F, __VA_ARGS__)
+#define E5(F, type, ...) F(type, a5), E4(F, __VA_ARGS__)
+#define E6(F, type, ...) F(type, a6), E5(F, __VA_ARGS__)
+#define E7(F, type, ...) F(type, a7), E6(F, __VA_ARGS__)
+#define E8(F, type, ...) F(type, a8), E7(F, __VA_ARGS__)
+#define E9(F, type, ...) F(type, a9), E8(F, __VA_ARGS__)
+#define E10(F, type, ...) F(type, a10), E9(F, __VA_ARGS__)
+#define E11(F, type, ...) F(type, a11), E10(F, __VA_ARGS__)
+
+#define AS_PARAMETER(type, name) type name
+#define AS_ARGUMENT(type, name) name
+#define AS_TRACED(type, name) {KIND_OF(name), &name, sizeof(type)}
+#define KIND_OF(name)                                                                                                  \
+    _Generic(name,                                                                                                     \
+        int: ARGUMENT_SIGNED,                                                                                          \
+        unsigned char: ARGUMENT_UNSIGNED,                                                                              \
+        unsigned short: ARGUMENT_UNSIGNED,                                                                             \
+        unsigned: ARGUMENT_UNSIGNED,                                                                                   \
+        size_t: ARGUMENT_UNSIGNED,                                                                                     \
+        const char *: ARGUMENT_STRING,                                                                                 \
+        default: ARGUMENT_ADDRESS)
+
+#define ENTRY(symbol, parameters, is_per_thread, needs, work, ...)                                                     \
+    GPULINK_API CUresult symbol parameters                                                                             \
+    {                                                                                                                  \
+        Call call = {#symbol, __builtin_return_address(0), is_per_thread};                                             \
+        CUresult result = call_begin(&call, NEEDS_##needs);                                                            \
+        return call_end(&call, result ? result : work, (const Argument[]){__VA_ARGS__, {0}});                          \
+    }
+#define TYPED_ENTRY(symbol, is_per_thread, needs, function, ...)                                                       \
+    ENTRY(symbol, (EACH(AS_PARAMETER, __VA_ARGS__)), is_per_thread, needs, function(EACH(AS_ARGUMENT, __VA_ARGS__)),   \
+          EACH(AS_TRACED, __VA_ARGS__))
+
+#define CALL(name, suffix, version, needs, function, ...) TYPED_ENTRY(name##suffix, false, needs, function, __VA_ARGS__)
+#define BARE(name, suffix, version, needs, function) ENTRY(name##suffix, (void), false, needs, function(), {0})
+#define ORDERED(name, suffix, version, twin, needs, function, ...)                                                     \
+    TYPED_ENTRY(name##suffix, false, needs, function, __VA_ARGS__)                                                     \
+    TYPED_ENTRY(name##suffix##twin, true, needs, function, __VA_ARGS__)
+#include "cuda/driver/calls.def"
+#undef CALL
+#undef BARE
+#undef ORDERED
+
+__attribute__((noinline)) static CUresult refuse(const char *name)
+{
+    Call call = {name};
+    call_begin(&call, NEEDS_NOTHING);
+    call_explain("gpulink does not implement this call");
+    return call_end(&call, CUDA_ERROR_NOT_SUPPORTED, &(const Argument){0});
+}
+
+#define MISSING(name, suffix, version)                                                                                 \
+    GPULINK_API CUresult name##suffix(void)                                                                            \
+    {                                                                                                                  \
+        return refuse(#name #suffix);                                                                                  \
+    }
+#define MISSING_ORDERED(name, suffix, version, twin) MISSING(name, suffix, version) MISSING(name, suffix##twin, version)
+#include "cuda/driver/missing.def"
+#undef MISSING
+#undef MISSING_ORDERED
+
+typedef struct Entry {
+    const char *name;
+    int version;
+    void *address, *per_thread_address;
+} Entry;
+
+#define MISSING(name, suffix, version) {#name, version, name##suffix, name##suffix},
+#define MISSING_ORDERED(name, suffix, version, twin) {#name, version, name##suffix, name##suffix##twin},
+#define CALL(name, suffix, version, ...) MISSING(name, suffix, version)
+#define BARE CALL
+#define ORDERED(name, suffix, version, twin, ...) MISSING_ORDERED(name, suffix, version, twin)
+static const Entry entries[] = {
+#include "cuda/driver/calls.def"
+#include "cuda/driver/missing.def"
+};
+
+/* As with NVIDIA's driver, a name that is not found is no failure: the address is NULL. */
+CUresult entry_address(const char *name, void **address, int version, cuuint64_t flags,
+                       CUdriverProcAddressQueryResult *outcome)
+{
+    REQUIRE(name && address && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+    if (version > DRIVER_VERSION) {
+        call_explain("this driver has version %d, and '%s' was asked for as of %d", DRIVER_VERSION, name, version);
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    const Entry *best = NULL;
+    bool is_known = false;
+    for (const Entry *entry = entries; entry < entries + COUNT_OF(entries); entry++) {
+        if (!string_equal(entry->name, name))
+            continue;
+        is_known = true;
+        if (entry->version <= version && (!best || entry->version > best->version))
+            best = entry;
+    }
+    bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+    *address = !best ? NULL : per_thread ? best->per_thread_address : best->address;
+    if (outcome)
+        *outcome = best       ? CU_GET_PROC_ADDRESS_SUCCESS
+                   : is_known ? CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT
+                              : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+    return CUDA_SUCCESS;
+}
+
+CUresult entry_address_v1(const char *name, void **address, int version, cuuint64_t flags)
+{
+    TRY(entry_address(name, address, version, flags, NULL));
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}

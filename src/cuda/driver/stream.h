@@ -1,0 +1,46 @@
+/* Streams and events. */
+#ifndef GPULINK_CUDA_DRIVER_STREAM_H
+#define GPULINK_CUDA_DRIVER_STREAM_H
+
+#include "base/buffer.h"
+#include "cuda/driver/driver.h"
+
+typedef struct Stream {
+    Handle handle;
+    LIST_ENTRY(Stream) link;
+    Context *context;
+    gpulink_stream *queue; /* NULL for the legacy stream, which is the device's own */
+    unsigned flags;
+    int priority;
+    bool is_per_thread;
+    pthread_t thread;
+
+    /* Under the context's lock, for the order between the legacy stream and the blocking ones. */
+    gpulink_event *tail;
+    uint64_t submitted;
+    uint64_t seen_by_legacy; /* how much of this stream's work the legacy stream has waited for */
+    uint64_t seen_of_legacy;
+
+    struct Graph *capture; /* that takes this stream's work, or NULL */
+    Buffer dependencies;   /* the nodes that the next captured one follows */
+    Buffer edge_data;      /* for cuStreamGetCaptureInfo */
+} Stream;
+
+CUresult stream_create_legacy(Context *context);
+
+/* Whether the stream is ordered with the legacy one. */
+static inline bool stream_is_blocking(const Stream *stream)
+{
+    return stream->queue && !(stream->flags & CU_STREAM_NON_BLOCKING);
+}
+
+/* Takes the special handles too. The stream's context has no fault. */
+CUresult stream_find(CUstream given, Stream **stream);
+
+/* These enclose the queueing of work. The first makes the stream wait for what CUDA implicitly orders before it. */
+CUresult stream_before_work(Stream *stream);
+CUresult stream_after_work(Stream *stream, gpulink_status status);
+
+CUresult event_create_in(Context *context, unsigned flags, CUevent *created);
+
+#endif

@@ -1,0 +1,183 @@
+/* A runner: the memory of one cluster, and the fiber that runs one cluster after another in it. */
+#include "device/cpu/team.h"
+#include "target/abi/cpu_simd.h"
+
+#include <stdlib.h>
+
+enum {
+    RUNNER_STACK_RESERVE = 128 << 10, /* for the runtime's calls and the host's signal handlers */
+    MAX_RUN_LENGTH = 64 /* long enough to stream through memory, and short enough to stop soon after a fault */
+};
+
+/* ---- Running ---- */
+
+static void split_index(uint64_t number, const uint32_t across[3], uint32_t index[3])
+{
+    if (number < across[0]) {
+        index[0] = (uint32_t)number;
+        index[1] = index[2] = 0;
+        return;
+    }
+    uint32_t row = (uint32_t)(number / across[0]);
+    index[0] = (uint32_t)(number % across[0]);
+    index[1] = row % across[1];
+    index[2] = row / across[1];
+}
+
+static void place_blocks(ClusterRunner *runner, const Grid *grid, uint64_t cluster)
+{
+    uint32_t outer[3], inner[3];
+    split_index(cluster, grid->clusters_across, outer);
+    for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
+        split_index(rank, grid->launch.cluster_size, inner);
+        for (int axis = 0; axis < 3; axis++)
+            runner->blocks[rank].abi.index[axis] = outer[axis] * grid->launch.cluster_size[axis] + inner[axis];
+    }
+}
+
+/* Takes blocks that follow this one in its row, and returns how many. */
+static uint32_t extend_run(HostThread *host_thread, const CpuBlock *block)
+{
+    const Grid *grid = host_thread->grid;
+    if (!(grid->launch.kernel->flags & CPU_KERNEL_TAKES_RUNS) || grid->shared_bytes || grid->cluster_blocks > 1)
+        return 0;
+    uint64_t left =
+        MIN(host_thread->end_cluster - host_thread->next_cluster, grid->launch.grid_size[0] - 1 - block->index[0]);
+    uint32_t count = (uint32_t)MIN(left, MAX_RUN_LENGTH - 1);
+    host_thread->next_cluster += count;
+    return count;
+}
+
+static void run_block(Block *block)
+{
+    block->runner->running = block;
+    block->abi.run_length = 1 + extend_run(block->runner->host_thread, &block->abi);
+    block->abi.launch.kernel->entry(&block->abi);
+}
+
+static void run_block_on_own_stack(void *argument)
+{
+    Block *block = argument;
+    run_block(block);
+    block->has_ended = true;
+    fiber_leave(&block->runner->fiber, RUNNER_WORKING);
+}
+
+static size_t stack_bytes(const CpuKernel *kernel)
+{
+    return align_up(RUNNER_STACK_RESERVE + (kernel->path == CPU_PATH_SIMD ? (size_t)kernel->stack_bytes : 0),
+                    PAGE_BYTES);
+}
+
+static void yield_runner(ClusterRunner *runner, RunnerState state)
+{
+    runner->state = state;
+    fiber_switch(&runner->fiber, &runner->host_thread->home, 0);
+}
+
+/* The blocks' stacks lie below the runner's own. */
+static void run_blocks_in_turns(ClusterRunner *runner, uint32_t count)
+{
+    for (uint32_t rank = 0; rank < count; rank++) {
+        Block *block = &runner->blocks[rank];
+        uint8_t *top = runner->stack.data + (rank + 1) * stack_bytes(block->abi.launch.kernel);
+        fiber_prepare(&block->fiber, top, run_block_on_own_stack, block);
+        block->has_ended = false;
+    }
+    for (;;) {
+        bool all_ended = true, all_waiting = true;
+        for (Block *block = runner->blocks; block < runner->blocks + count; block++) {
+            runner->running = block;
+            all_waiting &= block->has_ended || fiber_switch(&runner->fiber, &block->fiber, 0) == RUNNER_WAITING;
+            all_ended &= block->has_ended;
+        }
+        if (all_ended)
+            return;
+        yield_runner(runner, all_waiting ? RUNNER_WAITING : RUNNER_WORKING);
+    }
+}
+
+static void run_clusters(void *argument)
+{
+    ClusterRunner *runner = argument;
+    HostThread *host_thread = runner->host_thread;
+    const Grid *grid = host_thread->grid;
+    while (grid_has_clusters(host_thread)) {
+        host_thread->clusters_started++;
+        place_blocks(runner, grid, host_thread->next_cluster++);
+        if (grid->launch.kernel->path == CPU_PATH_THREADS)
+            team_run(runner->team);
+        else if (grid->blocks_take_turns)
+            run_blocks_in_turns(runner, grid->cluster_blocks);
+        else
+            for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++)
+                run_block(&runner->blocks[rank]);
+    }
+    runner->state = RUNNER_DONE;
+    fiber_leave(&host_thread->home, 0);
+}
+
+void grid_yield(CpuBlock *block, uint32_t waiting)
+{
+    ClusterRunner *runner = runner_of(block);
+    RunnerState state = waiting ? RUNNER_WAITING : RUNNER_WORKING;
+    if (runner->host_thread->grid->blocks_take_turns)
+        fiber_switch(&runner->running->fiber, &runner->fiber, state);
+    else
+        yield_runner(runner, state);
+}
+
+/* ---- Memory ---- */
+
+void runner_free(ClusterRunner *runner)
+{
+    team_free(runner->team);
+    pages_free(&runner->stack);
+    pages_free(&runner->scratch);
+    pages_free(&runner->windows);
+    free(runner);
+}
+
+static bool ensure_windows(ClusterRunner *runner, unsigned count)
+{
+    if (count <= runner->window_count)
+        return true;
+    runner->window_count = 0;
+    if (!pages_ensure(&runner->windows, (size_t)count * CPU_WINDOW_STRIDE, PAGES_CLOSED))
+        return false;
+    for (unsigned rank = 0; rank < count; rank++)
+        if (!pages_open(&runner->windows, (size_t)rank * CPU_WINDOW_STRIDE, PAGE_BYTES + CPU_WINDOW_BYTES))
+            return false;
+    runner->window_count = count;
+    return true;
+}
+
+/* A masked load takes hundreds of cycles if its idle lanes lie in a page that has never been used. */
+static void touch_margins(uint8_t *window, uint32_t used_bytes)
+{
+    if (used_bytes)
+        window[-1] = window[MIN(used_bytes + SIMD_SHARED_SLACK, CPU_WINDOW_BYTES - 1)] = 0;
+}
+
+bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
+{
+    const Grid *grid = host_thread->grid;
+    const CpuKernel *kernel = grid->launch.kernel;
+    size_t block_fibers = grid->blocks_take_turns ? grid->cluster_blocks : 0;
+    size_t scratch_bytes =
+        align_up((size_t)howmany(grid->launch.block_threads, CPU_WARP_LANES) * kernel->warp_scratch_bytes, PAGE_BYTES);
+    if (!ensure_windows(runner, grid->cluster_blocks) ||
+        !pages_ensure(&runner->stack, (1 + block_fibers) * stack_bytes(kernel), PAGES_SPARSE) ||
+        !pages_ensure(&runner->scratch, MAX(block_fibers, 1) * scratch_bytes, PAGES_SPARSE))
+        return false;
+    runner->host_thread = host_thread;
+    for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
+        uint8_t *window = runner->windows.data + PAGE_BYTES + (size_t)rank * CPU_WINDOW_STRIDE;
+        uint8_t *scratch = block_fibers ? runner->scratch.data + rank * scratch_bytes : runner->scratch.data;
+        runner->blocks[rank] = (Block){
+            {grid->launch, window, scratch, .processor = host_thread->seat, .launch_number = grid->number}, runner};
+        touch_margins(window, grid->shared_bytes);
+    }
+    fiber_prepare(&runner->fiber, runner->stack.data + runner->stack.size, run_clusters, runner);
+    return kernel->path == CPU_PATH_SIMD || team_prepare(runner);
+}

@@ -1,0 +1,7 @@
+#ifndef GPULINK_HOST_X86_64_ATTRIBUTES_H
+#define GPULINK_HOST_X86_64_ATTRIBUTES_H
+
+/* Compiles a function for wide vectors as well, and lets the loader choose. */
+#define CPU_VECTOR_CLONES __attribute__((target_clones("avx2", "default")))
+
+#endif

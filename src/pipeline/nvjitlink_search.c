@@ -1,0 +1,86 @@
+/* Finds nvJitLink, which is known by its build id and version. Loading it takes longer than all the rest of a warm
+ * link. So the cache remembers which file a search found, and the library stays closed while that file has not changed.
+ */
+#include "pipeline/build.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* What the cache remembers of a search for nvJitLink. The library's path follows it. */
+typedef struct Sighting {
+    CacheKey identity, file_stamp;
+} Sighting;
+
+static CacheKey add_file_stamp(CacheKey key, const char *path)
+{
+    struct stat file = {0};
+    stat(path, &file);
+    uint64_t stamp[] = {file.st_ino, (uint64_t)file.st_size, (uint64_t)file.st_ctim.tv_sec,
+                        (uint64_t)file.st_ctim.tv_nsec};
+    return key_add(key, (Bytes){(const uint8_t *)stamp, sizeof stamp});
+}
+
+/* Of what steers the search: the environment, the loader's index, and the program with its run path. */
+static CacheKey search_key(void)
+{
+    CacheKey key = add_file_stamp(add_file_stamp(toolchain_library_key(), "/etc/ld.so.cache"), "/proc/self/exe");
+    for (const char *const *name = nvjitlink_variables; *name; name++) {
+        const char *value = getenv(*name);
+        key = key_add_string(key, value ? value : "");
+    }
+    return key;
+}
+
+static void note_nvjitlink_file(Toolchain *toolchain, const char *file)
+{
+    if (!realpath(file, toolchain->nvjitlink_file))
+        toolchain->nvjitlink_file[0] = 0;
+}
+
+static void remember_nvjitlink(const Toolchain *toolchain, const char *file, const Cache *cache)
+{
+    Sighting sighting = {toolchain->identity, add_file_stamp((CacheKey){0}, file)};
+    Buffer entry = {0};
+    buffer_append(&entry, &sighting, sizeof sighting);
+    buffer_append_string(&entry, file);
+    if (!entry.failed)
+        cache_put(cache, search_key(), buffer_bytes(&entry));
+    buffer_free(&entry);
+}
+
+bool nvjitlink_toolchain_recall(Toolchain *toolchain, const Build *build, CacheKey *identity)
+{
+    if (nvjitlink_is_loaded())
+        return false;
+    Buffer entry = {0};
+    Sighting sighting;
+    bool found = cache_get(&build->request->cache, search_key(), &entry) && entry.size > sizeof sighting;
+    if (found) {
+        memcpy(&sighting, entry.data, sizeof sighting);
+        const char *file = buffer_text(&entry) + sizeof sighting;
+        CacheKey stamp = add_file_stamp((CacheKey){0}, file);
+        found = memcmp(&stamp, &sighting.file_stamp, sizeof stamp) == 0;
+        note_nvjitlink_file(toolchain, file);
+        *identity = sighting.identity;
+    }
+    buffer_free(&entry);
+    return found;
+}
+
+gpulink_status nvjitlink_toolchain_open(Toolchain *toolchain, const Build *build, gpulink_log *log)
+{
+    Nvjitlink *library = &toolchain->nvjitlink;
+    bool was_loaded = nvjitlink_is_loaded(); /* then the host chose it, and not the search */
+    gpulink_status status = nvjitlink_open(log, library);
+    if (status != GPULINK_OK)
+        return status;
+    toolchain->identity = key_add_number(key_add_loaded_file(toolchain_library_key(), (const void *)library->create),
+                                         library->major * 1000 + library->minor);
+    Dl_info file = {""};
+    bool has_file = dladdr((const void *)library->create, &file);
+    note_nvjitlink_file(toolchain, file.dli_fname);
+    if (has_file && !was_loaded)
+        remember_nvjitlink(toolchain, file.dli_fname, &build->request->cache);
+    return GPULINK_OK;
+}

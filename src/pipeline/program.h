@@ -1,0 +1,51 @@
+/* A linked program that is compiled a slice at a time: what a device's lazy modules are built on.
+ * Any number of threads may use one program. What these functions return lasts until the program is freed. */
+#ifndef GPULINK_PIPELINE_PROGRAM_H
+#define GPULINK_PIPELINE_PROGRAM_H
+
+#include "base/log.h"
+#include "pipeline/program_index.h"
+
+typedef struct Program Program;
+
+/* Takes what gpulink_link takes, for one target, and reports the same syntax and link errors, but compiles nothing.
+ * An input that is loadable already (a cubin, hsaco or CPU image, alone or in a fatbin or bundle) gives a program of
+ * one slice. So do inputs that only a native linker can read, which are linked here and now. */
+gpulink_status program_open(const gpulink_input *inputs, size_t input_count, const char *target,
+                            const char *const *options, gpulink_log *log, Program **program);
+void program_free(Program *program);
+
+/* Every kernel, and every .global and .const variable. Of a kernel that is still PTX, shared_bytes, local_bytes and
+ * registers are 0: description_read gives them, from its slice's image. */
+const Description *program_description(const Program *program);
+
+/* Slices are numbered from 0, and each is loaded on a device as a module of its own, once. */
+size_t program_slice_count(const Program *program);
+
+/* The slice to launch a kernel from. Ask at every launch, which costs a few loads: program_count_launch may change the
+ * answer. */
+size_t program_kernel_slice(const Program *program, size_t kernel);
+
+/* On the CPU, a long kernel starts in a draft: a slice of its own that is compiled quickly, for the thread path. It
+ * moves on once it has been launched on enough threads, so call this before asking for its slice. A zero dimension
+ * is 1. */
+void program_count_launch(Program *program, size_t kernel, const uint32_t grid[3], const uint32_t block[3]);
+
+/* The memory that the device must allocate for the program's variables; see link/detach.h. */
+const Regions *program_regions(const Program *program);
+VariablePlace program_variable_place(const Program *program, size_t variable);
+
+/* The loadable image of a slice, from the cache or compiled now. A failure, such as an instruction that the target
+ * cannot run, concerns this slice alone. Threads that ask for different slices compile side by side. The caller
+ * may fill in the image's address cells. */
+gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Buffer **image);
+
+typedef struct Origin {
+    Position ptx;    /* in the user's input; `file` is NULL if it is unknown */
+    Position source; /* what the nearest .loc says; `file` is NULL without one */
+} Origin;
+
+/* Where a line of a slice's text, counted from 1, came from. */
+Origin program_origin(Program *program, size_t slice, uint32_t line);
+
+#endif

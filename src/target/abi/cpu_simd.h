@@ -1,0 +1,108 @@
+/* The part of the CPU's ABI that only the SIMD path uses. CPU_ABI_VERSION covers it too.
+ *
+ * A gang is up to 32 threads that run as the lanes of one vector. It is a state machine without a stack: whatever it
+ * needs after a wait lies in its frame, so it splits by copying that frame, and two gangs merge by blending theirs. */
+#ifndef GPULINK_TARGET_ABI_CPU_SIMD_H
+#define GPULINK_TARGET_ABI_CPU_SIMD_H
+
+#include "target/abi/cpu.h"
+
+enum {
+    SIMD_MAX_OPERANDS = 160, /* of a warp routine, and also its results */
+    SIMD_PATIENCE = 256,
+    SIMD_SHARED_SLACK = 1024 /* generated code may load, and store back unchanged, this far outside a shared window */
+};
+
+/* One 32-bit register of each lane. */
+typedef uint32_t SimdRow[CPU_WARP_LANES];
+
+/* Does one instruction for a whole warp. Rows are aligned to 64, and results do not overlap operands. */
+typedef void (*SimdWarpRoutine)(SimdRow *results, const SimdRow *operands, uint8_t *shared);
+
+enum { SIMD_RESUME_START, SIMD_RESUME_IDLE, SIMD_RESUME_FIRST_POINT };
+
+/* The head of a frame. */
+typedef struct SimdGang {
+    uint32_t resume;   /* where it goes on: SIMD_RESUME_FIRST_POINT plus the number of a point */
+    uint32_t lanes;    /* a bit for each that belongs to it */
+    uint32_t present;  /* the lanes of its warp that are not known to have exited */
+    uint32_t warp;     /* without SIMD_WHOLE_WARPS, the number of the gang that it began as */
+    uint32_t thread;   /* lane 0's number in the block */
+    uint32_t index[3]; /* lane 0's; x goes up by one with each lane */
+    uint32_t barrier, barrier_threads;
+    uint32_t votes; /* of its lanes before a barrier, and of all threads after it */
+
+    /* The scheduler's. */
+    uint32_t waits_at;
+    bool arrived;
+    struct SimdGang *next_of_warp;
+
+    /* At a warp operation, the lanes that each lane waits for, and then the operands. The variables follow. */
+    _Alignas(64) SimdRow rows[];
+} SimdGang;
+
+typedef enum SimdWait {
+    SIMD_WAIT_YIELD,
+    SIMD_WAIT_BARRIER,
+    SIMD_WAIT_COUNT, /* a barrier with votes */
+    SIMD_WAIT_ARRIVE,
+    SIMD_WAIT_WARP_SYNC,
+    SIMD_WAIT_SHUFFLE,
+    SIMD_WAIT_BALLOT,
+    SIMD_WAIT_ROUTINE /* plus its number */
+} SimdWait;
+
+typedef enum SimdSlotKind { SIMD_SLOT_SCALAR, SIMD_SLOT_VECTOR, SIMD_SLOT_BITS } SimdSlotKind;
+
+/* A variable in the frame. `size` is one element's. */
+typedef struct SimdSlot {
+    uint32_t offset;
+    uint16_t size, kind;
+} SimdSlot;
+
+/* A place where gangs wait, with the slots that are live there. */
+typedef struct SimdPoint {
+    uint32_t wait; /* a SimdWait */
+    uint32_t operand_count;
+    uint32_t first_slot, slot_count;
+} SimdPoint;
+
+typedef struct SimdRound {
+    const struct SimdProgram *program;
+    uint8_t *gangs, *end; /* frames */
+    uint32_t needs_scheduler;
+    int32_t patience; /* loops that poll count this down, and yield when it runs out */
+    uint32_t last_polling_lanes;
+} SimdRound;
+
+enum {
+    SIMD_WHOLE_WARPS = 1,   /* a lane of a gang is that lane of a warp; otherwise gangs are cut from each row alone */
+    SIMD_PLAIN_BARRIERS = 2 /* every barrier is for all threads, so gangs do not say which they wait at */
+};
+
+typedef struct SimdProgram {
+    /* Runs each gang that is not idle until it waits or ends. While they only meet at plain barriers it goes round
+     * again; anything else sets needs_scheduler. */
+    void (*run)(CpuBlock *block, SimdRound *round);
+    const SimdPoint *points;
+    const SimdSlot *slots;
+    uint32_t width, flags;
+    uint32_t frame_bytes;
+    uint32_t local_bytes; /* for each thread; the scratch holds those first, and then the frames */
+} SimdProgram;
+
+/* Moves a record of 1, 2 or 4 elements for each of `lanes`, between base + offsets[lane] and rows of 32 elements. */
+typedef void (*SimdTransfer)(void *rows, uint8_t *base, const int64_t *offsets, uint32_t lanes);
+
+typedef struct SimdRuntime {
+    void (*run_block)(CpuBlock *block, const SimdProgram *program);
+    /* Leaves a copy of the gang waiting, with the `resume` and `lanes` that it has now. */
+    void (*split)(SimdRound *round, const SimdGang *gang);
+    /* offsets[lane] = scale * (first + steps[lane]), where the sum wraps at 32 bits. */
+    void (*spread)(int64_t *offsets, uint32_t first, const int64_t *steps, int64_t scale, uint32_t is_signed);
+    /* By the logarithms of the element's size and of their number. */
+    SimdTransfer gather[4][3], scatter[4][3];
+    const SimdWarpRoutine *warp_routines;
+} SimdRuntime;
+
+#endif

@@ -1,0 +1,31 @@
+/* The routines that do a matrix instruction for a whole warp on the SIMD path. Their numbers, formats and operands are
+ * part of the CPU's ABI. Only code for a level with FMA may call them. */
+#ifndef GPULINK_TARGET_ABI_CPU_WARP_ROUTINES_H
+#define GPULINK_TARGET_ABI_CPU_WARP_ROUTINES_H
+
+typedef enum WarpRoutine {
+    /* (form, C's four registers, then for each step A's two and B's one): the four of A * B + C, as in mma.m16n8. */
+    WARP_ROUTINE_MULTIPLY,
+    /* (form, address): a register for each matrix, as in ldmatrix. */
+    WARP_ROUTINE_LOAD,
+    /* (form, address, a register for each matrix), as in stmatrix. */
+    WARP_ROUTINE_STORE,
+    WARP_ROUTINE_COUNT
+} WarpRoutine;
+
+/* The sums are floats, or 32-bit integers for the last two. */
+typedef enum WarpFormat {
+    WARP_FORMAT_F16,
+    WARP_FORMAT_BF16,
+    WARP_FORMAT_TF32,
+    WARP_FORMAT_E4M3,
+    WARP_FORMAT_E5M2,
+    WARP_FORMAT_S8,
+    WARP_FORMAT_U8,
+    WARP_FORMAT_NONE
+} WarpFormat;
+
+/* A form is the same in every lane. Its lowest byte counts steps or matrices, from 1 to 4. */
+enum { WARP_FORM_COUNT_MASK = 0xff, WARP_FORM_A_SHIFT = 8, WARP_FORM_B_SHIFT = 16, WARP_FORM_TRANSPOSED = 1 << 24 };
+
+#endif

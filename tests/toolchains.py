@@ -1,6 +1,7 @@
 """Other people's tools, which make inputs for gpulink and read its outputs. A test that lacks one is skipped."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,15 +11,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GPULINK_BUILD", ROOT / "build")).resolve()
 FIXTURES = ROOT / "tests/offload/inputs"
-
-
-def llvm_config(build, what):
-    cache = (build / "CMakeCache.txt").read_text().splitlines()
-    program = next(line.split("=", 1)[1] for line in cache if line.startswith("GPULINK_LLVM_CONFIG:"))
-    return Path(subprocess.check_output([program, what], text=True).strip())
-
-
-LLVM = llvm_config(BUILD, "--bindir")
+LLVM = Path(re.search(r"^GPULINK_CLANG:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]).parent
 # What scripts/fetch-test-tools unpacked. A sanitized build lies inside the plain one, and uses its tools.
 FETCHED = BUILD / "tools" if (BUILD / "tools").exists() else BUILD.parent / "tools"
 OPENMP = FETCHED / "openmp"

@@ -72,7 +72,7 @@ def test_variables_hold_each_others_addresses_and_each_load_has_its_own(cuda):
             add.u32 x, x, y; mov.u64 a, numbers+1196; st.global.u32 [a], x; }}"""
     first, second = cuda.load(text), cuda.load(text)
     cuda.launch(cuda.get("cuModuleGetFunction", first, b"k"))
-    assert variable(cuda, first, "numbers") % 1024 == 0
+    assert variable(cuda, first, "numbers") % (256 if TESTED in ("cuda", "nvidia") else 1024) == 0  # NVIDIA's limit
     assert cuda.read(variable(cuda, first, "numbers"), 300) == [1, 2, *[0] * 297, 42]
     assert cuda.read(variable(cuda, second, "numbers"), 300) == [1, 2, *[0] * 298]
 

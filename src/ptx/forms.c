@@ -9,6 +9,12 @@ const Form ptx_forms[] = {
 
 #include "ptx/table/control.def"
 #include "ptx/table/matrix.def"
+
+#include "ptx/table/multimem.def"
+#include "ptx/table/tensor_maps.def"
+#include "ptx/table/textures.def"
+
+#include "ptx/table/blackwell.def"
 #include "ptx/table/nvidia.def"
     {0},
 };

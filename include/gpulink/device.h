@@ -139,6 +139,25 @@ GPULINK_API gpulink_status gpulink_memory_copy(gpulink_device *device, gpulink_s
 GPULINK_API gpulink_status gpulink_memory_fill(gpulink_device *device, gpulink_stream *stream, void *destination,
                                                uint32_t value, size_t element_size, size_t count, gpulink_log *log);
 
+/* A part of a volume: `depth` slices of `height` rows of `width` bytes. */
+typedef struct gpulink_box {
+    size_t width, height, depth;
+} gpulink_box;
+
+/* How the volume around a box lies in memory. Neither is less than the box's own size, where the box needs it. */
+typedef struct gpulink_pitch {
+    size_t row_bytes;  /* from one row to the next */
+    size_t slice_rows; /* from one slice to the next */
+} gpulink_pitch;
+
+/* The same two calls for a box, whose first byte is at the address. The bytes between its rows are left alone. */
+GPULINK_API gpulink_status gpulink_memory_copy_box(gpulink_device *device, gpulink_stream *stream, void *destination,
+                                                   gpulink_pitch destination_pitch, const void *source,
+                                                   gpulink_pitch source_pitch, gpulink_box box, gpulink_log *log);
+GPULINK_API gpulink_status gpulink_memory_fill_box(gpulink_device *device, gpulink_stream *stream, void *destination,
+                                                   gpulink_pitch pitch, uint32_t value, size_t element_size,
+                                                   gpulink_box box, gpulink_log *log);
+
 /* ---- Modules and kernels ---- */
 
 typedef struct gpulink_module gpulink_module;

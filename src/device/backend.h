@@ -42,6 +42,31 @@ typedef struct BackendFault {
     char message[1024];
 } BackendFault;
 
+/* No size of a box is 0. Rows that adjoin have been joined, so a plain range has a height and a depth of 1. */
+typedef struct BackendCopy {
+    uint8_t *destination;
+    const uint8_t *source;
+    gpulink_pitch destination_pitch, source_pitch;
+    gpulink_box box;
+} BackendCopy;
+
+typedef struct BackendFill {
+    uint8_t *destination;
+    gpulink_pitch pitch;
+    gpulink_box box;
+    uint32_t value, element_size;
+} BackendFill;
+
+static inline size_t pitch_offset(gpulink_pitch pitch, size_t row, size_t slice)
+{
+    return (slice * pitch.slice_rows + row) * pitch.row_bytes;
+}
+
+static inline bool box_is_one_row(gpulink_box box)
+{
+    return box.height == 1 && box.depth == 1;
+}
+
 /* For a device with queues of its own. Streams never wait for each other unasked. Nothing blocks but the waits, and
  * copies from or to the host's ordinary memory, which has been read or written when `copy` returns. Freeing a stream or
  * an event lets its work finish. What kernels printed has been passed on when a wait, or a query that says OK, returns.
@@ -55,10 +80,8 @@ typedef struct BackendQueues {
 
     gpulink_status (*launch)(BackendDevice *device, BackendStream *stream, const BackendLaunch *launch,
                              gpulink_log *log);
-    gpulink_status (*copy)(BackendDevice *device, BackendStream *stream, void *destination, const void *source,
-                           size_t size, gpulink_log *log);
-    gpulink_status (*fill)(BackendDevice *device, BackendStream *stream, void *destination, uint32_t value,
-                           size_t element_size, size_t count, gpulink_log *log);
+    gpulink_status (*copy)(BackendDevice *device, BackendStream *stream, const BackendCopy *copy, gpulink_log *log);
+    gpulink_status (*fill)(BackendDevice *device, BackendStream *stream, const BackendFill *fill, gpulink_log *log);
     gpulink_status (*call)(BackendDevice *device, BackendStream *stream, void (*function)(void *context), void *context,
                            gpulink_log *log);
 

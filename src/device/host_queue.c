@@ -37,16 +37,8 @@ typedef struct Job {
     size_t data_size;
     union {
         BackendLaunch launch;
-        struct {
-            void *destination;
-            const void *source;
-            size_t size;
-        } copy;
-        struct {
-            void *destination;
-            uint32_t value;
-            size_t element_size, count;
-        } fill;
+        BackendCopy copy;
+        BackendFill fill;
         struct {
             void (*function)(void *context);
             void *context;
@@ -101,6 +93,24 @@ static void fill_memory(void *destination, uint32_t value, size_t element_size, 
     }
 }
 
+static void perform_fill(const BackendFill *fill)
+{
+    for (size_t slice = 0; slice < fill->box.depth; slice++) {
+        for (size_t row = 0; row < fill->box.height; row++)
+            fill_memory(fill->destination + pitch_offset(fill->pitch, row, slice), fill->value, fill->element_size,
+                        fill->box.width / fill->element_size);
+    }
+}
+
+static void perform_copy(const BackendCopy *copy)
+{
+    for (size_t slice = 0; slice < copy->box.depth; slice++) {
+        for (size_t row = 0; row < copy->box.height; row++)
+            memmove(copy->destination + pitch_offset(copy->destination_pitch, row, slice),
+                    copy->source + pitch_offset(copy->source_pitch, row, slice), copy->box.width);
+    }
+}
+
 /* After a fault only the host's calls still run, since they may be what frees their contexts. */
 static void perform(gpulink_device *device, const Job *job)
 {
@@ -111,9 +121,9 @@ static void perform(gpulink_device *device, const Job *job)
     else if (job->kind == JOB_LAUNCH)
         launch_run(device, &job->launch);
     else if (job->kind == JOB_COPY)
-        memmove(job->copy.destination, job->copy.source, job->copy.size);
+        perform_copy(&job->copy);
     else
-        fill_memory(job->fill.destination, job->fill.value, job->fill.element_size, job->fill.count);
+        perform_fill(&job->fill);
 }
 
 static void reach_marker(Queues *queues, Marker *marker)
@@ -335,27 +345,31 @@ static gpulink_status launch(BackendDevice *owner, BackendStream *stream, const 
     return submit(stream, &job, (Bytes){checked->parameters, checked->info->parameter_bytes}, RUN_LATER, log);
 }
 
-static gpulink_status copy(BackendDevice *owner, BackendStream *stream, void *destination, const void *source,
-                           size_t size, gpulink_log *log)
+static Urgency urgency_of(gpulink_box box)
+{
+    return box.width * box.height * box.depth <= SMALL_BYTES ? RUN_NOW_IF_IDLE : RUN_LATER;
+}
+
+static gpulink_status copy(BackendDevice *owner, BackendStream *stream, const BackendCopy *given, gpulink_log *log)
 {
     gpulink_device *device = ((Queues *)owner)->device;
-    Job job = {.kind = JOB_COPY, .copy = {destination, source, size}};
-    if (!memory_is_known(device, destination))
+    Job job = {.kind = JOB_COPY, .copy = *given};
+    if (!memory_is_known(device, given->destination))
         return submit(stream, &job, (Bytes){0}, RUN_NOW, log);
-    if (memory_is_known(device, source))
-        return submit(stream, &job, (Bytes){0}, size <= SMALL_BYTES ? RUN_NOW_IF_IDLE : RUN_LATER, log);
+    if (memory_is_known(device, given->source))
+        return submit(stream, &job, (Bytes){0}, urgency_of(given->box), log);
     /* The caller may reuse its memory at once: read it aside, unless waiting for the stream is cheaper. */
-    if (size <= MAX_STAGED_BYTES && stream_wait(owner, stream, false, log) == GPULINK_NOT_READY)
-        return submit(stream, &job, (Bytes){source, size}, RUN_LATER, log);
+    size_t extent = pitch_offset(given->source_pitch, given->box.height - 1, given->box.depth - 1) + given->box.width;
+    if (extent <= MAX_STAGED_BYTES && stream_wait(owner, stream, false, log) == GPULINK_NOT_READY)
+        return submit(stream, &job, (Bytes){given->source, extent}, RUN_LATER, log);
     return submit(stream, &job, (Bytes){0}, RUN_NOW, log);
 }
 
-static gpulink_status fill(BackendDevice *owner, BackendStream *stream, void *destination, uint32_t value,
-                           size_t element_size, size_t count, gpulink_log *log)
+static gpulink_status fill(BackendDevice *owner, BackendStream *stream, const BackendFill *given, gpulink_log *log)
 {
     (void)owner;
-    Job job = {.kind = JOB_FILL, .fill = {destination, value, element_size, count}};
-    return submit(stream, &job, (Bytes){0}, count * element_size <= SMALL_BYTES ? RUN_NOW_IF_IDLE : RUN_LATER, log);
+    Job job = {.kind = JOB_FILL, .fill = *given};
+    return submit(stream, &job, (Bytes){0}, urgency_of(given->box), log);
 }
 
 static gpulink_status call(BackendDevice *owner, BackendStream *stream, void (*function)(void *context), void *context,

@@ -178,33 +178,92 @@ static gpulink_status check_range(gpulink_device *device, const void *address, s
     return GPULINK_OK;
 }
 
-gpulink_status gpulink_memory_copy(gpulink_device *device, gpulink_stream *stream, void *destination,
-                                   const void *source, size_t size, gpulink_log *log)
+/* Also gives a pitch that the box does not need the least value that it could have. */
+static gpulink_status check_box(gpulink_device *device, const void *address, gpulink_pitch *pitch, gpulink_box box,
+                                gpulink_log *log)
+{
+    if (box.depth == 1)
+        pitch->slice_rows = box.height;
+    if (box_is_one_row(box))
+        pitch->row_bytes = box.width;
+    size_t extent;
+    if (pitch->row_bytes < box.width || pitch->slice_rows < box.height ||
+        __builtin_mul_overflow(box.depth - 1, pitch->slice_rows, &extent) ||
+        __builtin_add_overflow(extent, box.height - 1, &extent) ||
+        __builtin_mul_overflow(extent, pitch->row_bytes, &extent) || __builtin_add_overflow(extent, box.width, &extent))
+        return log_error(log, GPULINK_ERROR_USAGE,
+                         "a box of %zu bytes by %zu by %zu does not fit rows of %zu bytes in slices of %zu rows",
+                         box.width, box.height, box.depth, pitch->row_bytes, pitch->slice_rows);
+    return check_range(device, address, extent, log);
+}
+
+/* Joins the slices, and then the rows, where they adjoin on both sides. */
+static void join_rows(gpulink_box *box, gpulink_pitch *a, gpulink_pitch *b)
+{
+    if (a->slice_rows != box->height || b->slice_rows != box->height)
+        return;
+    *box = (gpulink_box){box->width, box->height * box->depth, 1};
+    if (a->row_bytes == box->width && b->row_bytes == box->width) {
+        *box = (gpulink_box){box->width * box->height, 1, 1};
+        a->row_bytes = b->row_bytes = box->width;
+    }
+    a->slice_rows = b->slice_rows = box->height;
+}
+
+static bool is_empty(gpulink_box box)
+{
+    return !box.width || !box.height || !box.depth;
+}
+
+gpulink_status gpulink_memory_copy_box(gpulink_device *device, gpulink_stream *stream, void *destination,
+                                       gpulink_pitch destination_pitch, const void *source, gpulink_pitch source_pitch,
+                                       gpulink_box box, gpulink_log *log)
 {
     REFUSE_NULL(device);
     BackendStream *handle;
     gpulink_status status = stream_resolve(device, stream, log, &handle);
-    if (status || size == 0)
+    if (status || is_empty(box) || (status = check_box(device, destination, &destination_pitch, box, log)) ||
+        (status = check_box(device, source, &source_pitch, box, log)))
         return status;
-    if ((status = check_range(device, destination, size, log)) || (status = check_range(device, source, size, log)))
+    join_rows(&box, &destination_pitch, &source_pitch);
+    BackendCopy copy = {destination, source, destination_pitch, source_pitch, box};
+    return device_outcome(device, device->queues->copy(device->queue_owner, handle, &copy, log), log);
+}
+
+gpulink_status gpulink_memory_copy(gpulink_device *device, gpulink_stream *stream, void *destination,
+                                   const void *source, size_t size, gpulink_log *log)
+{
+    REFUSE_NULL(device);
+    gpulink_pitch none = {0};
+    return gpulink_memory_copy_box(device, stream, destination, none, source, none, (gpulink_box){size, 1, 1}, log);
+}
+
+gpulink_status gpulink_memory_fill_box(gpulink_device *device, gpulink_stream *stream, void *destination,
+                                       gpulink_pitch pitch, uint32_t value, size_t element_size, gpulink_box box,
+                                       gpulink_log *log)
+{
+    REFUSE_NULL(device);
+    if (element_size != 1 && element_size != 2 && element_size != 4)
+        return log_error(log, GPULINK_ERROR_USAGE, "a fill's elements have 1, 2 or 4 bytes, not %zu", element_size);
+    if (((uintptr_t)destination | box.width | (box_is_one_row(box) ? 0 : pitch.row_bytes)) % element_size)
+        return log_error(log, GPULINK_ERROR_USAGE, "elements of %zu bytes cannot fill rows of %zu bytes at %p",
+                         element_size, box.width, destination);
+    BackendStream *handle;
+    gpulink_status status = stream_resolve(device, stream, log, &handle);
+    if (status || is_empty(box) || (status = check_box(device, destination, &pitch, box, log)))
         return status;
-    status = device->queues->copy(device->queue_owner, handle, destination, source, size, log);
-    return device_outcome(device, status, log);
+    join_rows(&box, &pitch, &pitch);
+    BackendFill fill = {destination, pitch, box, value, (uint32_t)element_size};
+    return device_queued(device, device->queues->fill(device->queue_owner, handle, &fill, log), log);
 }
 
 gpulink_status gpulink_memory_fill(gpulink_device *device, gpulink_stream *stream, void *destination, uint32_t value,
                                    size_t element_size, size_t count, gpulink_log *log)
 {
     REFUSE_NULL(device);
-    if (element_size != 1 && element_size != 2 && element_size != 4)
-        return log_error(log, GPULINK_ERROR_USAGE, "a fill's elements have 1, 2 or 4 bytes, not %zu", element_size);
-    if ((uintptr_t)destination % element_size || count > SIZE_MAX / element_size)
+    gpulink_box box = {0, 1, 1};
+    if (__builtin_mul_overflow(count, element_size, &box.width))
         return log_error(log, GPULINK_ERROR_USAGE, "%zu elements of %zu bytes cannot be at %p", count, element_size,
                          destination);
-    BackendStream *handle;
-    gpulink_status status = stream_resolve(device, stream, log, &handle);
-    if (status || count == 0 || (status = check_range(device, destination, count * element_size, log)))
-        return status;
-    status = device->queues->fill(device->queue_owner, handle, destination, value, element_size, count, log);
-    return device_queued(device, status, log);
+    return gpulink_memory_fill_box(device, stream, destination, (gpulink_pitch){0}, value, element_size, box, log);
 }

@@ -109,12 +109,14 @@ static gpulink_status write_value(const RegionTable *table, const LoadedRegion *
     uint8_t *zeros = loaded->address + value.size;
     size_t zero_count = loaded->region->size - value.size;
     gpulink_status status = value.failed ? log_out_of_memory(log) : GPULINK_OK;
+    BackendCopy copy = {loaded->address, value.data, {value.size, 1}, {value.size, 1}, {value.size, 1, 1}};
+    BackendFill fill = {zeros, {zero_count, 1}, {zero_count, 1, 1}, .element_size = 1};
     if (!status && value.size)
-        status = device->queues->copy(device->queue_owner, stream, loaded->address, value.data, value.size, log);
+        status = device->queues->copy(device->queue_owner, stream, &copy, log);
     if (!status && zero_count && device->backend->clear)
         device->backend->clear(zeros, zero_count);
     else if (!status && zero_count)
-        status = device->queues->fill(device->queue_owner, stream, zeros, 0, 1, zero_count, log);
+        status = device->queues->fill(device->queue_owner, stream, &fill, log);
     buffer_free(&value);
     return status;
 }

@@ -252,6 +252,16 @@ HipError hipMemcpy(void *destination, const void *source, size_t size, unsigned 
     return hipMemcpyAsync(destination, source, size, direction, NULL);
 }
 
+HipError hipMemcpy2DAsync(void *destination, size_t destination_pitch, const void *source, size_t source_pitch,
+                          size_t width, size_t height, unsigned direction, HipStream stream)
+{
+    HipError error = width > destination_pitch || width > source_pitch ? HIP_INVALID_VALUE : HIP_OK;
+    for (size_t row = 0; row < height && !error; row++)
+        error = hipMemcpyAsync((uint8_t *)destination + row * destination_pitch,
+                               (const uint8_t *)source + row * source_pitch, width, direction, stream);
+    return error;
+}
+
 static HipError fill(uint8_t *destination, const void *element, size_t size, size_t count, HipStream stream)
 {
     (void)stream;
@@ -267,6 +277,14 @@ static HipError fill(uint8_t *destination, const void *element, size_t size, siz
 HipError hipMemsetD8Async(void *destination, unsigned char value, size_t count, HipStream stream)
 {
     return fill(destination, &value, sizeof value, count, stream);
+}
+
+HipError hipMemset2DAsync(void *destination, size_t pitch, int value, size_t width, size_t height, HipStream stream)
+{
+    HipError error = width > pitch ? HIP_INVALID_VALUE : HIP_OK;
+    for (size_t row = 0; row < height && !error; row++)
+        error = hipMemsetD8Async((uint8_t *)destination + row * pitch, (unsigned char)value, width, stream);
+    return error;
 }
 
 HipError hipMemsetD16Async(void *destination, unsigned short value, size_t count, HipStream stream)

@@ -7,15 +7,19 @@ import subprocess
 import pytest
 
 
-def rows(root, table):
+def read_all(root, pattern):
+    return "".join(path.read_text() for path in sorted((root / "src/cuda/driver").rglob(pattern)))
+
+
+def rows(root):
     """(name, symbol, version, twin) for each row."""
-    text = (root / "src/cuda/driver" / table).read_text()
+    text = read_all(root, "*.def")
     found = re.findall(r"^[A-Z_]+\((cu\w+), (\w*), (\d+)(?:, (_pt\w+))?", text, re.MULTILINE)
     return [(name, name + suffix, version, twin) for name, suffix, version, twin in found]
 
 
 def compile_c(root, toolkit, source, *flags):
-    command = ["cc", f"-I{root}/src", f"-I{toolkit}/include", "-w", "-xc", "-", *flags]
+    command = ["cc", f"-I{root}/src", f"-I{root}/include", f"-I{toolkit}/include", "-w", "-xc", "-", *flags]
     result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
 
@@ -29,6 +33,8 @@ def test_each_call_has_the_type_of_its_version(root, cuda_toolkit):
 #define CALL(name, suffix, version, needs, function, ...) SAME(PFN_##name##_v##version, __VA_ARGS__)
 #define BARE(name, suffix, version, needs, function) SAME(PFN_##name##_v##version, void)
 #define ORDERED(name, suffix, version, twin, needs, function, ...) SAME(PFN_##name##_v##version, __VA_ARGS__)
+#define MISSING(...)
+#define MISSING_ORDERED(...)
 #include "cuda/driver/calls.def"
 """
     compile_c(root, cuda_toolkit, source, "-fsyntax-only")
@@ -36,7 +42,7 @@ def test_each_call_has_the_type_of_its_version(root, cuda_toolkit):
 
 def facts_of_types(root):
     """Each constant, size and offset of types.h and the tables, as a C expression."""
-    types = (root / "src/cuda/driver/types.h").read_text()
+    types = read_all(root, "types.h") + read_all(root, "types/*.h")
     facts = re.findall(r"\b(CU\w+) = (?:0x)?\w+", types) + re.findall(r"#define (CU_\w+)", types)
     facts += re.findall(r"^RESULT\((CUDA\w+)", (root / "src/cuda/driver/results.def").read_text(), re.MULTILINE)
     for name, body in re.findall(r"^typedef struct (\w+) \{(.*?)^\}", types, re.MULTILINE | re.DOTALL):
@@ -55,7 +61,7 @@ def test_constants_and_structs(root, cuda_toolkit, tmp_path):
         compile_c(root, cuda_toolkit, source, "-o", tmp_path / "print")
         return subprocess.check_output([tmp_path / "print"], text=True).splitlines()
 
-    assert values("cuda/driver/types.h") == values("cuda.h")
+    assert values("cuda/driver/calls.h") == values("cuda.h")
 
 
 def test_device_attributes(root, cuda_toolkit):
@@ -80,7 +86,7 @@ def test_every_call_of_nvidias_stub_library_exists(build, cuda_toolkit):
 
 def test_each_symbol_is_found_by_its_name_and_version(root, build):
     library = ctypes.CDLL(str(build / "lib/gpulink/libcuda.so"))
-    for name, symbol, version, twin in rows(root, "calls.def") + rows(root, "missing.def"):
+    for name, symbol, version, twin in rows(root):
         for flags, wanted in ((0, symbol), (2, symbol + twin)):
             address = ctypes.c_void_p()
             assert library.cuGetProcAddress(name.encode(), ctypes.byref(address), int(version), flags) == 0

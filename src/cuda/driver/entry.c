@@ -1,9 +1,10 @@
-/* The exported symbols, made from calls.def and missing.def, and cuGetProcAddress over them. */
+/* The exported symbols, made from calls.def, and cuGetProcAddress over them. */
 #include "cuda/driver/driver.h"
 
 /* EACH(F, types...) is F(type, name) for each parameter. */
-#define EACH(F, ...) PICK(__VA_ARGS__, E11, E10, E9, E8, E7, E6, E5, E4, E3, E2, E1, )(F, __VA_ARGS__)
-#define PICK(_1, _2, _3, _4, _5, _6, _7, _8, _9, _10, _11, chosen, ...) chosen
+#define EACH(F, ...)                                                                                                   \
+    PICK(__VA_ARGS__, E16, E15, E14, E13, E12, E11, E10, E9, E8, E7, E6, E5, E4, E3, E2, E1, )(F, __VA_ARGS__)
+#define PICK(_1, _2, _3, _4, _5, _6, _7, _8, _9, _10, _11, _12, _13, _14, _15, _16, chosen, ...) chosen
 #define E1(F, type) F(type, a1)
 #define E2(F, type, ...) F(type, a2), E1(F, __VA_ARGS__)
 #define E3(F, type, ...) F(type, a3), E2(F, __VA_ARGS__)
@@ -15,6 +16,11 @@
 #define E9(F, type, ...) F(type, a9), E8(F, __VA_ARGS__)
 #define E10(F, type, ...) F(type, a10), E9(F, __VA_ARGS__)
 #define E11(F, type, ...) F(type, a11), E10(F, __VA_ARGS__)
+#define E12(F, type, ...) F(type, a12), E11(F, __VA_ARGS__)
+#define E13(F, type, ...) F(type, a13), E12(F, __VA_ARGS__)
+#define E14(F, type, ...) F(type, a14), E13(F, __VA_ARGS__)
+#define E15(F, type, ...) F(type, a15), E14(F, __VA_ARGS__)
+#define E16(F, type, ...) F(type, a16), E15(F, __VA_ARGS__)
 
 #define AS_PARAMETER(type, name) type name
 #define AS_ARGUMENT(type, name) name
@@ -45,11 +51,6 @@
 #define ORDERED(name, suffix, version, twin, needs, function, ...)                                                     \
     TYPED_ENTRY(name##suffix, false, needs, function, __VA_ARGS__)                                                     \
     TYPED_ENTRY(name##suffix##twin, true, needs, function, __VA_ARGS__)
-#include "cuda/driver/calls.def"
-#undef CALL
-#undef BARE
-#undef ORDERED
-
 __attribute__((noinline)) static CUresult refuse(const char *name)
 {
     Call call = {name};
@@ -64,7 +65,10 @@ __attribute__((noinline)) static CUresult refuse(const char *name)
         return refuse(#name #suffix);                                                                                  \
     }
 #define MISSING_ORDERED(name, suffix, version, twin) MISSING(name, suffix, version) MISSING(name, suffix##twin, version)
-#include "cuda/driver/missing.def"
+#include "cuda/driver/calls.def"
+#undef CALL
+#undef BARE
+#undef ORDERED
 #undef MISSING
 #undef MISSING_ORDERED
 
@@ -81,7 +85,6 @@ typedef struct Entry {
 #define ORDERED(name, suffix, version, twin, ...) MISSING_ORDERED(name, suffix, version, twin)
 static const Entry entries[] = {
 #include "cuda/driver/calls.def"
-#include "cuda/driver/missing.def"
 };
 
 /* As with NVIDIA's driver, a name that is not found is no failure: the address is NULL. */

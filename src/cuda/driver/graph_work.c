@@ -59,17 +59,12 @@ CUresult work_replace(Work *kept, const Work *work)
     return CUDA_SUCCESS;
 }
 
-static CUresult check_rows(const Rows *rows)
-{
-    return rows->owner ? memory_check(rows->address, rows->extent, false, NULL) : CUDA_SUCCESS;
-}
-
 CUresult work_check_kept(const Work *kept)
 {
     switch (kept->type) {
     case CU_GRAPH_NODE_TYPE_KERNEL: return check_function(&kept->kernel);
-    case CU_GRAPH_NODE_TYPE_MEMCPY: TRY(check_rows(&kept->copy.source)); return check_rows(&kept->copy.destination);
-    case CU_GRAPH_NODE_TYPE_MEMSET: return check_rows(&kept->fill.destination);
+    case CU_GRAPH_NODE_TYPE_MEMCPY: return copy_check_kept(&kept->copy);
+    case CU_GRAPH_NODE_TYPE_MEMSET: return fill_check_kept(&kept->fill);
     default: return CUDA_SUCCESS;
     }
 }

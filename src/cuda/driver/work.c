@@ -15,44 +15,6 @@ static CUresult queue_kernel(Stream *stream, const KernelWork *work)
     return stream_after_work(stream, gpulink_kernel_launch(work->function->kernel, &launch, this_call->log));
 }
 
-static void *row_address(const Rows *rows, size_t row, size_t slice)
-{
-    return (void *)(rows->address + slice * rows->slice_pitch + row * rows->pitch);
-}
-
-static CUresult queue_copy(Stream *stream, CopyWork copy)
-{
-    if (!copy.source.extent)
-        return CUDA_SUCCESS;
-    /* A device may read memory that is not its own at once. CUDA allows that only to a plain copy of ordinary memory.
-     */
-    if (copy.source.owner ? copy.source.owner != stream->context : copy.is_node)
-        TRY(result_in(stream->context, gpulink_stream_wait(stream->context->device, stream->queue, this_call->log)));
-    if (copy.destination.pitch == copy.width && copy.source.pitch == copy.width) {
-        copy.width *= copy.height;
-        copy.height = 1;
-    }
-    gpulink_status status = GPULINK_OK;
-    for (size_t slice = 0; slice < copy.depth && !status; slice++) {
-        for (size_t row = 0; row < copy.height && !status; row++)
-            status =
-                gpulink_memory_copy(stream->context->device, stream->queue, row_address(&copy.destination, row, slice),
-                                    row_address(&copy.source, row, slice), copy.width, this_call->log);
-    }
-    return stream_after_work(stream, status);
-}
-
-static CUresult queue_fill(Stream *stream, const FillWork *fill)
-{
-    if (!fill->destination.extent)
-        return CUDA_SUCCESS;
-    gpulink_status status = GPULINK_OK;
-    for (size_t row = 0; row < fill->height && !status; row++)
-        status = gpulink_memory_fill(stream->context->device, stream->queue, row_address(&fill->destination, row, 0),
-                                     fill->value, fill->element_size, fill->width, this_call->log);
-    return stream_after_work(stream, status);
-}
-
 typedef struct HostCall {
     HostWork work;
     gpulink_device *device;

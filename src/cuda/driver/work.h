@@ -2,33 +2,13 @@
 #ifndef GPULINK_CUDA_DRIVER_WORK_H
 #define GPULINK_CUDA_DRIVER_WORK_H
 
-#include "cuda/driver/stream.h"
+#include "cuda/driver/copy_work.h"
 
 typedef struct KernelWork {
     struct Function *function; /* resolved */
     unsigned long long function_id;
     gpulink_launch launch;
 } KernelWork;
-
-/* One side of a copy, or a fill's only one. */
-typedef struct Rows {
-    uintptr_t address;
-    size_t pitch, slice_pitch;
-    size_t extent;  /* from the first byte to past the last; 0 where there is nothing to do */
-    Context *owner; /* NULL for the host's ordinary memory; only compared */
-} Rows;
-
-typedef struct CopyWork {
-    Rows destination, source;
-    size_t width, height, depth; /* the width is in bytes */
-    bool is_node;
-} CopyWork;
-
-typedef struct FillWork {
-    Rows destination;
-    size_t width, height; /* the width is in elements */
-    unsigned value, element_size;
-} FillWork;
 
 typedef struct HostWork {
     CUhostFn function; /* or: */

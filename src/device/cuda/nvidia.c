@@ -50,8 +50,8 @@ gpulink_status nvidia_open(NvidiaDriver *driver, gpulink_log *log)
         offset += strlen(candidates[count]) + 1;
     }
     LibrarySearch search = {"NVIDIA's driver", "GPULINK_CUDA_DRIVER", candidates, bind_driver};
-    void *handle;
-    gpulink_status status = paths.failed ? log_out_of_memory(log) : library_open(&search, driver, log, &handle);
+    gpulink_status status =
+        paths.failed ? log_out_of_memory(log) : library_open(&search, driver, log, &driver->library);
     buffer_free(&paths);
     return status;
 }

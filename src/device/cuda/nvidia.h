@@ -23,6 +23,19 @@ typedef struct NvidiaLaunch {
     unsigned attribute_count;
 } NvidiaLaunch;
 
+/* One side of a CUDA_MEMCPY3D, and the whole. */
+typedef struct NvidiaCopySide {
+    size_t corner[3], level;
+    unsigned memory_type;
+    const void *host, *device, *array, *reserved;
+    gpulink_pitch pitch;
+} NvidiaCopySide;
+
+typedef struct NvidiaCopy {
+    NvidiaCopySide source, destination;
+    gpulink_box box;
+} NvidiaCopy;
+
 /* Each returns a CUresult. Handles and device addresses are passed as pointers. */
 #define NVIDIA_CALLS(CALL)                                                                                             \
     CALL(cuInit, unsigned)                                                                                             \
@@ -48,9 +61,10 @@ typedef struct NvidiaLaunch {
     CALL(cuMemFreeHost, void *)                                                                                        \
     CALL(cuMemHostUnregister, void *)                                                                                  \
     CALL(cuMemcpyAsync, void *, const void *, size_t, void *)                                                          \
-    CALL(cuMemsetD8Async, void *, unsigned char, size_t, void *)                                                       \
-    CALL(cuMemsetD16Async, void *, unsigned short, size_t, void *)                                                     \
-    CALL(cuMemsetD32Async, void *, unsigned, size_t, void *)                                                           \
+    CALL(cuMemcpy3DAsync_v2, const NvidiaCopy *, void *)                                                               \
+    CALL(cuMemsetD2D8Async, void *, size_t, unsigned char, size_t, size_t, void *)                                     \
+    CALL(cuMemsetD2D16Async, void *, size_t, unsigned short, size_t, size_t, void *)                                   \
+    CALL(cuMemsetD2D32Async, void *, size_t, unsigned, size_t, size_t, void *)                                         \
     CALL(cuModuleLoadData, void **, const void *)                                                                      \
     CALL(cuModuleUnload, void *)                                                                                       \
     CALL(cuModuleGetFunction, void **, void *, const char *)                                                           \
@@ -73,6 +87,7 @@ typedef struct NvidiaLaunch {
     CALL(cuEventElapsedTime, float *, void *, void *)
 
 typedef struct NvidiaDriver {
+    void *library;
 #define CALL(name, ...) int (*name)(__VA_ARGS__);
     NVIDIA_CALLS(CALL)
 #undef CALL

@@ -1,7 +1,7 @@
 /* The NVIDIA device's streams and events, which are the driver's own. */
 #include "device/cuda/nvidia.h"
 
-enum { STREAM_NON_BLOCKING = 1, ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER_DIMENSION = 4 };
+enum { STREAM_NON_BLOCKING = 1, ATTRIBUTE_COOPERATIVE = 2, ATTRIBUTE_CLUSTER_DIMENSION = 4, MEMORY_UNIFIED = 4 };
 
 #define EXTRA_BUFFER_POINTER ((void *)1)
 #define EXTRA_BUFFER_SIZE ((void *)2)
@@ -43,20 +43,34 @@ static gpulink_status launch(BackendDevice *device, BackendStream *stream, const
     return NVIDIA_CALL(device, log, cuLaunchKernelEx, &config, given->kernel, NULL, size ? extra : NULL);
 }
 
-static gpulink_status copy(BackendDevice *device, BackendStream *stream, void *destination, const void *source,
-                           size_t size, gpulink_log *log)
+static gpulink_status copy(BackendDevice *device, BackendStream *stream, const BackendCopy *given, gpulink_log *log)
 {
-    return NVIDIA_CALL(device, log, cuMemcpyAsync, destination, source, size, stream);
+    if (box_is_one_row(given->box))
+        return NVIDIA_CALL(device, log, cuMemcpyAsync, given->destination, given->source, given->box.width, stream);
+    NvidiaCopy copy = {{.memory_type = MEMORY_UNIFIED, .device = given->source, .pitch = given->source_pitch},
+                       {.memory_type = MEMORY_UNIFIED, .device = given->destination, .pitch = given->destination_pitch},
+                       given->box};
+    return NVIDIA_CALL(device, log, cuMemcpy3DAsync_v2, &copy, stream);
 }
 
-static gpulink_status fill(BackendDevice *device, BackendStream *stream, void *destination, uint32_t value,
-                           size_t element_size, size_t count, gpulink_log *log)
+static gpulink_status fill_slice(BackendDevice *device, BackendStream *stream, const BackendFill *fill, size_t slice,
+                                 gpulink_log *log)
 {
-    if (element_size == 1)
-        return NVIDIA_CALL(device, log, cuMemsetD8Async, destination, (unsigned char)value, count, stream);
-    if (element_size == 2)
-        return NVIDIA_CALL(device, log, cuMemsetD16Async, destination, (unsigned short)value, count, stream);
-    return NVIDIA_CALL(device, log, cuMemsetD32Async, destination, value, count, stream);
+    void *start = fill->destination + pitch_offset(fill->pitch, 0, slice);
+    size_t pitch = fill->pitch.row_bytes, width = fill->box.width / fill->element_size, height = fill->box.height;
+    if (fill->element_size == 1)
+        return NVIDIA_CALL(device, log, cuMemsetD2D8Async, start, pitch, (uint8_t)fill->value, width, height, stream);
+    if (fill->element_size == 2)
+        return NVIDIA_CALL(device, log, cuMemsetD2D16Async, start, pitch, (uint16_t)fill->value, width, height, stream);
+    return NVIDIA_CALL(device, log, cuMemsetD2D32Async, start, pitch, fill->value, width, height, stream);
+}
+
+static gpulink_status fill(BackendDevice *device, BackendStream *stream, const BackendFill *given, gpulink_log *log)
+{
+    gpulink_status status = GPULINK_OK;
+    for (size_t slice = 0; slice < given->box.depth && !status; slice++)
+        status = fill_slice(device, stream, given, slice, log);
+    return status;
 }
 
 static gpulink_status call(BackendDevice *device, BackendStream *stream, void (*function)(void *context), void *context,

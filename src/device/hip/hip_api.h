@@ -89,6 +89,10 @@ typedef struct HipProperties {
     X(hipMemGetInfo, (size_t *available, size_t *total)) \
     X(hipMemcpy, (void *destination, const void *source, size_t size, unsigned direction)) \
     X(hipMemcpyAsync, (void *destination, const void *source, size_t size, unsigned direction, HipStream stream)) \
+    X(hipMemcpy2DAsync, \
+      (void *destination, size_t destination_pitch, const void *source, size_t source_pitch, size_t width, \
+       size_t height, unsigned direction, HipStream stream)) \
+    X(hipMemset2DAsync, (void *destination, size_t pitch, int value, size_t width, size_t height, HipStream stream)) \
     X(hipMemsetD8Async, (void *destination, unsigned char value, size_t count, HipStream stream)) \
     X(hipMemsetD16Async, (void *destination, unsigned short value, size_t count, HipStream stream)) \
     X(hipMemsetD32Async, (void *destination, int value, size_t count, HipStream stream)) \

@@ -110,20 +110,46 @@ static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream
 }
 
 /* HIP itself waits where one side is ordinary host memory. */
-static gpulink_status copy(BackendDevice *device, BackendStream *stream, void *destination, const void *source,
-                           size_t size, gpulink_log *log)
+static gpulink_status copy(BackendDevice *device, BackendStream *stream, const BackendCopy *given, gpulink_log *log)
 {
-    return HIP_CALL(device, log, hipMemcpyAsync, destination, source, size, HIP_COPY_ANY_DIRECTION, (HipStream)stream);
+    gpulink_pitch to = given->destination_pitch, from = given->source_pitch;
+    if (box_is_one_row(given->box))
+        return HIP_CALL(device, log, hipMemcpyAsync, given->destination, given->source, given->box.width,
+                        HIP_COPY_ANY_DIRECTION, (HipStream)stream);
+    gpulink_status status = GPULINK_OK;
+    for (size_t slice = 0; slice < given->box.depth && !status; slice++)
+        status = HIP_CALL(device, log, hipMemcpy2DAsync, given->destination + pitch_offset(to, 0, slice), to.row_bytes,
+                          given->source + pitch_offset(from, 0, slice), from.row_bytes, given->box.width,
+                          given->box.height, HIP_COPY_ANY_DIRECTION, (HipStream)stream);
+    return status;
 }
 
-static gpulink_status fill(BackendDevice *device, BackendStream *stream, void *destination, uint32_t value,
-                           size_t element_size, size_t count, gpulink_log *log)
+static gpulink_status fill_row(BackendDevice *device, HipStream stream, const BackendFill *fill, void *row,
+                               gpulink_log *log)
 {
-    if (element_size == 1)
-        return HIP_CALL(device, log, hipMemsetD8Async, destination, (uint8_t)value, count, (HipStream)stream);
-    if (element_size == 2)
-        return HIP_CALL(device, log, hipMemsetD16Async, destination, (uint16_t)value, count, (HipStream)stream);
-    return HIP_CALL(device, log, hipMemsetD32Async, destination, (int)value, count, (HipStream)stream);
+    size_t count = fill->box.width / fill->element_size;
+    if (fill->element_size == 1)
+        return HIP_CALL(device, log, hipMemsetD8Async, row, (uint8_t)fill->value, count, stream);
+    if (fill->element_size == 2)
+        return HIP_CALL(device, log, hipMemsetD16Async, row, (uint16_t)fill->value, count, stream);
+    return HIP_CALL(device, log, hipMemsetD32Async, row, (int)fill->value, count, stream);
+}
+
+/* ROCm 6 fills two dimensions only with bytes. */
+static gpulink_status fill(BackendDevice *device, BackendStream *stream, const BackendFill *given, gpulink_log *log)
+{
+    gpulink_box box = given->box;
+    bool by_slices = box.height > 1 && (given->element_size == 1 || given->value == 0);
+    gpulink_status status = GPULINK_OK;
+    for (size_t slice = 0; slice < box.depth && !status; slice++) {
+        uint8_t *start = given->destination + pitch_offset(given->pitch, 0, slice);
+        if (by_slices)
+            status = HIP_CALL(device, log, hipMemset2DAsync, start, given->pitch.row_bytes, (uint8_t)given->value,
+                              box.width, box.height, (HipStream)stream);
+        for (size_t row = 0; !by_slices && row < box.height && !status; row++)
+            status = fill_row(device, (HipStream)stream, given, start + row * given->pitch.row_bytes, log);
+    }
+    return status;
 }
 
 static gpulink_status call(BackendDevice *device, BackendStream *stream, void (*function)(void *context), void *context,

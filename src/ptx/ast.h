@@ -95,6 +95,7 @@ typedef struct Instruction {
 /* .loc */
 typedef struct SourceLine {
     uint32_t file, line, column;
+    uint32_t inlined_at[3]; /* the same of the call, for code that was inlined; or zeros */
 } SourceLine;
 
 typedef enum StatementKind {

@@ -205,20 +205,21 @@ static void parse_label(Parser *parser)
 
 static SourceLine parse_source_line(Parser *parser)
 {
-    SourceLine loc;
+    SourceLine loc = {0};
     loc.file = expect_u32(parser);
     loc.line = expect_u32(parser);
     loc.column = expect_u32(parser);
     return loc;
 }
 
-/* The part about inlining points into a DWARF section, and is dropped with it. */
+/* The function's name points into a DWARF section, and is dropped with it. */
 static SourceLine parse_loc(Parser *parser)
 {
     SourceLine loc = parse_source_line(parser);
     while (accept(parser, ',')) {
         if (accept_text(parser, "inlined_at")) {
-            parse_source_line(parser);
+            for (size_t i = 0; i < COUNT_OF(loc.inlined_at); i++)
+                loc.inlined_at[i] = expect_u32(parser);
         } else if (accept_text(parser, "function_name")) {
             if (!accept(parser, TOKEN_DIRECTIVE))
                 expect_name(parser);

@@ -2,6 +2,7 @@
  *
  * A shared, local, constant or parameter address is an offset into its window, since real PTX keeps them in 32 bits.
  * An address in another block of the cluster has that block's rank plus 1 in its top byte. */
+#include "codegen/lower/marks.h"
 #include "codegen/lower/symbols.h"
 
 enum { RANK_SHIFT = 24 };
@@ -25,6 +26,12 @@ Value local_pointer(Lowering *lowering, const Symbol *symbol)
     return local->pointer;
 }
 
+static Value shared_address(const Ir *ir, const Symbol *symbol, uint32_t offset)
+{
+    Value marked = mark(ir, MARK_VARIABLE, ir_i64(ir, offset), ir_i64(ir, (int64_t)(uintptr_t)symbol));
+    return marked ? marked : ir_i64(ir, offset);
+}
+
 Value symbol_address(Lowering *lowering, const Symbol *symbol)
 {
     const Ir *ir = lowering->ir;
@@ -34,13 +41,14 @@ Value symbol_address(Lowering *lowering, const Symbol *symbol)
         refuse(lowering, "'%s' has no address", symbol->name);
     const LoweredKernel *kernel = lowering->frame->kernel;
     if (is_dynamic_shared(symbol))
-        return ir_i64(ir, kernel ? kernel->dynamic_shared_offset : lowering->globals->dynamic_shared_offset);
+        return shared_address(ir, symbol,
+                              kernel ? kernel->dynamic_shared_offset : lowering->globals->dynamic_shared_offset);
     if (is_kernel_parameter(lowering, symbol))
         return ir_i64(ir, local_of(lowering, symbol)->offset);
     switch (symbol->variable->space) {
     case SPACE_GLOBAL: return ir_from_pointer(ir, storage_of(lowering, symbol)->global, ir->i64);
-    case SPACE_CONST:
-    case SPACE_SHARED: return ir_i64(ir, storage_of(lowering, symbol)->offset);
+    case SPACE_CONST: return ir_i64(ir, storage_of(lowering, symbol)->offset);
+    case SPACE_SHARED: return shared_address(ir, symbol, storage_of(lowering, symbol)->offset);
     case SPACE_LOCAL:
     case SPACE_PARAM:
         lowering->frame->took_parameter_address |= symbol->variable->space == SPACE_PARAM;

@@ -1,4 +1,5 @@
-/* Asynchronous copies. Each is done on the spot, which PTX allows, so the instructions that wait have nothing to do. */
+/* Asynchronous copies. Each is done on the spot, which PTX allows, so waiting matters only to the checker. */
+#include "codegen/lower/marks.h"
 #include "codegen/lower/memory.h"
 
 enum { BULK_ALIGNMENT = 16, MAX_CLUSTER_BLOCKS = 16 };
@@ -62,6 +63,7 @@ static void lower_small_copy(Lowering *lowering, Value to, Value from, unsigned 
     TAKE_ONE_OF(lowering, "ca", "cg");
     if (bytes != 4 && bytes != 8 && bytes != 16)
         refuse(lowering, "it copies 4, 8 or 16 bytes");
+    mark_async(ir, ASYNC_COPY, NULL);
     if (option_count == 0) {
         copy_words(ir, to, from, bytes);
     } else if (option->kind == OPERAND_REGISTER && option->symbol->variable->type == TYPE_PRED) {
@@ -146,6 +148,7 @@ static void lower_bulk_copy(Lowering *lowering, Value to, Value from, Window des
     take(lowering, "bulk_group");
     if (take_mbarrier_completion(lowering))
         mbarrier = address_pointer(lowering, operand_at(lowering, ignores_ends ? 5 : 3), destination);
+    mark_async(lowering->ir, mbarrier ? ASYNC_ON_MBARRIER : ASYNC_BULK, mbarrier);
     if (mbarrier && take_prefixed(lowering, "multicast::cluster")) {
         multicast(lowering, to, from, bytes, mbarrier, ordering);
         return;
@@ -166,8 +169,21 @@ static void lower_copies_arrive(Lowering *lowering)
     take(lowering, "arrive");
     take_type(lowering);
     Value mbarrier = address_pointer(lowering, operand_at(lowering, 0), take_window(lowering));
+    mark_work_arrives(lowering->ir, ASYNC_COPY, mbarrier);
     if (take(lowering, "noinc"))
         mbarrier_arrive_once(lowering, mbarrier);
+}
+
+static bool lower_group_operation(Lowering *lowering, AsyncWork work)
+{
+    enum { COMMIT, WAIT_ALL, WAIT };
+    int operation = TAKE_ONE_OF(lowering, "commit_group", "wait_all", "wait_group");
+    if (operation == COMMIT || operation == WAIT_ALL)
+        mark_commit(lowering->ir, work);
+    if (operation == WAIT_ALL || operation == WAIT)
+        mark_wait(lowering->ir, take(lowering, "read") ? ASYNC_BULK_READS : work,
+                  operation == WAIT ? operand_at(lowering, 0)->bits : 0);
+    return operation >= 0;
 }
 
 void lower_cp(Lowering *lowering)
@@ -176,7 +192,7 @@ void lower_cp(Lowering *lowering)
     bool is_bulk = take(lowering, "bulk");
     if (take(lowering, "tensor"))
         refuse(lowering, "tensor maps are not supported");
-    if (TAKE_ONE_OF(lowering, "commit_group", "wait_group", "wait_all", "prefetch") >= 0) {
+    if (lower_group_operation(lowering, is_bulk ? ASYNC_BULK : ASYNC_COPY) || take(lowering, "prefetch")) {
         lower_hint(lowering);
     } else if (take(lowering, "mbarrier")) {
         lower_copies_arrive(lowering);
@@ -193,9 +209,11 @@ void lower_cp(Lowering *lowering)
     }
 }
 
-void complete_async_store(Lowering *lowering, Window window, unsigned bytes)
+Value begin_async_store(Lowering *lowering, Window window)
 {
-    if (take_mbarrier_completion(lowering))
-        mbarrier_complete_bytes(lowering, address_pointer(lowering, operand_at(lowering, 2), window),
-                                ir_i32(lowering->ir, bytes));
+    if (!take_mbarrier_completion(lowering))
+        return NULL;
+    Value mbarrier = address_pointer(lowering, operand_at(lowering, 2), window);
+    mark_async(lowering->ir, ASYNC_ON_MBARRIER, mbarrier);
+    return mbarrier;
 }

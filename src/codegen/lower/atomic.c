@@ -135,12 +135,13 @@ void lower_atomic(Lowering *lowering)
     }
     Update update = take_update(lowering, type);
     unsigned bytes = type_bits(type) / 8;
-    Value old[MAX_VECTOR];
+    Value old[MAX_VECTOR], mbarrier = begin_async_store(lowering, window);
     for (unsigned i = 0; i < count; i++) {
         Value value = read_part(lowering, address_index + 1, i, type);
         old[i] = atomic_update(lowering, update, type, pointer_plus(ir, pointer, i * bytes), value, ordering);
     }
     for (unsigned i = 0; has_result && i < count; i++)
         write_part(lowering, 0, i, old[i], type);
-    complete_async_store(lowering, window, count * bytes);
+    if (mbarrier)
+        mbarrier_complete_bytes(lowering, mbarrier, ir_i32(ir, (int64_t)count * bytes));
 }

@@ -1,5 +1,6 @@
 /* Lowers a function's statements in order, and hands each instruction to its family. */
 #include "codegen/lower/flow.h"
+#include "codegen/lower/marks.h"
 #include "codegen/lower/symbols.h"
 
 #include <stdio.h>
@@ -48,6 +49,19 @@ static void move_to(Lowering *lowering, Place place)
     lowering->place = place;
 }
 
+/* A guard on arithmetic only selects a value. On these it decides what the program does. */
+static void mark_decision(Lowering *lowering)
+{
+    const Instruction *instruction = lowering->instruction;
+    Opcode opcode = current_opcode(lowering);
+    bool acts = opcode == OP_BRA || opcode == OP_ST || opcode == OP_ATOM || opcode == OP_RED || opcode == OP_CALL ||
+                opcode == OP_EXIT || opcode == OP_RET || opcode == OP_TRAP;
+    if (opcode == OP_BRX)
+        mark(lowering->ir, MARK_DECISION, read_source(lowering, 0, TYPE_U32), NULL);
+    else if (acts && instruction->guard)
+        mark(lowering->ir, MARK_DECISION, read_operand(lowering, instruction->guard, TYPE_PRED), NULL);
+}
+
 static gpulink_status lower_instruction(void *context)
 {
     Lowering *lowering = context;
@@ -57,11 +71,14 @@ static gpulink_status lower_instruction(void *context)
     if (!families[mnemonic->opcode])
         refuse(lowering, "gpulink only passes it on to NVIDIA's compiler");
 
+    if (lowering->machine->marks_lines)
+        placeholder_call(ir, PLACEHOLDER_LINE, VALUES(ir_i32(ir, lowering->line)));
+    if (marks_are_requested(ir))
+        mark_decision(lowering);
+
     /* A guarded branch needs no block of its own. */
     bool is_guarded = instruction->guard && mnemonic->opcode != OP_BRA;
     LLVMBasicBlockRef after = is_guarded ? ir_if(ir, read_operand(lowering, instruction->guard, TYPE_PRED)) : NULL;
-    if (lowering->machine->marks_lines)
-        placeholder_call(ir, PLACEHOLDER_LINE, VALUES(ir_i32(ir, lowering->line)));
     lowering->taken = 0;
     families[mnemonic->opcode](lowering);
     for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {

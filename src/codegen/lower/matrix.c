@@ -1,7 +1,9 @@
 /* What the matrix instructions share, and those that only move matrices: ldmatrix, stmatrix and movmatrix. */
 #include "codegen/lower/matrix.h"
+
 #include "codegen/lower/bits.h"
 #include "codegen/lower/floating.h"
+#include "codegen/lower/marks.h"
 
 #include <stdlib.h>
 
@@ -187,8 +189,14 @@ static void transfer_matrices(Lowering *lowering, Transfer transfer, Value offse
     Value arguments[2 + TILE_MAX_STEPS] = {ir_i32(ir, form), offset};
     unsigned stored = transfer.stores ? transfer.count : 0;
     memcpy(arguments + 2, registers, stored * sizeof(Value));
+    if (marks_are_requested(ir))
+        mark(ir, stored ? MARK_WRITE_ROW : MARK_READ_ROW, offset,
+             ir_compare_with(ir, LLVMIntULT, placeholder_special(ir, SPECIAL_LANE),
+                             (int64_t)transfer.count * TILE_ROWS));
     if (!has_warp_routines(lowering)) {
+        mark(ir, MARK_INTERNAL, NULL, NULL);
         build_transfer(lowering, &transfer, arguments, registers);
+        mark(ir, MARK_END, NULL, NULL);
         return;
     }
     WarpFunction function = {arena_printf(lowering->arena, "gpulink.%smatrix.%x", stored ? "st" : "ld", form),

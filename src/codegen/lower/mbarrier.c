@@ -5,6 +5,7 @@
  * Bit 62 is set for .layout::v1, which differs in nothing else here, since no operation has anything to report.
  * Whoever brings the arrivals and the bytes to zero starts the next phase. A state token is the word before arriving.
  */
+#include "codegen/lower/marks.h"
 #include "codegen/lower/memory.h"
 
 enum { PENDING_SHIFT = 20, BYTES_SHIFT = 40, LAYOUT_SHIFT = 62, PHASE_SHIFT = 63, COUNT_MASK = (1 << 20) - 1 };
@@ -27,11 +28,17 @@ static Value add_to_word(Lowering *lowering, Value mbarrier, Value change)
 static Value update(Lowering *lowering, Value mbarrier, Value change)
 {
     const Ir *ir = lowering->ir;
+    mark(ir, MARK_MBARRIER, NULL, NULL);
     Value old = add_to_word(lowering, mbarrier, change), word = ir_add(ir, old, change);
+    mark(ir, MARK_END, NULL, NULL);
+    mark(ir, MARK_ARRIVE, mbarrier, NULL);
     Value is_complete = ir_compare_with(ir, LLVMIntEQ, ir_and_by(ir, word, OUTSTANDING_BITS), NO_BYTES);
     LLVMBasicBlockRef after = ir_if(ir, ir_and(ir, is_complete, ir_compare_with(ir, LLVMIntNE, change, 0)));
     Value pending = ir_shl_by(ir, ir_and_by(ir, word, COUNT_MASK), PENDING_SHIFT);
+    mark(ir, MARK_PHASE_DONE, mbarrier, NULL);
+    mark(ir, MARK_INTERNAL, NULL, NULL);
     add_to_word(lowering, mbarrier, ir_or_by(ir, pending, INT64_MIN));
+    mark(ir, MARK_END, NULL, NULL);
     ir_continue_in(ir, after);
     return old;
 }
@@ -44,6 +51,7 @@ void mbarrier_arrive_once(Lowering *lowering, Value mbarrier)
 void mbarrier_complete_bytes(Lowering *lowering, Value mbarrier, Value bytes)
 {
     const Ir *ir = lowering->ir;
+    mark_work_arrives(ir, ASYNC_ON_MBARRIER, mbarrier);
     update(lowering, mbarrier, ir_sub(ir, ir_i64(ir, 0), field(ir, bytes, BYTES_SHIFT)));
 }
 
@@ -63,10 +71,10 @@ static void lower_arrive(Lowering *lowering, Window window, bool drops)
     write_result(lowering, update(lowering, mbarrier, change), TYPE_B64);
 }
 
-static Value load_word(Lowering *lowering, unsigned index, Window window)
+static Value load_word(const Ir *ir, Value mbarrier)
 {
-    const Ir *ir = lowering->ir;
-    Value word = ir_load(ir, ir->i64, address_pointer(lowering, operand_at(lowering, index), window), 8);
+    mark(ir, MARK_MBARRIER, NULL, NULL);
+    Value word = ir_load(ir, ir->i64, mbarrier, 8);
     return with_ordering(ir, word, (Ordering){LLVMAtomicOrderingAcquire, SCOPE_BLOCK});
 }
 
@@ -76,10 +84,13 @@ static void lower_wait(Lowering *lowering, Window window)
     const Ir *ir = lowering->ir;
     take_prefixed(lowering, "phase_type");
     bool gives_report = operand_at(lowering, 1)->kind != OPERAND_ADDRESS;
-    Value word = load_word(lowering, 1 + gives_report, window);
+    Value mbarrier = address_pointer(lowering, operand_at(lowering, 1 + gives_report), window);
+    Value word = load_word(ir, mbarrier);
     Value awaited = take(lowering, "parity") ? field(ir, read_source(lowering, 2 + gives_report, TYPE_U32), PHASE_SHIFT)
                                              : read_source(lowering, 2 + gives_report, TYPE_B64);
-    write_part(lowering, 0, 0, ir_compare_with(ir, LLVMIntSLT, ir_xor(ir, word, awaited), 0), TYPE_PRED);
+    Value has_passed = ir_compare_with(ir, LLVMIntSLT, ir_xor(ir, word, awaited), 0);
+    mark(ir, MARK_PHASE_SEEN, mbarrier, has_passed);
+    write_part(lowering, 0, 0, has_passed, TYPE_PRED);
     write_part(lowering, 0, 1, ir_constant(ir->i1, 0), TYPE_PRED);
     if (gives_report)
         write_part(lowering, 1, 0, ir_constant(ir->i8, 0), TYPE_B8);
@@ -89,6 +100,7 @@ static void initialise(const Ir *ir, Value mbarrier, Value count, int64_t layout
 {
     Value word = ir_or_by(ir, ir_or(ir, field(ir, count, 0), field(ir, count, PENDING_SHIFT)),
                           NO_BYTES | layout << LAYOUT_SHIFT);
+    mark(ir, MARK_MBARRIER, NULL, NULL);
     with_ordering(ir, ir_store(ir, word, mbarrier, 8), (Ordering){LLVMAtomicOrderingMonotonic, SCOPE_BLOCK});
 }
 
@@ -118,7 +130,8 @@ void lower_mbarrier(Lowering *lowering)
     } else if (action == TEST_WAIT || action == TRY_WAIT) {
         lower_wait(lowering, window);
     } else if (action == CHECK_LAYOUT) {
-        Value actual = ir_and_by(ir, ir_lshr_by(ir, load_word(lowering, 1, window), LAYOUT_SHIFT), 1);
+        Value word = load_word(ir, address_pointer(lowering, operand_at(lowering, 1), window));
+        Value actual = ir_and_by(ir, ir_lshr_by(ir, word, LAYOUT_SHIFT), 1);
         write_result(lowering, ir_compare_with(ir, LLVMIntEQ, actual, layout), TYPE_PRED);
     } else if (action == PENDING_COUNT) {
         Value token = read_source(lowering, 1, TYPE_B64);

@@ -147,12 +147,14 @@ void lower_st(Lowering *lowering)
     }
     if (has_sink && access.piece_count != access.count)
         refuse(lowering, "an atomic store cannot leave elements out");
+    Value mbarrier = begin_async_store(lowering, access.window);
     for (unsigned i = 0; i < access.piece_count; i++) {
         Value piece = has_sink ? elements[i] : regroup(lowering->ir, elements, i, access.piece_bits);
         if (piece)
             move_piece(lowering, &access, i, piece);
     }
-    complete_async_store(lowering, access.window, access.piece_count * access.piece_bits / 8);
+    if (mbarrier)
+        mbarrier_complete_bytes(lowering, mbarrier, ir_i32(lowering->ir, access.piece_count * access.piece_bits / 8));
 }
 
 void lower_fence(Lowering *lowering)

@@ -46,7 +46,7 @@ Value atomic_update(Lowering *lowering, Update update, Type type, Value pointer,
 void mbarrier_arrive_once(Lowering *lowering, Value mbarrier);
 void mbarrier_complete_bytes(Lowering *lowering, Value mbarrier, Value bytes);
 
-/* With .mbarrier::complete_tx::bytes, does that to the mbarrier of operand 2. */
-void complete_async_store(Lowering *lowering, Window window, unsigned bytes);
+/* For st.async and red.async: the mbarrier of operand 2 on which the caller must complete its bytes, or NULL. */
+Value begin_async_store(Lowering *lowering, Window window);
 
 #endif

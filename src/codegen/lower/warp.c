@@ -1,6 +1,6 @@
 /* Warp operations, all built from shuffles and ballots. */
 #include "codegen/lower/bits.h"
-#include "codegen/lower/lower.h"
+#include "codegen/lower/marks.h"
 
 Value warp_shuffle(Lowering *lowering, Value mask, Value value, Value lane)
 {
@@ -27,9 +27,10 @@ static Value lowest_lane(const Ir *ir, Value lanes)
 /* The last operand; without .sync, whichever lanes are there. */
 static Value take_member_mask(Lowering *lowering)
 {
-    if (take(lowering, "sync"))
-        return read_source(lowering, operand_count(lowering) - 1, TYPE_B32);
-    return placeholder_call(lowering->ir, PLACEHOLDER_ACTIVE_MASK, NULL, 0);
+    Value mask = take(lowering, "sync") ? read_source(lowering, operand_count(lowering) - 1, TYPE_B32)
+                                        : placeholder_call(lowering->ir, PLACEHOLDER_ACTIVE_MASK, NULL, 0);
+    mark(lowering->ir, MARK_MEMBERS, mask, NULL);
+    return mask;
 }
 
 void lower_activemask(Lowering *lowering)
@@ -56,6 +57,7 @@ void lower_shfl(Lowering *lowering)
                    : mode == BUTTERFLY ? ir_xor(ir, lane, step)
                                        : ir_or(ir, segment, ir_and(ir, step, within_bits));
     Value in_range = ir_compare(ir, mode == UP ? LLVMIntSGE : LLVMIntSLE, source, bound);
+    mark(ir, MARK_SHUFFLE, NULL, NULL);
     Value value =
         warp_shuffle(lowering, mask, read_source(lowering, 1, TYPE_B32), ir_select(ir, in_range, source, lane));
     write_part(lowering, 0, 0, value, TYPE_B32);

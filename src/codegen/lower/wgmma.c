@@ -1,6 +1,7 @@
-/* wgmma. Each of the four warps computes its 16 rows at once, as a row of tiles, so the fences and waits have nothing
- * to do. Factors in shared memory are blocks of 8 rows of 16 bytes, which is what ldmatrix loads. */
+/* wgmma. Each of the four warps computes its 16 rows at once, as a row of tiles, so the waits matter only to the
+ * checker. Factors in shared memory are blocks of 8 rows of 16 bytes, which is what ldmatrix loads. */
 #include "codegen/lower/bits.h"
+#include "codegen/lower/marks.h"
 #include "codegen/lower/matrix.h"
 
 enum { WARP_ROWS = 16, MAX_COLUMNS = 256, BLOCK_ROW_BYTES = 16 };
@@ -109,10 +110,24 @@ static void read_a(Lowering *lowering, const Tile *tile, const Options *options,
         tile_expand_sparse(ir, tile, operands, options->metadata, options->selector);
 }
 
+static Value as_accumulator(const Ir *ir, Value sum)
+{
+    if (!marks_are_requested(ir))
+        return sum;
+    Value bits = ir_resize(ir, mark(ir, MARK_ACCUMULATOR, ir_bits(ir, sum), NULL), ir->i32, false);
+    return ir_bitcast(ir, bits, LLVMTypeOf(sum));
+}
+
 void lower_wgmma(Lowering *lowering)
 {
     const Ir *ir = lowering->ir;
-    if (TAKE_ONE_OF(lowering, "mma_async", "fence", "commit_group", "wait_group") != 0) {
+    enum { MULTIPLY, FENCE, COMMIT, WAIT };
+    int operation = TAKE_ONE_OF(lowering, "mma_async", "fence", "commit_group", "wait_group");
+    if (operation == COMMIT)
+        mark_commit(ir, ASYNC_WGMMA);
+    if (operation == WAIT)
+        mark_wait(ir, ASYNC_WGMMA, operand_at(lowering, 0)->bits);
+    if (operation != MULTIPLY) {
         take(lowering, "sync");
         take(lowering, "aligned");
         return;
@@ -124,6 +139,7 @@ void lower_wgmma(Lowering *lowering)
     if (shape.n > MAX_COLUMNS || tile.steps != 2u << is_sparse)
         refuse(lowering, "its shape is not one of wgmma's");
     Options options = read_options(lowering, is_sparse);
+    mark_async(ir, ASYNC_WGMMA, NULL);
     TileOperands operands = {0};
     read_a(lowering, &tile, &options, &operands);
     SharedMatrix b = read_descriptor(lowering, 2, options.transposes_b);
@@ -134,7 +150,8 @@ void lower_wgmma(Lowering *lowering)
         for (unsigned i = 0; i < TILE_MAX_SUMS; i++)
             operands.sums[i] = ir_select(ir, options.keeps_sums, operands.sums[i], ir_i32(ir, 0));
         tile_multiply(lowering, &tile, &operands);
-        memcpy(sums[block], operands.sums, sizeof operands.sums);
+        for (unsigned i = 0; i < TILE_MAX_SUMS; i++)
+            sums[block][i] = as_accumulator(ir, operands.sums[i]);
     }
     for (unsigned block = 0; block < shape.n / TILE_ROWS; block++)
         write_sums(lowering, d_type, block * TILE_MAX_SUMS, TILE_MAX_SUMS, sums[block]);

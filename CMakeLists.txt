@@ -35,6 +35,7 @@ endif()
 
 include(cmake/LLVM.cmake)
 add_subdirectory(src)
+add_subdirectory(python)
 include(cmake/Install.cmake)
 
 if(GPULINK_BUILD_TESTS)

@@ -6,7 +6,7 @@
  *   returns a pointer then returns NULL.
  * - The host and the device share one address space, so a device address is a pointer.
  * - Once a kernel has faulted, every call that queues work or waits for it returns that fault and logs it again.
- *   Free the device and open it anew to go on.
+ *   To go on, call gpulink_device_recover, or free the device and open it anew.
  * - Freeing a device frees its memory, modules, streams and events. A forked child opens devices of its own. */
 #ifndef GPULINK_DEVICE_H
 #define GPULINK_DEVICE_H
@@ -50,6 +50,11 @@ GPULINK_API gpulink_status gpulink_device_wait(gpulink_device *device, gpulink_l
 
 /* Returns and logs the fault that is known so far, and waits for nothing. A GPU's becomes known at a wait. */
 GPULINK_API gpulink_status gpulink_device_fault(gpulink_device *device, gpulink_log *log);
+
+/* Waits, and then forgets the fault, so that work can be queued again. Memory stays as the kernel left it, and work
+ * that was queued behind the kernel never runs. No other thread may use the device meanwhile. Only the CPU can do
+ * this; a GPU that has faulted gives GPULINK_ERROR_UNSUPPORTED. */
+GPULINK_API gpulink_status gpulink_device_recover(gpulink_device *device, gpulink_log *log);
 
 /* Later releases may add values. */
 typedef enum gpulink_limit {

@@ -220,6 +220,17 @@ gpulink_status device_setup_stream(gpulink_device *device, gpulink_log *log, Bac
     return status;
 }
 
+gpulink_status gpulink_device_recover(gpulink_device *device, gpulink_log *log)
+{
+    REFUSE_NULL(device);
+    gpulink_device_wait(device, NULL);
+    if (device->fault && !string_equal(device->info.kind, "cpu"))
+        return log_error(log, GPULINK_ERROR_UNSUPPORTED, "a GPU cannot go on after a fault; open the device anew");
+    device->fault = GPULINK_OK;
+    gpulink_log_clear(device->fault_log);
+    return GPULINK_OK;
+}
+
 void device_set_fault(gpulink_device *device, gpulink_status status, gpulink_log *explanation)
 {
     pthread_mutex_lock(&device->lock);

@@ -80,7 +80,7 @@ def test_a_consumer_builds_through_find_package(prefix, root, demo, tmp_path):
 def test_a_consumer_builds_through_fetch_content(root, demo, tmp_path):
     """Only the library is built, to save minutes, so the consumer links as far as it can without the plugin."""
     repository = tmp_path / "repository"
-    for folder in ("cmake", "include", "packaging", "src"):
+    for folder in ("cmake", "include", "packaging", "python", "src"):
         shutil.copytree(root / folder, repository / folder)
     shutil.copy(root / "CMakeLists.txt", repository)
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]

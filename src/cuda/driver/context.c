@@ -1,6 +1,7 @@
 /* Contexts. Each is a gpulink_device of its own, so that a fault, a heap and limits end with it. */
 #include "cuda/driver/graph.h"
 #include "cuda/driver/memory.h"
+#include "cuda/driver/recovery.h"
 
 #include <stdlib.h>
 
@@ -40,6 +41,7 @@ static CUresult activate(Context *context)
     context->id = unique_id();
     context->fault = CUDA_SUCCESS;
     context->device = device;
+    recovery_watch(context);
     return CUDA_SUCCESS;
 }
 
@@ -49,6 +51,7 @@ static void deactivate(Context *context)
         return;
     /* This is the last chance to tell of a fault that the program has not met. */
     result_in(context, gpulink_device_wait(context->device, context->fault ? NULL : this_call->log));
+    recovery_end_context(context);
     modules_end_context(context);
     events_end_context(context);
     streams_end_context(context);

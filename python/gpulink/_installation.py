@@ -1,0 +1,14 @@
+"""Where the native files that belong to this copy of the package are."""
+
+import os
+
+_package = os.path.dirname(os.path.abspath(__file__))
+
+# A wheel holds the installed tree inside the package. Elsewhere the package is lib/gpulink/python/gpulink of that tree.
+LIBRARY_FOLDER = os.path.join(_package, "native", "lib")
+if not os.path.isdir(LIBRARY_FOLDER):
+    LIBRARY_FOLDER = os.path.normpath(os.path.join(_package, "../../.."))
+
+LIBRARY = os.path.join(LIBRARY_FOLDER, "libgpulink.so.0")
+DRIVER = os.path.join(LIBRARY_FOLDER, "gpulink", "libcuda.so.1")
+COMMAND = os.path.normpath(os.path.join(LIBRARY_FOLDER, "../bin/gpulink"))

@@ -1,0 +1,319 @@
+"""The outer mode, which sees each call of PyTorch that a program makes. PyTorch leaves it while a handler runs."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction, DisableTorchFunctionSubclass
+from torch.overrides import TorchFunctionMode
+from torch.utils import _device
+
+from .. import _driver
+from . import generators, operators, places, precision
+from .places import DEVICE, HOST
+
+Handler = Callable[..., Any]
+HANDLERS: dict[Any, Handler] = {}
+
+CUDA_TYPE = re.compile(r"torch\.cuda\.\w+Tensor")
+DLPACK_CUDA = 2
+HOST_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
+NO_KEYS = HOST_AUTOCAST - HOST_AUTOCAST
+
+# These only read what describes a tensor, and are called too often to be looked into.
+PLAIN = frozenset(
+    [getattr(Tensor, name).__get__ for name in ("dtype", "shape", "ndim", "requires_grad", "layout", "grad_fn")]
+    + [Tensor.size, Tensor.stride, Tensor.dim, Tensor.numel, Tensor.element_size, Tensor.is_contiguous, Tensor.__len__]
+    + [Tensor.__hash__, Tensor.untyped_storage, Tensor.data.__set__, torch.device]
+)
+
+
+def handles(*functions: Any) -> Callable[[Handler], Handler]:
+    """The handler is given the function, and then its arguments."""
+
+    def enter(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(functions, handler))
+        return handler
+
+    return enter
+
+
+def is_on_device(tensor: Tensor) -> bool:
+    with DisableTorchFunctionSubclass():
+        return places.is_on_device(tensor)
+
+
+# ---- What a tensor says of itself ----
+
+for _function, _answer in [
+    (Tensor.device.__get__, DEVICE),
+    (Tensor.is_cuda.__get__, True),
+    (Tensor.is_cpu.__get__, False),
+    (Tensor.get_device, 0),
+    (torch.get_device, 0),
+    (Tensor.__dlpack_device__, (DLPACK_CUDA, 0)),
+]:
+    HANDLERS[_function] = lambda ask, tensor, answer=_answer: answer if is_on_device(tensor) else ask(tensor)
+
+
+@handles(Tensor.data_ptr)
+def data_ptr(ask: Handler, tensor: Tensor) -> Any:
+    with DisableTorchFunctionSubclass():
+        places.expose(tensor)
+    return ask(tensor)
+
+
+@handles(Tensor.__cuda_array_interface__.__get__)
+def cuda_array_interface(ask: Handler, tensor: Tensor) -> Any:
+    if not is_on_device(tensor):
+        return ask(tensor)
+    if tensor.requires_grad:
+        raise RuntimeError("Can't get __cuda_array_interface__ on Variable that requires grad. Use var.detach().")
+    _driver.ensure_context()
+    size = tensor.element_size()
+    return {
+        "typestr": "<V2" if tensor.dtype == torch.bfloat16 else torch.empty(0, dtype=tensor.dtype).numpy().dtype.str,
+        "shape": tuple(tensor.shape),
+        "strides": None if tensor.is_contiguous() else tuple(stride * size for stride in tensor.stride()),
+        "data": (data_ptr(Tensor.data_ptr, tensor) if tensor.numel() else 0, False),
+        "version": 2,
+    }
+
+
+@handles(Tensor.__dlpack__)
+def dlpack(export: Handler, tensor: Tensor, **options: Any) -> Any:
+    from .._dlpack import relabel
+
+    if not is_on_device(tensor):
+        return export(tensor, **options)
+    places.expose(tensor)
+    return relabel(export(tensor, **{**options, "stream": None, "dl_device": None}), DLPACK_CUDA)
+
+
+@handles(Tensor.numpy, Tensor.__array__)
+def numpy(convert: Handler, tensor: Tensor, *arguments: Any, **options: Any) -> Any:
+    __tracebackhide__ = True
+    if is_on_device(tensor):
+        if not options.get("force"):
+            raise TypeError(
+                "can't convert cuda:0 device type tensor to numpy. "
+                "Use Tensor.cpu() to copy the tensor to host memory first."
+            )
+        tensor = move(tensor.detach(), False)
+    return convert(tensor, *arguments, **options)
+
+
+@handles(Tensor.tolist, Tensor.__format__, Tensor.__reduce_ex__)
+def read_directly(read: Handler, tensor: Tensor, *arguments: Any) -> Any:
+    places.wait_for_kernels([tensor])
+    if read is Tensor.__format__ and tensor.dim() and arguments == ("",):
+        return describe(Tensor.__repr__, tensor)
+    return read(tensor, *arguments)
+
+
+@handles(Tensor.__repr__)
+def describe(show: Handler, tensor: Tensor, **options: Any) -> str:
+    places.wait_for_kernels([tensor])
+    text: str = show(tensor, **options)
+    if not is_on_device(tensor):
+        return text
+    return re.sub(
+        r"(,\s+(size|dtype|grad_fn|requires_grad)=.*)?\)$", r", device='cuda:0'\g<0>", text, count=1, flags=re.S
+    )
+
+
+@handles(Tensor.grad.__get__)
+def grad(ask: Handler, tensor: Tensor) -> Any:
+    """PyTorch makes some gradients from nothing, as zeros, and so in no particular place."""
+    gradient = ask(tensor)
+    return places.mark(gradient) if gradient is not None and is_on_device(tensor) else gradient
+
+
+@handles(Tensor.__deepcopy__)
+def deep_copy(copy: Handler, tensor: Tensor, memo: Any) -> Any:
+    places.wait_for_kernels([tensor])
+    result = copy(tensor, memo)
+    return places.mark(result) if is_on_device(tensor) else result
+
+
+@handles(Tensor.is_pinned)
+def is_pinned(_: Handler, tensor: Tensor, device: Any = None) -> bool:
+    residence = places.residence_of(tensor)
+    return residence is not None and residence.is_pinned
+
+
+@handles(Tensor.pin_memory)
+def pin_memory(_: Handler, tensor: Tensor, device: Any = None) -> Tensor:
+    if is_on_device(tensor):
+        raise RuntimeError("cannot pin a cuda tensor: only dense CPU tensors can be pinned")
+    return tensor if is_pinned(_, tensor) else places.mark(tensor.clone(), is_pinned=True)
+
+
+@handles(Tensor.record_stream)
+def record_stream(_: Handler, tensor: Tensor, stream: Any) -> None:
+    """Freeing a storage that kernels can reach waits for all streams anyway."""
+
+
+# ---- Moving ----
+
+
+def copy_to(tensor: Tensor, to_device: bool) -> Tensor:
+    with operators.calling(to_device, is_place_given=True):
+        return tensor.clone()
+
+
+class Move(torch.autograd.Function):  # type: ignore[misc]
+    """A copy to the other place, whose gradient comes back."""
+
+    @staticmethod
+    def forward(context: Any, tensor: Tensor, to_device: bool) -> Tensor:
+        context.to_device = to_device
+        return copy_to(tensor, to_device)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        with DisableTorchFunction():
+            return move(gradient, not context.to_device), None
+
+
+def move(tensor: Tensor, to_device: bool) -> Tensor:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return Move.apply(tensor, to_device)
+    return copy_to(tensor, to_device)
+
+
+def place(tensor: Tensor, to_device: bool, convert: Callable[[Tensor], Tensor]) -> Tensor:
+    """Converts the tensor where it is, and then moves it if it is to be elsewhere."""
+    was_on_device = is_on_device(tensor)
+    with operators.calling(was_on_device, watch=was_on_device):
+        result = convert(tensor)
+    return result if was_on_device == to_device or result.is_meta else move(result, to_device)
+
+
+@handles(Tensor.to)
+def to(convert: Handler, tensor: Tensor, *arguments: Any, **options: Any) -> Tensor:
+    where = options.get("device", options.get("other", options.get("tensor")))
+    if arguments and not isinstance(arguments[0], torch.dtype):
+        where = arguments[0]
+    if isinstance(where, Tensor):
+        to_device = is_on_device(where)
+    elif where is None:
+        to_device = is_on_device(tensor)
+    elif to_device := places.is_cuda(where):
+        arguments, options = (
+            (arguments, {**options, "device": HOST}) if "device" in options else ((HOST, *arguments[1:]), options)
+        )
+    return place(tensor, to_device, lambda each: convert(each, *arguments, **options))
+
+
+@handles(Tensor.cuda)
+def cuda(_: Handler, tensor: Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Tensor:
+    if device is not None and not places.is_cuda(device):
+        raise RuntimeError(f"Invalid device, must be cuda device: {device}")
+    return place(tensor, True, lambda each: each.cpu(**options))
+
+
+@handles(Tensor.cpu)
+def cpu(convert: Handler, tensor: Tensor, **options: Any) -> Tensor:
+    return place(tensor, False, lambda each: convert(each, **options))
+
+
+@handles(Tensor.type_as)
+def type_as(convert: Handler, tensor: Tensor, other: Tensor) -> Tensor:
+    return place(tensor, is_on_device(other), lambda each: convert(each, other))
+
+
+@handles(Tensor.type)
+def legacy_type(convert: Handler, tensor: Tensor, dtype: Any = None, *arguments: Any, **options: Any) -> Any:
+    if dtype is None:
+        name = convert(tensor)
+        return name.replace("torch.", "torch.cuda.", 1) if is_on_device(tensor) else name
+    to_device = is_on_device(tensor)
+    if not isinstance(dtype, torch.dtype):
+        name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+        to_device, dtype = bool(CUDA_TYPE.fullmatch(name)), name.replace(".cuda.", ".")
+    return place(tensor, to_device, lambda each: convert(each, dtype, *arguments, **options))
+
+
+@handles(torch.as_tensor, torch.asarray)
+def as_tensor(convert: Handler, data: Any, *arguments: Any, device: Any = None, **options: Any) -> Tensor:
+    """These share the memory of their argument where they can, which a move must not."""
+    if device is None:
+        device = DEVICE if isinstance(data, Tensor) and is_on_device(data) else _device.CURRENT_DEVICE
+    to_device = places.is_cuda(device)
+    converted = functools.partial(convert, device=HOST if to_device else device, **options)
+    if isinstance(data, Tensor):
+        return place(data, to_device, lambda each: converted(each, *arguments))
+    result = converted(data, *arguments)
+    return move(result.detach(), True).requires_grad_(result.requires_grad) if to_device else result
+
+
+# ---- All other calls ----
+
+
+@handles(Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+def differentiate(function: Handler, *arguments: Any, **options: Any) -> Any:
+    __tracebackhide__ = True
+    return function(*arguments, **options)
+
+
+class Engine:
+    """Runs a backward pass within both modes, since it calls the program's own functions and hooks."""
+
+    def __init__(self, engine: Any) -> None:
+        self.engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.engine, name)
+
+    def run_backward(self, *arguments: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        with MODE, operators.calling(None):
+            return self.engine.run_backward(*arguments, **options)
+
+
+def run(function: Handler, arguments: Any, options: dict[str, Any]) -> Any:
+    __tracebackhide__ = True
+    device = options.get("device")
+    if device is None and _device.CURRENT_DEVICE and function in _device._device_constructors():
+        device = _device.CURRENT_DEVICE
+    with DisableTorchFunctionSubclass():
+        is_fed_by_device = any(map(places.is_on_device, places.tensors_in([arguments, list(options.values())])))
+    on_device = is_fed_by_device if device is None else places.is_cuda(device)
+    generators.check(options.get("generator"), on_device)
+    if on_device and device is not None:
+        options = {**options, "device": HOST}
+    if options.get("pin_memory"):
+        return places.mark(run(function, arguments, {**options, "pin_memory": False}), is_pinned=not on_device)
+    if not on_device and not is_fed_by_device and not operators.call.is_watched:
+        return function(*arguments, **options)
+    with operators.calling(on_device, is_place_given=device is not None):
+        if on_device and torch.is_autocast_enabled("cuda"):
+            arguments, options = precision.autocast(getattr(function, "__name__", ""), arguments, options)
+        with torch._C._ExcludeDispatchKeyGuard(HOST_AUTOCAST if on_device else NO_KEYS):
+            result = function(*arguments, **options)
+    return places.mark(result) if on_device and device is not None and isinstance(result, Tensor) else result
+
+
+class CallMode(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, function: Handler, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        __tracebackhide__ = True
+        options = options or {}
+        if function in PLAIN:
+            return function(*arguments, **options)
+        # The mode is on the stack twice where a backward pass began inside it, and must act only once.
+        if torch._C._len_torch_function_stack() and self in torch.overrides._get_current_function_mode_stack():
+            return function(*arguments, **options)
+        if handler := HANDLERS.get(function):
+            return handler(function, *arguments, **options)
+        return run(function, arguments, options)
+
+
+MODE = CallMode()
+
+
+def install() -> None:
+    torch.autograd.Variable._execution_engine = Engine(torch.autograd.Variable._execution_engine)

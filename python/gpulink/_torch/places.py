@@ -1,0 +1,174 @@
+"""Whether a tensor is on the device. That is kept on its storage, which its views share and PyTorch keeps alive.
+
+A kernel can reach a storage only through its address, so the driver learns of one when a program first asks for that.
+It never learns of a host tensor's, and so refuses those as a GPU's driver does."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from ctypes import c_size_t, c_void_p
+from typing import Any
+
+import torch
+from torch._C import DisableTorchFunction
+from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
+
+from .. import _driver
+
+DEVICE = torch.device("cuda", 0)
+HOST = torch.device("cpu")
+CU_MEMHOSTREGISTER_DEVICEMAP = 2
+
+_untyped_storage = torch._C.TensorBase.untyped_storage
+
+
+class Residence:
+    """The mark of a storage that kernels may reach: one on the device, or a pinned one."""
+
+    __slots__ = ("is_pinned", "size", "registered", "storage", "__weakref__")
+
+    def __init__(self, storage: Any, is_pinned: bool) -> None:
+        self.is_pinned = is_pinned
+        self.size = 0 if is_pinned else storage.nbytes()
+        self.registered: tuple[int, int] | None = None
+        self.storage = weakref.ref(storage)
+        usage.add(self.size)
+
+    def __del__(self) -> None:
+        with contextlib.suppress(Exception):  # the interpreter may be half gone
+            usage.add(-self.size)
+            self.unregister()
+
+    def extent(self) -> tuple[int, int] | None:
+        storage = self.storage()
+        return None if storage is None or not storage.nbytes() else (storage.data_ptr(), storage.nbytes())
+
+    def unregister(self) -> None:
+        if self.registered:
+            address, self.registered = self.registered[0], None
+            _registered.discard(self)
+            with contextlib.suppress(_driver.CudaError):  # a fault is raised by the next wait
+                _driver.call_in_primary("cuMemHostUnregister", c_void_p(address))
+
+    def register(self) -> None:
+        extent = self.extent()
+        if extent == self.registered:
+            return
+        self.unregister()
+        if not extent:
+            return
+        arguments = c_void_p(extent[0]), c_size_t(extent[1]), CU_MEMHOSTREGISTER_DEVICEMAP
+        try:
+            _driver.call_in_primary("cuMemHostRegister_v2", *arguments)
+        except _driver.CudaError as error:
+            if error.result != _driver.HOST_MEMORY_ALREADY_REGISTERED:
+                raise
+            # A storage that was resized has left its old memory behind.
+            for other in list(_registered):
+                if other.extent() != other.registered:
+                    other.unregister()
+            _driver.call_in_primary("cuMemHostRegister_v2", *arguments)
+        self.registered = extent
+        _registered.add(self)
+
+
+class Usage:
+    """The bytes of all storages on the device."""
+
+    def __init__(self) -> None:
+        self.now = self.peak = 0
+
+    def add(self, size: int) -> None:
+        self.now += size
+        self.peak = max(self.peak, self.now)
+
+
+usage = Usage()
+_registered: weakref.WeakSet[Residence] = weakref.WeakSet()
+_registering = threading.RLock()
+
+
+def storage_of(tensor: torch.Tensor) -> Any:
+    """None for a tensor that has none. Call this with the outer mode off."""
+    try:
+        return _untyped_storage(tensor)
+    except NotImplementedError:
+        if is_functorch_wrapped_tensor(tensor):
+            return storage_of(get_unwrapped(tensor))
+        if tensor.layout == torch.sparse_coo:
+            with torch._C._DisableTorchDispatch():
+                return storage_of(tensor._values())
+        if tensor.layout in (torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc):
+            with torch._C._DisableTorchDispatch():
+                return storage_of(tensor.detach().values())
+        return None
+
+
+def residence_of(tensor: torch.Tensor) -> Residence | None:
+    return getattr(storage_of(tensor), "_gpulink", None)
+
+
+def is_on_device(tensor: torch.Tensor) -> bool:
+    residence = residence_of(tensor)
+    return residence is not None and not residence.is_pinned
+
+
+def mark_storage(storage: Any, is_pinned: bool = False) -> None:
+    if storage is not None and not hasattr(storage, "_gpulink") and storage.device == HOST:
+        storage._gpulink = Residence(storage, is_pinned)
+
+
+def mark(tensor: torch.Tensor, is_pinned: bool = False) -> torch.Tensor:
+    mark_storage(storage_of(tensor), is_pinned)
+    return tensor
+
+
+def expose(tensor: torch.Tensor) -> None:
+    """Lets kernels reach the tensor, if a GPU's could."""
+    if residence := residence_of(tensor):
+        with _registering:
+            residence.register()
+
+
+def wait_for_kernels(tensors: Iterable[torch.Tensor]) -> None:
+    """PyTorch's kernels run at once, so those that other libraries have queued on these tensors must end first."""
+    __tracebackhide__ = True
+    if any((residence := residence_of(tensor)) and residence.registered for tensor in tensors):
+        _driver.synchronize()
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, (list, tuple)):
+            yield from tensors_in(value)
+
+
+def is_cuda(device: Any) -> bool:
+    """Whether anything that PyTorch takes for a device names this one."""
+    if not isinstance(device, (torch.device, str, int)) or isinstance(device, bool):
+        return False
+    with DisableTorchFunction():
+        named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    if named.type == "cuda" and named.index:
+        raise RuntimeError(f"CUDA error: invalid device ordinal\ngpulink offers one device, and {named} is not it")
+    return bool(named.type == "cuda")
+
+
+def install() -> None:
+    """Makes torch.save and torch.load keep the place."""
+
+    def tag(storage: Any) -> str | None:
+        residence = getattr(getattr(storage, "_untyped_storage", storage), "_gpulink", None)
+        return str(DEVICE) if residence and not residence.is_pinned else None
+
+    def restore(storage: Any, location: str) -> Any:
+        if not location.startswith("cuda") or not is_cuda(location):
+            return None
+        copy = storage.clone()
+        mark_storage(getattr(copy, "_untyped_storage", copy))
+        return copy
+
+    torch.serialization.register_package(0, tag, restore)

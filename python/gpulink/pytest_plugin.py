@@ -1,0 +1,146 @@
+"""`pytest --gpulink`: runs the tests' GPU code on gpulink, and fails the test whose kernel went wrong.
+
+The plugin takes the environment that `gpulink exec` would set, which serves every process that pytest starts. This
+process has started already, so it loads the libraries that the environment names itself."""
+
+import ctypes
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from . import _adapters, _driver
+from ._installation import COMMAND
+
+DEFAULT_TIMEOUT = 300
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("gpulink", "running GPU code on gpulink").addoption
+    add("--gpulink", action="store_true", help="run CUDA kernels on gpulink; each option below implies it")
+    add("--gpulink-device", metavar="NAME", help="cpu, hip or cuda (default: a GPU if there is one)")
+    add("--gpulink-capability", metavar="X.Y", help="the compute capability that the device reports (default: 8.0)")
+    add("--gpulink-check", action="store_true", help="check every access, and look for races and unset memory")
+    add(
+        "--gpulink-timeout",
+        metavar="SECONDS",
+        type=float,
+        help=f"stop a kernel that runs longer (default: {DEFAULT_TIMEOUT}; 0: never)",
+    )
+    add("--gpulink-autotune", choices=["first", "all"], help="which of Triton's configurations run (default: first)")
+
+
+def environment_of_exec(options: object) -> dict[str, str]:
+    flags = ["--check"] if getattr(options, "gpulink_check", False) else []
+    for flag, name in ("--device", "gpulink_device"), ("--compute-capability", "gpulink_capability"):
+        if value := getattr(options, name):
+            flags += [flag, value]
+    done = subprocess.run([COMMAND, "exec", *flags, "--", "env", "-0"], capture_output=True, check=False)
+    if done.returncode:
+        raise pytest.UsageError(f"--gpulink: {done.stderr.decode(errors='replace').strip()}")
+    return dict(os.fsdecode(setting).split("=", 1) for setting in done.stdout.split(b"\0") if b"=" in setting)
+
+
+def preloaded(environment: dict[str, str]) -> list[str]:
+    return [name for name in re.split("[: ]", environment.get("LD_PRELOAD", "")) if name]
+
+
+class Watcher:
+    """Looks for faults and for reports of the checker after each phase of each test."""
+
+    def __init__(self, reports: Path) -> None:
+        self.reports = reports.open("rb")
+
+    def problems(self) -> str:
+        fault = _driver.fault(recover=True)
+        found = [json.loads(line)["text"] for line in self.reports.readlines()]
+        return "\n".join(text.rstrip() for text in [*found, fault] if text)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        try:
+            result = yield
+        except BaseException as error:
+            if not isinstance(error, (KeyboardInterrupt, SystemExit)) and (problems := self.problems()):
+                if isinstance(error, (pytest.skip.Exception, pytest.xfail.Exception)):
+                    self.fail(item, problems)
+                item.add_report_section("call", "gpulink", problems)
+            raise
+        if problems := self.problems():
+            self.fail(item, problems)
+        return result
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
+    def fail(self, item: pytest.Item, problems: str) -> None:
+        __tracebackhide__ = True
+        if not item.get_closest_marker("gpulink_may_fault"):
+            path, line, _ = item.reportinfo()
+            pytest.fail(f"{problems}\n{path}:{(line or 0) + 1}: in this test", pytrace=False)
+
+    def pytest_report_header(self) -> str:
+        capability = os.environ.get("GPULINK_COMPUTE_CAPABILITY") or "8.0"
+        checking = ", checking" if os.environ.get("GPULINK_CHECK") == "1" else ""
+        return f"gpulink: device {os.environ['GPULINK_DEVICE']}, compute capability {capability}{checking}"
+
+
+class LeftAlone:
+    def pytest_report_header(self) -> str:
+        return "gpulink: not in use, as there is an NVIDIA GPU; --gpulink-device=cpu overrides that"
+
+
+def start(config: pytest.Config, options: object) -> None:
+    is_asked = any(
+        value not in (None, False) or type(value) is float
+        for name, value in vars(options).items()
+        if name.startswith("gpulink")
+    )
+    if not is_asked or config.pluginmanager.has_plugin("gpulink-run"):
+        return
+    environment = environment_of_exec(options)
+    if environment["GPULINK_DEVICE"].startswith("cuda"):
+        config.pluginmanager.register(LeftAlone(), "gpulink-run")
+        return
+
+    timeout = getattr(options, "gpulink_timeout")  # noqa: B009
+    if timeout is not None or "GPULINK_TIMEOUT" not in environment:
+        environment["GPULINK_TIMEOUT"] = f"{DEFAULT_TIMEOUT if timeout is None else timeout:g}"
+    if autotune := getattr(options, "gpulink_autotune"):  # noqa: B009
+        environment["GPULINK_AUTOTUNE"] = autotune
+    folder = tempfile.TemporaryDirectory(prefix="gpulink-")
+    reports = Path(folder.name, "reports.jsonl")
+    reports.touch()
+    environment["GPULINK_CHECK_REPORT"] = str(reports)
+
+    added = [name for name in preloaded(environment) if name not in preloaded(dict(os.environ))]
+    patch = pytest.MonkeyPatch()
+    for name, value in environment.items():
+        patch.setenv(name, value)
+    _driver.library()
+    for name in added:
+        folders = [""] if "/" in name else environment["LD_LIBRARY_PATH"].split(":")
+        ctypes.CDLL(next(path for each in folders if os.path.exists(path := os.path.join(each, name))))
+    _adapters.install()
+
+    watcher = Watcher(reports)
+    config.pluginmanager.register(watcher, "gpulink-run")
+    for cleanup in folder.cleanup, watcher.reports.close, patch.undo:
+        config.add_cleanup(cleanup)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py often asks for the GPU as it is imported."""
+    start(early_config, early_config.known_args_namespace)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "gpulink_may_fault: a kernel's fault or a report does not itself fail this test")
+    start(config, config.option)

@@ -34,6 +34,7 @@ typedef struct BackendLaunch {
     bool cooperative;
     uint32_t shared_bytes;  /* dynamic */
     const void *parameters; /* info->parameter_bytes of them, aligned to 16 */
+    struct Family *family;  /* for `run`: it takes the kernel's calls of the device runtime; see family.h */
 } BackendLaunch;
 
 /* The layer above logs it as "FILE:LINE: error: kernel 'NAME': MESSAGE", with the source line from .loc. */
@@ -66,6 +67,15 @@ static inline bool box_is_one_row(gpulink_box box)
 {
     return box.height == 1 && box.depth == 1;
 }
+
+static inline bool box_is_empty(gpulink_box box)
+{
+    return !box.width || !box.height || !box.depth;
+}
+
+/* Gives the bytes from a box's first to past its last, and the least value to a pitch that the box does not need.
+ * False if the box does not fit the pitch. */
+bool box_measure(gpulink_box box, gpulink_pitch *pitch, size_t *extent);
 
 /* For a device with queues of its own. Streams never wait for each other unasked. Nothing blocks but the waits, and
  * copies from or to the host's ordinary memory, which has been read or written when `copy` returns. Freeing a stream or
@@ -136,6 +146,8 @@ typedef struct Backend {
      * a stream's thread or on one that waits for the stream, and for different streams at once. */
     const BackendQueues *queues;
     gpulink_status (*run)(BackendDevice *device, const BackendLaunch *launch, BackendFault *fault);
+    /* Goes with `run`. Whether the range lies in memory that kernels may use, their own allocations included. */
+    bool (*reaches)(BackendDevice *device, const void *address, size_t size);
 } Backend;
 
 extern const Backend cpu_backend;

@@ -5,7 +5,7 @@
 #include "device/host_queue.h"
 
 #include "base/parallel.h"
-#include "device/state.h"
+#include "device/family.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -93,7 +93,7 @@ static void fill_memory(void *destination, uint32_t value, size_t element_size, 
     }
 }
 
-static void perform_fill(const BackendFill *fill)
+void host_fill(const BackendFill *fill)
 {
     for (size_t slice = 0; slice < fill->box.depth; slice++) {
         for (size_t row = 0; row < fill->box.height; row++)
@@ -102,7 +102,7 @@ static void perform_fill(const BackendFill *fill)
     }
 }
 
-static void perform_copy(const BackendCopy *copy)
+void host_copy(const BackendCopy *copy)
 {
     for (size_t slice = 0; slice < copy->box.depth; slice++) {
         for (size_t row = 0; row < copy->box.height; row++)
@@ -119,11 +119,11 @@ static void perform(gpulink_device *device, const Job *job)
     else if (device->fault)
         return;
     else if (job->kind == JOB_LAUNCH)
-        launch_run(device, &job->launch);
+        family_run(device, &job->launch);
     else if (job->kind == JOB_COPY)
-        perform_copy(&job->copy);
+        host_copy(&job->copy);
     else
-        perform_fill(&job->fill);
+        host_fill(&job->fill);
 }
 
 static void reach_marker(Queues *queues, Marker *marker)

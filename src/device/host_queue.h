@@ -6,6 +6,10 @@
 
 extern const BackendQueues host_queues;
 
+/* These do the work at once, on the calling thread. */
+void host_copy(const BackendCopy *copy);
+void host_fill(const BackendFill *fill);
+
 /* What those operations take for a device. NULL when memory is short. */
 BackendDevice *host_queues_create(gpulink_device *device);
 

@@ -110,20 +110,35 @@ static gpulink_status check_arguments(const gpulink_kernel_info *info, const gpu
     return GPULINK_OK;
 }
 
+static BackendLaunch shape_of(const gpulink_kernel_info *info, const gpulink_launch *launch)
+{
+    const uint32_t *cluster = is_given(launch->cluster) ? launch->cluster : info->required_cluster;
+    BackendLaunch shape = {.info = info,
+                           .has_cluster = is_given(cluster),
+                           .cooperative = launch->flags & GPULINK_LAUNCH_COOPERATIVE,
+                           .shared_bytes = launch->shared_bytes};
+    copy_shape(shape.grid, launch->grid);
+    copy_shape(shape.block, launch->block);
+    copy_shape(shape.cluster, cluster);
+    return shape;
+}
+
+bool launch_has_valid_shape(gpulink_device *device, const gpulink_kernel_info *info, const gpulink_launch *launch)
+{
+    gpulink_kernel_info bounded = *info;
+    if (!bounded.max_threads || bounded.max_threads > device->info.max_threads)
+        bounded.max_threads = device->info.max_threads;
+    BackendLaunch shape = shape_of(&bounded, launch);
+    return !check_shape(device, &shape, NULL) && !check_resources(device, &shape, NULL);
+}
+
 /* Fills all of `checked` but its parameters. */
 static gpulink_status check_launch(gpulink_device *device, const LoadedKernel *loaded, const gpulink_launch *launch,
                                    gpulink_log *log, BackendLaunch *checked)
 {
     static const uint64_t unused[COUNT_OF(launch->reserved)];
-    const uint32_t *cluster = is_given(launch->cluster) ? launch->cluster : loaded->info.required_cluster;
-    *checked = (BackendLaunch){.kernel = loaded->handle,
-                               .info = &loaded->info,
-                               .has_cluster = is_given(cluster),
-                               .cooperative = launch->flags & GPULINK_LAUNCH_COOPERATIVE,
-                               .shared_bytes = launch->shared_bytes};
-    copy_shape(checked->grid, launch->grid);
-    copy_shape(checked->block, launch->block);
-    copy_shape(checked->cluster, cluster);
+    *checked = shape_of(&loaded->info, launch);
+    checked->kernel = loaded->handle;
     if ((launch->flags & ~GPULINK_LAUNCH_COOPERATIVE) || memcmp(launch->reserved, unused, sizeof unused) != 0)
         return log_error(log, GPULINK_ERROR_USAGE, "the launch has a flag or a field that this release does not know");
     gpulink_status status;
@@ -152,19 +167,25 @@ static gpulink_status queue_launch(gpulink_device *device, BackendStream *stream
     return device_queued(device, device->queues->launch(device->queue_owner, stream, &checked, log), log);
 }
 
+gpulink_status launch_prepare(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log,
+                              BackendLaunch *checked)
+{
+    const LoadedKernel *loaded;
+    program_count_launch(kernel->module->program, kernel->index, launch->grid, launch->block);
+    gpulink_status status = kernel_resolve(kernel, log, &loaded);
+    return status ? status : check_launch(kernel->module->device, loaded, launch, log, checked);
+}
+
 gpulink_status gpulink_kernel_launch(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log)
 {
     REFUSE_NULL(kernel);
     REFUSE_NULL(launch);
     gpulink_device *device = kernel->module->device;
     BackendStream *stream;
-    const LoadedKernel *loaded;
     BackendLaunch checked;
     gpulink_status status;
-    program_count_launch(kernel->module->program, kernel->index, launch->grid, launch->block);
     if ((status = stream_resolve(device, launch->stream, log, &stream)) ||
-        (status = kernel_resolve(kernel, log, &loaded)) ||
-        (status = check_launch(device, loaded, launch, log, &checked)))
+        (status = launch_prepare(kernel, launch, log, &checked)))
         return status;
     return queue_launch(device, stream, checked, launch, log);
 }

@@ -178,19 +178,24 @@ static gpulink_status check_range(gpulink_device *device, const void *address, s
     return GPULINK_OK;
 }
 
-/* Also gives a pitch that the box does not need the least value that it could have. */
-static gpulink_status check_box(gpulink_device *device, const void *address, gpulink_pitch *pitch, gpulink_box box,
-                                gpulink_log *log)
+bool box_measure(gpulink_box box, gpulink_pitch *pitch, size_t *extent)
 {
     if (box.depth == 1)
         pitch->slice_rows = box.height;
     if (box_is_one_row(box))
         pitch->row_bytes = box.width;
+    return pitch->row_bytes >= box.width && pitch->slice_rows >= box.height &&
+           !__builtin_mul_overflow(box.depth - 1, pitch->slice_rows, extent) &&
+           !__builtin_add_overflow(*extent, box.height - 1, extent) &&
+           !__builtin_mul_overflow(*extent, pitch->row_bytes, extent) &&
+           !__builtin_add_overflow(*extent, box.width, extent);
+}
+
+static gpulink_status check_box(gpulink_device *device, const void *address, gpulink_pitch *pitch, gpulink_box box,
+                                gpulink_log *log)
+{
     size_t extent;
-    if (pitch->row_bytes < box.width || pitch->slice_rows < box.height ||
-        __builtin_mul_overflow(box.depth - 1, pitch->slice_rows, &extent) ||
-        __builtin_add_overflow(extent, box.height - 1, &extent) ||
-        __builtin_mul_overflow(extent, pitch->row_bytes, &extent) || __builtin_add_overflow(extent, box.width, &extent))
+    if (!box_measure(box, pitch, &extent))
         return log_error(log, GPULINK_ERROR_USAGE,
                          "a box of %zu bytes by %zu by %zu does not fit rows of %zu bytes in slices of %zu rows",
                          box.width, box.height, box.depth, pitch->row_bytes, pitch->slice_rows);
@@ -210,11 +215,6 @@ static void join_rows(gpulink_box *box, gpulink_pitch *a, gpulink_pitch *b)
     a->slice_rows = b->slice_rows = box->height;
 }
 
-static bool is_empty(gpulink_box box)
-{
-    return !box.width || !box.height || !box.depth;
-}
-
 gpulink_status gpulink_memory_copy_box(gpulink_device *device, gpulink_stream *stream, void *destination,
                                        gpulink_pitch destination_pitch, const void *source, gpulink_pitch source_pitch,
                                        gpulink_box box, gpulink_log *log)
@@ -222,7 +222,7 @@ gpulink_status gpulink_memory_copy_box(gpulink_device *device, gpulink_stream *s
     REFUSE_NULL(device);
     BackendStream *handle;
     gpulink_status status = stream_resolve(device, stream, log, &handle);
-    if (status || is_empty(box) || (status = check_box(device, destination, &destination_pitch, box, log)) ||
+    if (status || box_is_empty(box) || (status = check_box(device, destination, &destination_pitch, box, log)) ||
         (status = check_box(device, source, &source_pitch, box, log)))
         return status;
     join_rows(&box, &destination_pitch, &source_pitch);
@@ -250,7 +250,7 @@ gpulink_status gpulink_memory_fill_box(gpulink_device *device, gpulink_stream *s
                          element_size, box.width, destination);
     BackendStream *handle;
     gpulink_status status = stream_resolve(device, stream, log, &handle);
-    if (status || is_empty(box) || (status = check_box(device, destination, &pitch, box, log)))
+    if (status || box_is_empty(box) || (status = check_box(device, destination, &pitch, box, log)))
         return status;
     join_rows(&box, &pitch, &pitch);
     BackendFill fill = {destination, pitch, box, value, (uint32_t)element_size};

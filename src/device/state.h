@@ -97,7 +97,14 @@ gpulink_status stream_resolve(gpulink_device *device, gpulink_stream *stream, gp
 /* The kernel in the slice that it is to be launched from now, which is compiled and loaded if need be. */
 gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const LoadedKernel **loaded);
 
-/* Runs a kernel on a back end without queues. A failure becomes the device's fault. */
+/* Counts a launch, compiles its kernel if need be, and checks it. Fills all of `checked` but its parameters. */
+gpulink_status launch_prepare(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log,
+                              BackendLaunch *checked);
+
+/* What can be said of a launch's shape before its kernel is compiled. */
+bool launch_has_valid_shape(gpulink_device *device, const gpulink_kernel_info *info, const gpulink_launch *launch);
+
+/* Runs one grid on a back end without queues. A failure becomes the device's fault. */
 void launch_run(gpulink_device *device, const BackendLaunch *launch);
 
 /* Enters a module's variable among the allocations, unless it is there, and takes all of a module's out again. */

@@ -1,4 +1,6 @@
 /* Finds the valid instructions that a processor cannot run. */
+#include "ptx/support.h"
+
 #include "ptx/checker.h"
 
 #include "ptx/special.h"
@@ -62,6 +64,30 @@ static void check_function(Reporter *reporter, const Symbol *function, Processor
                      "'%s' cannot run on an AMD GPU, which has no clusters", function->name);
 }
 
+static void check_callee(Reporter *reporter, const Symbol *callee, Place place, Processor processor)
+{
+    const Symbols *named = &callee->function->references;
+    const char *mark = named->count ? named->items[0]->name : "";
+    if (string_equal(mark, MARK_OF_UNSUPPORTED_CALL))
+        report_error(reporter, GPULINK_ERROR_UNSUPPORTED, place,
+                     "a kernel cannot call '%s' on %s: it needs an NVIDIA GPU", callee->name,
+                     processor_names[processor]);
+    else if (string_equal(mark, MARK_OF_HOST_CALL) && processor != PROCESSOR_CPU)
+        report_error(reporter, GPULINK_ERROR_UNSUPPORTED, place,
+                     "a kernel cannot call '%s' on %s: launches from kernels, and the rest of CUDA's device runtime, "
+                     "need an NVIDIA GPU or the CPU",
+                     callee->name, processor_names[processor]);
+}
+
+static void check_call(Reporter *reporter, const Statement *call, Processor processor)
+{
+    for (uint32_t i = 0; i < call->instruction.operand_count; i++) {
+        const Operand *operand = &call->instruction.operands[i];
+        if (operand->kind == OPERAND_SYMBOL && operand->symbol->definition->kind == SYMBOL_FUNCTION)
+            check_callee(reporter, operand->symbol->definition, call->place, processor);
+    }
+}
+
 void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function, Processor processor)
 {
     if (processor == PROCESSOR_NVIDIA)
@@ -78,6 +104,8 @@ void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function,
             void **slot = map_slot(&unchecked, arena, mnemonic->text, strlen(mnemonic->text));
             candidates = *slot = *slot ? *slot : (void *)find_candidates(&checker, mnemonic);
         }
+        if (mnemonic->opcode == OP_CALL)
+            check_call(reporter, statement, processor);
         checker.statement = statement;
         if (statement->instruction.is_quirk || !runs_whatever_its_operands(candidates, processor))
             check_instruction(&checker, candidates, processor);

@@ -129,6 +129,12 @@ static gpulink_status available(BackendDevice *device, gpulink_log *log, size_t 
     return GPULINK_OK;
 }
 
+static bool reaches(BackendDevice *device, const void *address, size_t size)
+{
+    Range range;
+    return heap_find(&device->cpu.heap, (uintptr_t)address, 1, &range) && range_holds(&range, (uintptr_t)address, size);
+}
+
 /* ---- Images ---- */
 
 /* Tells checks where the image's variables are, or that they are gone. */
@@ -273,4 +279,5 @@ const Backend cpu_backend = {
     .variable = find_variable,
     .occupancy = occupancy,
     .run = run,
+    .reaches = reaches,
 };

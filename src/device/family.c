@@ -1,0 +1,53 @@
+#include "device/family.h"
+
+#include "device/host_queue.h"
+
+#include <stdlib.h>
+
+static void run_grid(Family *family, BackendLaunch launch)
+{
+    launch.family = family;
+    launch_run(family->device, &launch);
+    family_forget_grid(family);
+    STAILQ_CONCAT(&family->ordinary, &family->tails);
+    STAILQ_CONCAT(&family->ordinary, &family->waiting);
+    STAILQ_CONCAT(&family->waiting, &family->ordinary);
+}
+
+/* The kernel is compiled only now, so this is where one that cannot run here fails. */
+static void run_child_kernel(Family *family, const Child *child)
+{
+    gpulink_log *log = gpulink_log_create();
+    gpulink_kernel *kernel;
+    BackendLaunch launch;
+    if (gpulink_module_kernel(family->module, child->kernel.name, log, &kernel) ||
+        launch_prepare(kernel, &child->kernel.launch, log, &launch)) {
+        log_add(log, GPULINK_NOTE, (Position){0}, "'%s' was launched by a kernel", child->kernel.name);
+        device_set_fault(family->device, GPULINK_FAULT_TRAP, log);
+    } else {
+        launch.parameters = child->parameters;
+        run_grid(family, launch);
+    }
+    gpulink_log_free(log);
+}
+
+void family_run(gpulink_device *device, const BackendLaunch *launch)
+{
+    Family family = {device, ((const LoadedKernel *)launch->info)->program, .lock = PTHREAD_MUTEX_INITIALIZER};
+    STAILQ_INIT(&family.waiting);
+    STAILQ_INIT(&family.ordinary);
+    STAILQ_INIT(&family.tails);
+    run_grid(&family, *launch);
+    for (Child *child; (child = STAILQ_FIRST(&family.waiting)); free(child)) {
+        STAILQ_REMOVE_HEAD(&family.waiting, link);
+        if (device->fault)
+            continue;
+        if (child->kind == CHILD_LAUNCH)
+            run_child_kernel(&family, child);
+        else if (child->kind == CHILD_COPY)
+            host_copy(&child->copy);
+        else
+            host_fill(&child->fill);
+    }
+    buffer_free(&family.kernels);
+}

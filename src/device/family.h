@@ -1,0 +1,61 @@
+/* Launches from kernels, on a back end that runs kernels in the host's memory.
+ *
+ * CUDA promises a kernel nothing about when the work that it queues starts, and gives it no way to wait for that. So
+ * the work is only collected while the grid runs. Afterwards it runs in the order of the calls, tail launches last, and
+ * each grid's own work before the next. That one order keeps every order that streams and events could ask for. */
+#ifndef GPULINK_DEVICE_FAMILY_H
+#define GPULINK_DEVICE_FAMILY_H
+
+#include "base/buffer.h"
+#include "device/state.h"
+#include "target/abi/device_calls.h"
+
+typedef enum ChildKind { CHILD_LAUNCH, CHILD_COPY, CHILD_FILL } ChildKind;
+
+typedef struct Child {
+    STAILQ_ENTRY(Child) link;
+    ChildKind kind;
+    union {
+        struct {
+            const char *name;
+            gpulink_launch launch;
+        } kernel;
+        BackendCopy copy;
+        BackendFill fill;
+    };
+    _Alignas(16) uint8_t parameters[];
+} Child;
+
+typedef STAILQ_HEAD(Children, Child) Children;
+
+/* A launch by the host, with all that descends from it. One grid of it runs at a time. */
+typedef struct Family {
+    gpulink_device *device;
+    const Program *program;
+    gpulink_module *module; /* found at the first call of a kernel */
+    Children waiting;
+
+    pthread_mutex_t lock; /* of the rest, while a grid runs */
+    Buffer kernels;       /* that were looked up by their tokens */
+    uint64_t last_handle; /* of a stream or an event */
+
+    /* These are the running grid's. */
+    Children ordinary, tails;
+    Ranges buffers;     /* of parameters, which were handed out and not yet launched */
+    Buffer chunks;      /* the device's memory that those are cut from */
+    size_t chunk_bytes; /* that are used of the last */
+    void *errors;       /* a tree of the threads that have had one */
+} Family;
+
+/* Runs a launch and all that descends from it. A failure becomes the device's fault. */
+void family_run(gpulink_device *device, const BackendLaunch *launch);
+
+/* ---- family_calls.c ---- */
+
+/* Answers a kernel's call, on its thread. It follows the kernel's pointers only while it holds no lock. */
+uint32_t family_serve(Family *family, DeviceCall *call);
+
+/* Frees what the calls of a grid that has ended left behind. */
+void family_forget_grid(Family *family);
+
+#endif

@@ -79,7 +79,7 @@ static void check_callee(Reporter *reporter, const Symbol *callee, Place place, 
                      callee->name, processor_names[processor]);
 }
 
-static void check_call(Reporter *reporter, const Statement *call, Processor processor)
+static void check_support_of_call(Reporter *reporter, const Statement *call, Processor processor)
 {
     for (uint32_t i = 0; i < call->instruction.operand_count; i++) {
         const Operand *operand = &call->instruction.operands[i];
@@ -105,7 +105,7 @@ void ptx_check_support(Arena *arena, Reporter *reporter, const Symbol *function,
             candidates = *slot = *slot ? *slot : (void *)find_candidates(&checker, mnemonic);
         }
         if (mnemonic->opcode == OP_CALL)
-            check_call(reporter, statement, processor);
+            check_support_of_call(reporter, statement, processor);
         checker.statement = statement;
         if (statement->instruction.is_quirk || !runs_whatever_its_operands(candidates, processor))
             check_instruction(&checker, candidates, processor);

@@ -9,7 +9,7 @@ export PYTHON
 OWN_LLVM = $(findstring GPULINK_LLVM_CONFIG,$(CMAKE_FLAGS))$(shell grep -s ^GPULINK_LLVM_CONFIG: \
 	$(BUILD)/CMakeCache.txt | grep -v =/usr/bin/llvm-config-22)
 
-.PHONY: all product configure demo test-tools test test-sanitized test-gpu test-cases test-clients lint bench fuzz package clean
+.PHONY: all product configure demo test-tools test test-sanitized test-gpu test-cases test-clients lint bench fuzz package wheel test-python clean
 
 all: configure
 	@scripts/install-packages all
@@ -75,10 +75,15 @@ fuzz: product
 	tests/fuzz/seed $(BUILD)/bin/gpulink $(BUILD)-fuzz/corpus
 	tests/fuzz/run $(BUILD)-fuzz/tests $(BUILD)-fuzz/corpus $(FUZZ_SECONDS)
 
-# A .deb and a tarball, in $(BUILD)/packages.
-package: configure
-	@cmake --build $(BUILD) --target gpulink_installed
-	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
+# A .deb and a tarball, and Python's wheel, in $(BUILD)/packages. They run on glibc 2.28 and later.
+package wheel:
+	@scripts/install-packages product packaging
+	scripts/build-portable $@ $(BUILD)
+
+# The wheel and the tarball as users get them, and PyTorch and Triton under the pytest plugin.
+test-python: wheel package
+	@scripts/install-packages clients
+	tests/python/run $(BUILD)
 
 clean:
 	rm -rf $(BUILD)

@@ -37,7 +37,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
 # The binaries hold code from these libraries, so their terms go along, where Debian has supplied them.
-foreach(package llvm-${GPULINK_LLVM_MAJOR}-dev libzstd-dev zlib1g-dev libxxhash-dev uthash-dev)
+foreach(package llvm-${GPULINK_LLVM_MAJOR}-dev libzstd-dev liblz4-dev zlib1g-dev libxxhash-dev uthash-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright terms)
   install(FILES ${terms} DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party RENAME ${package} OPTIONAL)
 endforeach()

@@ -112,9 +112,6 @@ void amdgpu_flush_subnormals(LLVMModuleRef module);
 /* What a placeholder's call waits for; WAIT_NOTHING for any other instruction. */
 Wait wait_of(Value instruction);
 
-/* Whether it reads memory that another thread may be about to change. */
-bool is_poll(Value instruction);
-
 typedef VECTOR(LLVMBasicBlockRef) Blocks;
 
 typedef struct Progress {

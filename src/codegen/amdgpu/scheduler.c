@@ -3,6 +3,7 @@
  * the runtime carries out the operations that are complete, and the lanes that may go on jump back to their places. */
 #include "codegen/amdgpu/amdgpu.h"
 #include "codegen/amdgpu/analysis.h"
+#include "codegen/lower/polling.h"
 
 /* A lane's state, in allocas. */
 typedef struct Scheduler {
@@ -197,9 +198,11 @@ static bool waits(Value instruction)
     return wait_of(instruction) != WAIT_NOTHING;
 }
 
+/* A fence or a sleep lets a plain load poll. */
 static bool waits_or_polls(Value instruction)
 {
-    return waits(instruction) || is_poll(instruction);
+    return waits(instruction) || is_poll(instruction) || LLVMIsAFenceInst(instruction) ||
+           placeholder_called_by(instruction) == PLACEHOLDER_SLEEP;
 }
 
 static void find_waiting_functions(Amdgpu *gpu)

@@ -39,7 +39,8 @@ static void place_blocks(ClusterRunner *runner, const Grid *grid, uint64_t clust
 static uint32_t extend_run(HostThread *host_thread, const CpuBlock *block)
 {
     const Grid *grid = host_thread->grid;
-    if (!(grid->launch.kernel->flags & CPU_KERNEL_TAKES_RUNS) || grid->shared_bytes || grid->cluster_blocks > 1)
+    uint32_t kinds_of_run = CPU_KERNEL_TAKES_RUNS_IN_ORDER | (grid->shared_bytes ? 0 : CPU_KERNEL_TAKES_RUNS);
+    if (!(grid->launch.kernel->flags & kinds_of_run) || grid->cluster_blocks > 1)
         return 0;
     uint64_t left =
         MIN(host_thread->end_cluster - host_thread->next_cluster, grid->launch.grid_size[0] - 1 - block->index[0]);
@@ -138,27 +139,6 @@ void runner_free(ClusterRunner *runner)
     free(runner);
 }
 
-static bool ensure_windows(ClusterRunner *runner, unsigned count)
-{
-    if (count <= runner->window_count)
-        return true;
-    runner->window_count = 0;
-    if (!pages_ensure(&runner->windows, (size_t)count * CPU_WINDOW_STRIDE, PAGES_CLOSED))
-        return false;
-    for (unsigned rank = 0; rank < count; rank++)
-        if (!pages_open(&runner->windows, (size_t)rank * CPU_WINDOW_STRIDE, PAGE_BYTES + CPU_WINDOW_BYTES))
-            return false;
-    runner->window_count = count;
-    return true;
-}
-
-/* A masked load takes hundreds of cycles if its idle lanes lie in a page that has never been used. */
-static void touch_margins(uint8_t *window, uint32_t used_bytes)
-{
-    if (used_bytes)
-        window[-1] = window[MIN(used_bytes + SIMD_SHARED_SLACK, CPU_WINDOW_BYTES - 1)] = 0;
-}
-
 bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
 {
     const Grid *grid = host_thread->grid;
@@ -166,17 +146,16 @@ bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
     size_t block_fibers = grid->blocks_take_turns ? grid->cluster_blocks : 0;
     size_t scratch_bytes =
         align_up((size_t)howmany(grid->launch.block_threads, CPU_WARP_LANES) * kernel->warp_scratch_bytes, PAGE_BYTES);
-    if (!ensure_windows(runner, grid->cluster_blocks) ||
-        !pages_ensure(&runner->stack, (1 + block_fibers) * stack_bytes(kernel), PAGES_SPARSE) ||
+    uint8_t *windows = windows_place(&runner->windows, &runner->open_places, grid->cluster_blocks, grid->shared_bytes);
+    if (!windows || !pages_ensure(&runner->stack, (1 + block_fibers) * stack_bytes(kernel), PAGES_SPARSE) ||
         !pages_ensure(&runner->scratch, MAX(block_fibers, 1) * scratch_bytes, PAGES_SPARSE))
         return false;
     runner->host_thread = host_thread;
     for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
-        uint8_t *window = runner->windows.data + PAGE_BYTES + (size_t)rank * CPU_WINDOW_STRIDE;
+        uint8_t *window = windows + (size_t)rank * CPU_WINDOW_STRIDE;
         uint8_t *scratch = block_fibers ? runner->scratch.data + rank * scratch_bytes : runner->scratch.data;
         runner->blocks[rank] = (Block){
             {grid->launch, window, scratch, .processor = host_thread->seat, .launch_number = grid->number}, runner};
-        touch_margins(window, grid->shared_bytes);
     }
     fiber_prepare(&runner->fiber, runner->stack.data + runner->stack.size, run_clusters, runner);
     return kernel->path == CPU_PATH_SIMD || team_prepare(runner);

@@ -46,10 +46,17 @@ void gangs_split(SimdRound *round, const SimdGang *gang)
     round->needs_scheduler = true;
 }
 
-/* No gang spans two rows. Returns the number of warps. */
+void gangs_misaligned(CpuBlock *block, uint32_t alignment)
+{
+    grid_fault(block, CPU_NO_THREAD, GPULINK_FAULT_ALIGNMENT, 0,
+               "misaligned access: the address is not a multiple of %u", alignment);
+}
+
+/* Returns the number of warps. */
 static uint32_t start_gangs(SimdRound *round, const CpuLaunch *launch)
 {
-    const uint32_t *size = launch->block_size, width = round->program->width;
+    const uint32_t one_row[3] = {launch->block_threads, 1, 1}, width = round->program->width;
+    const uint32_t *size = round->program->flags & SIMD_SPANS_ROWS ? one_row : launch->block_size;
     bool whole_warps = round->program->flags & SIMD_WHOLE_WARPS;
     uint32_t thread = 0, count = 0;
     for (uint32_t z = 0; z < size[2]; z++)

@@ -7,6 +7,7 @@
 extern const SimdRuntime simd_runtime;
 
 void gangs_run_block(CpuBlock *block, const SimdProgram *program);
+void gangs_misaligned(CpuBlock *block, uint32_t alignment);
 void gangs_split(SimdRound *round, const SimdGang *gang);
 
 #endif

@@ -132,4 +132,5 @@ const SimdRuntime simd_runtime = {
     .gather = BY_SIZE(gather),
     .scatter = BY_SIZE(scatter),
     .warp_routines = simd_warp_routines,
+    .misaligned = gangs_misaligned,
 };

@@ -9,11 +9,11 @@
 #include "device/cpu/heap.h"
 #include "device/cpu/pages.h"
 #include "device/cpu/signals.h"
+#include "device/cpu/windows.h"
 #include "target/abi/cpu.h"
 
 enum {
-    CPU_MAX_SHARED_BYTES = 227 << 10, /* as an H100's */
-    CPU_WINDOW_BYTES = 512 << 10      /* with room for the gaps of a slice's layout */
+    CPU_MAX_SHARED_BYTES = 227 << 10 /* as an H100's */
 };
 
 typedef struct CpuDevice {
@@ -55,7 +55,7 @@ typedef struct ClusterRunner {
     Fiber fiber;
     RunnerState state;
     Pages stack, scratch, windows;
-    unsigned window_count;
+    OpenPlaces open_places;
     struct Team *team; /* the thread path's */
     Block *running;    /* on the SIMD path */
     Block blocks[CPU_MAX_CLUSTER_BLOCKS];

@@ -76,9 +76,13 @@ typedef struct SimdRound {
 } SimdRound;
 
 enum {
-    SIMD_WHOLE_WARPS = 1,   /* a lane of a gang is that lane of a warp; otherwise gangs are cut from each row alone */
-    SIMD_PLAIN_BARRIERS = 2 /* every barrier is for all threads, so gangs do not say which they wait at */
+    SIMD_WHOLE_WARPS = 1,    /* a lane of a gang is that lane of a warp; otherwise gangs are cut from each row alone */
+    SIMD_PLAIN_BARRIERS = 2, /* every barrier is for all threads, so gangs do not say which they wait at */
+    SIMD_SPANS_ROWS = 4 /* a warp starts as one gang even if it spans rows; the code finds each lane's index itself */
 };
+
+/* A flag of CpuKernel. A call may run several blocks, and does so one after another, so they may use shared memory. */
+enum { CPU_KERNEL_TAKES_RUNS_IN_ORDER = 8 };
 
 typedef struct SimdProgram {
     /* Runs each gang that is not idle until it waits or ends. While they only meet at plain barriers it goes round
@@ -103,6 +107,8 @@ typedef struct SimdRuntime {
     /* By the logarithms of the element's size and of their number. */
     SimdTransfer gather[4][3], scatter[4][3];
     const SimdWarpRoutine *warp_routines;
+    /* Ends the launch, for an access whose address is no multiple of `alignment`. */
+    void (*misaligned)(CpuBlock *block, uint32_t alignment);
 } SimdRuntime;
 
 #endif

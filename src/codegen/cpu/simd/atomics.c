@@ -153,6 +153,9 @@ void emit_retry_loop(Emitter *emitter)
     Column guesses = column_of(emitter, guess->value);
     VECTOR_EACH (fact, node->instructions)
         prepare_columns(&retry, *fact);
+    VECTOR_EACH (fact, node->instructions)
+        if (!(*fact)->test.root || !is_computed_by_lane(emitter, (*fact)->test.root))
+            emit_alignment_test(emitter, *fact);
 
     LaneLoop lanes = begin_lanes(emitter);
     retry.lane = lanes.lane;

@@ -179,7 +179,6 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
     for (unsigned i = 0; i < forms.count; i++) {
         Plan plan = {arena, &cpu->ir, scalar, forms.variants[i]};
         plan_build_graph(&plan);
-        plan_find_polling_loops(&plan);
         if (!plan_analyse(&plan)) {
             kernel->reason = "its lanes can be in too many places at once";
             return;

@@ -48,6 +48,7 @@ typedef struct Emitter {
 
     /* Control. The arrays have an item for each node. */
     LLVMBasicBlockRef *starts, next_gang, gang_ends;
+    LLVMBasicBlockRef misaligned[9]; /* where that fault is raised, by the logarithm of the alignment */
     Value *pending, entering, at_barrier, dispatch;
 
     const PlanNode *node;
@@ -144,6 +145,9 @@ void emit_instruction(Emitter *emitter, const Fact *fact);
 
 /* A load, a store or an atomic operation. */
 void emit_access(Emitter *emitter, const Fact *fact);
+
+/* Faults if an active lane's address is misaligned. */
+void emit_alignment_test(Emitter *emitter, const Fact *access);
 
 /* Any instruction, for each active lane in turn. */
 Wide emit_lane_by_lane(Emitter *emitter, Value instruction);

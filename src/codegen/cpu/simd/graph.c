@@ -1,5 +1,6 @@
 /* Cuts a kernel into nodes, puts them in the order in which gangs prefer them, and finds what is live at each. */
 #include "codegen/cpu/simd/plan.h"
+#include "codegen/lower/polling.h"
 
 static PlanNode *new_node(Plan *plan, LLVMBasicBlockRef block)
 {
@@ -110,6 +111,17 @@ static void find_successors(Plan *plan, Map *first_nodes, PlanNode *node)
 
 /* ---- Order ---- */
 
+static void mark_polling_loops(Plan *plan, const Map *first_nodes)
+{
+    BlockGraph graph = block_graph_of(plan->arena, plan->scalar->function);
+    PollingLoops loops = find_polling_loops(plan->arena, &graph, POLLING_WHEN_IN_DOUBT);
+    VECTOR_EACH (loop, loops) {
+        PlanNode *head = map_get_pointer(first_nodes, loop->header);
+        head->polls = !head->retries;
+        head->polls_in_place = loop->is_in_place;
+    }
+}
+
 static void list_in_reverse_postorder(Plan *plan)
 {
     Map first_nodes = {0};
@@ -135,6 +147,7 @@ static void list_in_reverse_postorder(Plan *plan)
         finished.items[i]->order = plan->nodes.count;
         VECTOR_PUSH(plan->arena, plan->nodes, finished.items[i]);
     }
+    mark_polling_loops(plan, &first_nodes);
 }
 
 /* Moves the nodes that lead back to `head` in front of those that do not, so that lanes which leave a loop wait for
@@ -219,6 +232,8 @@ static void make_live(Plan *plan, Fact *fact, PlanNode *user, PlanNodes *work)
 
 static void trace_uses(Plan *plan, const Map *last_nodes, Fact *fact, PlanNodes *work)
 {
+    VECTOR_EACH (tester, fact->tested_in)
+        make_live(plan, fact, *tester, work);
     for (LLVMUseRef use = LLVMGetFirstUse(fact->value); use; use = LLVMGetNextUse(use)) {
         Value user = LLVMGetUser(use);
         const Fact *known = plan_fact(plan, user);
@@ -266,5 +281,6 @@ void plan_build_graph(Plan *plan)
     for (size_t i = 0; i < plan->nodes.count; i++)
         gather_loop(plan, plan->nodes.items[i], &work);
     move_dead_ends_forward(plan);
+    plan_alignment_tests(plan);
     find_live_values(plan, &work);
 }

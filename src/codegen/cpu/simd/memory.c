@@ -56,7 +56,7 @@ static LLVMTypeRef moved_type(const Emitter *emitter, Value access)
 
 /* ---- Records ---- */
 
-static Value root_of(Value pointer, int64_t *offset)
+Value simd_root_of(Value pointer, int64_t *offset)
 {
     for (*offset = 0;; pointer = LLVMGetOperand(pointer, 0)) {
         LLVMOpcode opcode = LLVMGetInstructionOpcode(pointer);
@@ -76,7 +76,7 @@ static bool continues(const Emitter *emitter, const Record *record, Value access
         cpu_space_of(cpu_accessed_pointer(access)) != record->space)
         return false;
     int64_t start, offset;
-    return root_of(cpu_accessed_pointer(first), &start) == root_of(cpu_accessed_pointer(access), &offset) &&
+    return simd_root_of(cpu_accessed_pointer(first), &start) == simd_root_of(cpu_accessed_pointer(access), &offset) &&
            (uint64_t)offset - (uint64_t)start == (uint64_t)record->count * record->size;
 }
 
@@ -484,6 +484,7 @@ static void start_record(Emitter *emitter, const Fact *fact)
 
 void emit_access(Emitter *emitter, const Fact *fact)
 {
+    emit_alignment_test(emitter, fact);
     if (fact->computed.kind == SHAPE_UNIFORM) {
         Value operands[2] = {0};
         for (unsigned i = 0; i < simd_operand_count(fact->value); i++)

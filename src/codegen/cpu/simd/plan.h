@@ -55,6 +55,9 @@ void simd_interleave_locals(Arena *arena, const Ir *ir, Scalar *scalar);
 Value simd_address_of(const Ir *ir, Value pointer);
 Value simd_pointer_from(const Ir *ir, Value address, LLVMTypeRef type);
 
+/* What an address is a constant `offset` from. */
+Value simd_root_of(Value pointer, int64_t *offset);
+
 /* "" for a value that is no direct call. */
 const char *simd_callee_name(Value value);
 
@@ -100,6 +103,14 @@ static inline bool shape_is_constant(LaneShape shape)
 
 /* ---- The graph ---- */
 
+typedef VECTOR(struct PlanNode *) PlanNodes;
+
+/* root + offset must be a multiple of `alignment`. With an alignment of 0 there is no test, and a root may be NULL. */
+typedef struct AlignmentTest {
+    Value root;
+    uint32_t offset, alignment;
+} AlignmentTest;
+
 /* An instruction, and what is known of its result. */
 typedef struct Fact {
     Value value;
@@ -109,13 +120,12 @@ typedef struct Fact {
     bool is_variable;   /* it is a phi, or is used in another node */
     bool is_blended;    /* some write of it must spare other lanes */
     bool in_frame;      /* it is live at a point where gangs wait */
-    bool decides;       /* a loop's course may depend on it */
-    size_t settled_at;  /* the last node with a phi that it is computed from */
+    struct Residue *residue;
+    AlignmentTest test;  /* before an access */
+    PlanNodes tested_in; /* as the root of such a test */
     unsigned mark;
     struct Home *home; /* the emitter's */
 } Fact;
-
-typedef VECTOR(struct PlanNode *) PlanNodes;
 
 /* Straight code. Only its start can be a place to wait. */
 typedef struct PlanNode {
@@ -130,6 +140,7 @@ typedef struct PlanNode {
     struct PlanNode *successors[2];
     unsigned successor_count;
     PlanNodes predecessors;
+    struct PlanNode *dominator;
     size_t order;
     unsigned mark;
     VECTOR(Fact *) live; /* at its start, with its phis */
@@ -160,7 +171,8 @@ typedef struct Plan {
 
 /* Fills in the nodes, their order and their live values. */
 void plan_build_graph(Plan *plan);
-void plan_find_polling_loops(Plan *plan);
+/* Decides what is tested before each access, so that a misaligned one faults. It comes before liveness. */
+void plan_alignment_tests(Plan *plan);
 
 /* Fills in frontiers and shapes. Gives up, with false, if a frontier grows too large. */
 bool plan_analyse(Plan *plan);

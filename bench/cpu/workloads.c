@@ -195,7 +195,7 @@ static bool attention_is_right(const Workload *workload)
 #define INTEGER(value) {CONTENT_SCALAR, .scalar.integer = (value)}
 #define REAL(value) {CONTENT_SCALAR, .scalar.real = (value)}
 #define KERNEL(id, n) .name = #id, .folder = "bench/kernels", .size = (n), .is_right = id##_is_right
-#define TRITON(id, n) .name = #id, .folder = "bench/cpu/triton", .size = (n), .is_right = id##_is_right
+#define TRITON(id, n) .name = #id, .folder = "bench/cpu/programs", .size = (n), .is_right = id##_is_right
 
 static Workload sgemm(int n)
 {

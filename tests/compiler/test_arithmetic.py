@@ -201,7 +201,7 @@ def test_cpu_paths_round_matrix_products_alike(gpulink, root, program, element):
 
 
 def test_a_loop_of_matrix_products_takes_the_simd_path(gpulink, root):
-    result = gpulink("link", root / "bench/cpu/triton/matmul.ptx", "-t", "cpu", "-o", "matmul.so", "--time")
+    result = gpulink("link", root / "bench/cpu/programs/matmul.ptx", "-t", "cpu", "-o", "matmul.so", "--time")
     assert "takes the SIMD path" in result.stderr
 
 

@@ -21,7 +21,8 @@ GPULINK_API gpulink_status gpulink_map(const gpulink_input *module, const char *
 /* Puts images, or the images of other bundles, into one bundle. Nothing is compiled.
  * `targets` is for inputs that name none, as IR may not: one for all, or one for each, joined by commas; or NULL.
  *   format=offload|hip|fatbin  an LLVM offload binary (the default), a HIP bundle or a CUDA fatbin
- *   runtime=openmp|cuda|hip    what an offload binary says that it is for; the default is openmp */
+ *   runtime=openmp|cuda|hip    what an offload binary says that it is for; the default is openmp
+ *   compress=none|lz4|zstd     a fatbin takes both methods, and a HIP bundle zstd; the default is none */
 GPULINK_API gpulink_status gpulink_bundle(const gpulink_input *images, size_t image_count, const char *targets,
                                           const char *const *options, gpulink_log *log, gpulink_image **bundle);
 
@@ -68,6 +69,10 @@ GPULINK_API const gpulink_entry *gpulink_contents_entry(const gpulink_contents *
 /* An entry's bytes, expanded, and its kernels. Of PTX and IR, registers and memory are not known, and are 0. */
 GPULINK_API gpulink_status gpulink_contents_extract(const gpulink_contents *contents, size_t index, gpulink_log *log,
                                                     gpulink_image **image);
+
+/* The functions of an image or object for an AMD GPU or a CPU, as text: each name, then an instruction a line. */
+GPULINK_API gpulink_status gpulink_disassemble(const gpulink_input *code, const char *const *options, gpulink_log *log,
+                                               gpulink_image **text);
 
 #ifdef __cplusplus
 }

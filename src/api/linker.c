@@ -3,6 +3,7 @@
 #include "pipeline/build.h"
 #include "pipeline/image.h"
 #include "pipeline/lazy_image.h"
+#include "pipeline/own_target.h"
 #include "pipeline/precompile.h"
 
 #include <stdlib.h>
@@ -158,6 +159,16 @@ static gpulink_status link_targets(gpulink_linker *linker, Buffer *output)
     return link_target(request, request->targets.items, linker->log, output);
 }
 
+/* The target is forgotten again, since more inputs may follow. */
+static gpulink_status link_for_own_target(gpulink_linker *linker, Buffer *output)
+{
+    gpulink_status status = request_take_own_target(&linker->request, linker->log);
+    if (status == GPULINK_OK)
+        status = link_targets(linker, output);
+    linker->request.targets.count = 0;
+    return status;
+}
+
 /* ---- The work ---- */
 
 gpulink_status gpulink_linker_check(gpulink_linker *linker)
@@ -175,9 +186,9 @@ gpulink_status gpulink_linker_link(gpulink_linker *linker, gpulink_image **image
         return log_error(linker ? linker->log : NULL, GPULINK_ERROR_USAGE, "a link needs a place for the image");
     *image = NULL;
     Buffer output = {0};
-    gpulink_status status = begin(linker, true);
+    gpulink_status status = begin(linker, false);
     if (status == GPULINK_OK)
-        status = link_targets(linker, &output);
+        status = linker->request.targets.count ? link_targets(linker, &output) : link_for_own_target(linker, &output);
     if (status == GPULINK_OK)
         status = request_check_cancelled(&linker->request, linker->log);
     if (status == GPULINK_OK)

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,6 +39,31 @@ gpulink_status file_read(const char *path, gpulink_log *log, Buffer *contents)
     gpulink_status status = read_to_end(descriptor, path, log, contents);
     close(descriptor);
     return status;
+}
+
+Bytes file_map(const char *path)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return (Bytes){0};
+    struct stat status;
+    void *data = MAP_FAILED;
+    if (fstat(descriptor, &status) == 0)
+        data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    close(descriptor);
+    return data == MAP_FAILED ? (Bytes){0} : (Bytes){data, (size_t)status.st_size};
+}
+
+void file_unmap(Bytes file)
+{
+    if (file.data)
+        munmap((void *)file.data, file.size);
+}
+
+bool file_is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 bool file_write_all(int descriptor, Bytes bytes)

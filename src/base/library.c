@@ -59,13 +59,13 @@ static void *try_pattern(const LibrarySearch *search, const char *pattern, void 
 gpulink_status library_open(const LibrarySearch *search, void *table, gpulink_log *log, void **handle)
 {
     Buffer tried = {0};
-    const char *chosen = getenv(search->setting);
+    const char *chosen = search->is_resolved ? NULL : getenv(search->setting);
     *handle = NULL;
     if (chosen && *chosen) {
         *handle = try_path(search, chosen, table, &tried);
     } else {
         for (const char *const *candidate = search->candidates; *candidate && !*handle; candidate++)
-            *handle = try_pattern(search, *candidate, table, &tried);
+            *handle = (search->is_resolved ? try_path : try_pattern)(search, *candidate, table, &tried);
     }
     if (!*handle)
         log_error(log, GPULINK_ERROR_MISSING_LIBRARY, "cannot open %s; set %s to its path. Tried:%s", search->what,

@@ -10,6 +10,7 @@ typedef struct LibrarySearch {
     const char *const *candidates; /* file names for dlopen, or paths with wildcards; ends with NULL */
     /* Fills the table from an opened library. Returns NULL, or why this library will not do. */
     const char *(*bind)(void *handle, void *table);
+    bool is_resolved; /* the caller has heeded the setting and expanded the wildcards */
 } LibrarySearch;
 
 /* The error lists each place tried with its reason, and names the setting. `handle` is for dlclose. */

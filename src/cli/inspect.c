@@ -8,12 +8,14 @@
 #include <string.h>
 
 static const char help[] =
-    "usage: gpulink inspect FILE... [--json]\n\n"
+    "usage: gpulink inspect FILE... [--json] [--disassemble]\n\n"
     "Lists the device code in images, bundles, fatbins, host modules, objects, executables, libraries\n"
     "and archives: each image's target and size, and each kernel's parameters, registers and memory.\n\n"
-    "  --json  print one JSON object\n";
+    "  --json         print one JSON object\n"
+    "  --disassemble  show the instructions of code for AMD and the CPU\n";
 
-static const struct option flags[] = {{"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
+static const struct option flags[] = {
+    {"json", no_argument, NULL, 'j'}, {"disassemble", no_argument, NULL, 'd'}, {"help", no_argument, NULL, 'h'}, {0}};
 
 /* The length of the well-formed UTF-8 character at `text`, or 0. */
 static size_t character_length(const unsigned char *text)
@@ -68,7 +70,7 @@ static void print_json_kernel(const gpulink_kernel_info *kernel)
            cluster[0], cluster[1], cluster[2]);
 }
 
-static void print_json_image(size_t index, const gpulink_entry *entry, const gpulink_image *image)
+static void print_json_image(size_t index, const gpulink_entry *entry, const gpulink_image *image, const char *code)
 {
     print_json_text("\n  {", "source", entry->source);
     printf(", \"index\": %zu", index);
@@ -77,6 +79,8 @@ static void print_json_image(size_t index, const gpulink_entry *entry, const gpu
     print_json_text(", ", "triple", entry->triple);
     print_json_text(", ", "runtime", entry->runtime);
     print_json_text(", ", "compression", entry->compression);
+    if (code)
+        print_json_text(", ", "disassembly", code);
     printf(", \"size\": %zu, \"stored_size\": %" PRIu64 ", \"kernels\": [", gpulink_image_size(image),
            entry->stored_size);
     for (size_t i = 0; i < gpulink_image_kernel_count(image); i++) {
@@ -105,7 +109,15 @@ static void print_kernel_row(const gpulink_kernel_info *kernel, bool is_compiled
     puts(")");
 }
 
-static void print_image_rows(size_t index, const gpulink_entry *entry, const gpulink_image *image)
+static void print_lines(const char *text)
+{
+    char *copy = format_string("%s", text), *rest = copy;
+    for (const char *line; (line = strsep(&rest, "\n")); putchar('\n'))
+        print_text(line, false);
+    free(copy);
+}
+
+static void print_image_rows(size_t index, const gpulink_entry *entry, const gpulink_image *image, const char *code)
 {
     print_text(entry->source, false);
     printf(": image %zu: %s for ", index, entry->kind);
@@ -120,15 +132,30 @@ static void print_image_rows(size_t index, const gpulink_entry *entry, const gpu
         puts("    registers  shared   local  kernel(bytes of each parameter)");
     for (size_t i = 0; i < gpulink_image_kernel_count(image); i++)
         print_kernel_row(gpulink_image_kernel(image, i), is_compiled);
+    if (code)
+        print_lines(code);
 }
 
 /* ---- The command ---- */
 
 typedef struct Inspection {
-    bool is_json;
+    bool is_json, disassembles;
     size_t images_printed;
     gpulink_log *log;
 } Inspection;
+
+/* Leaves `text` NULL for other kinds of image. */
+static gpulink_status disassemble(const gpulink_entry *entry, const gpulink_image *image, gpulink_log *log,
+                                  gpulink_image **text)
+{
+    static const char *const kinds[] = {"hsaco", "amdgpu-object", "cpu-image", "cpu-object"};
+    gpulink_input code = {gpulink_image_data(image), gpulink_image_size(image), entry->source};
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        if (strcmp(entry->kind, kinds[i]) == 0)
+            return gpulink_disassemble(&code, NULL, log, text);
+    }
+    return GPULINK_OK;
+}
 
 /* Goes on past a damaged image. */
 static int inspect_file(Inspection *inspection, const char *path)
@@ -147,7 +174,13 @@ static int inspect_file(Inspection *inspection, const char *path)
         }
         if (inspection->is_json && inspection->images_printed++)
             putchar(',');
-        (inspection->is_json ? print_json_image : print_image_rows)(i, gpulink_contents_entry(contents, i), image);
+        const gpulink_entry *entry = gpulink_contents_entry(contents, i);
+        gpulink_image *text = NULL;
+        if (inspection->disassembles && disassemble(entry, image, inspection->log, &text) != GPULINK_OK)
+            status = EXIT_FAULT;
+        (inspection->is_json ? print_json_image : print_image_rows)(i, entry, image,
+                                                                    text ? gpulink_image_data(text) : NULL);
+        gpulink_image_free(text);
         gpulink_image_free(image);
     }
     gpulink_contents_free(contents);
@@ -158,9 +191,10 @@ int command_inspect(int argc, char **argv, gpulink_log *log)
 {
     Inspection inspection = {.log = log};
     for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
-        if (flag != 'j')
+        if (flag != 'j' && flag != 'd')
             return flag == 'h' ? fputs(help, stdout) < 0 : usage_error(argv[0], NULL);
-        inspection.is_json = true;
+        inspection.is_json |= flag == 'j';
+        inspection.disassembles |= flag == 'd';
     }
     if (optind == argc)
         return usage_error(argv[0], "an input is missing");

@@ -3,18 +3,22 @@
 
 #include <stdio.h>
 
-static const char help[] = "usage: gpulink link INPUT... -t TARGET[,TARGET...] -o OUTPUT [OPTION...]\n\n"
-                           "Links PTX, LLVM IR, objects, fatbins and archives into a cubin, an hsaco or a CPU image.\n"
-                           "'-' is standard input or output.\n\n"
-                           "  -t, --target TARGET  sm_90, gfx1100, cpu and so on; several give one bundle\n"
-                           "  -o, --output FILE\n"
-                           "  --kernel NAME        keep only this kernel and what it needs; may be repeated\n"
-                           "  --emit FORM          image (the default), object, asm, llvm, ptx or lazy\n";
+static const char help[] =
+    "usage: gpulink link INPUT... [-t TARGET[,TARGET...]] -o OUTPUT [OPTION...]\n\n"
+    "Links PTX, LLVM IR, objects, fatbins and archives into a cubin, an hsaco or a CPU image.\n"
+    "'-' is standard input or output.\n\n"
+    "  -t, --target TARGET  sm_90, gfx1100, cpu and so on; several give one bundle.\n"
+    "                       Objects and AMD assembly that name their target need none.\n"
+    "  -o, --output FILE\n"
+    "  --kernel NAME        keep only this kernel and what it needs; may be repeated\n"
+    "  --emit FORM          image (the default), object, asm, llvm, ptx or lazy\n"
+    "  --constructors WHO   gpulink or openmp: what will load the image and run IR's constructors\n";
 
 static const struct option flags[] = {{"target", required_argument, NULL, 't'},
                                       {"output", required_argument, NULL, 'o'},
                                       {"kernel", required_argument, NULL, LINK_FLAG},
                                       {"emit", required_argument, NULL, LINK_FLAG},
+                                      {"constructors", required_argument, NULL, LINK_FLAG},
                                       {"help", no_argument, NULL, 'h'},
                                       LINK_FLAGS,
                                       {0}};
@@ -36,8 +40,8 @@ static int link_files(int argc, char **argv, LinkOptions *options, gpulink_log *
         else
             return usage_error(argv[0], NULL);
     }
-    if (optind == argc || !target || !output)
-        return usage_error(argv[0], "%s is missing", optind == argc ? "an input" : !target ? "-t TARGET" : "-o OUTPUT");
+    if (optind == argc || !output)
+        return usage_error(argv[0], "%s is missing", optind == argc ? "an input" : "-o OUTPUT");
     for (int i = optind; i < argc; i++)
         note_input(argv[i]);
     if (!may_write(output))
@@ -48,6 +52,8 @@ static int link_files(int argc, char **argv, LinkOptions *options, gpulink_log *
     if (status == EXIT_DONE)
         status = exit_status(gpulink_linker_link(linker, &image));
     flush_log(log);
+    if (status == EXIT_USAGE && linker && !target)
+        usage_error(argv[0], "-t TARGET is missing");
     if (status == EXIT_DONE && !write_file(output, gpulink_image_data(image), gpulink_image_size(image)))
         status = EXIT_FAULT;
     gpulink_image_free(image);

@@ -4,17 +4,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char link_flags_help[] = "  --max-registers N    at most N registers a thread\n"
-                               "  --inline on|off      inline across modules for NVIDIA (default: on)\n"
-                               "  --line-info          keep .loc lines, for NVIDIA's profilers and in emitted PTX\n"
-                               "  --ptxas OPTION       pass an option to ptxas; may be repeated\n"
-                               "  --cpu-path PATH      simd or threads (default: the fastest that is right)\n"
-                               "  --check              make CPU code check its accesses to memory\n"
-                               "  --cache FOLDER|off   instead of GPULINK_CACHE\n"
-                               "  --threads N          instead of GPULINK_THREADS\n"
-                               "  --in-process         run LLVM and nvJitLink in this process, not in workers\n"
-                               "  --time-limit-ms N    stop a worker's job after N milliseconds\n"
-                               "  --time               show where the time went, and which path each CPU kernel took\n";
+const char link_flags_help[] =
+    "  --max-registers N    at most N registers a thread; 0 leaves it to the compiler\n"
+    "  --optimize 0|1|2|3   how far ptxas optimises, and LLVM the inputs of IR (default: 3)\n"
+    "  --wave-size 32|64    the lanes of a wave, for amdgcn IR and AMD assembly\n"
+    "  --debug              keep debug information for NVIDIA, as that of nvcc -G\n"
+    "  --nvjitlink PATH     the file or folder of nvJitLink, instead of GPULINK_NVJITLINK\n"
+    "  --inline on|off      inline across modules for NVIDIA (default: on)\n"
+    "  --line-info          keep .loc lines, for NVIDIA's profilers and in emitted PTX\n"
+    "  --ptxas OPTION       pass an option to ptxas; may be repeated\n"
+    "  --cpu-path PATH      simd or threads (default: the fastest that is right)\n"
+    "  --check              make CPU code check its accesses to memory\n"
+    "  --cache FOLDER|off   instead of GPULINK_CACHE\n"
+    "  --threads N          instead of GPULINK_THREADS\n"
+    "  --in-process         run LLVM and nvJitLink in this process, not in workers\n"
+    "  --time-limit-ms N    stop a worker's job after N milliseconds\n"
+    "  --time               show where the time went, and which path each CPU kernel took\n";
 
 void link_options_add(LinkOptions *options, const char *flag, const char *value)
 {

@@ -13,6 +13,8 @@ enum { LINK_FLAG = 0x1000 };
         {"line-info", no_argument, NULL, LINK_FLAG}, {"ptxas", required_argument, NULL, LINK_FLAG},                    \
         {"cpu-path", required_argument, NULL, LINK_FLAG}, {"check", no_argument, NULL, LINK_FLAG},                     \
         {"cache", required_argument, NULL, LINK_FLAG}, {"threads", required_argument, NULL, LINK_FLAG},                \
+        {"optimize", required_argument, NULL, LINK_FLAG}, {"wave-size", required_argument, NULL, LINK_FLAG},           \
+        {"debug", no_argument, NULL, LINK_FLAG}, {"nvjitlink", required_argument, NULL, LINK_FLAG},                    \
         {"in-process", no_argument, NULL, LINK_FLAG}, {"time-limit-ms", required_argument, NULL, LINK_FLAG},           \
     {                                                                                                                  \
         "time", no_argument, NULL, LINK_FLAG                                                                           \

@@ -4,7 +4,7 @@ list(FILTER sources EXCLUDE REGEX "/codegen/(.*/)?runtime/.*$")
 add_library(gpulink_plugin MODULE ${sources})
 target_compile_options(gpulink_plugin PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-rtti;-fno-exceptions>")
 target_link_libraries(gpulink_plugin PRIVATE gpulink_core ${LLVM_LIBRARY_DIR}/liblldELF.a ${LLVM_LIBRARY_DIR}/liblldCommon.a)
-set(llvm_targets AMDGPU NVPTX X86)
+set(llvm_targets AMDGPU NVPTX X86 AArch64)
 gpulink_link_llvm(gpulink_plugin ${llvm_targets} passes irreader linker lto dtlto option frontendoffloading)
 target_link_options(gpulink_plugin PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin.map,--build-id=fast,--as-needed,-z,nodelete

@@ -32,6 +32,8 @@ Bytes job_read_ir(Codegen *codegen);
 Bytes job_map_kernels(Codegen *codegen);
 Bytes job_embed(Codegen *codegen);
 Bytes job_wrap(Codegen *codegen);
+Bytes job_assemble(Codegen *codegen);
+Bytes job_disassemble(Codegen *codegen);
 
 /* ---- The job ---- */
 
@@ -41,6 +43,9 @@ const char *codegen_option(Codegen *codegen, const char *name, const char *fallb
 /* The lines of an option's value; none if it is absent. */
 typedef VECTOR(const char *) OptionList;
 OptionList codegen_option_list(Codegen *codegen, const char *name);
+
+/* "22.1.8" */
+const char *codegen_llvm_version(Codegen *codegen);
 
 /* Ends the job unless it has at least that many inputs. */
 const JobInput *codegen_inputs(Codegen *codegen, size_t count);

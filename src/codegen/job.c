@@ -11,6 +11,18 @@ struct Cleanup {
     void *object;
 };
 
+const char *codegen_llvm_version(Codegen *codegen)
+{
+    unsigned major, minor, patch;
+    LLVMGetVersion(&major, &minor, &patch);
+    return arena_printf(codegen->arena, "%u.%u.%u", major, minor, patch);
+}
+
+static Bytes job_tell_version(Codegen *codegen)
+{
+    return bytes_of_string(codegen_llvm_version(codegen));
+}
+
 static Bytes (*const job_functions[JOB_KIND_COUNT])(Codegen *) = {
     [JOB_COMPILE_PTX] = job_compile_ptx,
     [JOB_LINK_OBJECTS] = job_link_objects,
@@ -19,6 +31,9 @@ static Bytes (*const job_functions[JOB_KIND_COUNT])(Codegen *) = {
     [JOB_MAP_KERNELS] = job_map_kernels,
     [JOB_EMBED] = job_embed,
     [JOB_WRAP] = job_wrap,
+    [JOB_ASSEMBLE] = job_assemble,
+    [JOB_DISASSEMBLE] = job_disassemble,
+    [JOB_TELL_VERSION] = job_tell_version,
 };
 
 const char *codegen_option(Codegen *codegen, const char *name, const char *fallback)
@@ -157,6 +172,8 @@ static void prepare_process(void)
 {
     codegen_register_targets();
     llvm_catch_fatal_errors();
+    /* Reading a module with debug information would verify it, and of any fault say only that it is broken. */
+    llvm_set_flag("disable-auto-upgrade-debug-info", true);
 }
 
 GPULINK_API PluginEntry gpulink_plugin_run;

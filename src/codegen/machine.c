@@ -30,14 +30,17 @@ static void unlock_idle(void)
     LLVMInitialize##name##TargetInfo(), LLVMInitialize##name##Target(), LLVMInitialize##name##TargetMC(),              \
         LLVMInitialize##name##AsmPrinter()
 
+#define REGISTER_ASSEMBLY(name) LLVMInitialize##name##AsmParser(), LLVMInitialize##name##Disassembler()
+
 void codegen_register_targets(void)
 {
     REGISTER_TARGET(AMDGPU);
     REGISTER_TARGET(NVPTX);
     REGISTER_TARGET(X86);
-    /* For inline assembly. */
-    LLVMInitializeAMDGPUAsmParser();
-    LLVMInitializeX86AsmParser();
+    REGISTER_TARGET(AArch64);
+    REGISTER_ASSEMBLY(AMDGPU);
+    REGISTER_ASSEMBLY(X86);
+    REGISTER_ASSEMBLY(AArch64);
     amdgpu_turn_off_faulty_steps();
     pthread_atfork(lock_idle, unlock_idle, unlock_idle);
 }

@@ -59,11 +59,9 @@ static void refuse_newer_bitcode(Codegen *codegen, JobInput input)
     const char *producer = codegen_keep_message(codegen, llvm_bitcode_producer(input.bytes));
     if (!string_starts_with(producer, "LLVM") || strtol(producer + strlen("LLVM"), NULL, 10) <= GPULINK_LLVM_MAJOR)
         return;
-    unsigned major, minor, patch;
-    LLVMGetVersion(&major, &minor, &patch);
     codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input.name,
-                    "this bitcode is from LLVM %s, and gpulink reads bitcode up to LLVM %u.%u.%u",
-                    producer + strlen("LLVM"), major, minor, patch);
+                    "this bitcode is from LLVM %s, which is newer than gpulink's LLVM %s; its text may do instead",
+                    producer + strlen("LLVM"), codegen_llvm_version(codegen));
 }
 
 LLVMModuleRef codegen_parse_module(Codegen *codegen, JobInput input, bool lazily)

@@ -21,6 +21,7 @@ typedef enum Content {
     CONTENT_RELOCATABLE_CUBIN,
     CONTENT_HSACO,
     CONTENT_AMD_OBJECT,
+    CONTENT_AMD_ASSEMBLY,
     CONTENT_CPU_IMAGE,  /* a shared object that gpulink linked */
     CONTENT_CPU_OBJECT, /* a relocatable object that gpulink compiled */
     CONTENT_LISTING,    /* what IR became under emit=asm or emit=llvm; no input is identified as this */

@@ -168,6 +168,15 @@ static void write_entry(Arena *arena, const Piece *piece, Buffer *fatbin)
                    (*suffix == 'a'   ? FLAG_ARCH_SPECIFIC
                     : *suffix == 'f' ? FLAG_FAMILY_SPECIFIC
                                      : 0);
+    Bytes payload = piece->bytes;
+    if (piece->compression != COMPRESSION_NONE) {
+        Bytes ended = {arena_copy(arena, payload.data, payload.size), payload.size + is_ptx};
+        payload = bundle_compress(arena, piece->compression, ended);
+        header.flags |= piece->compression == COMPRESSION_ZSTD ? FLAG_ZSTD : FLAG_LZ4;
+        header.expanded_size = ended.size;
+        header.compressed_size = (uint32_t)payload.size;
+        header.payload_size = align_up(payload.size, 8);
+    }
     ElfFile elf;
     ElfSection options = {0};
     if (is_ptx) {
@@ -192,7 +201,7 @@ static void write_entry(Arena *arena, const Piece *piece, Buffer *fatbin)
     }
     buffer_append(fatbin, options.bytes.data, options.bytes.size);
     buffer_pad_to(fatbin, start + header.header_size);
-    buffer_append(fatbin, piece->bytes.data, piece->bytes.size);
+    buffer_append(fatbin, payload.data, payload.size);
     buffer_pad_to(fatbin, start + header.header_size + header.payload_size);
 }
 

@@ -3,6 +3,8 @@
 #include "container/formats.h"
 
 #include <zstd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 enum { CODE_ALIGNMENT = 4096 };
 
@@ -124,6 +126,22 @@ static void write_entry(Buffer *bundle, uint64_t offset, uint64_t size, const ch
     buffer_append_u64(bundle, size);
     buffer_append_u64(bundle, strlen(id));
     buffer_append_string(bundle, id);
+}
+
+/* Version 2 is read from ROCm 6.2 on, and holds sizes of 32 bits. The hash only tells bundles apart in caches: clang
+ * takes part of an MD5 sum for it, but no reader holds the contents against that. */
+void hip_bundle_compress(Arena *arena, Bytes plain, Buffer *bundle)
+{
+    Bytes packed = bundle_compress(arena, COMPRESSION_ZSTD, plain);
+    bool is_large = MAX(plain.size, packed.size) > INT32_MAX;
+    size_t size_bytes = is_large ? sizeof(uint64_t) : sizeof(uint32_t);
+    buffer_append_string(bundle, COMPRESSED_BUNDLE_MAGIC);
+    buffer_append(bundle, (uint16_t[]){is_large ? 3 : 2, METHOD_ZSTD}, 2 * sizeof(uint16_t));
+    uint64_t sizes[] = {bundle->size + 2 * size_bytes + sizeof(uint64_t) + packed.size, plain.size};
+    buffer_append(bundle, &sizes[0], size_bytes);
+    buffer_append(bundle, &sizes[1], size_bytes);
+    buffer_append_u64(bundle, XXH3_64bits(plain.data, plain.size));
+    buffer_append(bundle, packed.data, packed.size);
 }
 
 void hip_bundle_write(Arena *arena, const Pieces *pieces, Buffer *bundle)

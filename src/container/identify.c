@@ -38,27 +38,49 @@ static Bytes skip_space(Bytes text)
     return text;
 }
 
+static Bytes skip_past(Bytes text, const char *end)
+{
+    const uint8_t *found = memmem(text.data, text.size, end, strlen(end));
+    size_t skipped = found ? (size_t)(found - text.data) + strlen(end) : text.size;
+    return (Bytes){text.data + skipped, text.size - skipped};
+}
+
+static bool opens_like_ir(Bytes text)
+{
+    static const char *const openings[] = {";", "source_filename", "target ",   "define ", "declare ", "@", "%", "$",
+                                           "!", "attributes ",     "module asm"};
+    for (size_t i = 0; i < COUNT_OF(openings); i++) {
+        if (bytes_start_with(text, openings[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Assembly has the comments of both PTX and IR. It is known by AMD's directives, in text that opens like neither. */
+static bool is_amd_assembly(Bytes text)
+{
+    while (bytes_start_with(text, ";") || bytes_start_with(text, "//") || bytes_start_with(text, "/*"))
+        text = skip_space(skip_past(text, bytes_start_with(text, "/*") ? "*/" : "\n"));
+    if (!text.size || bytes_start_with(text, ".version") || opens_like_ir(text))
+        return false;
+    return skip_past(text, ".amdgcn_target").size || skip_past(text, ".amdhsa_").size;
+}
+
 static Content identify_text(Bytes text)
 {
-    static const char *const llvm_openings[] = {
-        ";", "source_filename", "target ", "define ", "declare ", "@", "%", "$", "!", "attributes ", "module asm"};
     enum { SAMPLE_BYTES = 64 };
     if (bytes_start_with(text, "\xef\xbb\xbf"))
         text = (Bytes){text.data + 3, text.size - 3};
     text = skip_space(text);
     if (bytes_start_with(text, "//") || bytes_start_with(text, "/*") || bytes_start_with(text, ".version"))
-        return CONTENT_PTX;
+        return is_amd_assembly(text) ? CONTENT_AMD_ASSEMBLY : CONTENT_PTX;
     while (text.size && !text.data[text.size - 1])
         text.size--;
     for (size_t i = 0; i < MIN(text.size, SAMPLE_BYTES); i++) {
         if (text.data[i] == 0x7f || (text.data[i] < ' ' && !isspace(text.data[i])))
             return CONTENT_UNKNOWN;
     }
-    for (size_t i = 0; i < COUNT_OF(llvm_openings); i++) {
-        if (bytes_start_with(text, llvm_openings[i]))
-            return CONTENT_LLVM_TEXT;
-    }
-    return CONTENT_PTX;
+    return is_amd_assembly(text) ? CONTENT_AMD_ASSEMBLY : opens_like_ir(text) ? CONTENT_LLVM_TEXT : CONTENT_PTX;
 }
 
 Content container_identify(Bytes bytes)
@@ -82,6 +104,7 @@ const char *content_name(Content content)
         [CONTENT_RELOCATABLE_CUBIN] = "relocatable-cubin",
         [CONTENT_HSACO] = "hsaco",
         [CONTENT_AMD_OBJECT] = "amdgpu-object",
+        [CONTENT_AMD_ASSEMBLY] = "amdgpu-assembly",
         [CONTENT_CPU_IMAGE] = "cpu-image",
         [CONTENT_CPU_OBJECT] = "cpu-object",
         [CONTENT_LISTING] = "listing",
@@ -92,13 +115,6 @@ const char *content_name(Content content)
         [CONTENT_ARCHIVE] = "archive",
     };
     return names[content];
-}
-
-static Bytes skip_past(Bytes text, const char *end)
-{
-    const uint8_t *found = memmem(text.data, text.size, end, strlen(end));
-    size_t skipped = found ? (size_t)(found - text.data) + strlen(end) : text.size;
-    return (Bytes){text.data + skipped, text.size - skipped};
 }
 
 const char *container_ptx_directive(Arena *arena, Bytes text, const char *directive)
@@ -118,9 +134,20 @@ const char *container_ptx_directive(Arena *arena, Bytes text, const char *direct
     return arena_copy(arena, text.data, length);
 }
 
+/* .amdgcn_target "amdgcn-amd-amdhsa--gfx90a:xnack-" */
+static const char *assembly_target(Arena *arena, Bytes text)
+{
+    Bytes quoted = skip_space(skip_past(text, ".amdgcn_target"));
+    char *line = arena_copy(arena, quoted.data, quoted.size - skip_past(quoted, "\n").size);
+    char *target = *line == '"' ? strstr(line, "gfx") : NULL;
+    return target ? strsep(&target, "\"\n") : "";
+}
+
 const char *container_code_target(Arena *arena, Content content, Bytes code)
 {
     ElfFile elf;
+    if (content == CONTENT_AMD_ASSEMBLY)
+        return assembly_target(arena, code);
     if (content == CONTENT_PTX)
         return code.size ? container_ptx_directive(arena, code, ".target") : "";
     return elf_open(code, &elf) ? description_target(arena, &elf) : "";

@@ -70,12 +70,21 @@ static bool read_headers(Bytes *binary, BinaryHeader *header, BinaryEntry *entry
     return !reader.failed;
 }
 
+#ifdef __aarch64__
+#define HOST_ARCHITECTURE "aarch64"
+#else
+#define HOST_ARCHITECTURE "x86_64"
+#endif
+
 static const char *target_of(Arena *arena, const char *triple, const char *arch)
 {
     bool is_named = arch && *arch && !string_equal(arch, "generic") && !string_equal(arch, "native");
-    if (!triple || !string_starts_with(triple, "x86_64"))
+    bool is_arm = triple && string_starts_with(triple, "aarch64");
+    if (!is_arm && (!triple || !string_starts_with(triple, "x86_64")))
         return is_named ? arch : "";
-    return is_named ? arena_printf(arena, "cpu:%s", arch) : "cpu";
+    if (is_named && is_arm == string_starts_with(arch, "arm"))
+        return arena_printf(arena, "cpu:%s", arch);
+    return string_starts_with(triple, HOST_ARCHITECTURE) ? "cpu" : is_arm ? "cpu:armv8-a" : "cpu:x86-64";
 }
 
 static void add_image(Walk *walk, Bytes binary, uint32_t version, const BinaryEntry *entry)
@@ -123,7 +132,9 @@ const char *bundle_triple(const char *target)
 {
     if (string_starts_with(target, "sm_"))
         return "nvptx64-nvidia-cuda";
-    return string_starts_with(target, "gfx") ? "amdgcn-amd-amdhsa" : "x86_64-unknown-linux-gnu";
+    if (string_starts_with(target, "cpu:"))
+        return string_starts_with(target, "cpu:arm") ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu";
+    return string_starts_with(target, "gfx") ? "amdgcn-amd-amdhsa" : HOST_ARCHITECTURE "-unknown-linux-gnu";
 }
 
 bool bundle_triple_suits(const char *triple, const char *target)
@@ -141,6 +152,7 @@ static uint16_t image_kind(const Piece *piece)
     case CONTENT_RELOCATABLE_CUBIN: return IMAGE_CUBIN;
     case CONTENT_LTO_IR: return bytes_start_with(piece->bytes, FATBIN_MAGIC) ? IMAGE_FATBIN : IMAGE_NONE;
     case CONTENT_UNKNOWN:
+    case CONTENT_AMD_ASSEMBLY:
     case CONTENT_LLVM_TEXT: return IMAGE_NONE;
     default: return IMAGE_OBJECT;
     }

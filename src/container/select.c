@@ -84,9 +84,13 @@ static int cpu_level(const char *target)
     return suffix ? suffix[strlen("-v")] - '0' : 1;
 }
 
+/* A bare "cpu" stands for any level of the host's architecture. */
 static int cpu_fit(const char *code, const char *cpu)
 {
-    bool runs = string_starts_with(code, "cpu") && (string_equal(cpu, "cpu") || cpu_level(code) <= cpu_level(cpu));
+    bool is_foreign =
+        !string_equal(code, "cpu") && string_starts_with(code, "cpu:arm") != string_starts_with(cpu, "cpu:arm");
+    bool runs = string_starts_with(code, "cpu") &&
+                (string_equal(cpu, "cpu") || (!is_foreign && cpu_level(code) <= cpu_level(cpu)));
     return runs ? MAX(cpu_level(code), 1) : NO_FIT;
 }
 

@@ -1,5 +1,6 @@
 /* Lazy modules: a slice of the program is compiled and loaded when one of its kernels or variables is first wanted. */
 #include "base/map.h"
+#include "container/constructors.h"
 #include "device/regions.h"
 #include "device/state.h"
 
@@ -17,8 +18,9 @@ typedef struct LoadedSlice {
 
 typedef struct ModuleTables {
     Arena arena;
-    Map kernels;   /* name to gpulink_kernel */
-    Map variables; /* name to the program's VariableInfo */
+    Map kernels;                       /* name to gpulink_kernel */
+    Map variables;                     /* name to the program's VariableInfo */
+    VECTOR(const char *) kernel_names; /* but for gpulink's own */
     LoadedSlice *slices;
     size_t slice_count;
     RegionTable regions;
@@ -33,7 +35,10 @@ static gpulink_status build_tables(void *context)
     for (size_t i = 0; i < description->kernels.count; i++) {
         kernels[i].module = module;
         kernels[i].index = i;
-        map_put_string(&tables->kernels, &tables->arena, description->kernels.items[i].name, &kernels[i]);
+        const char *name = description->kernels.items[i].name;
+        map_put_string(&tables->kernels, &tables->arena, name, &kernels[i]);
+        if (!string_starts_with(name, OWN_KERNEL_PREFIX))
+            VECTOR_PUSH(&tables->arena, tables->kernel_names, name);
     }
     for (size_t i = 0; i < description->variables.count; i++) {
         VariableInfo *variable = &description->variables.items[i];
@@ -84,6 +89,22 @@ static void destroy(gpulink_module *module)
     free(module);
 }
 
+/* If the module has such a kernel, runs it on one thread, without waiting for the work of any stream. */
+static gpulink_status run_own_kernel(gpulink_module *module, const char *name, gpulink_log *log)
+{
+    if (!map_get_string(&module->tables->kernels, name))
+        return GPULINK_OK;
+    gpulink_kernel *kernel;
+    gpulink_launch launch = {0};
+    gpulink_status status;
+    if (!(status = gpulink_module_kernel(module, name, log, &kernel)) &&
+        !(status = gpulink_stream_create(module->device, log, &launch.stream)) &&
+        !(status = gpulink_kernel_launch(kernel, &launch, log)))
+        status = gpulink_stream_wait(module->device, launch.stream, log);
+    gpulink_stream_free(launch.stream);
+    return status;
+}
+
 gpulink_status gpulink_module_load(gpulink_device *device, const gpulink_input *inputs, size_t input_count,
                                    const char *const *options, gpulink_log *log, gpulink_module **module)
 {
@@ -99,6 +120,8 @@ gpulink_status gpulink_module_load(gpulink_device *device, const gpulink_input *
         loaded->tables ? open_program(loaded, inputs, input_count, options, log) : log_out_of_memory(log);
     if (!status)
         status = arena_guard(&loaded->tables->arena, log, build_tables, loaded);
+    if (!status)
+        status = run_own_kernel(loaded, CONSTRUCTORS_KERNEL, log);
     if (status) {
         destroy(loaded);
         return status;
@@ -126,6 +149,7 @@ void gpulink_module_free(gpulink_module *module)
     gpulink_device *device = module->device;
     if (has_loaded_slice(module->tables) || regions_are_in_use(&module->tables->regions))
         gpulink_device_wait(device, NULL);
+    run_own_kernel(module, DESTRUCTORS_KERNEL, NULL);
     pthread_mutex_lock(&device->lock);
     LIST_REMOVE(module, link);
     pthread_mutex_unlock(&device->lock);
@@ -135,10 +159,7 @@ void gpulink_module_free(gpulink_module *module)
 
 const char *gpulink_module_kernel_name(const gpulink_module *module, size_t index)
 {
-    if (!module)
-        return NULL;
-    const Description *description = program_description(module->program);
-    return index < description->kernels.count ? description->kernels.items[index].name : NULL;
+    return module && index < module->tables->kernel_names.count ? module->tables->kernel_names.items[index] : NULL;
 }
 
 static gpulink_status describe_slice(void *context)
@@ -190,7 +211,7 @@ static gpulink_status load_kernel(gpulink_kernel *kernel, size_t index, gpulink_
     gpulink_module *module = kernel->module;
     gpulink_device *device = module->device;
     LoadedSlice *slice = &module->tables->slices[index];
-    const char *name = gpulink_module_kernel_name(module, kernel->index);
+    const char *name = program_description(module->program)->kernels.items[kernel->index].name;
     LoadedKernel *loaded = map_get_string(&slice->kernels, name);
     if (!loaded)
         return log_error(log, GPULINK_ERROR_COMPILER, "the compiled code lacks the kernel '%s'", name);

@@ -17,7 +17,7 @@ typedef enum JobKind {
     JOB_LINK_OBJECTS, /* relocatable objects into an hsaco or a CPU shared object; takes target */
     /* Links modules of LLVM IR. The answer is two fields: "ptx" for NVPTX, whatever the target, else "code", or "" if
      * nothing was needed; then the bytes. Without a target, only NVPTX is compiled.
-     * It takes target, emit, max_registers, and these lists, with an item a line:
+     * It takes target, emit, max_registers, optimize, wave_size, constructors, and these lists, with an item a line:
      *   used, defined  the names that inputs of other kinds refer to, and define
      *   kernels        the only ones that are wanted
      *   members        the numbers, from 0, of the inputs that come from archives */
@@ -31,6 +31,9 @@ typedef enum JobKind {
      * "cuda", one bundle for "hip". It takes runtime, emit, handles (a prefix) and for those the lists "kernels" and
      * "variables", whose items are a size, a space and a name. */
     JOB_WRAP,
+    JOB_ASSEMBLE,     /* AMD assembly into an object; takes target and wave_size */
+    JOB_DISASSEMBLE,  /* an ELF file into text; for AMD it takes target */
+    JOB_TELL_VERSION, /* of LLVM, as text */
     JOB_KIND_COUNT
 } JobKind;
 
@@ -82,7 +85,7 @@ gpulink_status job_report_cancelled(gpulink_log *log);
  * alone, with GPULINK_ERROR_COMPILER. `control` may be NULL. */
 gpulink_status job_run(const Job *job, const JobControl *control, gpulink_log *log, Buffer *output);
 
-/* Appends the plugin's GNU build id. It reads the file's headers, and starts and loads nothing. */
+/* Appends the GNU build id of each installed plugin. It reads the files' headers, and starts and loads nothing. */
 gpulink_status job_plugin_build_id(gpulink_log *log, Buffer *id);
 
 /* Starts a worker unless one is idle, and does not wait for it: call it as soon as a job is likely.

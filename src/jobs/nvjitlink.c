@@ -1,99 +1,15 @@
-/* Finds nvJitLink, runs one link through it, and turns its logs into diagnostics. It needs no driver and no context. */
+/* Runs one link through nvJitLink, and turns its logs into diagnostics. It needs no driver and no context. */
 #include "jobs/nvjitlink.h"
 
-#include "base/library.h"
 #include "base/log.h"
 #include "container/container.h"
 #include "container/elf.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Values of nvJitLinkInputType and nvJitLinkResult. */
 enum { INPUT_CUBIN = 1, INPUT_PTX = 2, INPUT_LTO_IR = 3, INPUT_FATBIN = 4 };
 enum { INVALID_INPUT = 3, PTX_COMPILE = 4, UNRECOGNIZED_ARCH = 16, UNSUPPORTED_ARCH = 17 };
-
-/* ---- Finding the library ---- */
-
-static bool bind_function(void *handle, const char *name, unsigned major, void *pointer)
-{
-    char symbol[64];
-    snprintf(symbol, sizeof symbol, "__nvJitLink%s_%u_0", name, major);
-    void *address = dlsym(handle, symbol);
-    memcpy(pointer, &address, sizeof address);
-    return address;
-}
-
-static bool bind_release(void *handle, unsigned major, Nvjitlink *library)
-{
-    *library = (Nvjitlink){.major = major};
-    return bind_function(handle, "Create", major, &library->create) &&
-           bind_function(handle, "Destroy", major, &library->destroy) &&
-           bind_function(handle, "AddData", major, &library->add_data) &&
-           bind_function(handle, "Complete", major, &library->complete) &&
-           bind_function(handle, "GetLinkedCubinSize", major, &library->cubin_size) &&
-           bind_function(handle, "GetLinkedCubin", major, &library->cubin) &&
-           bind_function(handle, "GetErrorLogSize", major, &library->error_log_size) &&
-           bind_function(handle, "GetErrorLog", major, &library->error_log) &&
-           bind_function(handle, "GetInfoLogSize", major, &library->info_log_size) &&
-           bind_function(handle, "GetInfoLog", major, &library->info_log);
-}
-
-static const char *bind_library(void *handle, void *table)
-{
-    Nvjitlink *library = table;
-    if (dlsym(handle, "gpulink_stand_in_version"))
-        return "this is the stand-in of 'gpulink exec'";
-    if (!bind_release(handle, 13, library) && !bind_release(handle, 12, library))
-        return "it is not nvJitLink 12 or 13";
-    int (*version)(unsigned *, unsigned *) = (int (*)(unsigned *, unsigned *))dlsym(handle, "nvJitLinkVersion");
-    if (version) /* from 12.3 on */
-        version(&library->major, &library->minor);
-    else if (library->major == 12)
-        library->minor = dlsym(handle, "__nvJitLinkCreate_12_2") ? 2 : dlsym(handle, "__nvJitLinkCreate_12_1") != NULL;
-    return NULL;
-}
-
-const char *const nvjitlink_variables[] = {"GPULINK_NVJITLINK", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH",
-                                           "CONDA_PREFIX",      "VIRTUAL_ENV",     NULL};
-
-static int is_nvjitlink(struct dl_phdr_info *file, size_t size, void *context)
-{
-    (void)size, (void)context;
-    return strstr(file->dlpi_name, "libnvJitLink") != NULL;
-}
-
-bool nvjitlink_is_loaded(void)
-{
-    return dl_iterate_phdr(is_nvjitlink, NULL);
-}
-
-gpulink_status nvjitlink_open(gpulink_log *log, Nvjitlink *library)
-{
-    static const struct {
-        const char *variable, *folder;
-    } roots[] = {{"CUDA_HOME", "lib64"},
-                 {"CUDA_PATH", "lib64"},
-                 {"CONDA_PREFIX", "lib"},
-                 {"VIRTUAL_ENV", "lib/python3*/site-packages/nvidia/*/lib"}};
-    char paths[COUNT_OF(roots)][PATH_MAX];
-    const char *candidates[COUNT_OF(roots) + 5] = {"libnvJitLink.so.13", "libnvJitLink.so.12"};
-    size_t count = 2;
-    for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        const char *root = getenv(roots[i].variable);
-        if (root && *root &&
-            snprintf(paths[i], PATH_MAX, "%s/%s/libnvJitLink.so.1[23]", root, roots[i].folder) < PATH_MAX)
-            candidates[count++] = paths[i];
-    }
-    candidates[count++] = "/usr/local/cuda/lib64/libnvJitLink.so.1[23]";
-    candidates[count] = "/usr/local/cuda-*/lib64/libnvJitLink.so.1[23]";
-    LibrarySearch search = {"nvJitLink", "GPULINK_NVJITLINK", candidates, bind_library};
-    void *handle;
-    return library_open(&search, library, log, &handle);
-}
 
 uint32_t nvjitlink_newest_ptx(const Nvjitlink *library)
 {
@@ -202,7 +118,7 @@ static gpulink_status create(Run *run)
     const Job *job = run->job;
     Arena *arena = &run->arena;
     const char *target = job_option(job, "target"), *registers = job_option(job, "max_registers");
-    const char **options = ARENA_ARRAY(arena, const char *, job->option_count + 8);
+    const char **options = ARENA_ARRAY(arena, const char *, job->option_count + 10);
     uint32_t count = 0;
     options[count++] = arena_printf(arena, "-arch=%s", target);
     if (is_at_least(run->library, 12, 5))
@@ -216,7 +132,13 @@ static gpulink_status create(Run *run)
     else if (registers)
         log_add(run->log, GPULINK_WARNING, (Position){0},
                 "before 12.4, nvJitLink does not cap the registers of kernels with .maxntid or .maxnreg");
-    if (job_option(job, "line_info"))
+    /* ptxas does not optimise code that is to be debugged. */
+    const char *level = job_option(job, "optimize");
+    if (job_option(job, "debug"))
+        options[count++] = "-g";
+    else if (level)
+        options[count++] = arena_printf(arena, "-Xptxas=-O%s", level);
+    if (job_option(job, "line_info") && !job_option(job, "debug"))
         options[count++] = "-lineinfo";
     bool has_lto_ir = false;
     for (size_t i = 0; i < job->input_count; i++)

@@ -19,21 +19,18 @@ typedef struct Nvjitlink {
     int (*info_log)(void *handle, char *text);
 } Nvjitlink;
 
-/* The library stays loaded for the life of the process. */
-gpulink_status nvjitlink_open(gpulink_log *log, Nvjitlink *library);
+/* `chosen` is a file or a folder, or NULL to search. The library stays loaded for the life of the process. */
+gpulink_status nvjitlink_open(const char *chosen, gpulink_log *log, Nvjitlink *library);
 
 /* The environment variables that steer that search; ends with NULL. */
 extern const char *const nvjitlink_variables[];
-
-/* Whether this process has an nvJitLink already, which makes opening it quick. */
-bool nvjitlink_is_loaded(void);
 
 /* The newest PTX .version that it reads: 87 for 8.7. */
 uint32_t nvjitlink_newest_ptx(const Nvjitlink *library);
 
 /* Like job_run: PTX, relocatable cubins and LTO-IR in, a cubin out. A NUL must follow each input of PTX. The job's
- * options are target, max_registers, line_info and any number of ptxas. ptxas splits its work over `threads`, which
- * leave no trace in the result; 0 asks for no splitting. */
+ * options are target, max_registers, optimize, line_info, debug and any number of ptxas. ptxas splits its work over
+ * `threads`, which leave no trace in the result; 0 asks for no splitting. */
 gpulink_status nvjitlink_run(const Nvjitlink *library, const Job *job, unsigned threads, gpulink_log *log,
                              Buffer *cubin);
 

@@ -1,27 +1,24 @@
 /* Finds the plugin, and loads it. */
 #include "jobs/plugin.h"
 
+#include "base/file.h"
 #include "base/library.h"
 #include "base/log.h"
 #include "container/elf.h"
 #include "jobs/job.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* `place` is the plugin or its folder. */
 static bool try_place(const char *place, const char *subfolder, PluginPath *path, Buffer *tried)
 {
     char candidate[PATH_MAX];
-    struct stat status;
-    bool is_file = !*subfolder && (stat(place, &status) != 0 || !S_ISDIR(status.st_mode));
-    if (is_file)
+    if (!*subfolder && !file_is_folder(place))
         snprintf(candidate, sizeof candidate, "%s", place);
     else
         snprintf(candidate, sizeof candidate, "%s%s/libgpulink-llvm%d.so", place, subfolder, GPULINK_LLVM_MAJOR);
@@ -46,6 +43,28 @@ gpulink_status plugin_find(gpulink_log *log, PluginPath *path)
     return found ? GPULINK_OK : GPULINK_ERROR_MISSING_LIBRARY;
 }
 
+static int is_plugin(const struct dirent *entry)
+{
+    return fnmatch("libgpulink-llvm[0-9]*.so", entry->d_name, 0) == 0;
+}
+
+bool plugin_find_other(const PluginPath *usual, size_t number, PluginPath *other)
+{
+    const char *chosen = getenv("GPULINK_PLUGIN"), *name = strrchr(usual->file, '/') + 1;
+    if (chosen && *chosen && !file_is_folder(chosen))
+        return false;
+    size_t folder_length =
+        (size_t)snprintf(other->file, sizeof other->file, "%.*s", (int)(name - usual->file), usual->file);
+    struct dirent **entries = NULL;
+    size_t seen = 0;
+    for (int i = scandir(other->file, &entries, is_plugin, versionsort); i-- > 0; free(entries[i])) {
+        if (!string_equal(entries[i]->d_name, name) && seen++ == number)
+            snprintf(other->file + folder_length, sizeof other->file - folder_length, "%s", entries[i]->d_name);
+    }
+    free(entries);
+    return number < seen;
+}
+
 gpulink_status plugin_run(const PluginPath *path, Bytes job, gpulink_log *log, Buffer *result)
 {
     /* The plugin is linked with -z nodelete, so only the first dlopen costs anything. */
@@ -68,36 +87,29 @@ static bool find_build_id(Bytes file, Bytes *id)
            elf_next_note(&notes.bytes, ELF_NOTE_GNU, NT_GNU_BUILD_ID, id);
 }
 
-/* Empty, with errno set, on failure. */
-static Bytes map_file(const char *path)
+static gpulink_status append_build_id(const PluginPath *path, gpulink_log *log, Buffer *id)
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return (Bytes){0};
-    struct stat status;
-    void *data = MAP_FAILED;
-    if (fstat(descriptor, &status) == 0)
-        data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    close(descriptor);
-    return data == MAP_FAILED ? (Bytes){0} : (Bytes){data, (size_t)status.st_size};
+    Bytes file = file_map(path->file), found;
+    if (!file.data && errno == ENOMEM)
+        return log_out_of_memory(log);
+    if (!file.data)
+        return log_file_error(log, GPULINK_ERROR_MISSING_LIBRARY, path->file, "cannot read the LLVM plugin: %m");
+    bool has_id = find_build_id(file, &found);
+    if (has_id)
+        buffer_append(id, found.data, found.size);
+    file_unmap(file);
+    return has_id ? GPULINK_OK
+                  : log_file_error(log, GPULINK_ERROR_MISSING_LIBRARY, path->file,
+                                   "this is not gpulink's LLVM plugin; check GPULINK_PLUGIN");
 }
 
 gpulink_status job_plugin_build_id(gpulink_log *log, Buffer *id)
 {
-    PluginPath path;
+    PluginPath path, other;
     gpulink_status status = plugin_find(log, &path);
-    if (status)
-        return status;
-    Bytes file = map_file(path.file), found;
-    if (!file.data && errno == ENOMEM)
-        return log_out_of_memory(log);
-    if (!file.data)
-        return log_file_error(log, GPULINK_ERROR_MISSING_LIBRARY, path.file, "cannot read the LLVM plugin: %m");
-    if (find_build_id(file, &found))
-        buffer_append(id, found.data, found.size);
-    else
-        status = log_file_error(log, GPULINK_ERROR_MISSING_LIBRARY, path.file,
-                                "this is not gpulink's LLVM plugin; check GPULINK_PLUGIN");
-    munmap((void *)file.data, file.size);
+    if (!status)
+        status = append_build_id(&path, log, id);
+    for (size_t i = 0; !status && plugin_find_other(&path, i, &other); i++)
+        append_build_id(&other, NULL, id);
     return id->failed ? log_out_of_memory(log) : status;
 }

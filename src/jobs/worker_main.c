@@ -2,6 +2,7 @@
  */
 #include "base/file.h"
 #include "base/log.h"
+#include "jobs/inherited.h"
 #include "jobs/nvjitlink.h"
 #include "jobs/worker.h"
 
@@ -120,7 +121,7 @@ static bool run_nvjitlink(Bytes message, Buffer *result)
 static PluginEntry *load_nvjitlink(const char *path)
 {
     gpulink_log *log = gpulink_log_create();
-    bool is_open = log && setenv("GPULINK_NVJITLINK", path, true) == 0 && nvjitlink_open(log, &nvjitlink) == GPULINK_OK;
+    bool is_open = log && nvjitlink_open(path, log, &nvjitlink) == GPULINK_OK;
     if (!is_open)
         fprintf(stderr, "%s\n", gpulink_log_count(log) ? gpulink_log_get(log, 0)->message : "out of memory");
     gpulink_log_free(log);
@@ -167,6 +168,7 @@ int main(int argc, char **argv)
         fputs("gpulink-worker is started by libgpulink, and is of no use alone\n", stderr);
         return 2;
     }
+    close_inherited_files();
     supervise();
     /* A crash is an answer here, and must not leave a core file in the host's folder. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

@@ -154,17 +154,15 @@ static void free_seat(Seat *seat)
     unlock_pool();
 }
 
-static gpulink_status answer(Bytes request, const JobControl *control, gpulink_log *log, Buffer *result)
+static gpulink_status answer(const PluginPath *plugin, Bytes request, const JobControl *control, gpulink_log *log,
+                             Buffer *result)
 {
-    PluginPath plugin;
-    gpulink_status status = plugin_find(log, &plugin);
-    if (status)
-        return status;
     if (control->in_process && !control->nvjitlink)
-        return job_is_cancelled(control) ? job_report_cancelled(log) : plugin_run(&plugin, request, log, result);
+        return job_is_cancelled(control) ? job_report_cancelled(log) : plugin_run(plugin, request, log, result);
+    gpulink_status status;
     do {
         Seat *seat = NULL;
-        if ((status = take_seat(&plugin, control, log, &seat)))
+        if ((status = take_seat(plugin, control, log, &seat)))
             return status;
         status = worker_run(&seat->worker, request, control, log, result);
         free_seat(seat);
@@ -172,15 +170,47 @@ static gpulink_status answer(Bytes request, const JobControl *control, gpulink_l
     return status;
 }
 
+/* Whether the job failed in a way that IR from another release of LLVM would. */
+static bool may_be_unreadable(const Job *job, const Buffer *result)
+{
+    bool reads_ir = job->kind == JOB_COMPILE_IR || job->kind == JOB_READ_IR || job->kind == JOB_MAP_KERNELS ||
+                    job->kind == JOB_EMBED || job->kind == JOB_WRAP;
+    Bytes output;
+    gpulink_status status = reads_ir ? job_read_result(buffer_bytes(result), NULL, &output) : GPULINK_OK;
+    return status == GPULINK_ERROR_UNSUPPORTED || status == GPULINK_ERROR_INVALID_CODE ||
+           status == GPULINK_ERROR_FORMAT;
+}
+
+/* The usual plugin's failure stands unless another can read the input. */
+static void ask_other_plugins(const PluginPath *usual, const Job *job, Bytes request, const JobControl *control,
+                              Buffer *result)
+{
+    PluginPath other;
+    for (size_t i = 0; may_be_unreadable(job, result) && plugin_find_other(usual, i, &other); i++) {
+        Buffer second = {0};
+        Bytes output;
+        if (answer(&other, request, control, NULL, &second) == GPULINK_OK && !may_be_unreadable(job, &second) &&
+            job_read_result(buffer_bytes(&second), NULL, &output) != GPULINK_ERROR_MISSING_LIBRARY) {
+            buffer_free(result);
+            *result = buffer_take(&second);
+        }
+        buffer_free(&second);
+    }
+}
+
 gpulink_status job_run(const Job *job, const JobControl *control, gpulink_log *log, Buffer *output)
 {
     static const JobControl defaults;
+    control = control ? control : &defaults;
     Buffer request = {0}, result = {0};
     Bytes bytes;
+    PluginPath plugin;
     job_write(job, &request);
-    gpulink_status status = request.failed
-                                ? log_out_of_memory(log)
-                                : answer(buffer_bytes(&request), control ? control : &defaults, log, &result);
+    gpulink_status status = request.failed ? log_out_of_memory(log) : plugin_find(log, &plugin);
+    if (!status)
+        status = answer(&plugin, buffer_bytes(&request), control, log, &result);
+    if (!status)
+        ask_other_plugins(&plugin, job, buffer_bytes(&request), control, &result);
     buffer_free(&request);
     if (!status)
         status = result.failed ? log_out_of_memory(log) : job_read_result(buffer_bytes(&result), log, &bytes);

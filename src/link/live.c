@@ -1,5 +1,6 @@
 /* The graph of live symbols. Kernels are its roots, with the variables that the host may ask for and whatever native
  * code may name. What they do not reach is dropped, and may be undefined. */
+#include "container/constructors.h"
 #include "link/built_ins.h"
 #include "link/uses.h"
 
@@ -109,6 +110,10 @@ static void reach_named_kernels(Walk *walk, const Symbols *symbols, const Names 
     VECTOR_EACH (symbol, *symbols) {
         if ((*symbol)->kind == SYMBOL_KERNEL && (*symbol)->is_defined)
             map_put_string(&kernels, link->arena, (*symbol)->name, *symbol);
+    }
+    VECTOR_EACH (symbol, *symbols) {
+        if ((*symbol)->kind == SYMBOL_KERNEL && string_starts_with((*symbol)->name, OWN_KERNEL_PREFIX))
+            reach(walk, *symbol);
     }
     VECTOR_EACH (name, *names) {
         const Symbol *kernel = map_get_string(&kernels, *name);

@@ -59,6 +59,9 @@ static void gather(Offload *offload, const Input *input, const char *target, boo
     const char *runtime = offload_option(offload, "runtime");
     VECTOR_EACH (piece, pieces) {
         offload_check(offload, container_expand(&offload->arena, piece, offload->log));
+        if (piece->content == CONTENT_AMD_ASSEMBLY)
+            offload_fail(offload, GPULINK_ERROR_UNSUPPORTED, piece->name,
+                         "a bundle cannot hold assembly; link it first");
         if (piece->content == CONTENT_LLVM_TEXT) {
             piece->bytes = offload_read_ir(offload, piece->name, piece->bytes, true).bitcode;
             piece->content = CONTENT_LLVM_BITCODE;
@@ -99,6 +102,27 @@ static void refuse_twins(Offload *offload, const Pieces *pieces)
     }
 }
 
+static Compression choose_compression(Offload *offload, const char *format)
+{
+    const char *method = offload_option(offload, "compress");
+    if (!method || string_equal(method, "none"))
+        return COMPRESSION_NONE;
+    if (string_equal(format, "offload") || (string_equal(format, "hip") && string_equal(method, "lz4")))
+        offload_fail(offload, GPULINK_ERROR_USAGE, NULL,
+                     "the format %s has no %s; a fatbin takes lz4 and zstd, and a HIP bundle zstd", format, method);
+    return string_equal(method, "lz4") ? COMPRESSION_LZ4 : COMPRESSION_ZSTD;
+}
+
+static Buffer *write_hip_bundle(Offload *offload, const Pieces *pieces, Compression compression)
+{
+    Buffer *plain = offload_buffer(offload), *compressed = offload_buffer(offload);
+    hip_bundle_write(&offload->arena, pieces, plain);
+    if (compression == COMPRESSION_NONE)
+        return plain;
+    hip_bundle_compress(&offload->arena, offload_bytes(offload, plain), compressed);
+    return compressed;
+}
+
 static Buffer *make_bundle(Offload *offload)
 {
     const Inputs *inputs = &offload->request.inputs;
@@ -112,6 +136,7 @@ static Buffer *make_bundle(Offload *offload)
         gather(offload, &inputs->items[i], target, targets.count == inputs->count, &pieces);
     }
     const char *format = offload_option(offload, "format");
+    Compression compression = choose_compression(offload, format ? format : "offload");
     Buffer *output = offload_buffer(offload);
     if (!format || string_equal(format, "offload")) {
         offload_binary_write(&pieces, output);
@@ -120,14 +145,19 @@ static Buffer *make_bundle(Offload *offload)
     VECTOR_EACH (piece, pieces)
         check_format_holds(offload, format, piece);
     refuse_twins(offload, &pieces);
-    (string_equal(format, "hip") ? hip_bundle_write : fatbin_write)(&offload->arena, &pieces, output);
+    if (string_equal(format, "hip"))
+        return write_hip_bundle(offload, &pieces, compression);
+    VECTOR_EACH (piece, pieces)
+        piece->compression = compression;
+    fatbin_write(&offload->arena, &pieces, output);
     return output;
 }
 
 gpulink_status gpulink_bundle(const gpulink_input *images, size_t image_count, const char *targets,
                               const char *const *options, gpulink_log *log, gpulink_image **bundle)
 {
-    static const OffloadRule rules[] = {{"format", "offload, hip, fatbin"}, {"runtime", OFFLOAD_RUNTIMES}, {0}};
+    static const OffloadRule rules[] = {
+        {"format", "offload, hip, fatbin"}, {"runtime", OFFLOAD_RUNTIMES}, {"compress", "none, lz4, zstd"}, {0}};
     return offload_run(&(Offload){log, rules, targets}, make_bundle, images, image_count, options, bundle);
 }
 

@@ -208,7 +208,7 @@ Description offload_describe(Offload *offload, const Piece *piece)
         return describe_ptx(offload, piece);
     if (content_is_llvm(piece->content))
         return offload_read_ir(offload, piece->name, piece->bytes, false).description;
-    if (piece->content != CONTENT_LTO_IR && piece->content != CONTENT_UNKNOWN)
+    if (piece->content != CONTENT_LTO_IR && piece->content != CONTENT_UNKNOWN && piece->content != CONTENT_AMD_ASSEMBLY)
         offload_check(offload,
                       description_read_named(&offload->arena, piece->name, piece->bytes, offload->log, &description));
     return description;

@@ -97,6 +97,24 @@ static gpulink_status extract(void *context)
     return image_adopt_described(bytes, offload_bytes(offload, record), offload->log, extraction->image);
 }
 
+static Buffer *disassemble(Offload *offload)
+{
+    const Input *code = offload->request.inputs.items;
+    Content content = container_identify(code->bytes);
+    if (content != CONTENT_HSACO && content != CONTENT_AMD_OBJECT && content != CONTENT_CPU_IMAGE &&
+        content != CONTENT_CPU_OBJECT && content != CONTENT_HOST_FILE)
+        offload_fail(offload, GPULINK_ERROR_UNSUPPORTED, code->name,
+                     "gpulink disassembles machine code for AMD and the CPU, and this is %s", content_name(content));
+    JobOption target = {"target", container_code_target(&offload->arena, content, code->bytes)};
+    return offload_run_job(offload, &(Job){JOB_DISASSEMBLE, &target, 1, &(JobInput){code->name, code->bytes}, 1});
+}
+
+gpulink_status gpulink_disassemble(const gpulink_input *code, const char *const *options, gpulink_log *log,
+                                   gpulink_image **text)
+{
+    return offload_run(&(Offload){log, no_rules}, disassemble, code, 1, options, text);
+}
+
 gpulink_status gpulink_contents_extract(const gpulink_contents *contents, size_t index, gpulink_log *log,
                                         gpulink_image **image)
 {

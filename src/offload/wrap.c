@@ -109,6 +109,8 @@ static void link_image(Wrapping *wrapping, const gpulink_input *inputs, size_t c
     Offload *offload = wrapping->offload;
     Names words = {0};
     VECTOR_PUSH(&offload->arena, words, emit);
+    if (string_equal(wrapping->runtime, "openmp"))
+        VECTOR_PUSH(&offload->arena, words, "constructors=openmp");
     VECTOR_EACH (word, offload->link_words)
         VECTOR_PUSH(&offload->arena, words, *word);
     /* The program may run on another machine than this. */

@@ -16,14 +16,23 @@ static const struct Step {
     unsigned goals;
     bool runs_after_errors; /* so that one run reports all that it can */
 } steps[] = {
-    {look_in_cache, GOAL_WHOLE},     {start_workers, GOAL_WHOLE | GOAL_LAZY},
-    {load_inputs, ALL_GOALS},        {pass_on_finished_image, ALL_GOALS},
-    {resolve_symbols, ALL_GOALS},    {check_modules, ALL_GOALS, .runs_after_errors = true},
-    {inline_calls, ALL_GOALS},       {find_live_code, ALL_GOALS, .runs_after_errors = true},
-    {check_native_calls, ALL_GOALS}, {check_support, GOAL_CHECK | GOAL_WHOLE, .runs_after_errors = true},
-    {detach_variables, GOAL_LAZY},   {cut_slices, ALL_GOALS},
-    {rehearse, GOAL_CHECK},          {open_compiler, GOAL_WHOLE},
-    {compile_slices, GOAL_WHOLE},    {join_objects, GOAL_WHOLE},
+    {look_in_cache, GOAL_WHOLE},
+    {start_workers, GOAL_WHOLE | GOAL_LAZY},
+    {load_inputs, ALL_GOALS},
+    {pass_on_finished_image, ALL_GOALS},
+    {resolve_symbols, ALL_GOALS},
+    {check_modules, ALL_GOALS, .runs_after_errors = true},
+    {inline_calls, ALL_GOALS},
+    {find_live_code, ALL_GOALS, .runs_after_errors = true},
+    {check_native_calls, ALL_GOALS},
+    {check_support, GOAL_CHECK | GOAL_WHOLE, .runs_after_errors = true},
+    {check_constructors, GOAL_WHOLE | GOAL_LAZY},
+    {detach_variables, GOAL_LAZY},
+    {cut_slices, ALL_GOALS},
+    {rehearse, GOAL_CHECK},
+    {open_compiler, GOAL_WHOLE},
+    {compile_slices, GOAL_WHOLE},
+    {join_objects, GOAL_WHOLE},
     {store_in_cache, GOAL_WHOLE},
 };
 

@@ -7,6 +7,7 @@
 #include "jobs/nvjitlink.h"
 #include "target/target.h"
 
+#include <gpulink/compiler.h>
 #include <limits.h>
 
 typedef struct Build Build;
@@ -31,6 +32,8 @@ typedef struct Compiler {
     gpulink_status (*open)(Toolchain *toolchain, const Build *build, gpulink_log *log);
     /* Gives the identity without loading the compiler, if the cache remembers it. May be NULL. */
     bool (*recall)(Toolchain *toolchain, const Build *build, CacheKey *identity);
+    /* Says which compiler the build's open toolchain holds. */
+    gpulink_status (*describe)(const Build *build, gpulink_log *log, gpulink_compiler_info *info);
     /* Starts a worker if jobs will need one. */
     void (*expect_jobs)(const Build *build);
 
@@ -67,6 +70,7 @@ gpulink_status toolchain_identify(Build *build, gpulink_log *log, CacheKey *iden
 
 gpulink_status nvjitlink_toolchain_open(Toolchain *toolchain, const Build *build, gpulink_log *log);
 bool nvjitlink_toolchain_recall(Toolchain *toolchain, const Build *build, CacheKey *identity);
+gpulink_status nvjitlink_toolchain_describe(const Build *build, gpulink_log *log, gpulink_compiler_info *info);
 
 /* Lets ptxas read a module as the user wrote it, in a worker. */
 bool ptxas_accepts(Build *build, const Module *module);

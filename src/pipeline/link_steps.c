@@ -1,4 +1,5 @@
 /* The steps that work on PTX: they make one program of the units, and find what is wrong with it. */
+#include "container/constructors.h"
 #include "link/built_ins.h"
 #include "link/inline.h"
 #include "link/resources.h"
@@ -51,9 +52,15 @@ gpulink_status check_modules(Build *build)
     return GPULINK_OK;
 }
 
+/* The compiler then gets the modules as they were written. */
+static bool keeps_debug_information(const Build *build)
+{
+    return build->options->debug && build->compiler->is_for_nvidia;
+}
+
 gpulink_status inline_calls(Build *build)
 {
-    bool needs_help = build->compiler->needs_inlining;
+    bool needs_help = build->compiler->needs_inlining && !keeps_debug_information(build);
     InlineChoice choice = {.across_modules =
                                needs_help && build->link.units.count > 1 && build->options->inlining == INLINE_ON,
                            .several_results = needs_help};
@@ -93,6 +100,29 @@ gpulink_status check_native_calls(Build *build)
     return GPULINK_OK;
 }
 
+static bool is_linked_whole(const Build *build)
+{
+    return build->link.has_native_code || keeps_debug_information(build);
+}
+
+/* An image for a GPU may go to its vendor's runtime, which would skip the constructors of nvptx64 IR in silence. */
+gpulink_status check_constructors(Build *build)
+{
+    const Map *globals = &build->link.globals;
+    if ((!map_get_string(globals, CONSTRUCTORS_KERNEL) && !map_get_string(globals, DESTRUCTORS_KERNEL)) ||
+        build->target->processor == PROCESSOR_CPU || build->options->constructors == CONSTRUCTORS_GPULINK)
+        return GPULINK_OK;
+    if (build->goal == GOAL_LAZY) {
+        build->has_warning = build->has_warning || is_linked_whole(build); /* or a whole link would find it cached */
+        return GPULINK_OK;
+    }
+    return log_error(
+        build->reporter.log, GPULINK_ERROR_UNSUPPORTED,
+        "the IR has constructors or destructors, which the runtime of %s would not run; load the inputs on "
+        "a gpulink device, or promise with the option constructors=gpulink to load the image there",
+        build->target->name);
+}
+
 gpulink_status check_support(Build *build)
 {
     VECTOR_EACH (node, build->link.nodes) {
@@ -107,7 +137,7 @@ gpulink_status check_support(Build *build)
 /* Machine code cannot be cut into slices, so a program that holds any is linked whole, here and now. */
 gpulink_status detach_variables(Build *build)
 {
-    if (build->link.has_native_code)
+    if (is_linked_whole(build))
         build->goal = GOAL_WHOLE;
     else
         build->detached = link_detach_variables(&build->link, build->target->processor);

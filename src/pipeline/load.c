@@ -83,6 +83,11 @@ static gpulink_status make_unit(Build *build, const Input *input, Unit *unit, gp
     gpulink_status status;
     switch (piece->content) {
     case CONTENT_PTX: return parse_ptx(build, input, unit, log);
+    case CONTENT_AMD_ASSEMBLY:
+        status = *piece->target ? check_processor(build, piece, log) : GPULINK_OK;
+        if (status == GPULINK_OK)
+            status = load_assembly(build, &unit->piece);
+        return status == GPULINK_OK ? read_native_symbols(build, unit, log) : status;
     case CONTENT_RELOCATABLE_CUBIN:
     case CONTENT_AMD_OBJECT:
     case CONTENT_CPU_OBJECT:

@@ -93,28 +93,60 @@ static gpulink_status compile_modules(void *context)
     if (job->kernels.failed || job->used.failed || job->defined.failed || job->members.failed)
         return log_out_of_memory(build->reporter.log);
     bool is_listing = options->emit == EMIT_ASM || options->emit == EMIT_LLVM;
-    const char *max_registers =
-        options->max_registers ? arena_printf(&build->arena, "%u", options->max_registers) : NULL;
-    const JobOption job_options[] = {{"target", build->target ? build->target->name : NULL},
+    const JobOption own_options[] = {{"target", build->target ? build->target->name : NULL},
                                      {"emit", emit_name(is_listing ? options->emit : EMIT_OBJECT)},
-                                     {"max_registers", max_registers},
                                      {"used", buffer_text(&job->used)},
                                      {"defined", buffer_text(&job->defined)},
                                      {"kernels", buffer_text(&job->kernels)},
                                      {"members", buffer_text(&job->members)}};
+    JobOptions all = {0};
+    for (size_t i = 0; i < COUNT_OF(own_options); i++)
+        VECTOR_PUSH(&build->arena, all, own_options[i]);
+    options_for_ir_jobs(&build->arena, options, &all);
     gpulink_status status =
-        run_through_cache(job, &(Job){JOB_COMPILE_IR, job_options, COUNT_OF(job_options), inputs, job->modules->count});
+        run_through_cache(job, &(Job){JOB_COMPILE_IR, all.items, all.count, inputs, job->modules->count});
     return status == GPULINK_OK ? take_answer(job) : status;
+}
+
+static gpulink_status run_guarded(IrJob *job, gpulink_status (*body)(void *context), const char *what)
+{
+    Build *build = job->build;
+    gpulink_status status = arena_guard(&build->arena, build->reporter.log, body, job);
+    Buffer *buffers[] = {&job->used, &job->defined, &job->kernels, &job->members, &job->message, &job->answer};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    build_lap(build, build->reporter.log, what);
+    return status;
 }
 
 gpulink_status load_ir(Build *build, Piece *result)
 {
-    IrJob job = {build, &build->ir_modules, result};
     *result = (Piece){0};
-    gpulink_status status = arena_guard(&build->arena, build->reporter.log, compile_modules, &job);
-    Buffer *buffers[] = {&job.used, &job.defined, &job.kernels, &job.members, &job.message, &job.answer};
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        buffer_free(buffers[i]);
-    build_lap(build, build->reporter.log, "compile LLVM IR");
+    return run_guarded(&(IrJob){build, &build->ir_modules, result}, compile_modules, "compile LLVM IR");
+}
+
+static gpulink_status assemble(void *context)
+{
+    IrJob *job = context;
+    Build *build = job->build;
+    Piece *piece = job->result;
+    const char *target = *piece->target || !build->target ? piece->target : build->target->name;
+    if (!string_starts_with(target, "gfx"))
+        return log_file_error(build->reporter.log, GPULINK_ERROR_NO_CODE, piece->name,
+                              "this AMD assembly has no .amdgcn_target, so it needs an AMD GPU as the target");
+    JobOptions options = {0};
+    VECTOR_PUSH(&build->arena, options, (JobOption){"target", target});
+    options_for_ir_jobs(&build->arena, build->options, &options);
+    gpulink_status status = run_through_cache(
+        job, &(Job){JOB_ASSEMBLE, options.items, options.count, &(JobInput){piece->name, piece->bytes}, 1});
+    if (status == GPULINK_OK) {
+        Bytes object = {arena_copy(&build->arena, job->answer.data, job->answer.size), job->answer.size};
+        *piece = (Piece){CONTENT_AMD_OBJECT, piece->name, target, object};
+    }
     return status;
+}
+
+gpulink_status load_assembly(Build *build, Piece *piece)
+{
+    return run_guarded(&(IrJob){build, .result = piece}, assemble, "assemble");
 }

@@ -77,6 +77,28 @@ static void find_quirks(Compilation *compilation, const Function *function)
     }
 }
 
+/* Debug information names a module's labels, registers and variables, so each module goes to ptxas as it was written.
+ */
+static void add_original_modules(Compilation *compilation)
+{
+    VECTOR_EACH (unit, compilation->build->link.units) {
+        const Source *source = (*unit)->module ? (*unit)->module->source : NULL;
+        if (source)
+            VECTOR_PUSH(&compilation->arena, compilation->inputs,
+                        (JobInput){source->name, bytes_of_string(source->text)});
+    }
+}
+
+static void add_linked_modules(Compilation *compilation, const Symbols *symbols)
+{
+    const Build *build = compilation->build;
+    OutputModules modules = output_modules_split(&compilation->arena, symbols);
+    VECTOR_EACH (module, modules) {
+        module->header.version = MIN(module->header.version, nvjitlink_newest_ptx(&build->toolchain.nvjitlink));
+        compilation_add_module(compilation, module, build->options->line_info);
+    }
+}
+
 static void prepare_job(Compilation *compilation, const Symbols *symbols)
 {
     const Build *build = compilation->build;
@@ -88,12 +110,10 @@ static void prepare_job(Compilation *compilation, const Symbols *symbols)
         }
     }
     compilation->threads = function_count > 1 ? build->request->threads : 0;
-
-    OutputModules modules = output_modules_split(&compilation->arena, symbols);
-    VECTOR_EACH (module, modules) {
-        module->header.version = MIN(module->header.version, nvjitlink_newest_ptx(&build->toolchain.nvjitlink));
-        compilation_add_module(compilation, module, build->options->line_info);
-    }
+    if (build->options->debug && symbols->count)
+        add_original_modules(compilation);
+    else
+        add_linked_modules(compilation, symbols);
     add_native_inputs(&compilation->arena, &build->link, &compilation->inputs);
     compilation->target = exact_target(compilation, symbols);
 }
@@ -136,10 +156,15 @@ static gpulink_status run_in_worker(Compilation *compilation)
 
 static gpulink_status run_job(Compilation *compilation)
 {
-    if (compilation->quirks.count || isolates(compilation->build))
-        return run_in_worker(compilation);
-    return nvjitlink_run(&compilation->build->toolchain.nvjitlink, &compilation->job, compilation->threads,
-                         compilation->job_log, compilation->output);
+    const Toolchain *toolchain = &compilation->build->toolchain;
+    gpulink_status status = compilation->quirks.count || isolates(compilation->build)
+                                ? run_in_worker(compilation)
+                                : nvjitlink_run(&toolchain->nvjitlink, &compilation->job, compilation->threads,
+                                                compilation->job_log, compilation->output);
+    if (status != GPULINK_OK && status != GPULINK_ERROR_CANCELLED && status != GPULINK_ERROR_OUT_OF_MEMORY)
+        log_add(compilation->job_log, GPULINK_NOTE, (Position){0}, "the compiler is nvJitLink %u.%u, in %s",
+                toolchain->nvjitlink.major, toolchain->nvjitlink.minor, toolchain->nvjitlink_file);
+    return status;
 }
 
 static void point_at_kernels(Compilation *compilation)
@@ -174,6 +199,7 @@ const Compiler nvidia_compiler = {
     .is_for_nvidia = true,
     .open = nvjitlink_toolchain_open,
     .recall = nvjitlink_toolchain_recall,
+    .describe = nvjitlink_toolchain_describe,
     .expect_jobs = expect_jobs,
     .accepts = ptxas_accepts,
     .check_limits = check_limits,

@@ -4,6 +4,7 @@
 #include "pipeline/build.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -21,10 +22,13 @@ static CacheKey add_file_stamp(CacheKey key, const char *path)
     return key_add(key, (Bytes){(const uint8_t *)stamp, sizeof stamp});
 }
 
-/* Of what steers the search: the environment, the loader's index, and the program with its run path. */
-static CacheKey search_key(void)
+/* Of what steers the search: the option, the environment, the loader's index, and the program with its run path. */
+static CacheKey search_key(const Build *build)
 {
     CacheKey key = add_file_stamp(add_file_stamp(toolchain_library_key(), "/etc/ld.so.cache"), "/proc/self/exe");
+    const char *chosen = build->options->nvjitlink;
+    if (chosen)
+        key = add_file_stamp(key_add_string(key, chosen), chosen);
     for (const char *const *name = nvjitlink_variables; *name; name++) {
         const char *value = getenv(*name);
         key = key_add_string(key, value ? value : "");
@@ -38,24 +42,22 @@ static void note_nvjitlink_file(Toolchain *toolchain, const char *file)
         toolchain->nvjitlink_file[0] = 0;
 }
 
-static void remember_nvjitlink(const Toolchain *toolchain, const char *file, const Cache *cache)
+static void remember_nvjitlink(const Toolchain *toolchain, const char *file, const Build *build)
 {
     Sighting sighting = {toolchain->identity, add_file_stamp((CacheKey){0}, file)};
     Buffer entry = {0};
     buffer_append(&entry, &sighting, sizeof sighting);
     buffer_append_string(&entry, file);
     if (!entry.failed)
-        cache_put(cache, search_key(), buffer_bytes(&entry));
+        cache_put(&build->request->cache, search_key(build), buffer_bytes(&entry));
     buffer_free(&entry);
 }
 
 bool nvjitlink_toolchain_recall(Toolchain *toolchain, const Build *build, CacheKey *identity)
 {
-    if (nvjitlink_is_loaded())
-        return false;
     Buffer entry = {0};
     Sighting sighting;
-    bool found = cache_get(&build->request->cache, search_key(), &entry) && entry.size > sizeof sighting;
+    bool found = cache_get(&build->request->cache, search_key(build), &entry) && entry.size > sizeof sighting;
     if (found) {
         memcpy(&sighting, entry.data, sizeof sighting);
         const char *file = buffer_text(&entry) + sizeof sighting;
@@ -71,8 +73,7 @@ bool nvjitlink_toolchain_recall(Toolchain *toolchain, const Build *build, CacheK
 gpulink_status nvjitlink_toolchain_open(Toolchain *toolchain, const Build *build, gpulink_log *log)
 {
     Nvjitlink *library = &toolchain->nvjitlink;
-    bool was_loaded = nvjitlink_is_loaded(); /* then the host chose it, and not the search */
-    gpulink_status status = nvjitlink_open(log, library);
+    gpulink_status status = nvjitlink_open(build->options->nvjitlink, log, library);
     if (status != GPULINK_OK)
         return status;
     toolchain->identity = key_add_number(key_add_loaded_file(toolchain_library_key(), (const void *)library->create),
@@ -80,7 +81,17 @@ gpulink_status nvjitlink_toolchain_open(Toolchain *toolchain, const Build *build
     Dl_info file = {""};
     bool has_file = dladdr((const void *)library->create, &file);
     note_nvjitlink_file(toolchain, file.dli_fname);
-    if (has_file && !was_loaded)
-        remember_nvjitlink(toolchain, file.dli_fname, &build->request->cache);
+    if (has_file)
+        remember_nvjitlink(toolchain, file.dli_fname, build);
+    return GPULINK_OK;
+}
+
+gpulink_status nvjitlink_toolchain_describe(const Build *build, gpulink_log *log, gpulink_compiler_info *info)
+{
+    (void)log;
+    const Toolchain *toolchain = &build->toolchain;
+    *info = (gpulink_compiler_info){.name = "nvJitLink"};
+    snprintf(info->version, sizeof info->version, "%u.%u", toolchain->nvjitlink.major, toolchain->nvjitlink.minor);
+    snprintf(info->path, sizeof info->path, "%s", toolchain->nvjitlink_file);
     return GPULINK_OK;
 }

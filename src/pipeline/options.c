@@ -3,20 +3,22 @@
 
 #include "base/bounds.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 /* The field is a bool, a string, Names, or for the last three an unsigned or an enum. */
 typedef enum ValueForm { FLAG, TEXT, LIST, NUMBER, CHOICE, CAPABILITY } ValueForm;
 
-enum { NVIDIA = 1 << PROCESSOR_NVIDIA, AMD = 1 << PROCESSOR_AMD, CPU = 1 << PROCESSOR_CPU };
+enum { NVIDIA = 1 << PROCESSOR_NVIDIA, AMD = 1 << PROCESSOR_AMD, CPU = 1 << PROCESSOR_CPU, IR = 1 << 8 };
 
 typedef struct OptionRule {
     const char *name;
     ValueForm form;
     size_t field;
     bool shapes_code;
-    unsigned jobs;         /* the processors whose jobs take it */
-    unsigned maximum;      /* of a number, which starts at 1 */
+    unsigned jobs;         /* the processors whose jobs take it, and IR for those that compile IR */
+    unsigned maximum;      /* of a number */
+    bool takes_zero;       /* for the default; other numbers start at 1 */
     const char *choices;   /* joined by ", ", in the order of the field's enum */
     unsigned first_choice; /* the value of the first of them */
     const char *variable;  /* of the environment, which gives the default */
@@ -27,7 +29,15 @@ typedef struct OptionRule {
 static const OptionRule rules[] = {
     {"kernel", LIST, FIELD(kernels), .shapes_code = true},
     {"inline", CHOICE, FIELD(inlining), .shapes_code = true, .choices = "on, off"},
-    {"max_registers", NUMBER, FIELD(max_registers), .shapes_code = true, .jobs = NVIDIA | AMD, .maximum = 1024},
+    {"max_registers", NUMBER, FIELD(max_registers), .shapes_code = true, .jobs = NVIDIA | AMD | IR, .maximum = 1024,
+     .takes_zero = true},
+    {"optimize", CHOICE, FIELD(optimization), .shapes_code = true, .jobs = NVIDIA | IR, .choices = "0, 1, 2, 3",
+     .first_choice = OPTIMIZE_0},
+    {"wave_size", CHOICE, FIELD(wave_size), .shapes_code = true, .jobs = IR, .choices = "32, 64",
+     .first_choice = WAVE_32},
+    {"constructors", CHOICE, FIELD(constructors), .shapes_code = true, .jobs = IR, .choices = "gpulink, openmp",
+     .first_choice = CONSTRUCTORS_GPULINK},
+    {"debug", FLAG, FIELD(debug), .shapes_code = true, .jobs = NVIDIA},
     {"line_info", FLAG, FIELD(line_info), .shapes_code = true, .jobs = NVIDIA},
     {"ptxas", LIST, FIELD(ptxas), .shapes_code = true, .jobs = NVIDIA},
     {"cpu_path", CHOICE, FIELD(cpu_path), .shapes_code = true, .jobs = CPU, .choices = "simd, threads",
@@ -36,6 +46,7 @@ static const OptionRule rules[] = {
     {"emit", CHOICE, FIELD(emit), .choices = "image, object, asm, llvm, ptx, lazy"},
     {"compute_capability", CAPABILITY, FIELD(capability), .variable = "GPULINK_COMPUTE_CAPABILITY"},
     {"cache", TEXT, FIELD(cache)},
+    {"nvjitlink", TEXT, FIELD(nvjitlink), .variable = "GPULINK_NVJITLINK"},
     {"threads", NUMBER, FIELD(threads), .maximum = LIMIT_THREADS},
     {"in_process", FLAG, FIELD(in_process)},
     {"isolate", CHOICE, FIELD(isolation), .choices = "auto, on, off", .variable = "GPULINK_ISOLATE"},
@@ -93,7 +104,7 @@ static unsigned parse_capability(const char *value)
 /* Returns NULL for a good value, or else what it must be. */
 static const char *parse_value(Arena *arena, const OptionRule *rule, const char *value, unsigned *parsed)
 {
-    unsigned long number = value[strspn(value, "0123456789")] ? 0 : strtoul(value, NULL, 10);
+    unsigned long number = !*value || value[strspn(value, "0123456789")] ? ULONG_MAX : strtoul(value, NULL, 10);
     int place = option_find_choice(rule->form == CHOICE ? rule->choices : "0, 1", value);
     *parsed = (unsigned)place + rule->first_choice;
     switch (rule->form) {
@@ -102,8 +113,9 @@ static const char *parse_value(Arena *arena, const OptionRule *rule, const char 
     case CAPABILITY: *parsed = parse_capability(value); return *parsed ? NULL : "like 8.0";
     case NUMBER:
         *parsed = (unsigned)number;
-        return number < 1 || number > rule->maximum ? arena_printf(arena, "a number from 1 to %u", rule->maximum)
-                                                    : NULL;
+        if (number <= rule->maximum && (number || rule->takes_zero))
+            return NULL;
+        return arena_printf(arena, "a number from %d to %u", !rule->takes_zero, rule->maximum);
     default: return *value ? NULL : "given a value";
     }
 }
@@ -119,7 +131,7 @@ static void store(Arena *arena, Options *options, const OptionRule *rule, const 
     }
     if (!rule->shapes_code)
         return;
-    JobOption option = {rule->name, rule->form == FLAG && !parsed ? NULL : text};
+    JobOption option = {rule->name, (rule->form == FLAG || rule->form == NUMBER) && !parsed ? NULL : text};
     JobOption *earlier = rule->form == LIST ? NULL : find_option(&options->shaping, rule->name);
     if (earlier)
         *earlier = option;
@@ -179,16 +191,26 @@ bool options_add_stored(Arena *arena, Options *options, const JobOptions *stored
 bool options_shape_code(const Options *options)
 {
     VECTOR_EACH (option, options->shaping) {
-        if (option->value)
+        if (option->value && !string_equal(option->name, "constructors"))
             return true;
     }
     return false;
 }
 
-void options_for_jobs(Arena *arena, const Options *options, Processor processor, JobOptions *taken)
+static void take_options(Arena *arena, const Options *options, unsigned jobs, JobOptions *taken)
 {
     VECTOR_EACH (option, options->shaping) {
-        if (option->value && find_rule(option->name, strlen(option->name))->jobs & 1u << processor)
+        if (option->value && find_rule(option->name, strlen(option->name))->jobs & jobs)
             VECTOR_PUSH(arena, *taken, *option);
     }
+}
+
+void options_for_jobs(Arena *arena, const Options *options, Processor processor, JobOptions *taken)
+{
+    take_options(arena, options, 1u << processor, taken);
+}
+
+void options_for_ir_jobs(Arena *arena, const Options *options, JobOptions *taken)
+{
+    take_options(arena, options, IR, taken);
 }

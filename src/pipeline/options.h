@@ -11,6 +11,12 @@ typedef enum Inlining { INLINE_ON, INLINE_OFF } Inlining;
 typedef enum Isolation { ISOLATE_AUTO, ISOLATE_ON, ISOLATE_OFF } Isolation;
 typedef enum CpuPath { CPU_PATH_ANY, CPU_PATH_SIMD, CPU_PATH_THREADS } CpuPath;
 
+typedef enum Optimization { OPTIMIZE_USUAL, OPTIMIZE_0, OPTIMIZE_1, OPTIMIZE_2, OPTIMIZE_3 } Optimization;
+typedef enum WaveSize { WAVE_USUAL, WAVE_32, WAVE_64 } WaveSize;
+
+/* Who runs the constructors of nvptx64 IR in a whole image. */
+typedef enum Constructors { CONSTRUCTORS_UNSTATED, CONSTRUCTORS_GPULINK, CONSTRUCTORS_OPENMP } Constructors;
+
 typedef VECTOR(JobOption) JobOptions;
 
 /* Zero is the default of each. */
@@ -19,13 +25,16 @@ typedef struct Options {
     Emit emit;
     Inlining inlining;
     Isolation isolation;
+    Optimization optimization;
+    WaveSize wave_size;
+    Constructors constructors;
     CpuPath cpu_path;
     unsigned max_registers, threads, time_limit_ms;
     unsigned capability; /* 80 for "8.0" */
-    bool line_info, check, in_process, time;
-    const char *cache;
+    bool line_info, debug, check, in_process, time;
+    const char *cache, *nvjitlink;
     /* Those that change the code, as text and in the order given, for cache keys, lazy images and jobs. A flag's value
-     * is "1", or NULL if it was turned off. */
+     * is "1". That of a flag which was turned off, or of a number which is 0, is NULL. */
     JobOptions shaping;
 } Options;
 
@@ -44,6 +53,9 @@ bool options_shape_code(const Options *options);
 
 /* Appends those that the jobs of a processor take. */
 void options_for_jobs(Arena *arena, const Options *options, Processor processor, JobOptions *taken);
+
+/* The same for the jobs that compile IR and assembly. */
+void options_for_ir_jobs(Arena *arena, const Options *options, JobOptions *taken);
 
 const char *emit_name(Emit emit);
 

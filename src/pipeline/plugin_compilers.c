@@ -1,5 +1,8 @@
 /* gpulink's own compilers, for AMD and the CPU. Both live in the LLVM plugin, which is known by its build id. */
+#include "jobs/plugin.h"
 #include "pipeline/compile.h"
+
+#include <stdio.h>
 
 static gpulink_status open_plugin(Toolchain *toolchain, const Build *build, gpulink_log *log)
 {
@@ -8,6 +11,23 @@ static gpulink_status open_plugin(Toolchain *toolchain, const Build *build, gpul
     gpulink_status status = job_plugin_build_id(log, &id);
     toolchain->identity = key_add(toolchain_library_key(), buffer_bytes(&id));
     buffer_free(&id);
+    return status;
+}
+
+static gpulink_status describe(const Build *build, gpulink_log *log, gpulink_compiler_info *info)
+{
+    PluginPath path;
+    Buffer version = {0};
+    JobControl control = request_job_control(build->request);
+    gpulink_status status = plugin_find(log, &path);
+    if (status == GPULINK_OK)
+        status = job_run(&(Job){JOB_TELL_VERSION}, &control, log, &version);
+    if (status == GPULINK_OK) {
+        *info = (gpulink_compiler_info){.name = "LLVM"};
+        snprintf(info->version, sizeof info->version, "%s", buffer_text(&version));
+        snprintf(info->path, sizeof info->path, "%s", path.file);
+    }
+    buffer_free(&version);
     return status;
 }
 
@@ -48,6 +68,7 @@ const Compiler amd_compiler = {
     .makes_objects = true,
     .open = open_plugin,
     .expect_jobs = expect_jobs,
+    .describe = describe,
     .prepare_job = prepare_amd_job,
     .run_job = run_job,
 };
@@ -58,6 +79,7 @@ const Compiler cpu_compiler = {
     .has_drafts = true,
     .open = open_plugin,
     .expect_jobs = expect_jobs,
+    .describe = describe,
     .prepare_job = prepare_job,
     .run_job = run_job,
 };

@@ -17,6 +17,9 @@ gpulink_status pass_on_finished_image(Build *build);
  * them is needed. */
 gpulink_status load_ir(Build *build, Piece *result);
 
+/* For load_inputs: turns a piece of AMD assembly into an object. */
+gpulink_status load_assembly(Build *build, Piece *piece);
+
 /* ---- link_steps.c ---- */
 
 gpulink_status resolve_symbols(Build *build);
@@ -24,6 +27,7 @@ gpulink_status check_modules(Build *build);
 gpulink_status inline_calls(Build *build);
 gpulink_status find_live_code(Build *build);
 gpulink_status check_native_calls(Build *build);
+gpulink_status check_constructors(Build *build);
 gpulink_status check_support(Build *build);
 gpulink_status detach_variables(Build *build);
 

@@ -299,16 +299,28 @@ HipError hipMemsetD32Async(void *destination, int value, size_t count, HipStream
 
 /* ---- Modules and launches ---- */
 
+/* ROCm runs the kernels into which LLVM gathers constructors and destructors, each on one thread. */
+static bool run_if_present(const CodeObject *object, const char *name)
+{
+    Launch launch = {code_object_kernel(object, name), {1, 1, 1}, {1, 1, 1}, .stack_size = stack_size};
+    return !launch.kernel || !dispatch_run(gpu(), &launch);
+}
+
 HipError hipModuleLoadData(HipModule *module, const void *image)
 {
     static const HipError errors[] = {HIP_OK, HIP_INVALID_IMAGE, HIP_NO_BINARY};
     LOCK_UNTIL_RETURN();
-    return gpu() ? errors[code_object_load(gpu(), image, (CodeObject **)module)] : HIP_NO_DEVICE;
+    HipError error = gpu() ? errors[code_object_load(gpu(), image, (CodeObject **)module)] : HIP_NO_DEVICE;
+    if (error || run_if_present((CodeObject *)*module, "amdgcn.device.init"))
+        return error;
+    code_object_free((CodeObject *)*module);
+    return HIP_LAUNCH_FAILURE;
 }
 
 HipError hipModuleUnload(HipModule module)
 {
     LOCK_UNTIL_RETURN();
+    run_if_present((CodeObject *)module, "amdgcn.device.fini");
     code_object_free((CodeObject *)module);
     return HIP_OK;
 }

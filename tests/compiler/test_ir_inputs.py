@@ -266,7 +266,7 @@ def test_exported_names_are_diagnosed(tools, refused, text):
         (
             NVPTX
             + "define ptx_kernel void @k(ptr %p) {\n %t = call i32 @llvm.amdgcn.workitem.id.x()\n store i32 %t, ptr %p\n ret void\n}",
-            "Cannot select",
+            "no instruction for the intrinsic llvm.amdgcn.workitem.id.x",
         ),
         ('target triple = "riscv64-unknown-elf"\n', "riscv64"),
         (AMDGCN + STORE_SEVEN.format(name="k"), "amdgcn IR cannot be compiled for cpu"),

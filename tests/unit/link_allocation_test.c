@@ -220,7 +220,7 @@ static void linking_through_nvjitlink(void **state)
 {
     (void)state;
     Nvjitlink table;
-    if (nvjitlink_open(NULL, &table) != GPULINK_OK) {
+    if (nvjitlink_open(getenv("GPULINK_NVJITLINK"), NULL, &table) != GPULINK_OK) {
         print_message("skipped: nvJitLink is not installed\n");
         skip();
     }

@@ -1,6 +1,8 @@
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/GlobalVariable.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/MCSubtargetInfo.h>
@@ -54,11 +56,27 @@ static void leave_job()
         recovery->HandleExit(1);
 }
 
+/* When no instruction fits, LLVM prints a tree of its nodes, whose root is like "t9: f32,ch = fsin afn t3", and then
+ * the function's name. Only the operation, its type and that name mean anything to a user. */
+static std::string without_nodes(StringRef reason)
+{
+    if (!reason.consume_front("Cannot select: "))
+        return reason.rtrim().str();
+    if (reason.consume_front("intrinsic %"))
+        return ("the target has no instruction for the intrinsic " + reason.rtrim()).str();
+    auto [results, rest] = reason.split('\n').first.split(" = ");
+    StringRef operation = rest.take_until([](char letter) { return letter == ' ' || letter == '<'; });
+    StringRef type = results.split(": ").second.split(',').first;
+    StringRef function = reason.rsplit("In function: ").second.rtrim();
+    return ("the target has no instruction for the operation " + operation +
+            (type == "ch" ? "" : " with a result of the type " + type.str()) + ", in '" + function + "'")
+        .str();
+}
+
 static void leave_on_fatal_error(void *, const char *reason, bool)
 {
-    constexpr size_t longest_reason = 1000;
-    log_error(fatal_error_log, GPULINK_ERROR_COMPILER, "LLVM cannot compile this: %.*s",
-              static_cast<int>(StringRef(reason).take_front(longest_reason).rtrim().size()), reason);
+    log_error(fatal_error_log, GPULINK_ERROR_COMPILER, "LLVM cannot compile this: %.1000s",
+              without_nodes(reason).c_str());
     leave_job();
 }
 
@@ -128,7 +146,7 @@ gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes
     /* Text gets its alignments as it is read, so it needs a layout by then. */
     ParserCallbacks callbacks([](StringRef triple, StringRef layout) -> std::optional<std::string> {
         Triple parsed(triple);
-        bool is_ours = parsed.isNVPTX() || parsed.isAMDGCN() || parsed.isX86();
+        bool is_ours = parsed.isNVPTX() || parsed.isAMDGCN() || parsed.isX86() || parsed.isAArch64();
         return layout.empty() && is_ours ? std::optional(parsed.computeDataLayout()) : std::nullopt;
     });
     std::unique_ptr<Module> parsed = lazily && is_bitcode(bytes)
@@ -153,6 +171,14 @@ char *llvm_materialize(LLVMModuleRef module)
     SaveAndRestore reading(is_reading_bitcode, true);
     Error error = unwrap(module)->materializeAll();
     return error ? strdup(toString(std::move(error)).c_str()) : nullptr;
+}
+
+void llvm_strip_unusable_debug_info(LLVMModuleRef module)
+{
+    bool is_broken = false;
+    if (getDebugMetadataVersionFromModule(*unwrap(module)) != DEBUG_METADATA_VERSION ||
+        (!verifyModule(*unwrap(module), nullptr, &is_broken) && is_broken))
+        StripDebugInfo(*unwrap(module));
 }
 
 void llvm_drop_definition(LLVMValueRef global)

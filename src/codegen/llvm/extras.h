@@ -32,6 +32,9 @@ gpulink_status llvm_parse_module(LLVMContextRef context, const char *name, Bytes
 /* Reads the rest of a lazy module. Returns NULL, or what is wrong. */
 char *llvm_materialize(LLVMModuleRef module);
 
+/* Drops debug information that is outdated or broken, which is no reason to refuse a module. */
+void llvm_strip_unusable_debug_info(LLVMModuleRef module);
+
 /* Turns a function or a variable into a declaration. */
 void llvm_drop_definition(LLVMValueRef global);
 

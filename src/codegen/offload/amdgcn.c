@@ -1,9 +1,9 @@
 /* Compiles amdgcn IR, which another compiler wrote, into one complete object. */
-#include "codegen/offload/user_module.h"
+#include "codegen/offload/intrinsics.h"
 
 #include <stdlib.h>
 
-enum { DEFAULT_CODE_OBJECT_VERSION = 500 };
+enum { DEFAULT_CODE_OBJECT_VERSION = 500, FIRST_ISA_WITH_NARROW_WAVES = 10000, FIRST_ISA_WITHOUT_WIDE_WAVES = 12500 };
 
 /* 11000 for gfx1100, 9010 for gfx90a; a generic processor counts as the oldest of its family. */
 static unsigned long isa_version(const char *processor)
@@ -35,9 +35,28 @@ static unsigned long settle_code_object_version(Codegen *codegen, LLVMModuleRef 
     return version;
 }
 
+/* A function's own features override the machine's, so each function is given the size. */
+static void set_wave_size(Codegen *codegen, LLVMModuleRef module, const char *processor, const char *size)
+{
+    bool is_wide = string_equal(size, "64");
+    unsigned long isa = isa_version(processor);
+    if (is_wide ? isa >= FIRST_ISA_WITHOUT_WIDE_WAVES : isa < FIRST_ISA_WITH_NARROW_WAVES)
+        codegen_fail(codegen, GPULINK_ERROR_UNSUPPORTED, "%s has no waves of %s lanes", processor, size);
+    FOR_EACH_FUNCTION (function, module) {
+        if (LLVMIsDeclaration(function))
+            continue;
+        const char *own = function_text_attribute(codegen, function, "target-features");
+        if (strstr(own, is_wide ? "+wavefrontsize32" : "+wavefrontsize64"))
+            codegen_fail(codegen, GPULINK_ERROR_UNSUPPORTED, "'%s' was compiled for waves of %d lanes, not of %s",
+                         global_name(function), is_wide ? 32 : 64, size);
+        ir_add_text_attribute(function, "target-features",
+                              arena_printf(codegen->arena, "%s%s+wavefrontsize%s", own, *own ? "," : "", size));
+    }
+}
+
 static bool uses_wide_waves(Codegen *codegen, LLVMModuleRef module, unsigned long isa)
 {
-    bool is_wide = isa < 10000;
+    bool is_wide = isa < FIRST_ISA_WITH_NARROW_WAVES;
     FOR_EACH_FUNCTION (function, module) {
         if (function_is_kernel(function, FAMILY_AMDGCN))
             is_wide |=
@@ -91,7 +110,13 @@ static void refuse_undefined_functions(Codegen *codegen, LLVMModuleRef module)
 
 Bytes amdgcn_compile_module(Codegen *codegen, LLVMModuleRef module, const Map *kept)
 {
-    MachineSpec spec = codegen_machine_spec(codegen, codegen_option(codegen, "target", NULL));
+    MachineSpec spec = user_module_machine_spec(codegen, codegen_option(codegen, "target", NULL));
+    const char *wave_size = job_option(codegen->job, "wave_size");
+    if (wave_size) {
+        set_wave_size(codegen, module, spec.processor, wave_size);
+        spec.features =
+            arena_printf(codegen->arena, "%s%s+wavefrontsize%s", spec.features, *spec.features ? "," : "", wave_size);
+    }
     LLVMTargetMachineRef machine = codegen_machine(codegen, spec);
     const char *max_registers = job_option(codegen->job, "max_registers");
     FOR_EACH_FUNCTION (function, module) {
@@ -105,7 +130,9 @@ Bytes amdgcn_compile_module(Codegen *codegen, LLVMModuleRef module, const Map *k
     }
     define_library_controls(codegen, module, spec.processor);
     user_module_internalize(codegen, module, kept);
-    codegen_run_passes(codegen, module, machine, "globaldce,default<O3>");
+    user_module_optimize(codegen, module, machine);
+    user_module_check_intrinsics(codegen, module);
+    math_refuse_rest(codegen, module, FAMILY_AMDGCN);
     refuse_undefined_functions(codegen, module);
     return codegen_emit(codegen, module, machine, codegen_emit_option(codegen));
 }

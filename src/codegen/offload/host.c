@@ -81,14 +81,15 @@ static void export_kernel(Codegen *codegen, const Ir *ir, const gpulink_kernel_i
 Bytes host_compile_module(Codegen *codegen, LLVMModuleRef module)
 {
     const char *target = codegen_option(codegen, "target", NULL);
-    LLVMTargetMachineRef machine = codegen_machine(codegen, codegen_machine_spec(codegen, target));
+    LLVMTargetMachineRef machine = codegen_machine(codegen, user_module_machine_spec(codegen, target));
     /* An executable's compiler takes its own symbols to be near, which in a shared object only protected ones are. */
     Globals globals = user_module_globals(codegen, module);
     VECTOR_EACH (global, globals) {
         if (global_is_exported(*global) && LLVMGetVisibility(*global) == LLVMDefaultVisibility)
             LLVMSetVisibility(*global, LLVMProtectedVisibility);
     }
-    codegen_run_passes(codegen, module, machine, "default<O3>");
+    user_module_optimize(codegen, module, machine);
+    user_module_check_intrinsics(codegen, module);
     Description description = user_module_describe(codegen, module);
     description.target = target;
     Ir ir = ir_open(module, codegen_builder(codegen));

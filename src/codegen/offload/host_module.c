@@ -11,18 +11,18 @@ typedef struct HostModule {
     LLVMTargetMachineRef machine;
 } HostModule;
 
-/* A host program may run anywhere, so it gets the oldest level, unless its functions ask for more. */
+/* A host program may run anywhere, so it gets the oldest processor, unless its functions ask for more. */
 static HostModule open_host_module(Codegen *codegen, JobInput input)
 {
-    HostModule host = {user_module_read(codegen, input),
-                       codegen_machine(codegen, codegen_machine_spec(codegen, cpu_level_at(0)->target))};
-    Family family = user_module_family(host.module);
-    if (family == FAMILY_UNSTATED)
-        codegen_set_machine(host.module, host.machine);
-    else if (family != FAMILY_HOST)
-        codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input.name, "a host module must be for %s Linux, not '%s'",
-                        cpu_architecture, LLVMGetTarget(host.module));
-    return host;
+    LLVMModuleRef module = user_module_read(codegen, input);
+    if (user_module_family(module) == FAMILY_UNSTATED)
+        codegen_set_machine(module, codegen_machine(codegen, codegen_machine_spec(codegen, cpu_level_at(0)->target)));
+    MachineSpec spec = {arena_string(codegen->arena, LLVMGetTarget(module)), user_module_host_processor(module),
+                        .level = LLVMCodeGenLevelDefault};
+    if (!spec.processor)
+        codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input.name,
+                        "a host module must be for x86-64 Linux or AArch64 Linux, not '%s'", spec.triple);
+    return (HostModule){module, codegen_machine(codegen, spec)};
 }
 
 Bytes job_embed(Codegen *codegen)

@@ -1,6 +1,6 @@
 /* The job that links a user's modules of LLVM IR. Libraries and the members of archives give what the others need. */
 #include "codegen/llvm/extras.h"
-#include "codegen/offload/user_module.h"
+#include "codegen/offload/intrinsics.h"
 #include "container/container.h"
 #include "target/cpu_level.h"
 
@@ -27,6 +27,7 @@ typedef struct Linking {
     Map used, defined;     /* by inputs of other kinds */
     Map origins;           /* name to the Input that defines it, or else first declares it */
     Map kept;              /* both */
+    Map available;         /* all that any input defines */
 } Linking;
 
 static const char *const family_names[] = {
@@ -47,9 +48,10 @@ static bool is_library(Codegen *codegen, LLVMModuleRef module)
     return offers;
 }
 
-static void open_input(Codegen *codegen, Input *input)
+static void open_input(Linking *linking, Input *input)
 {
-    input->module = codegen_parse_module(codegen, input->source, true);
+    Codegen *codegen = linking->codegen;
+    input->module = user_module_parse(codegen, input->source, true);
     input->family = user_module_family(input->module);
     if (is_library(codegen, input->module))
         input->role = ROLE_LIBRARY;
@@ -59,8 +61,12 @@ static void open_input(Codegen *codegen, Input *input)
                         cpu_architecture);
     Globals globals = user_module_globals(codegen, input->module);
     VECTOR_EACH (global, globals) {
-        if (input->role != ROLE_PROGRAM && !LLVMIsDeclaration(*global) && !global_is_local(*global))
-            VECTOR_PUSH(codegen->arena, input->offers, arena_string(codegen->arena, global_name(*global)));
+        if (LLVMIsDeclaration(*global) || global_is_local(*global))
+            continue;
+        const char *name = arena_string(codegen->arena, global_name(*global));
+        map_put_string(&linking->available, codegen->arena, name, input);
+        if (input->role != ROLE_PROGRAM)
+            VECTOR_PUSH(codegen->arena, input->offers, name);
     }
 }
 
@@ -97,6 +103,10 @@ static void check_processor(const Linking *linking, const Input *input)
             codegen_fail_in(linking->codegen, GPULINK_ERROR_NO_CODE, input->source.name,
                             "'%s' was compiled for %s, not for %s", global_name(function), own, linking->target);
     }
+    const char *stated = user_module_target(linking->codegen, input->module);
+    if (*stated && !container_code_runs_on(stated, linking->target))
+        codegen_fail_in(linking->codegen, GPULINK_ERROR_NO_CODE, input->source.name,
+                        "this IR was compiled for %s, not for %s", stated, linking->target);
 }
 
 static void start_program(Linking *linking)
@@ -181,6 +191,8 @@ static void take_whole(Linking *linking, Input *input)
         codegen_fail_in(linking->codegen, GPULINK_ERROR_FORMAT, input->source.name, "damaged bitcode: %s", problem);
     prepare_to_link(linking, input);
     user_module_verify(linking->codegen, input->module, input->source.name);
+    if (linking->family != FAMILY_HOST)
+        math_call_library(linking->codegen, input->module, linking->family, &linking->available);
     check_symbols(linking, input);
     linking->codegen->llvm_file = input->source.name;
     codegen_link_modules(linking->codegen, linking->program, input->module);
@@ -217,7 +229,7 @@ static void take_from_library(Linking *linking, Input *library)
 {
     Codegen *codegen = linking->codegen;
     if (!library->module)
-        library->module = codegen_parse_module(codegen, library->source, true);
+        library->module = user_module_parse(codegen, library->source, true);
     prepare_to_link(linking, library);
     Globals globals = user_module_globals(codegen, library->module);
     VECTOR_EACH (global, globals) {
@@ -237,6 +249,8 @@ static void take_from_library(Linking *linking, Input *library)
     codegen->llvm_file = NULL;
     library->module = NULL;
     user_module_verify(codegen, linking->program, library->source.name);
+    if (linking->family != FAMILY_HOST)
+        math_call_library(codegen, linking->program, linking->family, &linking->available);
 }
 
 static bool take_if_wanted(Linking *linking, Input *input)
@@ -283,7 +297,7 @@ static void open_inputs(Linking *linking)
         linking->inputs[i].source = codegen->job->inputs[i];
         if (!linking->inputs[i].source.name)
             linking->inputs[i].source.name = arena_printf(codegen->arena, "module %zu", i + 1);
-        open_input(codegen, &linking->inputs[i]);
+        open_input(linking, &linking->inputs[i]);
     }
 }
 
@@ -329,6 +343,7 @@ Bytes job_compile_ir(Codegen *codegen)
     Linking linking = {codegen, job_option(codegen->job, "target"), ARENA_ARRAY(codegen->arena, Input, count), count};
     read_names(&linking, "used", &linking.used);
     read_names(&linking, "defined", &linking.defined);
+    read_names(&linking, "defined", &linking.available);
     open_inputs(&linking);
     bool only_checks = !linking.target;
     if (only_checks)

@@ -1,11 +1,11 @@
 /* Turns nvptx64 IR into PTX, which then links and runs like any other. */
-#include "codegen/offload/user_module.h"
+#include "codegen/offload/intrinsics.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 /* What IR is compiled for when it runs on AMD or the CPU and names nothing newer. */
-enum { PORTABLE_SM = 80, OLDEST_PTX_VERSION = 80 };
+enum { PORTABLE_SM = 80, FIRST_SM_WITH_CLUSTERS = 90, OLDEST_PTX_VERSION = 80 };
 
 static bool is_name_character(char character)
 {
@@ -136,9 +136,10 @@ static unsigned long choose_ptx_version(Codegen *codegen, LLVMModuleRef module, 
 static LLVMTargetMachineRef choose_machine(Codegen *codegen, LLVMModuleRef module)
 {
     const char *target = codegen_option(codegen, "target", ""), *own = user_module_target(codegen, module);
+    unsigned least = nvvm_uses_clusters(codegen, module) ? FIRST_SM_WITH_CLUSTERS : PORTABLE_SM;
     if (!sm_number(target))
-        target = sm_number(own) > PORTABLE_SM ? own : arena_printf(codegen->arena, "sm_%d", PORTABLE_SM);
-    MachineSpec spec = codegen_machine_spec(codegen, target);
+        target = sm_number(own) >= least ? own : arena_printf(codegen->arena, "sm_%u", least);
+    MachineSpec spec = user_module_machine_spec(codegen, target);
     spec.features = arena_printf(codegen->arena, "+ptx%lu", choose_ptx_version(codegen, module, sm_number(target)));
     spec.has_short_pointers = user_module_has_short_pointers(module);
     return codegen_machine(codegen, spec);
@@ -162,7 +163,15 @@ Bytes nvptx_compile_module(Codegen *codegen, LLVMModuleRef module, const Map *ke
     check_exported_names(codegen, module);
     user_module_internalize(codegen, module, kept);
     choose_precise_arithmetic(module);
-    codegen_run_passes(codegen, module, machine, "globaldce,default<O3>,strip-dead-prototypes");
+    nvvm_protect_intrinsics(module);
+    user_module_optimize(codegen, module, machine);
+    nvvm_expand_intrinsics(codegen, module);
+    user_module_check_intrinsics(codegen, module);
+    math_refuse_rest(codegen, module, FAMILY_NVPTX);
+    /* Only now, since the optimiser computes what it can of constructors. libomptarget runs LLVM's own kernels. */
+    if (!string_equal(codegen_option(codegen, "constructors", ""), "openmp") ||
+        !sm_number(codegen_option(codegen, "target", "")))
+        constructors_to_kernels(codegen, module);
     Map states = {0};
     FOR_EACH_VARIABLE (variable, module)
         refuse_cycle(codegen, &states, variable, variable);

@@ -1,6 +1,8 @@
 /* Looks into modules of LLVM IR that another compiler wrote. */
 #include "codegen/offload/user_module.h"
 
+#include "codegen/llvm/extras.h"
+#include "codegen/offload/newer_text.h"
 #include "container/container.h"
 #include "target/cpu_level.h"
 
@@ -32,8 +34,48 @@ Family family_of_target(const char *target)
                                                : FAMILY_HOST;
 }
 
+const char *user_module_host_processor(LLVMModuleRef module)
+{
+    const char *triple = LLVMGetTarget(module);
+    if (!strstr(triple, "-linux"))
+        return NULL;
+    return string_starts_with(triple, "x86_64-") ? "x86-64" : string_starts_with(triple, "aarch64-") ? "generic" : NULL;
+}
+
+typedef struct Parsing {
+    Codegen *codegen;
+    JobInput input;
+    LLVMModuleRef module;
+} Parsing;
+
+static gpulink_status parse_text(void *context)
+{
+    Parsing *parsing = context;
+    parsing->module = codegen_parse_module(parsing->codegen, parsing->input, false);
+    return GPULINK_OK;
+}
+
+LLVMModuleRef user_module_parse(Codegen *codegen, JobInput input, bool lazily)
+{
+    if (container_identify(input.bytes) != CONTENT_LLVM_TEXT)
+        return codegen_parse_module(codegen, input, lazily);
+    Respelled respelled = respell_newer_text(codegen, input.bytes);
+    Parsing parsing = {codegen, {input.name, respelled.text}};
+    gpulink_status status = arena_guard(codegen->arena, codegen->log, parse_text, &parsing);
+    if (status == GPULINK_OK)
+        return parsing.module;
+    if (respelled.newer_major)
+        codegen_fail_in(codegen, GPULINK_ERROR_UNSUPPORTED, input.name,
+                        "this IR looks newer than gpulink's LLVM %s: it is from LLVM %u or later",
+                        codegen_llvm_version(codegen), respelled.newer_major);
+    log_add(codegen->log, GPULINK_NOTE, (Position){.file = input.name},
+            "gpulink reads the IR of LLVM %s; that of a newer LLVM may fail like this", codegen_llvm_version(codegen));
+    arena_fail(codegen->arena, status);
+}
+
 void user_module_verify(Codegen *codegen, LLVMModuleRef module, const char *name)
 {
+    llvm_strip_unusable_debug_info(module);
     const char *fault = codegen_find_fault(codegen, module);
     if (fault)
         codegen_fail_in(codegen, GPULINK_ERROR_INVALID_CODE, name, "invalid LLVM IR: %.2000s", fault);
@@ -41,22 +83,32 @@ void user_module_verify(Codegen *codegen, LLVMModuleRef module, const char *name
 
 LLVMModuleRef user_module_read(Codegen *codegen, JobInput input)
 {
-    LLVMModuleRef module = codegen_parse_module(codegen, input, false);
+    LLVMModuleRef module = user_module_parse(codegen, input, false);
     user_module_verify(codegen, module, input.name);
     return module;
+}
+
+/* "9.42" is gfx942 and "9.0a" gfx90a. A shorter version names a family, and no processor. */
+static const char *processor_of_triple(Codegen *codegen, const char *triple)
+{
+    const char *mark = strstr(triple, AMD_VERSION_MARK), *dot = mark ? strchr(mark, '.') : NULL;
+    if (!dot || strlen(dot) != strlen(".42"))
+        return "";
+    const char *major = mark + strlen(AMD_VERSION_MARK);
+    return arena_printf(codegen->arena, "gfx%.*s%s", (int)(dot - major), major, dot + 1);
 }
 
 const char *user_module_target(Codegen *codegen, LLVMModuleRef module)
 {
     Family family = user_module_family(module);
-    if (family == FAMILY_HOST)
+    if (family == FAMILY_HOST || user_module_host_processor(module))
         return "cpu";
     FOR_EACH_FUNCTION (function, module) {
         const char *processor = function_text_attribute(codegen, function, "target-cpu");
         if (!LLVMIsDeclaration(function) && family_of_target(processor) == family)
             return processor;
     }
-    return "";
+    return processor_of_triple(codegen, LLVMGetTarget(module));
 }
 
 Globals user_module_globals(Codegen *codegen, LLVMModuleRef module)
@@ -104,6 +156,22 @@ const char *function_text_attribute(Codegen *codegen, Value function, const char
     unsigned length = 0;
     const char *value = attribute ? LLVMGetStringAttributeValue(attribute, &length) : "";
     return length ? arena_copy(codegen->arena, value, length) : "";
+}
+
+Calls function_calls(Codegen *codegen, Value function)
+{
+    Calls calls = {0};
+    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
+        Value user = LLVMGetUser(use);
+        if (LLVMIsACallInst(user) && LLVMGetCalledValue(user) == function)
+            VECTOR_PUSH(codegen->arena, calls, user);
+    }
+    return calls;
+}
+
+const char *caller_name(Value call)
+{
+    return global_name(LLVMGetBasicBlockParent(LLVMGetInstructionParent(call)));
 }
 
 bool function_is_kernel(Value function, Family family)
@@ -200,6 +268,36 @@ void user_module_internalize(Codegen *codegen, LLVMModuleRef module, const Map *
             LLVMSetLinkage(*global, linkage == LLVMLinkOnceODRLinkage ? LLVMWeakODRLinkage : LLVMWeakAnyLinkage);
         }
     }
+}
+
+MachineSpec user_module_machine_spec(Codegen *codegen, const char *target)
+{
+    MachineSpec spec = codegen_machine_spec(codegen, target);
+    char level = *codegen_option(codegen, "optimize", "3");
+    spec.level = level == '0' ? LLVMCodeGenLevelNone : level == '1' ? LLVMCodeGenLevelLess : spec.level;
+    return spec;
+}
+
+/* At every level, what nothing reaches is dropped, and may be undefined. */
+void user_module_optimize(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine)
+{
+    codegen_run_passes(codegen, module, machine,
+                       arena_printf(codegen->arena, "globaldce,default<O%s>,strip-dead-prototypes",
+                                    codegen_option(codegen, "optimize", "3")));
+}
+
+void user_module_check_intrinsics(Codegen *codegen, LLVMModuleRef module)
+{
+    FOR_EACH_FUNCTION (function, module) {
+        if (!string_starts_with(global_name(function), "llvm.") || LLVMGetIntrinsicID(function))
+            continue;
+        Calls calls = function_calls(codegen, function);
+        if (calls.count)
+            report_error(codegen->reporter, GPULINK_ERROR_UNSUPPORTED, NULL,
+                         "'%s' calls %s, which is no intrinsic of LLVM %s or of NVVM IR; it may be from a newer LLVM",
+                         caller_name(calls.items[0]), global_name(function), codegen_llvm_version(codegen));
+    }
+    codegen_stop_on_error(codegen);
 }
 
 static Bytes embedded_bundles(Codegen *codegen, LLVMModuleRef module)

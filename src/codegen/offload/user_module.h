@@ -19,6 +19,13 @@ typedef enum Family { FAMILY_UNSTATED, FAMILY_NVPTX, FAMILY_AMDGCN, FAMILY_HOST,
 Family user_module_family(LLVMModuleRef module);
 Family family_of_target(const char *target);
 
+/* Of a host module: LLVM's name for the oldest processor of its architecture. NULL unless it is for Linux on x86-64 or
+ * AArch64, whichever this machine is. */
+const char *user_module_host_processor(LLVMModuleRef module);
+
+/* codegen_parse_module, which also takes the text of a newer LLVM, or says that it looks newer. */
+LLVMModuleRef user_module_parse(Codegen *codegen, JobInput input, bool lazily);
+
 /* Reads all of a module and has LLVM verify it. */
 LLVMModuleRef user_module_read(Codegen *codegen, JobInput input);
 void user_module_verify(Codegen *codegen, LLVMModuleRef module, const char *name);
@@ -48,6 +55,11 @@ bool global_is_exported(Value global);
 /* "" if the function has no such attribute. */
 const char *function_text_attribute(Codegen *codegen, Value function, const char *name);
 
+/* The instructions that call a function directly, and the name of the function that holds one. */
+typedef VECTOR(Value) Calls;
+Calls function_calls(Codegen *codegen, Value function);
+const char *caller_name(Value call);
+
 /* The host has no calling convention for kernels: there it is any exported function that returns nothing. */
 bool function_is_kernel(Value function, Family family);
 
@@ -66,6 +78,16 @@ Description user_module_describe(Codegen *codegen, LLVMModuleRef module);
 
 /* Makes internal every definition but kernels, and the names in `kept`. Variables stay if they are exported. */
 void user_module_internalize(Codegen *codegen, LLVMModuleRef module, const Map *kept);
+
+/* The machine and the passes for the job's option "optimize". */
+MachineSpec user_module_machine_spec(Codegen *codegen, const char *target);
+void user_module_optimize(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine);
+
+/* Ends the job if the module calls an intrinsic that LLVM does not know. */
+void user_module_check_intrinsics(Codegen *codegen, LLVMModuleRef module);
+
+/* For nvptx64 IR; see container/constructors.h. */
+void constructors_to_kernels(Codegen *codegen, LLVMModuleRef module);
 
 /* These compile a linked module for the job's target. `kept` is as above. The first always gives PTX. */
 Bytes nvptx_compile_module(Codegen *codegen, LLVMModuleRef module, const Map *kept);

@@ -7,8 +7,13 @@ target_link_libraries(gpulink_plugin PRIVATE gpulink_core ${LLVM_LIBRARY_DIR}/li
 set(llvm_targets AMDGPU NVPTX X86 AArch64)
 gpulink_link_llvm(gpulink_plugin ${llvm_targets} passes irreader linker lto dtlto option frontendoffloading)
 target_link_options(gpulink_plugin PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin.map,--build-id=fast,--as-needed,-z,nodelete
-  LINKER:-z,pack-relative-relocs)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin.map,--build-id=fast,--as-needed,-z,nodelete)
+# The plugin loads sooner with packed relocations, which the C library reads only from release 2.36 on.
+include(CheckSymbolExists)
+check_symbol_exists(DT_RELR elf.h GPULINK_LIBC_READS_PACKED_RELOCATIONS)
+if(GPULINK_LIBC_READS_PACKED_RELOCATIONS)
+  target_link_options(gpulink_plugin PRIVATE LINKER:-z,pack-relative-relocs)
+endif()
 set_target_properties(gpulink_plugin PROPERTIES OUTPUT_NAME gpulink-llvm${GPULINK_LLVM_MAJOR}
                       LIBRARY_OUTPUT_DIRECTORY ${GPULINK_PRIVATE_DIR})
 

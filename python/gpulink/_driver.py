@@ -6,7 +6,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
 from ._installation import DRIVER
 
-HOST_MEMORY_ALREADY_REGISTERED = 712
+MEMORY_IS_KNOWN = 1, 712  # what cuMemHostRegister says of an allocation, and of memory that is registered already
 
 
 class CudaError(RuntimeError):
@@ -37,7 +37,7 @@ def fault(*, recover: bool) -> str:
 def call(name: str, *arguments: object) -> None:
     __tracebackhide__ = True
     if result := getattr(library(), name)(*arguments):
-        raise CudaError(result, "" if result == HOST_MEMORY_ALREADY_REGISTERED else fault(recover=False))
+        raise CudaError(result, "" if result in MEMORY_IS_KNOWN else fault(recover=False))
 
 
 @functools.cache

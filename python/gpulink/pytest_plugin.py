@@ -3,13 +3,14 @@
 The plugin takes the environment that `gpulink exec` would set, which serves every process that pytest starts. This
 process has started already, so it loads the libraries that the environment names itself."""
 
+import argparse
 import ctypes
 import json
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Generator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -35,11 +36,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--gpulink-autotune", choices=["first", "all"], help="which of Triton's configurations run (default: first)")
 
 
-def environment_of_exec(options: object) -> dict[str, str]:
-    flags = ["--check"] if getattr(options, "gpulink_check", False) else []
-    for flag, name in ("--device", "gpulink_device"), ("--compute-capability", "gpulink_capability"):
-        if value := getattr(options, name):
-            flags += [flag, value]
+def environment_of_exec(options: argparse.Namespace) -> dict[str, str]:
+    flags = ["--check"] if options.gpulink_check else []
+    if options.gpulink_device:
+        flags += ["--device", options.gpulink_device]
+    if options.gpulink_capability:
+        flags += ["--compute-capability", options.gpulink_capability]
     done = subprocess.run([COMMAND, "exec", *flags, "--", "env", "-0"], capture_output=True, check=False)
     if done.returncode:
         raise pytest.UsageError(f"--gpulink: {done.stderr.decode(errors='replace').strip()}")
@@ -61,28 +63,21 @@ class Watcher:
         found = [json.loads(line)["text"] for line in self.reports.readlines()]
         return "\n".join(text.rstrip() for text in [*found, fault] if text)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: "pytest.CallInfo[None]") -> Iterator[None]:
+        """A test that failed by itself keeps its traceback. One that passed or skipped is made to fail."""
         __tracebackhide__ = True
-        try:
-            result = yield
-        except BaseException as error:
-            if not isinstance(error, (KeyboardInterrupt, SystemExit)) and (problems := self.problems()):
-                if isinstance(error, (pytest.skip.Exception, pytest.xfail.Exception)):
-                    self.fail(item, problems)
-                item.add_report_section("call", "gpulink", problems)
-            raise
-        if problems := self.problems():
-            self.fail(item, problems)
-        return result
-
-    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
-
-    def fail(self, item: pytest.Item, problems: str) -> None:
-        __tracebackhide__ = True
-        if not item.get_closest_marker("gpulink_may_fault"):
-            path, line, _ = item.reportinfo()
-            pytest.fail(f"{problems}\n{path}:{(line or 0) + 1}: in this test", pytrace=False)
+        problems = self.problems()
+        has_failed = call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception)
+        if problems and has_failed:
+            item.add_report_section(call.when, "gpulink", problems)
+        elif problems and not item.get_closest_marker("gpulink_may_fault"):
+            path, line, name = item.reportinfo()
+            try:
+                pytest.fail(f"{problems}\n{path}:{(line or 0) + 1}: in {name}", pytrace=False)
+            except pytest.fail.Exception:
+                call.excinfo = pytest.ExceptionInfo.from_current()
+        yield
 
     def pytest_report_header(self) -> str:
         capability = os.environ.get("GPULINK_COMPUTE_CAPABILITY") or "8.0"
@@ -95,12 +90,9 @@ class LeftAlone:
         return "gpulink: not in use, as there is an NVIDIA GPU; --gpulink-device=cpu overrides that"
 
 
-def start(config: pytest.Config, options: object) -> None:
-    is_asked = any(
-        value not in (None, False) or type(value) is float
-        for name, value in vars(options).items()
-        if name.startswith("gpulink")
-    )
+def start(config: pytest.Config, options: argparse.Namespace) -> None:
+    settings = [value for name, value in vars(options).items() if name.startswith("gpulink")]
+    is_asked = any(value is not None and value is not False for value in settings)
     if not is_asked or config.pluginmanager.has_plugin("gpulink-run"):
         return
     environment = environment_of_exec(options)
@@ -108,10 +100,10 @@ def start(config: pytest.Config, options: object) -> None:
         config.pluginmanager.register(LeftAlone(), "gpulink-run")
         return
 
-    timeout = getattr(options, "gpulink_timeout")  # noqa: B009
+    timeout = options.gpulink_timeout
     if timeout is not None or "GPULINK_TIMEOUT" not in environment:
         environment["GPULINK_TIMEOUT"] = f"{DEFAULT_TIMEOUT if timeout is None else timeout:g}"
-    if autotune := getattr(options, "gpulink_autotune"):  # noqa: B009
+    if autotune := options.gpulink_autotune:
         environment["GPULINK_AUTOTUNE"] = autotune
     folder = tempfile.TemporaryDirectory(prefix="gpulink-")
     reports = Path(folder.name, "reports.jsonl")

@@ -78,8 +78,7 @@ static int spawn(char *const *arguments, bool is_for_llvm, int socket, WorkerPro
     int error = ENOMEM;
     if (settings && posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
         posix_spawn_file_actions_adddup2(&actions, worker->printed, STDOUT_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&actions, worker->printed, STDERR_FILENO) == 0 &&
-        posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0)
+        posix_spawn_file_actions_adddup2(&actions, worker->printed, STDERR_FILENO) == 0)
         error = orphan_spawn(&worker->adopted, &actions, &attributes, arguments, settings);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -178,7 +177,7 @@ static gpulink_status report_death(WorkerProcess *worker, gpulink_log *log)
     const char *separator = size ? ": " : "";
     if (is_known && WIFSIGNALED(status))
         return log_error(log, GPULINK_ERROR_COMPILER, "the compiler was ended by signal %d (%s)%s%s", WTERMSIG(status),
-                         sigdescr_np(WTERMSIG(status)), separator, words);
+                         strsignal(WTERMSIG(status)), separator, words);
     if (is_known && WEXITSTATUS(status) == WORKER_NO_COMPILER)
         return log_error(log, GPULINK_ERROR_MISSING_LIBRARY, "%s", words);
     return log_error(log, GPULINK_ERROR_COMPILER, "the compiler ended before its job did%s%s", separator, words);

@@ -11,7 +11,7 @@ import threading
 
 import torch
 
-from . import calls, cuda_module, generators, places
+from . import calls, cuda_module, exchange, generators, places
 
 
 def enter_in_every_thread() -> None:
@@ -35,4 +35,5 @@ def install() -> None:
     generators.install()
     cuda_module.install()
     calls.install()
+    exchange.install()
     enter_in_every_thread()

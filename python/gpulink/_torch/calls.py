@@ -11,7 +11,6 @@ from torch._C import DisableTorchFunction, DisableTorchFunctionSubclass
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
-from .. import _driver
 from . import generators, operators, places, precision
 from .places import DEVICE, HOST
 
@@ -19,7 +18,6 @@ Handler = Callable[..., Any]
 HANDLERS: dict[Any, Handler] = {}
 
 CUDA_TYPE = re.compile(r"torch\.cuda\.\w+Tensor")
-DLPACK_CUDA = 2
 HOST_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 NO_KEYS = HOST_AUTOCAST - HOST_AUTOCAST
 
@@ -54,7 +52,6 @@ for _function, _answer in [
     (Tensor.is_cpu.__get__, False),
     (Tensor.get_device, 0),
     (torch.get_device, 0),
-    (Tensor.__dlpack_device__, (DLPACK_CUDA, 0)),
 ]:
     HANDLERS[_function] = lambda ask, tensor, answer=_answer: answer if is_on_device(tensor) else ask(tensor)
 
@@ -64,33 +61,6 @@ def data_ptr(ask: Handler, tensor: Tensor) -> Any:
     with DisableTorchFunctionSubclass():
         places.expose(tensor)
     return ask(tensor)
-
-
-@handles(Tensor.__cuda_array_interface__.__get__)
-def cuda_array_interface(ask: Handler, tensor: Tensor) -> Any:
-    if not is_on_device(tensor):
-        return ask(tensor)
-    if tensor.requires_grad:
-        raise RuntimeError("Can't get __cuda_array_interface__ on Variable that requires grad. Use var.detach().")
-    _driver.ensure_context()
-    size = tensor.element_size()
-    return {
-        "typestr": "<V2" if tensor.dtype == torch.bfloat16 else torch.empty(0, dtype=tensor.dtype).numpy().dtype.str,
-        "shape": tuple(tensor.shape),
-        "strides": None if tensor.is_contiguous() else tuple(stride * size for stride in tensor.stride()),
-        "data": (data_ptr(Tensor.data_ptr, tensor) if tensor.numel() else 0, False),
-        "version": 2,
-    }
-
-
-@handles(Tensor.__dlpack__)
-def dlpack(export: Handler, tensor: Tensor, **options: Any) -> Any:
-    from .._dlpack import relabel
-
-    if not is_on_device(tensor):
-        return export(tensor, **options)
-    places.expose(tensor)
-    return relabel(export(tensor, **{**options, "stream": None, "dl_device": None}), DLPACK_CUDA)
 
 
 @handles(Tensor.numpy, Tensor.__array__)
@@ -238,7 +208,6 @@ def legacy_type(convert: Handler, tensor: Tensor, dtype: Any = None, *arguments:
     return place(tensor, to_device, lambda each: convert(each, dtype, *arguments, **options))
 
 
-@handles(torch.as_tensor, torch.asarray)
 def as_tensor(convert: Handler, data: Any, *arguments: Any, device: Any = None, **options: Any) -> Tensor:
     """These share the memory of their argument where they can, which a move must not."""
     if device is None:
@@ -315,5 +284,33 @@ class CallMode(TorchFunctionMode):  # type: ignore[misc]
 MODE = CallMode()
 
 
+def seeing_the_device(function: Handler) -> Handler:
+    """For code of the program's that PyTorch calls in the middle of a call."""
+
+    @functools.wraps(function)
+    def call_in_mode(*arguments: Any) -> Any:
+        with MODE:
+            return function(*arguments)
+
+    return call_in_mode
+
+
+def legacy_class(host_class: Any) -> type:
+    """torch.cuda.FloatTensor for torch.FloatTensor, and so on."""
+
+    class Legacy(type):
+        def __call__(cls, *arguments: Any) -> Tensor:
+            return host_class(*precision.convert(arguments, Tensor.cpu)).cuda()
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, host_class) and instance.is_cuda
+
+    return Legacy(host_class.__name__, (), {"__module__": "torch.cuda", "dtype": host_class.dtype, "is_cuda": True})
+
+
 def install() -> None:
+    for kind in "BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short":
+        setattr(torch.cuda, f"{kind}Tensor", legacy_class(getattr(torch, f"{kind}Tensor")))
+    push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
+    torch._C._autograd._push_saved_tensors_default_hooks = lambda *hooks: push_hooks(*map(seeing_the_device, hooks))
     torch.autograd.Variable._execution_engine = Engine(torch.autograd.Variable._execution_engine)

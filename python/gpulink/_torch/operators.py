@@ -80,7 +80,9 @@ def refuse_host_tensors(name: str, arguments: Any, tensors: list[torch.Tensor]) 
 
 def run_builtin(operator: Any, traits: Traits, tensors: list[torch.Tensor], arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
-    narrow = precision.narrow_type(tensors) if traits.may_widen and options.get("dtype") is None else None
+    # A backward operator takes the gradient first, and may take statistics in f32 after it.
+    deciding = tensors[:1] if "_backward" in traits.name else tensors
+    narrow = precision.narrow_type(deciding) if traits.may_widen and options.get("dtype") is None else None
     if narrow and traits.is_widened:
         return precision.run_widened(operator, traits.name, narrow, arguments, options)
     try:

@@ -18,7 +18,7 @@ from .. import _driver
 
 DEVICE = torch.device("cuda", 0)
 HOST = torch.device("cpu")
-CU_MEMHOSTREGISTER_DEVICEMAP = 2
+DEVICE_MAP = 2  # CU_MEMHOSTREGISTER_DEVICEMAP
 
 _untyped_storage = torch._C.TensorBase.untyped_storage
 
@@ -26,10 +26,11 @@ _untyped_storage = torch._C.TensorBase.untyped_storage
 class Residence:
     """The mark of a storage that kernels may reach: one on the device, or a pinned one."""
 
-    __slots__ = ("is_pinned", "size", "registered", "storage", "__weakref__")
+    __slots__ = ("is_pinned", "is_exposed", "size", "registered", "storage", "__weakref__")
 
     def __init__(self, storage: Any, is_pinned: bool) -> None:
         self.is_pinned = is_pinned
+        self.is_exposed = False
         self.size = 0 if is_pinned else storage.nbytes()
         self.registered: tuple[int, int] | None = None
         self.storage = weakref.ref(storage)
@@ -52,25 +53,30 @@ class Residence:
                 _driver.call_in_primary("cuMemHostUnregister", c_void_p(address))
 
     def register(self) -> None:
+        self.is_exposed = True
         extent = self.extent()
         if extent == self.registered:
             return
         self.unregister()
-        if not extent:
-            return
-        arguments = c_void_p(extent[0]), c_size_t(extent[1]), CU_MEMHOSTREGISTER_DEVICEMAP
-        try:
-            _driver.call_in_primary("cuMemHostRegister_v2", *arguments)
-        except _driver.CudaError as error:
-            if error.result != _driver.HOST_MEMORY_ALREADY_REGISTERED:
-                raise
-            # A storage that was resized has left its old memory behind.
+        if extent and not self.try_to_register(extent):
+            # A storage that was resized has left its old memory behind. If that is not the cause, the memory is
+            # borrowed from another tensor or library, and kernels can reach it already.
             for other in list(_registered):
                 if other.extent() != other.registered:
                     other.unregister()
-            _driver.call_in_primary("cuMemHostRegister_v2", *arguments)
+            self.try_to_register(extent)
+
+    def try_to_register(self, extent: tuple[int, int]) -> bool:
+        __tracebackhide__ = True
+        try:
+            _driver.call_in_primary("cuMemHostRegister_v2", c_void_p(extent[0]), c_size_t(extent[1]), DEVICE_MAP)
+        except _driver.CudaError as error:
+            if error.result in _driver.MEMORY_IS_KNOWN:
+                return False
+            raise
         self.registered = extent
         _registered.add(self)
+        return True
 
 
 class Usage:
@@ -134,7 +140,7 @@ def expose(tensor: torch.Tensor) -> None:
 def wait_for_kernels(tensors: Iterable[torch.Tensor]) -> None:
     """PyTorch's kernels run at once, so those that other libraries have queued on these tensors must end first."""
     __tracebackhide__ = True
-    if any((residence := residence_of(tensor)) and residence.registered for tensor in tensors):
+    if any((residence := residence_of(tensor)) and residence.is_exposed for tensor in tensors):
         _driver.synchronize()
 
 

@@ -26,7 +26,8 @@ WIDENED = frozenset(
 
 # After their first result, these give statistics that a GPU keeps in f32.
 KEEPS_STATISTICS = frozenset(
-    ["native_layer_norm", "native_group_norm", "_weight_norm_interface", "_scaled_dot_product_flash_attention_for_cpu"]
+    """native_layer_norm native_group_norm native_batch_norm_backward _weight_norm_interface
+    _scaled_dot_product_flash_attention_for_cpu""".split()  # noqa: SIM905
 )
 
 AUTOCAST_TO_LOWER = frozenset(
@@ -71,13 +72,14 @@ def run_widened(operator: Any, name: str, narrow: torch.dtype, arguments: Any, o
     def round_once(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(narrow) if tensor.dtype == torch.float32 else tensor
 
-    if name in ("_softmax", "_log_softmax") and arguments[2]:  # half_to_float, which the CPU lacks
-        return operator(widen(arguments[0]), arguments[1], False)
-    result = operator(*convert(arguments, widen), **convert(options, widen))
+    if operator._overloadname == "dtype":  # a matrix product with `out_dtype`, which the CPU lacks
+        return operator.overloadpacket.default(*convert(arguments[:-1], widen), **options).to(arguments[-1])
+    wide = [torch.float32 if argument is narrow else convert(argument, widen) for argument in arguments]
+    result = operator(*wide, **convert(options, widen))
     if name.endswith("_"):
         return arguments[0].copy_(result) if arguments[0].dtype == narrow else result
     if name in KEEPS_STATISTICS:
-        return round_once(result[0]), *result[1:]
+        return convert(result[0], round_once), *result[1:]
     return convert(result, round_once)
 
 

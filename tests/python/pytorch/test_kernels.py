@@ -1,0 +1,87 @@
+"""Triton's kernels, and gpulink's own launches, on PyTorch's tensors."""
+
+import subprocess
+import sys
+
+import gpulink
+import numpy as np
+import pytest
+import torch
+import triton
+import triton.language as tl
+from python_kernels import SCALE
+
+
+@triton.jit
+def increment(values, count, BLOCK: tl.constexpr):  # noqa: N803
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(values + at, tl.load(values + at, at < count) + 1, at < count)
+
+
+@triton.jit
+def store_through(table):
+    tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), 7.0)
+
+
+def test_a_kernel_sees_views_and_resized_tensors():
+    values = torch.zeros(100, device="cuda")
+    increment[(2,)](values[50:], 50, 32)
+    assert values.sum() == 50
+    values.resize_(100_000).zero_()
+    increment[(1,)](values[-4:], 4, 32)
+    assert values.sum() == 4
+
+
+def test_a_kernel_refuses_a_host_tensor_unless_it_is_pinned():
+    with pytest.raises(ValueError, match="cpu tensor"):
+        increment[(1,)](torch.zeros(4), 4, 32)
+    pinned = torch.zeros(4, pin_memory=True)
+    increment[(1,)](pinned, 4, 32)
+    assert pinned.sum() == 4
+
+
+@pytest.mark.gpulink_may_fault
+def test_a_fault_is_raised_at_its_launch():
+    with pytest.raises(RuntimeError, match="CUDA error: .*\n.*store_through"):
+        store_through[(1,)](torch.tensor([8], device="cuda"))
+
+
+def test_a_kernel_follows_a_table_of_pointers():
+    value = torch.zeros(1, device="cuda")
+    store_through[(1,)](torch.tensor([value.data_ptr()], device="cuda"))
+    assert value.item() == 7
+
+
+@pytest.mark.parametrize(("setting", "tried"), [("first", [32, 32]), ("all", [32, 64, 32])])
+def test_autotuning_runs_few_kernels(monkeypatch, setting, tried):
+    monkeypatch.setenv("GPULINK_AUTOTUNE", setting)
+    ran = []
+    configurations = [triton.Config({"BLOCK": n}, pre_hook=lambda given: ran.append(given["BLOCK"])) for n in (32, 64)]
+    values = torch.zeros(4, device="cuda")
+    triton.autotune(configurations, ["count"], restore_value=["values"])(increment)[(1,)](values, 4)
+    assert ran == tried and values.tolist() == [1] * 4
+
+
+def test_a_graph_says_why_it_cannot_work():
+    with pytest.raises(NotImplementedError, match="cannot capture"):
+        torch.cuda.CUDAGraph()
+
+
+@pytest.mark.parametrize("make", [np.float32, torch.tensor, lambda values: torch.tensor(values, device="cuda")])
+def test_the_api_takes_arrays_of_any_library(make):
+    values = make([1.0, 2.0])
+    gpulink.Device("cpu").load(SCALE).kernel("scale")(values, values, np.float32(3), block=2)
+    assert values.tolist() == [3, 6]
+
+
+def test_a_script_runs_under_exec(tmp_path):
+    script = f"""
+import sys
+sys.path[:0] = {sys.path!r}
+from test_kernels import *
+values = torch.zeros(4, device="cuda")
+increment[(1,)](values, 4, 32)
+print(values)
+"""
+    command = [sys.executable, "-m", "gpulink", "exec", "--", sys.executable, "-c", script]
+    assert subprocess.check_output(command, text=True) == "tensor([1., 1., 1., 1.], device='cuda:0')\n"

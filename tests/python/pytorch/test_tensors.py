@@ -1,0 +1,181 @@
+"""What a program sees of "cuda" tensors. tests/python/run gives these --gpulink; they describe a real GPU too."""
+
+import copy
+import io
+import threading
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F  # noqa: N812
+
+CUDA = torch.device("cuda", 0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(3, device="cuda"),
+        lambda: torch.ones(3, device=0),
+        lambda: torch.empty(0, device="cuda:0"),
+        lambda: torch.tensor([1, 2], device=CUDA),
+        lambda: torch.as_tensor(np.ones(3), device="cuda"),
+        lambda: torch.ones(3).cuda(),
+        lambda: torch.ones(3).to("cuda", torch.half),
+        lambda: torch.ones(3).to(dtype=torch.half, device="cuda"),
+        lambda: torch.ones(3).to(torch.ones(1).cuda()),
+        lambda: torch.ones(3).type_as(torch.ones(1).cuda()),
+        lambda: torch.ones(3).type(torch.cuda.HalfTensor),
+        lambda: torch.zeros_like(torch.ones(3), device="cuda"),
+        lambda: torch.ones(3).cuda().new_zeros(2),
+        lambda: torch.ones(3).cuda().new_tensor([1]),
+        lambda: torch.ones(3).cuda().float().double()[1:].sum(),
+        lambda: torch.ones(3).cuda()[[0, 2]],
+        lambda: torch.ones(3).cuda()[torch.tensor([1])] * torch.tensor(2.0),
+        lambda: torch.ones(3).cuda().sort().indices,
+        lambda: torch.ones(3).cuda().to_sparse().to_dense(),
+        lambda: torch.where(torch.ones(3).cuda() > 0, 1.0, 0.0),
+        lambda: torch.cat([torch.ones(3).cuda()] * 2),
+        lambda: F.one_hot(torch.arange(3, device="cuda")),
+        lambda: copy.deepcopy(torch.ones(3).cuda()),
+        lambda: torch.vmap(torch.sin)(torch.ones(3, 2).cuda()),
+        lambda: torch.from_dlpack(torch.ones(3).cuda()),
+        lambda: torch.cuda.FloatTensor([1, 2]),
+        lambda: __import__("pickle").loads(__import__("pickle").dumps(torch.ones(3).cuda())),
+    ],
+)
+def test_the_result_is_on_the_device(make):
+    tensor = make()
+    assert (tensor.device, tensor.is_cuda, tensor.is_cpu) == (CUDA, True, False)
+    assert tensor.cpu().device.type == torch.zeros_like(tensor, device="cpu").device.type == "cpu"
+
+
+def test_moving_copies():
+    values = np.zeros(3)
+    there = torch.as_tensor(values, device="cuda")
+    back = there.cpu()
+    there += 1
+    assert values.sum() == back.sum() == 0 and there.cuda() is there and back.cpu() is back
+    assert not back.copy_(there).is_cuda and back.sum() == 3
+    assert repr(there) == "tensor([1., 1., 1.], device='cuda:0', dtype=torch.float64)"
+
+
+def test_what_a_gpu_refuses_is_refused():
+    there, here = torch.ones(3, device="cuda"), torch.ones(3)
+    for mixed in lambda: there + here, lambda: here.add_(there), lambda: torch.cat([there, here]), lambda: here @ there:
+        with pytest.raises(RuntimeError, match="same device"):
+            mixed()
+    with pytest.raises(RuntimeError, match="indices should be"):
+        here[there.long()]
+    with pytest.raises(TypeError, match="Tensor.cpu"):
+        there.numpy()
+    with pytest.raises(RuntimeError, match="generator"):
+        torch.rand(3, device="cuda", generator=torch.Generator())
+    with pytest.raises(RuntimeError, match="invalid device ordinal"):
+        torch.ones(1, device="cuda:7")
+
+
+def test_gradients_are_where_their_tensors_are():
+    seen = []
+
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            seen.append(gradient.device)
+            return gradient * torch.full((3,), 2.0, device="cuda")
+
+    here, there = torch.ones(3, requires_grad=True), torch.ones(3, device="cuda", requires_grad=True)
+    Double.apply(here.cuda() * there)[1:].cpu().sum().backward()
+    assert seen == [CUDA] and not here.grad.is_cuda and there.grad.is_cuda
+    assert here.grad.tolist() == there.grad.tolist() == [0, 2, 2]
+    (first,) = torch.autograd.grad((there**3).sum(), there, create_graph=True)
+    assert first.is_cuda and torch.autograd.grad(first.sum(), there)[0].is_cuda
+
+
+@pytest.mark.parametrize("options", [{}, {"foreach": True}, {"fused": True}])
+def test_a_module_trains_with_autocast(options):
+    from torch.utils.checkpoint import checkpoint
+
+    model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.TransformerEncoderLayer(8, 2, 8, 0.0)).cuda()
+    optimizer, scaler = torch.optim.AdamW(model.parameters(), 0.05, **options), torch.amp.GradScaler(init_scale=8)
+    x, losses = torch.randn(5, 4, device="cuda"), []
+    for _ in range(8):
+        optimizer.zero_grad()
+        with torch.autocast("cuda"):
+            assert model[0](x).dtype == torch.half and model[0](x).softmax(0).dtype == torch.float
+            assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float
+            losses.append(checkpoint(model, x, use_reentrant=False).square().mean())
+        scaler.scale(losses[-1]).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 100)
+        scaler.step(optimizer)
+        scaler.update()
+    assert losses[-1] < losses[0] and all(each.is_cuda and each.grad.is_cuda for each in model.parameters())
+
+
+def test_saving_keeps_the_place():
+    file = io.BytesIO()
+    torch.save([torch.ones(2).cuda(), torch.ones(2)], file)
+    for where, expected in (None, [True, False]), ("cpu", [False] * 2), ("cuda", [True] * 2):
+        assert [each.is_cuda for each in torch.load(io.BytesIO(file.getvalue()), map_location=where)] == expected
+
+
+def test_a_default_device_and_threads():
+    with torch.device("cuda"):
+        assert torch.nn.Linear(2, 2).weight.is_cuda and not torch.ones(1, device="cpu").is_cuda
+        assert torch.get_default_device() == CUDA
+    found = []
+    thread = threading.Thread(target=lambda: found.append(torch.ones(1, device="cuda").device))
+    thread.start()
+    thread.join()
+    assert found == [CUDA] and not torch.ones(1).is_cuda
+
+
+def test_the_device_has_random_numbers_of_its_own():
+    torch.manual_seed(1)
+    expected = torch.rand(3), torch.rand(3, device="cuda")
+    torch.manual_seed(1)
+    assert torch.rand(3, device="cuda").equal(expected[1]) and torch.rand(3).equal(expected[0])
+    generators = [torch.Generator(device="cuda").manual_seed(2) for _ in range(2)]
+    assert torch.equal(*(torch.randn(3, device="cuda", generator=each) for each in generators))
+    assert isinstance(generators[0], torch.Generator) and isinstance(torch.default_generator, torch.Generator)
+    assert generators[0].device.type == "cuda"
+
+
+@pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16])
+def test_halves_are_rounded_once(dtype):
+    def gradients(x, weight):
+        x, weight = x.clone().requires_grad_(), weight.clone().requires_grad_()
+        return torch.autograd.grad(F.layer_norm(x, [64], weight), [x, weight], torch.ones_like(x))
+
+    x, weight = torch.randn(2048, 64, device="cuda", dtype=dtype), torch.rand(64, device="cuda", dtype=dtype)
+    for narrow, wide in zip(gradients(x, weight), gradients(x.float(), weight.float()), strict=True):
+        torch.testing.assert_close(narrow, wide.to(dtype), atol=1e-3, rtol=torch.finfo(dtype).eps)
+    assert (x + 0.1).equal((x.float() + 0.1).to(dtype))
+
+
+def test_streams_events_and_queries():
+    stream, (start, end) = torch.cuda.Stream(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    before = torch.cuda.memory_allocated()
+    with torch.cuda.stream(stream), torch.cuda.device(0):
+        start.record()
+        tensor = torch.ones(1024).pin_memory().to("cuda", non_blocking=True)
+        end.record()
+        assert torch.cuda.current_stream() == stream != torch.cuda.default_stream()
+    torch.cuda.current_stream().wait_stream(stream)
+    torch.cuda.synchronize()
+    assert start.elapsed_time(end) > 0 and torch.cuda.memory_allocated() - before == tensor.nbytes
+    assert torch.cuda.get_device_properties(tensor.device).major == torch.cuda.get_device_capability()[0] >= 8
+
+
+def test_a_custom_operator_runs_its_cuda_kernel():
+    @torch.library.custom_op("gpulink_tests::shift", mutates_args=(), device_types="cuda")
+    def shift(x: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda
+        return x + torch.ones(3, device=x.device)
+
+    result = torch.compile(lambda x: shift(x) * 2)(torch.ones(3, device="cuda"))
+    assert result.is_cuda and result.tolist() == [4] * 3

@@ -63,7 +63,7 @@ def test_it_does_nothing_unless_asked(run_pytest):
     source = """
 import os, sys
 def test_untouched():
-    assert "libcuda.so" not in open("/proc/self/maps").read() and "GPULINK_TIMEOUT" not in os.environ
+    assert "/lib/gpulink/" not in open("/proc/self/maps").read() and "GPULINK_TIMEOUT" not in os.environ
     assert not any(type(finder).__module__.startswith("gpulink") for finder in sys.meta_path)
 """
     assert run_pytest(source)[0] == {"untouched": "PASSED"}

@@ -9,7 +9,7 @@ export PYTHON
 OWN_LLVM = $(findstring GPULINK_LLVM_CONFIG,$(CMAKE_FLAGS))$(shell grep -s ^GPULINK_LLVM_CONFIG: \
 	$(BUILD)/CMakeCache.txt | grep -v =/usr/bin/llvm-config-22)
 
-.PHONY: all product configure demo test-tools test test-sanitized test-gpu test-cases test-clients lint bench fuzz package wheel test-python clean
+.PHONY: all product configure demo test-tools test test-sanitized test-gpu test-cases test-programs test-clients lint bench fuzz package wheel test-python clean
 
 all: configure
 	@scripts/install-packages all
@@ -44,6 +44,10 @@ test-gpu: test-tools
 # REAL_CASES names further packs.
 test-cases: all
 	$(PYTHON) tests/cases/replay $(BUILD) tests/cases/packs/*.zip $(REAL_CASES)
+
+# Whole CUDA programs, against what an NVIDIA GPU printed.
+test-programs: test-tools
+	$(PYTHON) tests/programs/run listed tests/programs --build $(BUILD)/programs
 
 # The Python programs of examples/clients, with the versions that they name.
 test-clients: test-tools $(BUILD)/clients/installed

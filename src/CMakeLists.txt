@@ -25,9 +25,23 @@ target_link_libraries(gpulink_base PUBLIC pthread ${CMAKE_DL_LIBS} m)
 # Everything else but LLVM. The library takes all of it; the plugin and the unit tests take what they call.
 gpulink_sources(sources container ptx link cache target jobs pipeline offload api ${GPULINK_HOST_FOLDER} device)
 list(FILTER sources EXCLUDE REGEX "/(api/version\\.c|jobs/worker_main\\.c|${GPULINK_HOST_FOLDER}/codegen/.*)$")
+list(FILTER sources EXCLUDE REGEX "/device/cpu/interpreter/handlers/")
 add_library(gpulink_core STATIC ${sources})
 target_compile_definitions(gpulink_core PUBLIC GPULINK_LLVM_MAJOR=${GPULINK_LLVM_MAJOR})
 target_link_libraries(gpulink_core PUBLIC gpulink_base zstd lz4 z)
+
+# The interpreter's handlers become vector code for each kind of processor; handlers/clones.h says how.
+set(clones 0)
+include(${GPULINK_HOST_FOLDER}/clones.cmake OPTIONAL)
+gpulink_sources(sources device/cpu/interpreter/handlers)
+foreach(clone ${clones})
+  add_library(gpulink_handlers_${clone} OBJECT ${sources})
+  target_link_libraries(gpulink_handlers_${clone} PRIVATE gpulink_base)
+  target_compile_definitions(gpulink_handlers_${clone} PRIVATE CLONE=${clone})
+  target_compile_options(gpulink_handlers_${clone} PRIVATE -O3 -fno-sanitize=all -fno-strict-aliasing -fwrapv
+                         -ffp-contract=off -fno-math-errno -fno-trapping-math ${clone_flags_${clone}})
+  target_sources(gpulink_core PRIVATE $<TARGET_OBJECTS:gpulink_handlers_${clone}>)
+endforeach()
 
 add_library(gpulink SHARED api/version.c)
 add_library(gpulink::gpulink ALIAS gpulink)

@@ -19,7 +19,7 @@ Value cpu_load_fixed(const Ir *ir, LLVMTypeRef type, Value structure, size_t off
     return value;
 }
 
-Value cpu_block_special(const Ir *ir, Value block, Special special)
+size_t cpu_special_offset(Special special)
 {
     static const struct {
         Special first;
@@ -40,9 +40,15 @@ Value cpu_block_special(const Ir *ir, Value block, Special special)
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         unsigned axis = special - fields[i].first;
         if (axis < fields[i].count)
-            return cpu_load_fixed(ir, ir->i32, block, fields[i].offset + axis * sizeof(uint32_t));
+            return fields[i].offset + axis * sizeof(uint32_t);
     }
-    return NULL;
+    return 0;
+}
+
+Value cpu_block_special(const Ir *ir, Value block, Special special)
+{
+    size_t offset = cpu_special_offset(special);
+    return offset ? cpu_load_fixed(ir, ir->i32, block, offset) : NULL;
 }
 
 Value cpu_call_runtime(const Ir *ir, Value block, size_t member, LLVMTypeRef result, Value *arguments, unsigned count)

@@ -1,17 +1,21 @@
 /* Compiles a slice for the CPU: lowers it, gives each kernel to the SIMD path or the thread path, and exports them. */
 #include "codegen/backends.h"
-#include "codegen/cpu/cpu.h"
+#include "codegen/cpu/bytecode/bytecode.h"
 #include "codegen/cpu/long_blocks.h"
 #include "codegen/llvm/extras.h"
 #include "codegen/lower/native.h"
 
+#include "target/abi/cpu_bytecode.h"
+
 #include <llvm-c/Target.h>
+#include <llvm-c/Transforms/PassBuilder.h>
 
 #define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 #define SCALAR_ATTRIBUTE "gpulink-scalar"
 
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
 static const char scalar_passes[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
+static const char interpreted_passes[] = "function(sroa,early-cse,simplifycfg)";
 static const char checked_scalar_passes[] = "function(mem2reg,unreachableblockelim)";
 static const char final_passes[] = "always-inline,function(sroa,early-cse,simplifycfg),globaldce";
 
@@ -86,7 +90,7 @@ static void inline_bulky_calls(const CpuModule *cpu)
         run_passes(cpu, "always-inline,globaldce,function(" SIMPLIFY ")");
 }
 
-static void simplify_scalar_code(const CpuModule *cpu)
+static void simplify_scalar_code(const CpuModule *cpu, bool is_interpreted)
 {
     EACH_DEFINITION (function, cpu->ir.module) {
         ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
@@ -94,8 +98,8 @@ static void simplify_scalar_code(const CpuModule *cpu)
     }
     for (size_t i = 0; i < cpu->kernel_count; i++)
         LLVMSetLinkage(cpu->kernels[i].lowered->function, LLVMExternalLinkage);
-    run_passes(cpu, cpu->checked ? checked_scalar_passes : scalar_passes);
-    if (!cpu->checked)
+    run_passes(cpu, cpu->checked ? checked_scalar_passes : is_interpreted ? interpreted_passes : scalar_passes);
+    if (!cpu->checked && !is_interpreted)
         inline_bulky_calls(cpu);
 }
 
@@ -130,6 +134,60 @@ static void choose_paths(CpuModule *cpu, const char *wanted)
     run_passes(cpu, "globaldce");
 }
 
+static Value add_constant(const CpuModule *cpu, Value contents)
+{
+    Value global = LLVMAddGlobal(cpu->ir.module, LLVMTypeOf(contents), "");
+    LLVMSetInitializer(global, contents);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, sizeof(uint64_t));
+    return global;
+}
+
+static void shape_for_translation(const CpuModule *cpu)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    EACH_DEFINITION (function, cpu->ir.module)
+        if (cpu_is_scalar(function) && cpu_routine_of(function) < 0)
+            LLVMCantFail(LLVMRunPassesOnFunction(function, BYTECODE_SHAPING_PASSES, cpu->machine, options));
+    LLVMDisposePassBuilderOptions(options);
+}
+
+static void add_bytecode(const CpuModule *cpu)
+{
+    const Ir *ir = &cpu->ir;
+    shape_for_translation(cpu);
+    Translation translation = bytecode_translate(cpu);
+    VECTOR_EACH (variable, translation.variables)
+        *variable = LLVMConstPtrToInt(*variable, ir->i64);
+    Value addresses =
+        add_constant(cpu, LLVMConstArray2(ir->i64, translation.variables.items, translation.variables.count));
+    Value code = add_constant(
+        cpu, LLVMConstStringInContext2(ir->context, (const char *)translation.code.data, translation.code.size, true));
+    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
+        if (!kernel->thread_entry)
+            continue;
+        Value number = ir_i64(ir, bytecode_function_number(&translation, kernel->thread_entry));
+        kernel->thread_entry =
+            add_constant(cpu, LLVMConstStructInContext(ir->context, VALUES(code, addresses, number), false));
+        kernel->thread_record =
+            (CpuKernel){.path = CPU_PATH_INTERPRETED, .flags = translation.polls ? CPU_KERNEL_POLLS : 0};
+    }
+}
+
+/* What is left of each is the number that stands for its address. */
+static void remove_scalar_functions(const CpuModule *cpu)
+{
+    for (Value function = LLVMGetFirstFunction(cpu->ir.module), next; function; function = next) {
+        next = LLVMGetNextFunction(function);
+        if (!cpu_is_scalar(function))
+            continue;
+        Value address = ir_i64(&cpu->ir, (int64_t)bytecode_function_address(function));
+        LLVMReplaceAllUsesWith(function, LLVMConstIntToPtr(address, LLVMTypeOf(function)));
+        LLVMDeleteFunction(function);
+    }
+}
+
 static Value add_record(const CpuModule *cpu, const CpuKernelCode *kernel, CpuKernel record, Value entry,
                         Value fallback)
 {
@@ -138,12 +196,7 @@ static Value add_record(const CpuModule *cpu, const CpuKernelCode *kernel, CpuKe
     record.dynamic_shared_offset = kernel->lowered->dynamic_shared_offset;
     LLVMSetLinkage(entry, LLVMInternalLinkage);
     Value numbers = LLVMConstStringInContext2(ir->context, (const char *)&record, offsetof(CpuKernel, entry), true);
-    Value fields = LLVMConstStructInContext(ir->context, VALUES(numbers, entry, fallback), false);
-    Value global = LLVMAddGlobal(ir->module, LLVMTypeOf(fields), "");
-    LLVMSetInitializer(global, fields);
-    LLVMSetGlobalConstant(global, true);
-    LLVMSetLinkage(global, LLVMPrivateLinkage);
-    return global;
+    return add_constant(cpu, LLVMConstStructInContext(ir->context, VALUES(numbers, entry, fallback), false));
 }
 
 static void export_kernel(const CpuModule *cpu, const CpuKernelCode *kernel)
@@ -195,10 +248,20 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
     Lowered lowered = lower(&cpu, slice);
     if (codegen_emit_option(codegen) == EMIT_NOTHING)
         return (Bytes){0};
-    simplify_scalar_code(&cpu);
+    simplify_scalar_code(&cpu, string_equal(path, "threads") || string_equal(path, "draft"));
     choose_paths(&cpu, path);
-    cpu_use_native_layout(&cpu);
-    threads_compile(&cpu);
+    if (cpu.checked) {
+        cpu_use_native_layout(&cpu);
+        threads_compile(&cpu);
+    } else {
+        bool needs_bytecode = false;
+        for (size_t i = 0; i < cpu.kernel_count; i++)
+            needs_bytecode |= cpu.kernels[i].thread_entry != NULL;
+        if (needs_bytecode)
+            add_bytecode(&cpu);
+        remove_scalar_functions(&cpu);
+        cpu_use_native_layout(&cpu);
+    }
     for (size_t i = 0; i < cpu.kernel_count; i++)
         export_kernel(&cpu, &cpu.kernels[i]);
     set_code_attributes(&cpu);

@@ -45,7 +45,8 @@ void cpu_use_native_layout(const CpuModule *cpu);
 /* Loads a field that stays the same while the entry runs. */
 Value cpu_load_fixed(const Ir *ir, LLVMTypeRef type, Value structure, size_t offset);
 
-/* Any Special but the thread's index, lane and warp, which give NULL. */
+/* Any Special but the thread's index, lane and warp, which give 0 and NULL. The first is its place in a CpuBlock. */
+size_t cpu_special_offset(Special special);
 Value cpu_block_special(const Ir *ir, Value block, Special special);
 
 /* CPU_CALL(ir, block, print, ir->i32, VALUES(block, format, arguments)) calls that member of CpuRuntime. */

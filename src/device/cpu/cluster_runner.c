@@ -1,5 +1,7 @@
 /* A runner: the memory of one cluster, and the fiber that runs one cluster after another in it. */
+#include "device/cpu/interpreter/interpreter.h"
 #include "device/cpu/team.h"
+#include "target/abi/cpu_bytecode.h"
 #include "target/abi/cpu_simd.h"
 
 #include <stdlib.h>
@@ -106,7 +108,9 @@ static void run_clusters(void *argument)
     while (grid_has_clusters(host_thread)) {
         host_thread->clusters_started++;
         place_blocks(runner, grid, host_thread->next_cluster++);
-        if (grid->launch.kernel->path == CPU_PATH_THREADS)
+        if (grid->launch.kernel->path == CPU_PATH_INTERPRETED)
+            interpreter_run(runner->interpreter);
+        else if (grid->launch.kernel->path == CPU_PATH_THREADS)
             team_run(runner->team);
         else if (grid->blocks_take_turns)
             run_blocks_in_turns(runner, grid->cluster_blocks);
@@ -132,6 +136,7 @@ void grid_yield(CpuBlock *block, uint32_t waiting)
 
 void runner_free(ClusterRunner *runner)
 {
+    interpreter_free(runner->interpreter);
     team_free(runner->team);
     pages_free(&runner->stack);
     pages_free(&runner->scratch);
@@ -158,5 +163,7 @@ bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
             {grid->launch, window, scratch, .processor = host_thread->seat, .launch_number = grid->number}, runner};
     }
     fiber_prepare(&runner->fiber, runner->stack.data + runner->stack.size, run_clusters, runner);
+    if (kernel->path == CPU_PATH_INTERPRETED)
+        return interpreter_prepare(runner);
     return kernel->path == CPU_PATH_SIMD || team_prepare(runner);
 }

@@ -1,5 +1,7 @@
 /* Records the first fault of a launch, which ends it. */
+#include "device/cpu/interpreter/interpreter.h"
 #include "device/cpu/team.h"
+#include "target/abi/cpu_bytecode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -55,6 +57,9 @@ void grid_record_signal(const ClusterRunner *runner, const SignalCatch *catch)
     gpulink_status status = is_access ? GPULINK_FAULT_ADDRESS : GPULINK_FAULT_TRAP;
     if (grid->launch.kernel->path == CPU_PATH_SIMD) {
         record_fault(grid, &runner->running->abi, CPU_NO_THREAD, status, 0, what);
+    } else if (grid->launch.kernel->path == CPU_PATH_INTERPRETED) {
+        RunningPlace place = interpreter_place(runner->interpreter, catch->address);
+        record_fault(grid, place.block, place.thread, status, place.line, what);
     } else {
         const CpuThread *thread = team_running(runner->team);
         record_fault(grid, thread->block, thread_number(thread), status, thread->line, what);

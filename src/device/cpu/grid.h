@@ -56,6 +56,7 @@ typedef struct ClusterRunner {
     RunnerState state;
     Pages stack, scratch, windows;
     OpenPlaces open_places;
+    struct Interpreter *interpreter;
     struct Team *team; /* the thread path's */
     Block *running;    /* on the SIMD path */
     Block blocks[CPU_MAX_CLUSTER_BLOCKS];

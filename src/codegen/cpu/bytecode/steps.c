@@ -1,0 +1,80 @@
+/* Makes registers and steps. */
+#include "codegen/cpu/bytecode/translator.h"
+
+void refuse_value(const Translator *translator, Value value)
+{
+    Codegen *codegen = translator->cpu->codegen;
+    size_t length;
+    const char *text = LLVMIsAFunction(value) ? LLVMGetValueName2(value, &length)
+                                              : codegen_keep_message(codegen, LLVMPrintValueToString(value));
+    codegen_fail(codegen, GPULINK_ERROR_COMPILER, "the CPU's interpreter has no operation for '%s'",
+                 text + strspn(text, " "));
+}
+
+Reg new_register(Translator *translator, bool is_wide)
+{
+    Reg reg = ARENA_NEW(translator->arena, Register);
+    reg->is_wide = is_wide;
+    VECTOR_PUSH(translator->arena, translator->function.registers, reg);
+    return reg;
+}
+
+Reg preset(Translator *translator, bool is_wide, PresetKind kind, uint64_t value)
+{
+    Preset key = {is_wide, kind, value};
+    void **slot = map_slot(&translator->function.presets, translator->arena, &key, sizeof key);
+    if (!*slot) {
+        Reg reg = *slot = new_register(translator, is_wide);
+        reg->is_preset = true;
+        reg->preset = key;
+    }
+    return *slot;
+}
+
+Reg constant(Translator *translator, bool is_wide, uint64_t value)
+{
+    return preset(translator, is_wide, PRESET_CONSTANT, is_wide ? value : (uint32_t)value);
+}
+
+Step *add_step(Translator *translator, Step step)
+{
+    Step *added = ARENA_NEW(translator->arena, Step);
+    *added = step;
+    added->line = translator->function.line;
+    added->block = translator->function.block;
+    added->place = (uint32_t)translator->function.steps.count;
+    VECTOR_PUSH(translator->arena, translator->function.steps, added);
+    return added;
+}
+
+Reg compute(Translator *translator, bool is_wide, Step step)
+{
+    step.d = new_register(translator, is_wide);
+    step.d->definition = add_step(translator, step);
+    return step.d;
+}
+
+Reg unary(Translator *translator, Operation code, Reg a)
+{
+    return binary(translator, code, a, NULL);
+}
+
+Reg binary(Translator *translator, Operation code, Reg a, Reg b)
+{
+    return compute(translator, a->is_wide, (Step){code + a->is_wide, .a = a, .b = b});
+}
+
+Reg binary_by(Translator *translator, Operation code, Reg a, uint64_t b)
+{
+    return binary(translator, code, a, constant(translator, a->is_wide, b));
+}
+
+Reg compare(Translator *translator, Operation code, Reg a, Reg b)
+{
+    return compute(translator, false, (Step){code + a->is_wide, .a = a, .b = b});
+}
+
+Reg choose(Translator *translator, Reg condition, Reg a, Reg b)
+{
+    return compute(translator, a->is_wide, (Step){DO_SELECT_32 + a->is_wide, .a = a, .b = b, .c = condition});
+}

@@ -1,0 +1,138 @@
+/* Chooses which lanes of a warp run, and keeps a loop that waits for another thread from starving it. */
+#include "device/cpu/interpreter/warps.h"
+
+enum {
+    FUEL = 1 << 14,
+    PATIENCE = 256, /* turns of loops that may be waiting, before other warps get to run */
+    COST_OF_NO_NEWS = PATIENCE / 8,
+    PAUSES_PER_YIELD = 64 /* a loop that keeps reading new things rarely lets its own warp by, since that splits it */
+};
+
+/* ---- Groups ---- */
+
+static bool runs_before(const LaneGroup *group, const Op *op, const CallFrame *frame)
+{
+    return group->frame->depth == frame->depth ? group->op <= op : group->frame->depth > frame->depth;
+}
+
+void warp_make_ready(InterpretedWarp *warp, const Op *op, CallFrame *frame, uint32_t lanes)
+{
+    LaneGroup *end = warp->ready + warp->ready_count, *place = end;
+    for (; place > warp->ready && runs_before(place - 1, op, frame); place--)
+        if (place[-1].op == op && place[-1].frame == frame) {
+            place[-1].lanes |= lanes;
+            return;
+        }
+    for (LaneGroup moved = {op, frame, lanes}; place <= end; place++) {
+        LaneGroup next = *place;
+        *place = moved;
+        moved = next;
+    }
+    warp->ready_count++;
+}
+
+const Op *warp_branch(InterpretedWarp *warp, const Op *branch, uint32_t taken)
+{
+    if (warp->fuel < 0) {
+        warp->fuel = FUEL;
+        if (runner_of(warp->block)->host_thread->grid->status)
+            grid_yield(warp->block, false);
+    }
+    if (warp->mask & ~taken)
+        warp_make_ready(warp, branch + (int32_t)branch->c, warp->frame, warp->mask & ~taken);
+    if (taken)
+        warp_make_ready(warp, branch + (int32_t)branch->d, warp->frame, taken);
+    return NULL;
+}
+
+const Op *warp_park(InterpretedWarp *warp, const Op *op, Parking parking)
+{
+    warp->parked[warp->parked_count++] = (LaneGroup){op, warp->frame, warp->mask, parking};
+    return NULL;
+}
+
+void warp_release(InterpretedWarp *warp, Parking parking, uint32_t lanes)
+{
+    for (uint32_t i = warp->parked_count; i--;) {
+        LaneGroup *group = &warp->parked[i];
+        if (group->parking != parking || !(group->lanes & lanes))
+            continue;
+        warp_make_ready(warp, group->op + 1, group->frame, group->lanes & lanes);
+        if (!(group->lanes &= ~lanes) && i != --warp->parked_count)
+            *group = warp->parked[warp->parked_count];
+    }
+}
+
+static bool find_ready_group(InterpretedWarp *warp)
+{
+    if (!warp->ready_count && warp->parked_count)
+        settle_arrival(warp);
+    if (!warp->ready_count && warp->parked_count && !warp->ends_turn)
+        settle_meetings(warp);
+    return warp->ready_count && !warp->ends_turn;
+}
+
+void warp_take_turn(InterpretedWarp *warp)
+{
+    const Interpreter *interpreter = warp->interpreter;
+    if (!warp->has_started) {
+        warp->has_started = true;
+        warp->patience = PATIENCE;
+        memset(warp->stack_used, 0, sizeof warp->stack_used);
+        warp_enter(warp, (uint32_t)interpreter->entry->function, NULL, warp->live);
+    }
+    if (warp->parked_count)
+        warp_release(warp, PARKED_FOR_A_TURN, UINT32_MAX);
+    for (warp->ends_turn = false; !warp->ends_turn && find_ready_group(warp);) {
+        const LaneGroup *group = &warp->ready[--warp->ready_count];
+        bool has_rival = warp->ready_count && group[-1].frame->depth == group->frame->depth;
+        warp->op = group->op;
+        warp->frame = group->frame;
+        warp->mask = group->lanes;
+        warp->horizon = has_rival ? group[-1].op : (const Op *)UINTPTR_MAX;
+        interpreter->table->run_group(warp);
+    }
+}
+
+/* ---- Polling ---- */
+
+static HANDLER(note_poll)
+{
+    unsigned lane = __builtin_ctz(warp->mask);
+    uint64_t address = read_lane(frame, op->b + (op->detail >> 1), lane);
+    warp->seen += read_lane(frame, op->a + (op->detail & 1), lane) * 0x9e3779b97f4a7c15 + address + warp->mask;
+    return op + 1;
+}
+
+static HANDLER(yield)
+{
+    warp->interpreter->has_yielded = true;
+    return warp_park(warp, op, PARKED_FOR_A_TURN);
+}
+
+/* A loop that has read just what it read in its last turn is taken to be waiting. */
+static HANDLER(poll)
+{
+    bool is_stuck = warp->seen && warp->seen == warp->seen_last_turn;
+    warp->interpreter->has_news |= warp->seen && !is_stuck && warp->patience < PATIENCE;
+    if (warp->seen)
+        warp->seen_last_turn = warp->seen;
+    warp->seen = 0;
+    warp->patience -= is_stuck ? COST_OF_NO_NEWS : 1;
+    if (warp->patience >= 0)
+        return op + 1;
+    warp->patience = PATIENCE;
+    warp->interpreter->has_news |= !is_stuck;
+    if (is_stuck || ++warp->pauses % PAUSES_PER_YIELD == 0)
+        return yield(op, frame, result, warp);
+    warp->interpreter->has_yielded = warp->ends_turn = true;
+    warp_make_ready(warp, op + 1, warp->frame, warp->mask);
+    return NULL;
+}
+
+void install_polling(HandlerTable *table)
+{
+    table->handlers[DO_NOTE_POLL] = note_poll;
+    table->handlers[DO_POLL] = poll;
+    table->handlers[DO_SLEEP] = yield;
+}

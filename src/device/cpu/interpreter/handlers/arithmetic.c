@@ -1,0 +1,220 @@
+/* The operations that compute a row from other rows. Each is one expression in a, b and c, for one lane. */
+#include "device/cpu/interpreter/handlers/clones.h"
+
+#include <math.h>
+
+#define DEFINE(name, Result, A, B, C, expression)                                                                      \
+    static HANDLER(do_##name)                                                                                          \
+    {                                                                                                                  \
+        const A *as = ROW(A, op->a);                                                                                   \
+        const B *bs = ROW(B, op->b);                                                                                   \
+        const C *cs = ROW(C, op->c);                                                                                   \
+        ALL_LANES (lane) {                                                                                             \
+            __attribute__((unused)) A a = as[lane];                                                                    \
+            __attribute__((unused)) B b = bs[lane];                                                                    \
+            __attribute__((unused)) C c = cs[lane];                                                                    \
+            RESULT(Result)[lane] = (Result)(expression);                                                               \
+        }                                                                                                              \
+        return op + 1;                                                                                                 \
+    }
+
+#define PLAIN(name, Type, expression) DEFINE(name, Type, Type, Type, Type, expression)
+#define CONVERSION(name, Result, Type, expression) DEFINE(name, Result, Type, Type, Type, expression)
+#define TEST(name, Type, expression) CONVERSION(name, int32_t, Type, (expression) ? -1 : 0)
+
+#define UNSIGNED(Form, name, expression) Form(name##_32, uint32_t, expression) Form(name##_64, uint64_t, expression)
+#define SIGNED(Form, name, expression) Form(name##_32, int32_t, expression) Form(name##_64, int64_t, expression)
+#define REAL(Form, name, expression) Form(name##_32, float, expression) Form(name##_64, double, expression)
+#define LIBRARY(name, function) PLAIN(name##_32, float, function##f(a)) PLAIN(name##_64, double, function(a))
+#define FROM(name, Type) CONVERSION(name##_32, float, Type, a) CONVERSION(name##_64, double, Type, a)
+#define TO(name, Type) CONVERSION(name##_32, Type, float, a) CONVERSION(name##_64, Type, double, a)
+
+#define BITS (8 * sizeof a)
+
+static inline uint64_t reverse_bits_of_bytes(uint64_t x)
+{
+    x = (x >> 1 & 0x5555555555555555) | (x & 0x5555555555555555) << 1;
+    x = (x >> 2 & 0x3333333333333333) | (x & 0x3333333333333333) << 2;
+    return (x >> 4 & 0x0f0f0f0f0f0f0f0f) | (x & 0x0f0f0f0f0f0f0f0f) << 4;
+}
+
+/* The extremes give the bits that wide code does: b for any NaN, except that `decider` being one gives a. */
+#define EXTREME(name, Word, Real, comparison, tie, decider)                                                            \
+    static inline Word name(Word a_bits, Word b_bits)                                                                  \
+    {                                                                                                                  \
+        Real a, b;                                                                                                     \
+        memcpy(&a, &a_bits, sizeof a);                                                                                 \
+        memcpy(&b, &b_bits, sizeof b);                                                                                 \
+        Word extreme = (a comparison b) | isnan(decider) ? a_bits : b_bits;                                            \
+        return a == b ? a_bits tie b_bits : extreme;                                                                   \
+    }
+#define EXTREMES(name, comparison, tie, decider)                                                                       \
+    EXTREME(name##_of_floats, uint32_t, float, comparison, tie, decider)                                               \
+    EXTREME(name##_of_doubles, uint64_t, double, comparison, tie, decider)                                             \
+    PLAIN(name##_32, uint32_t, name##_of_floats(a, b)) PLAIN(name##_64, uint64_t, name##_of_doubles(a, b))
+
+static inline uint16_t half_of_double(double value)
+{
+    _Float16 half = (_Float16)value;
+    uint16_t bits;
+    memcpy(&bits, &half, sizeof bits);
+    return bits;
+}
+
+static inline uint64_t stack_of_lane(const InterpretedWarp *warp, unsigned lane)
+{
+    return (uintptr_t)warp->local + (uint64_t)lane * warp->local_bytes;
+}
+
+// clang-format off
+UNSIGNED(PLAIN, MOVE, a)
+DEFINE(SELECT_32, uint32_t, uint32_t, uint32_t, int32_t, c < 0 ? a : b)
+DEFINE(SELECT_64, uint64_t, uint64_t, uint64_t, int32_t, (int64_t)c < 0 ? a : b)
+UNSIGNED(PLAIN, ADD, a + b)
+UNSIGNED(PLAIN, SUB, a - b)
+UNSIGNED(PLAIN, MUL, a * b)
+UNSIGNED(PLAIN, AND, a & b)
+UNSIGNED(PLAIN, OR, a | b)
+UNSIGNED(PLAIN, XOR, a ^ b)
+UNSIGNED(PLAIN, SHL, a << (b & (BITS - 1)))
+UNSIGNED(PLAIN, LSHR, a >> (b & (BITS - 1)))
+SIGNED(PLAIN, ASHR, a >> (b & (int)(BITS - 1)))
+UNSIGNED(PLAIN, UDIV, b ? a / b : 0)
+UNSIGNED(PLAIN, UREM, b ? a % b : 0)
+SIGNED(PLAIN, SDIV, b == 0 || b == -1 ? a * b : a / b)
+SIGNED(PLAIN, SREM, b == 0 || b == -1 ? 0 : a % b)
+UNSIGNED(PLAIN, UMIN, MIN(a, b))
+UNSIGNED(PLAIN, UMAX, MAX(a, b))
+SIGNED(PLAIN, SMIN, MIN(a, b))
+SIGNED(PLAIN, SMAX, MAX(a, b))
+UNSIGNED(PLAIN, POPCOUNT, __builtin_popcountll(a))
+UNSIGNED(PLAIN, LEADING_ZEROS, a ? __builtin_clzll(a) - (64 - BITS) : BITS)
+UNSIGNED(PLAIN, TRAILING_ZEROS, a ? (size_t)__builtin_ctzll(a) : BITS)
+UNSIGNED(PLAIN, REVERSE_BITS, __builtin_bswap64(reverse_bits_of_bytes(a)) >> (64 - BITS))
+UNSIGNED(PLAIN, REVERSE_BYTES, __builtin_bswap64(a) >> (64 - BITS))
+UNSIGNED(TEST, EQ, a == b)
+UNSIGNED(TEST, NE, a != b)
+UNSIGNED(TEST, ULT, a < b)
+UNSIGNED(TEST, ULE, a <= b)
+SIGNED(TEST, SLT, a < b)
+SIGNED(TEST, SLE, a <= b)
+
+REAL(PLAIN, FADD, a + b)
+REAL(PLAIN, FSUB, a - b)
+REAL(PLAIN, FMUL, a * b)
+REAL(PLAIN, FDIV, a / b)
+PLAIN(FMA_32, float, fmaf(a, b, c))
+PLAIN(FMA_64, double, fma(a, b, c))
+LIBRARY(SQRT, sqrt)
+LIBRARY(FLOOR, floor)
+LIBRARY(CEIL, ceil)
+LIBRARY(FTRUNC, trunc)
+LIBRARY(ROUND_EVEN, nearbyint)
+LIBRARY(ROUND_AWAY, round)
+EXTREMES(MINIMUM, <, |, a)
+EXTREMES(MAXIMUM, >, &, a)
+EXTREMES(MINIMUM_NUMBER, <, |, b)
+EXTREMES(MAXIMUM_NUMBER, >, &, b)
+REAL(TEST, FOEQ, a == b)
+REAL(TEST, FUNE, a != b)
+REAL(TEST, FOLT, a < b)
+REAL(TEST, FOLE, a <= b)
+REAL(TEST, FULT, !(a >= b))
+REAL(TEST, FULE, !(a > b))
+REAL(TEST, FONE, (a < b) | (a > b))
+REAL(TEST, FUEQ, !((a < b) | (a > b)))
+REAL(TEST, FORD, !isunordered(a, b))
+REAL(TEST, FUNO, isunordered(a, b))
+
+FROM(FROM_S32, int32_t)
+FROM(FROM_U32, uint32_t)
+FROM(FROM_S64, int64_t)
+FROM(FROM_U64, uint64_t)
+TO(TO_S32, int32_t)
+TO(TO_U32, uint32_t)
+TO(TO_S64, int64_t)
+TO(TO_U64, uint64_t)
+CONVERSION(TO_HALF_64, uint32_t, double, half_of_double(a))
+CONVERSION(TRUNCATE, uint32_t, uint64_t, a)
+CONVERSION(ZERO_EXTEND, uint64_t, uint32_t, a)
+CONVERSION(SIGN_EXTEND, int64_t, int32_t, a)
+CONVERSION(FLOAT_TO_DOUBLE, double, float, a)
+CONVERSION(DOUBLE_TO_FLOAT, float, double, a)
+
+PLAIN(MUL_HIGH_64, uint64_t, (unsigned __int128)a * b >> 64)
+PLAIN(MULTIPLY_ADD_32, uint32_t, a * b + c)
+CONVERSION(SHARED_TO_GENERIC, uint64_t, int32_t, (uintptr_t)warp->block->shared + (uint64_t)a)
+CONVERSION(GENERIC_TO_SHARED, uint32_t, uint64_t, a - (uintptr_t)warp->block->shared)
+CONVERSION(LOCAL_TO_GENERIC, uint64_t, int32_t, stack_of_lane(warp, lane) + (uint64_t)a)
+CONVERSION(GENERIC_TO_LOCAL, uint32_t, uint64_t, a - stack_of_lane(warp, lane))
+TEST(IS_SHARED, uint64_t, a - (uintptr_t)warp->block->shared < CPU_WINDOW_STRIDE)
+TEST(IS_LOCAL, uint64_t, a - stack_of_lane(warp, lane) < warp->local_bytes)
+// clang-format on
+
+#define INDEX(name, Index)                                                                                             \
+    static HANDLER(do_##name)                                                                                          \
+    {                                                                                                                  \
+        const uint64_t *bases = ROW(uint64_t, op->a);                                                                  \
+        const Index *indices = ROW(Index, op->b);                                                                      \
+        unsigned shift = op->c;                                                                                        \
+        ALL_LANES (lane)                                                                                               \
+            RESULT(uint64_t)[lane] = bases[lane] + ((uint64_t)indices[lane] << shift);                                 \
+        return op + 1;                                                                                                 \
+    }
+INDEX(INDEX_SIGNED, int32_t)
+INDEX(INDEX_UNSIGNED, uint32_t)
+
+static HANDLER(do_TO_HALF_32)
+{
+    for (unsigned i = 0; i < EIGHTS; i++)
+        floats_to_halves(RESULT(EightWords) + i, ROW(EightWords, op->a) + i);
+    return op + 1;
+}
+
+static HANDLER(do_HALF_TO_FLOAT)
+{
+    for (unsigned i = 0; i < EIGHTS; i++)
+        halves_to_floats(RESULT(EightWords) + i, ROW(EightWords, op->a) + i);
+    return op + 1;
+}
+
+static HANDLER(do_BLOCK_WORD)
+{
+    uint32_t word = *(const uint32_t *)((const uint8_t *)warp->block + op->c);
+    ALL_LANES (lane)
+        RESULT(uint32_t)[lane] = word;
+    return op + 1;
+}
+
+static HANDLER(do_THREAD_WORD)
+{
+    const EightWords *words = (const EightWords *)warp->thread_words[op->c];
+    for (unsigned i = 0; i < EIGHTS; i++)
+        RESULT(EightWords)[i] = words[i];
+    return op + 1;
+}
+
+static HANDLER(do_LOCAL_ACCESS)
+{
+    uint32_t outside = 0, size = warp->local_bytes;
+    EACH_LANE (lane)
+        outside |= has_lane(warp->mask, lane) & (ROW(uint32_t, op->a)[lane] >= size);
+    EACH_BIT (lane, outside ? warp->mask : 0)
+        if (ROW(uint32_t, op->a)[lane] >= size)
+            LANE_FAULT(warp, op, lane, GPULINK_FAULT_ADDRESS, "illegal access to the local address 0x%x",
+                       ROW(uint32_t, op->a)[lane]);
+    return do_LOCAL_TO_GENERIC(op, frame, result, warp);
+}
+
+void CLONED(install_arithmetic)(HandlerTable *table)
+{
+#define INSTALL(name) table->handlers[DO_##name] = do_##name;
+#define X(name) INSTALL(name##_32) INSTALL(name##_64)
+    // clang-format off
+    SIZED_OPERATIONS(X)
+    INSTALL(TRUNCATE) INSTALL(ZERO_EXTEND) INSTALL(SIGN_EXTEND) INSTALL(HALF_TO_FLOAT) INSTALL(FLOAT_TO_DOUBLE)
+    INSTALL(DOUBLE_TO_FLOAT) INSTALL(MUL_HIGH_64) INSTALL(MULTIPLY_ADD_32) INSTALL(INDEX_SIGNED) INSTALL(INDEX_UNSIGNED)
+    INSTALL(BLOCK_WORD) INSTALL(THREAD_WORD) INSTALL(SHARED_TO_GENERIC) INSTALL(GENERIC_TO_SHARED)
+    INSTALL(LOCAL_TO_GENERIC) INSTALL(GENERIC_TO_LOCAL) INSTALL(IS_SHARED) INSTALL(IS_LOCAL) INSTALL(LOCAL_ACCESS)
+    // clang-format on
+}

@@ -1,0 +1,54 @@
+/* The handlers in this folder are loops over 32 lanes, which the compiler turns into vector code. The build compiles
+ * them once for each clone of host/lanes.h, with CLONE set to its number, and never with sanitizers: like wide code,
+ * they make a kernel's own accesses, wild and racing ones too. */
+#ifndef GPULINK_DEVICE_CPU_INTERPRETER_HANDLERS_CLONES_H
+#define GPULINK_DEVICE_CPU_INTERPRETER_HANDLERS_CLONES_H
+
+#include "device/cpu/interpreter/warps.h"
+#include "host/lanes.h"
+
+#define X(bits)                                                                                                        \
+    void install_arithmetic_##bits(HandlerTable *table);                                                               \
+    void install_control_##bits(HandlerTable *table);                                                                  \
+    void install_memory_##bits(HandlerTable *table);                                                                   \
+    void install_atomics_##bits(HandlerTable *table);
+X(0)
+HOST_CLONES(X)
+#undef X
+
+#define JOIN_NAME(name, bits) name##_##bits
+#define CLONE_NAME(name, bits) JOIN_NAME(name, bits)
+#define CLONED(name) CLONE_NAME(name, CLONE)
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define ROW(Type, offset) ((const Type *)__builtin_assume_aligned(frame + (offset), 64))
+#define RESULT(Type) ((Type *)__builtin_assume_aligned(result, 64))
+
+/* A result may be the same row as an operand, but overlaps none otherwise. */
+#ifdef __clang__
+#define ALL_LANES(lane) _Pragma("clang loop vectorize(assume_safety)") EACH_LANE (lane)
+#else
+#define ALL_LANES(lane) _Pragma("GCC ivdep") EACH_LANE (lane)
+#endif
+
+enum { EIGHTS = CPU_WARP_LANES / 8 };
+
+/* Whether the lane is in the mask, in a form that becomes vector code. */
+ALWAYS_INLINE bool has_lane(uint32_t mask, unsigned lane)
+{
+#define FOUR_BITS(first) 1u << (first), 2u << (first), 4u << (first), 8u << (first)
+    static const uint32_t bits[CPU_WARP_LANES] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
+                                                  FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
+#undef FOUR_BITS
+    return mask & bits[lane];
+}
+
+/* Ends the launch for the lane's access. */
+ALWAYS_INLINE void fault_misaligned(InterpretedWarp *warp, const Op *op, unsigned lane, uint64_t address,
+                                    unsigned alignment)
+{
+    LANE_FAULT(warp, op, lane, GPULINK_FAULT_ALIGNMENT, "misaligned access: the address 0x%llx is no multiple of %u",
+               (unsigned long long)address, alignment);
+}
+
+#endif

@@ -1,0 +1,188 @@
+/* The code that the CPU's interpreter runs. An image records BYTECODE_VERSION, which any change here must raise.
+ *
+ * An operation works on all 32 lanes of a warp. Its operands are rows: one value for each lane, at a byte offset in the
+ * frame of the running function. A row holds words of 32 bits or of 64. Narrower integers are kept extended with zeros,
+ * a predicate is a word of all zeros or all ones, and a shared or local pointer is a word that holds its offset. */
+#ifndef GPULINK_TARGET_ABI_CPU_BYTECODE_H
+#define GPULINK_TARGET_ABI_CPU_BYTECODE_H
+
+#include "target/abi/cpu.h"
+
+enum {
+    BYTECODE_VERSION = 1,
+    CPU_PATH_INTERPRETED = 2,
+    ROW_BYTES = CPU_WARP_LANES * sizeof(uint32_t),
+    WIDE_ROW_BYTES = 2 * ROW_BYTES,
+    FIRST_ROW = ROW_BYTES, /* the interpreter keeps what comes before it for itself */
+    ROW_IS_WIDE = 1        /* is added to the offset of a row of 64-bit words in lists and presets */
+};
+
+/* Each of these has a form for 32 bits, which is followed by the one for 64: d = f(a, b, c). The result of a comparison
+ * is a predicate. No input is an error, since idle lanes hold anything. */
+// clang-format off
+#define SIZED_OPERATIONS(X)                                                                                            \
+    X(MOVE) X(SELECT) /* c ? a : b */                                                                                  \
+    X(ADD) X(SUB) X(MUL) X(AND) X(OR) X(XOR) X(SHL) X(LSHR) X(ASHR) X(UDIV) X(SDIV) X(UREM) X(SREM)                    \
+    X(UMIN) X(UMAX) X(SMIN) X(SMAX) X(POPCOUNT) X(LEADING_ZEROS) X(TRAILING_ZEROS) X(REVERSE_BITS) X(REVERSE_BYTES)    \
+    X(EQ) X(NE) X(ULT) X(ULE) X(SLT) X(SLE)                                                                            \
+    X(FADD) X(FSUB) X(FMUL) X(FDIV) X(FMA) X(SQRT) X(FLOOR) X(CEIL) X(FTRUNC) X(ROUND_EVEN) X(ROUND_AWAY)              \
+    X(MINIMUM) X(MAXIMUM) X(MINIMUM_NUMBER) X(MAXIMUM_NUMBER)                                                          \
+    X(FOEQ) X(FUNE) X(FOLT) X(FOLE) X(FULT) X(FULE) X(FONE) X(FUEQ) X(FORD) X(FUNO)                                    \
+    /* Conversions, by the size of the float. */                                                                       \
+    X(FROM_S32) X(FROM_U32) X(FROM_S64) X(FROM_U64) X(TO_S32) X(TO_U32) X(TO_S64) X(TO_U64) X(TO_HALF)
+// clang-format on
+
+#define X(name) DO_##name##_32, DO_##name##_64,
+typedef enum Operation {
+    SIZED_OPERATIONS(X)
+#undef X
+        DO_TRUNCATE,
+    DO_ZERO_EXTEND,
+    DO_SIGN_EXTEND,
+    DO_HALF_TO_FLOAT,
+    DO_FLOAT_TO_DOUBLE,
+    DO_DOUBLE_TO_FLOAT,
+    DO_MUL_HIGH_64,     /* unsigned */
+    DO_MULTIPLY_ADD_32, /* a * b + c */
+    DO_INDEX_SIGNED,    /* the 64-bit a, plus the 32-bit b shifted left by the number c */
+    DO_INDEX_UNSIGNED,
+    DO_BLOCK_WORD,  /* the word of the CpuBlock at the offset c */
+    DO_THREAD_WORD, /* the ThreadWord c */
+    DO_SHARED_TO_GENERIC,
+    DO_GENERIC_TO_SHARED,
+    DO_LOCAL_TO_GENERIC,
+    DO_GENERIC_TO_LOCAL,
+    DO_IS_SHARED,
+    DO_IS_LOCAL,
+    DO_FIRST_WITH_EFFECT, /* those before this are dropped if nothing uses their result */
+
+    /* At the address a plus the signed number c, which must be a multiple of 1 << detail. Stores take b. Each comes for
+     * 1, 2, 4 and 8 bytes. */
+    DO_LOAD = DO_FIRST_WITH_EFFECT,
+    DO_LOAD_SHARED = DO_LOAD + 4,
+    DO_STORE = DO_LOAD_SHARED + 4,
+    DO_STORE_SHARED = DO_STORE + 4,
+    /* At the generic address a, with the operand b, and for ATOMIC_COMPARE the expected value c. The detail is an
+     * AtomicUpdate, perhaps plus ATOMIC_IS_PRIVATE. */
+    DO_ATOMIC = DO_STORE_SHARED + 4,
+    /* The operands are the address, the halves of the new value, and those of the expected one unless any will do. */
+    DO_EXCHANGE_128 = DO_ATOMIC + 4,
+    DO_FENCE,        /* a detail of 1 also orders stores before loads */
+    DO_LOCAL_ACCESS, /* as DO_LOCAL_TO_GENERIC, but faults outside the thread's stack */
+    DO_ALLOCATE,     /* the 64-bit a bytes of stack, aligned to c */
+    DO_SAVE_STACK,
+    DO_RESTORE_STACK,
+
+    /* These go on at the operation d places from here if their condition holds, and otherwise at c places from here. */
+    DO_JUMP,
+    DO_BRANCH, /* on the predicate a */
+    DO_BRANCH_EQ,
+    DO_BRANCH_ULT,
+    DO_BRANCH_SLT,
+
+    /* From here on, c is the place of a RowList, if the operation takes one. */
+    DO_CALL,          /* the function numbered b */
+    DO_CALL_INDIRECT, /* the function whose address is a */
+    DO_RETURN,
+    DO_EXIT,
+    DO_TRAP, /* at the line c */
+    /* The value a was read from the address b, which another thread may write. The detail has a bit for each that is
+     * wide. */
+    DO_NOTE_POLL,
+    DO_POLL, /* a turn of a loop that may be waiting for another thread */
+    DO_SLEEP,
+    DO_ACTIVE_MASK,
+    DO_SHUFFLE, /* these have the operands of their placeholders */
+    DO_BALLOT,
+    DO_WARP_SYNC,
+    DO_ROUTINE,      /* the WarpRoutine b, on a list */
+    DO_BARRIER_SYNC, /* number a, threads b, and a predicate c to count unless that is 0 */
+    DO_BARRIER_ARRIVE,
+    DO_CLUSTER_ARRIVE,
+    DO_CLUSTER_WAIT,
+    DO_HOST_CALL, /* the HostCall b, on a list, for each lane in turn */
+    DO_HOOK,      /* the checker's hook b, on a list */
+    OPERATION_COUNT
+} Operation;
+
+typedef enum ThreadWord { THREAD_X, THREAD_Y, THREAD_Z, THREAD_LANE, THREAD_WARP, THREAD_WORD_COUNT } ThreadWord;
+
+typedef enum AtomicUpdate {
+    ATOMIC_EXCHANGE,
+    ATOMIC_COMPARE,
+    ATOMIC_ADD,
+    ATOMIC_SUB,
+    ATOMIC_AND,
+    ATOMIC_NAND,
+    ATOMIC_OR,
+    ATOMIC_XOR,
+    ATOMIC_SMIN,
+    ATOMIC_SMAX,
+    ATOMIC_UMIN,
+    ATOMIC_UMAX,
+    ATOMIC_INCREMENT,
+    ATOMIC_DECREMENT,
+    ATOMIC_FADD,
+    ATOMIC_IS_PRIVATE = 0x80 /* no other host thread can reach the address */
+} AtomicUpdate;
+
+/* Members of CpuRuntime. */
+typedef enum HostCall { HOST_NANOSECONDS, HOST_PRINT, HOST_ASSERT_FAIL, HOST_ALLOCATE, HOST_RELEASE } HostCall;
+
+typedef struct Op {
+    uint16_t code; /* an Operation */
+    /* 0 if d may be written in all lanes. Otherwise lanes that wait elsewhere may still need what it holds, and this is
+     * the size of its words. The results in a list always need that care. */
+    uint8_t keeps;
+    uint8_t detail;
+    uint32_t d, a, b, c;
+} Op;
+
+/* The operands, and then the results. */
+typedef struct RowList {
+    uint32_t operand_count, result_count;
+    uint32_t rows[];
+} RowList;
+
+typedef enum PresetKind {
+    PRESET_CONSTANT,
+    PRESET_ADDRESS,     /* the value is an index into BytecodeEntry.addresses */
+    PRESET_LAUNCH_WORD, /* the value is an offset in the CpuLaunch */
+    PRESET_PARAMETERS,  /* the address of the kernel's parameters */
+    PRESET_PARAMETER    /* plus a size in bytes; the value is an offset in the parameters */
+} PresetKind;
+
+/* A row that is the same in all lanes throughout a launch. It is filled when a frame is made, and never written. */
+typedef struct Preset {
+    uint32_t row, kind;
+    uint64_t value;
+} Preset;
+
+/* Places are counted in bytes from the start of the Bytecode. */
+typedef struct BytecodeFunction {
+    uint64_t address; /* what a pointer to it holds, in both tiers */
+    uint32_t ops;
+    uint32_t lines; /* of the PTX, one for each operation; 0 if there are none */
+    uint32_t presets, preset_count;
+    uint32_t parameters; /* a RowList */
+    uint32_t frame_bytes;
+    uint32_t name, unused;
+} BytecodeFunction;
+
+typedef struct Bytecode {
+    uint32_t version;
+    uint32_t vector_bits; /* of the level that it is for, or 0 if that lacks FMA */
+    uint32_t local_bytes; /* of all functions' fixed variables together */
+    uint32_t stack_grows; /* whether recursion or alloca may take more */
+    uint32_t function_count, unused;
+    BytecodeFunction functions[]; /* in the order of their addresses */
+} Bytecode;
+
+/* What CpuKernel.entry points to on CPU_PATH_INTERPRETED. */
+typedef struct BytecodeEntry {
+    const Bytecode *code;
+    const uint64_t *addresses; /* of the image's variables */
+    uint64_t function;
+} BytecodeEntry;
+
+#endif

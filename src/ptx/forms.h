@@ -14,7 +14,8 @@
  *     a.part    may have a video selector of that kind
  *     a=0..15   if constant, is in this range; also =4/8/16 and =32n, a multiple
  *     a?        may be left out                         a?x|y     is there if one of these modifiers is
- *     {a*4}     four registers; the count can use the v of .v4, the x of .x4, and m, n and k of the shape
+ *     {a*4}     four registers; the count can use the v of .v4, the x of .x4, m, n and k of the shape,
+ *               and s, the spatial dimensions, which are those of .4d less 2
  *     <a*mk/32> that many matrix elements, packed into registers
  *     [a]       an address in the first state space     [a:2]     in the second     [a:0]     in any
  *     [a...]    a handle and coordinates                ...       further operands, unchecked
@@ -27,7 +28,7 @@
 enum {
     SPECIFIC = 1, /* needs a target with a suffix, such as sm_90a */
     RETIRED = 2,  /* gone from sm_70 on, since PTX 6.4 */
-    NVIDIA = 4,   /* no other processor runs it; nor what needs sm_100 */
+    NVIDIA = 4,   /* no other processor runs it */
     NOT_AMD = 8,
 };
 
@@ -38,7 +39,7 @@ typedef struct Needs {
 
 static inline bool runs_on(Needs needs, Processor processor)
 {
-    if ((needs.flags & NVIDIA) || needs.sm >= 100)
+    if (needs.flags & NVIDIA)
         return processor == PROCESSOR_NVIDIA;
     return processor != PROCESSOR_AMD || !(needs.flags & NOT_AMD);
 }
@@ -46,6 +47,7 @@ static inline bool runs_on(Needs needs, Processor processor)
 typedef struct Form {
     const char *pattern, *operands;
     Needs needs;
+    const char *obstacle; /* why a form with NVIDIA or NOT_AMD does not run everywhere */
 } Form;
 
 typedef struct ModifierSet {

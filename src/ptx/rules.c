@@ -70,6 +70,8 @@ static uint32_t extent(const Mnemonic *mnemonic, char letter)
     int first = letter == 'n' || letter == 'k' ? 'm' : letter;
     for (uint32_t i = 0; i < mnemonic->modifier_count; i++) {
         const char *word = mnemonic->modifiers[i], *found = strchr(word, letter);
+        if (letter == 's' && is_digit(word[0]) && word[1] == 'd')
+            return (uint32_t)(word[0] - '2');
         if (word[0] == first && is_digit(word[1]) && found)
             return (uint32_t)strtoul(found + 1, NULL, 10);
     }
@@ -79,7 +81,7 @@ static uint32_t extent(const Mnemonic *mnemonic, char letter)
 static uint32_t read_count(RuleReader *reader)
 {
     uint32_t count = is_digit(*reader->cursor) ? take_number(reader) : 1;
-    while (*reader->cursor && strchr("vxmnk", *reader->cursor))
+    while (*reader->cursor && strchr("vxmnks", *reader->cursor))
         count *= extent(reader->mnemonic, *reader->cursor++);
     return take(reader, "/") ? count / take_number(reader) : count;
 }

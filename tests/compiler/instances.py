@@ -58,7 +58,7 @@ def module(lines, version="9.5", target="90a"):
 
 def plain_kernels(lines, per_kernel=50):
     firsts = range(0, len(lines), per_kernel)
-    return preamble("9.5", "90a") + "".join(kernel(f"k{first}", lines[first : first + per_kernel]) for first in firsts)
+    return preamble("9.5", "120a") + "".join(kernel(f"k{first}", lines[first : first + per_kernel]) for first in firsts)
 
 
 def with_live_registers(line):
@@ -75,7 +75,7 @@ def with_live_registers(line):
     return " ".join([*loads, "add.u64 base, base, step;", line, *stores])
 
 
-def kernels(lines, version="9.5", target="90a", per_kernel=10):
+def kernels(lines, version="9.5", target="120a", per_kernel=10):
     """Small kernels in which every instruction has an effect, and each thread has other values."""
     start = ".reg .b64 base, step; .reg .b32 flag; ld.param.u64 base, [out]; mov.u32 flag, %tid.x;"
     start += " mad.wide.u32 base, flag, 16, base; ld.global.u64 step, [base];"

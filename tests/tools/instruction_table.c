@@ -95,6 +95,16 @@ static void print_operand(const Rule *rule, unsigned position)
         printf("|%%pred_9");
 }
 
+/* A tensor map and the coordinates that go with it. */
+static void print_tensor(const Mnemonic *mnemonic, unsigned position)
+{
+    int count = strstr(mnemonic->text, "er4") ? 5 : strpbrk(mnemonic->text, "12345")[0] - '0';
+    printf("[%%b64_%u, ", position);
+    for (int i = 0; i < count; i++)
+        printf("%s%%s32_%d", i ? ", " : "{", i);
+    printf("}]");
+}
+
 static const char *reach(Needs needs)
 {
     if (!runs_on(needs, PROCESSOR_AMD))
@@ -112,7 +122,10 @@ static void print_instance(const Form *form, const Mnemonic *mnemonic)
     printf("%u\t%u%s\t%s\t%s", needs.version, needs.sm, target_suffix(needs), reach(needs), mnemonic->text);
     for (uint32_t i = 0; i < count; i++) {
         printf(i > 0 ? ", " : " ");
-        print_operand(&rules[i], i);
+        if (rules[i].kind == RULE_HANDLE && mnemonic->opcode == OP_CP)
+            print_tensor(mnemonic, i);
+        else
+            print_operand(&rules[i], i);
     }
     printf(";\n");
 }
@@ -152,7 +165,7 @@ static const char introduction[] =
     "block is a cluster of its own, and a launch that asks for larger ones is refused.\n\n"
     "This page is generated from `src/ptx/table/`, by `build/tests/instruction_table page`.\n\n"
     "## Forms\n\n"
-    "| form | operands | PTX | target | AMD | CPU |\n| --- | --- | --- | --- | --- | --- |\n";
+    "| form | operands | PTX | target | AMD | CPU | why not |\n| --- | --- | --- | --- | --- | --- | --- |\n";
 
 static void print_cell(const char *text, size_t length)
 {
@@ -197,8 +210,9 @@ static void print_page(void)
             print_cell(form->pattern, strlen(form->pattern));
             print_operand_names(form->operands);
             print_needs(form->needs);
-            printf("| %s | %s |\n", runs_on(form->needs, PROCESSOR_AMD) ? "yes" : "no",
-                   runs_on(form->needs, PROCESSOR_CPU) ? "yes" : "no");
+            printf("| %s | %s |%s%s |\n", runs_on(form->needs, PROCESSOR_AMD) ? "yes" : "no",
+                   runs_on(form->needs, PROCESSOR_CPU) ? "yes" : "no", form->obstacle ? " " : "",
+                   form->obstacle ? form->obstacle : "");
         }
     }
     printf("\n## Modifiers\n\n| modifiers | of | PTX | target |\n| --- | --- | --- | --- |\n");

@@ -63,6 +63,7 @@ static Value resolve(const Ir *ir, const ThreadFunction *function, Placeholder p
         return CPU_CALL(ir, block, assert_fail, ir->none,
                         VALUES(block, thread_number(ir, thread), a[0], a[1], a[2], a[3]));
     case PLACEHOLDER_MALLOC: return CPU_CALL(ir, block, allocate, ir->i64, VALUES(block, a[0]));
+    case PLACEHOLDER_ROUTINE: return CPU_CALL(ir, block, routine, ir->i32, VALUES(block, a[0], a[1]));
     case PLACEHOLDER_FREE:
         return CPU_CALL(ir, block, release, ir->none, VALUES(block, thread_number(ir, thread), a[0]));
     case PLACEHOLDER_ACTIVE_MASK: /* threads_add_waits has taken its uses over */

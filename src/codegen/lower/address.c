@@ -1,7 +1,10 @@
 /* Addresses, and the instructions that convert them: cvta, isspacep, mapa and getctarank.
  *
  * A shared, local, constant or parameter address is an offset into its window, since real PTX keeps them in 32 bits.
- * An address in another block of the cluster has that block's rank plus 1 in its top byte. */
+ * An address in another block of the cluster has that block's rank plus 1 in its top byte.
+ *
+ * Code for pairs of blocks clears bit 24 of its own addresses to reach the even block. So in a module with
+ * .cta_group::2 every shared address has its block's rank in the top byte, as on the hardware. */
 #include "codegen/lower/marks.h"
 #include "codegen/lower/symbols.h"
 
@@ -26,10 +29,19 @@ Value local_pointer(Lowering *lowering, const Symbol *symbol)
     return local->pointer;
 }
 
-static Value shared_address(const Ir *ir, const Symbol *symbol, uint32_t offset)
+static Value rank_bits(const Ir *ir)
 {
+    return ir_shl_by(ir, cluster_rank(ir), RANK_SHIFT);
+}
+
+static Value shared_address(const Lowering *lowering, const Symbol *symbol, uint32_t offset)
+{
+    const Ir *ir = lowering->ir;
     Value marked = mark(ir, MARK_VARIABLE, ir_i64(ir, offset), ir_i64(ir, (int64_t)(uintptr_t)symbol));
-    return marked ? marked : ir_i64(ir, offset);
+    Value address = marked ? marked : ir_i64(ir, offset);
+    if (!lowering->globals->addresses_hold_rank)
+        return address;
+    return ir_add(ir, address, ir_resize(ir, rank_bits(ir), ir->i64, false));
 }
 
 Value symbol_address(Lowering *lowering, const Symbol *symbol)
@@ -41,14 +53,14 @@ Value symbol_address(Lowering *lowering, const Symbol *symbol)
         refuse(lowering, "'%s' has no address", symbol->name);
     const LoweredKernel *kernel = lowering->frame->kernel;
     if (is_dynamic_shared(symbol))
-        return shared_address(ir, symbol,
+        return shared_address(lowering, symbol,
                               kernel ? kernel->dynamic_shared_offset : lowering->globals->dynamic_shared_offset);
     if (is_kernel_parameter(lowering, symbol))
         return ir_i64(ir, local_of(lowering, symbol)->offset);
     switch (symbol->variable->space) {
     case SPACE_GLOBAL: return ir_from_pointer(ir, storage_of(lowering, symbol)->global, ir->i64);
     case SPACE_CONST: return ir_i64(ir, storage_of(lowering, symbol)->offset);
-    case SPACE_SHARED: return shared_address(ir, symbol, storage_of(lowering, symbol)->offset);
+    case SPACE_SHARED: return shared_address(lowering, symbol, storage_of(lowering, symbol)->offset);
     case SPACE_LOCAL:
     case SPACE_PARAM:
         lowering->frame->took_parameter_address |= symbol->variable->space == SPACE_PARAM;
@@ -65,10 +77,12 @@ static Value own_rank_bits(const Ir *ir)
 }
 
 /* Between PTX's shared addresses and signed offsets from this block's window. */
-static Value shared_offset_of(Lowering *lowering, Value address)
+static Value shared_offset_of(Lowering *lowering, Value address, bool in_cluster)
 {
     const Ir *ir = lowering->ir;
-    if (!lowering->globals->maps_other_blocks)
+    if (lowering->globals->addresses_hold_rank)
+        return in_cluster ? ir_sub(ir, address, rank_bits(ir)) : ir_and_by(ir, address, CLUSTER_WINDOW_STRIDE - 1);
+    if (!in_cluster || !lowering->globals->maps_other_blocks)
         return address;
     Value is_own = ir_compare_with(ir, LLVMIntULT, address, CLUSTER_WINDOW_STRIDE);
     return ir_select(ir, is_own, address, ir_sub(ir, address, own_rank_bits(ir)));
@@ -77,6 +91,8 @@ static Value shared_offset_of(Lowering *lowering, Value address)
 static Value shared_address_of(Lowering *lowering, Value offset)
 {
     const Ir *ir = lowering->ir;
+    if (lowering->globals->addresses_hold_rank)
+        return ir_add(ir, offset, rank_bits(ir));
     if (!lowering->globals->maps_other_blocks)
         return offset;
     Value is_own = ir_compare_with(ir, LLVMIntULT, offset, CLUSTER_WINDOW_STRIDE);
@@ -89,6 +105,11 @@ Value shared_pointer_in_block(Lowering *lowering, Value pointer, Value rank)
     Value within = ir_and_by(ir, ir_from_pointer(ir, pointer, ir->i32), CLUSTER_WINDOW_STRIDE - 1);
     Value distance = ir_shl_by(ir, ir_sub(ir, rank, cluster_rank(ir)), RANK_SHIFT);
     return ir_to_pointer(ir, ir_add(ir, within, distance), LLVMTypeOf(pointer));
+}
+
+Value rank_of_pointer(const Ir *ir, Value pointer)
+{
+    return ir_add(ir, ir_ashr_by(ir, ir_from_pointer(ir, pointer, ir->i32), RANK_SHIFT), cluster_rank(ir));
 }
 
 /* ---- Pointers ---- */
@@ -135,7 +156,7 @@ Value window_pointer(Lowering *lowering, Value address, Window window)
     if (space == SPACE_LOCAL)
         return ir_to_pointer(ir, offset, ir_pointer_type(ir, ADDRESS_LOCAL));
     if (space == SPACE_SHARED)
-        return ir_to_pointer(ir, window.in_cluster ? shared_offset_of(lowering, offset) : offset,
+        return ir_to_pointer(ir, shared_offset_of(lowering, offset, window.in_cluster),
                              ir_pointer_type(ir, ADDRESS_SHARED));
     return ir_offset(ir, window_start(lowering, space), ir_resize(ir, offset, ir->i64, true));
 }
@@ -186,9 +207,17 @@ Value address_pointer(Lowering *lowering, const Operand *address, Window window)
     return operand_pointer(lowering, address->items, window);
 }
 
+Value shared_pointer(Lowering *lowering, const Operand *address, Window window)
+{
+    Value pointer = address_pointer(lowering, address, window);
+    if (LLVMGetPointerAddressSpace(LLVMTypeOf(pointer)) == ADDRESS_SHARED)
+        return pointer;
+    return cast_space(lowering->ir, pointer, ADDRESS_SHARED);
+}
+
 /* ---- Instructions ---- */
 
-static Value generic_address(const Ir *ir, Value pointer)
+Value generic_address_of(const Ir *ir, Value pointer)
 {
     unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
     if (space == ADDRESS_SHARED || space == ADDRESS_LOCAL)
@@ -210,7 +239,7 @@ static Value address_in_window(Lowering *lowering, Value generic, Window window)
     case SPACE_LOCAL: return ir_from_pointer(ir, pointer_in_space(ir, generic, ADDRESS_LOCAL), ir->i32);
     case SPACE_SHARED:
         return shared_address_of(lowering, ir_from_pointer(ir, pointer_in_space(ir, generic, ADDRESS_SHARED), ir->i32));
-    default: return ir_sub(ir, generic, generic_address(ir, window_start(lowering, space)));
+    default: return ir_sub(ir, generic, generic_address_of(ir, window_start(lowering, space)));
     }
 }
 
@@ -227,13 +256,13 @@ void lower_cvta(Lowering *lowering)
     else if (window.space == SPACE_GLOBAL)
         address = read_source(lowering, 1, TYPE_U64);
     else
-        address = generic_address(ir, operand_pointer(lowering, operand_at(lowering, 1), window));
+        address = generic_address_of(ir, operand_pointer(lowering, operand_at(lowering, 1), window));
     write_result(lowering, ir_resize(ir, address, llvm_type(lowering, type), false), type);
 }
 
 static Value lies_within(const Ir *ir, Value address, Value start, Value size)
 {
-    return ir_compare(ir, LLVMIntULT, ir_sub(ir, address, generic_address(ir, start)),
+    return ir_compare(ir, LLVMIntULT, ir_sub(ir, address, generic_address_of(ir, start)),
                       ir_resize(ir, size, ir->i64, false));
 }
 
@@ -285,15 +314,13 @@ void lower_mapa(Lowering *lowering)
     Value pointer = cluster_pointer(lowering, window);
     Value mapped = shared_pointer_in_block(lowering, pointer, read_source(lowering, 2, TYPE_U32));
     Value address = window.space == SPACE_SHARED ? shared_address_of(lowering, ir_from_pointer(ir, mapped, ir->i32))
-                                                 : generic_address(ir, mapped);
+                                                 : generic_address_of(ir, mapped);
     write_result(lowering, ir_resize(ir, address, llvm_type(lowering, type), false), type);
 }
 
 void lower_getctarank(Lowering *lowering)
 {
-    const Ir *ir = lowering->ir;
     Window window = take_window(lowering);
     take_type(lowering);
-    Value distance = ir_ashr_by(ir, ir_from_pointer(ir, cluster_pointer(lowering, window), ir->i32), RANK_SHIFT);
-    write_result(lowering, ir_add(ir, distance, cluster_rank(ir)), TYPE_U32);
+    write_result(lowering, rank_of_pointer(lowering->ir, cluster_pointer(lowering, window)), TYPE_U32);
 }

@@ -1,8 +1,10 @@
 /* Asynchronous copies. Each is done on the spot, which PTX allows, so waiting matters only to the checker. */
+#include "codegen/lower/cluster.h"
 #include "codegen/lower/marks.h"
 #include "codegen/lower/memory.h"
+#include "codegen/lower/tensor_copy.h"
 
-enum { BULK_ALIGNMENT = 16, MAX_CLUSTER_BLOCKS = 16 };
+enum { BULK_ALIGNMENT = 16 };
 
 /* for (index = 0; index < end; index += step), on i32. */
 typedef struct Loop {
@@ -125,11 +127,24 @@ static void reduce_bulk(Lowering *lowering, Value to, Value from, Value bytes, S
 static void multicast(Lowering *lowering, Value to, Value from, Value bytes, Value mbarrier, Ordering ordering)
 {
     const Ir *ir = lowering->ir;
-    Value ranks = ir_resize(ir, read_source(lowering, 4, TYPE_B16), ir->i32, false);
-    Loop loop = begin_loop(ir, ir_i32(ir, MAX_CLUSTER_BLOCKS), 1);
-    LLVMBasicBlockRef next = ir_if(ir, ir_resize(ir, ir_lshr(ir, ranks, loop.index), ir->i1, false));
-    copy_bulk_with(ir, shared_pointer_in_block(lowering, to, loop.index), from, bytes, ordering);
-    mbarrier_complete_bytes(lowering, shared_pointer_in_block(lowering, mbarrier, loop.index), bytes);
+    RankLoop loop = begin_ranks(ir, read_source(lowering, 4, TYPE_B16));
+    Value told = shared_pointer_in_block(lowering, mbarrier, loop.rank);
+    mark_async(ir, ASYNC_ON_MBARRIER, told);
+    copy_bulk_with(ir, shared_pointer_in_block(lowering, to, loop.rank), from, bytes, ordering);
+    mark(ir, MARK_END, NULL, NULL);
+    mbarrier_complete_bytes(lowering, told, bytes);
+    end_ranks(ir, &loop);
+}
+
+/* The mask has a bit for each byte of a unit. */
+static void copy_masked_bytes(Lowering *lowering, Value to, Value from, Value bytes)
+{
+    const Ir *ir = lowering->ir;
+    Value mask = ir_resize(ir, read_source(lowering, operand_count(lowering) - 1, TYPE_B16), ir->i32, false);
+    Loop loop = begin_loop(ir, bytes, 1);
+    Value bit = ir_lshr(ir, mask, ir_and_by(ir, loop.index, BULK_ALIGNMENT - 1));
+    LLVMBasicBlockRef next = ir_if(ir, ir_resize(ir, bit, ir->i1, false));
+    ir_store(ir, ir_load(ir, ir->i8, ir_offset(ir, from, loop.index), 1), ir_offset(ir, to, loop.index), 1);
     ir_continue_in(ir, next);
     end_loop(ir, &loop);
 }
@@ -155,6 +170,8 @@ static void lower_bulk_copy(Lowering *lowering, Value to, Value from, Window des
     }
     if (take(lowering, "reduce"))
         reduce_bulk(lowering, to, from, bytes, ordering.scope);
+    else if (take(lowering, "cp_mask"))
+        copy_masked_bytes(lowering, to, from, bytes);
     else if (ignores_ends)
         copy_inner_bytes(lowering, to, from, bytes);
     else
@@ -190,9 +207,9 @@ void lower_cp(Lowering *lowering)
 {
     take(lowering, "async");
     bool is_bulk = take(lowering, "bulk");
-    if (take(lowering, "tensor"))
-        refuse(lowering, "tensor maps are not supported");
-    if (lower_group_operation(lowering, is_bulk ? ASYNC_BULK : ASYNC_COPY) || take(lowering, "prefetch")) {
+    if (take(lowering, "tensor")) {
+        lower_tensor_copy(lowering);
+    } else if (lower_group_operation(lowering, is_bulk ? ASYNC_BULK : ASYNC_COPY) || take(lowering, "prefetch")) {
         lower_hint(lowering);
     } else if (take(lowering, "mbarrier")) {
         lower_copies_arrive(lowering);
@@ -207,6 +224,16 @@ void lower_cp(Lowering *lowering)
         else
             lower_small_copy(lowering, to, from, operand_count(lowering) - 3 - has_policy);
     }
+}
+
+void store_zeros_in_bulk(Lowering *lowering)
+{
+    const Ir *ir = lowering->ir;
+    take(lowering, "weak");
+    Value to = address_pointer(lowering, operand_at(lowering, 0), take_window(lowering));
+    Loop loop = begin_loop(ir, read_source(lowering, 1, TYPE_U32), 8);
+    copy_words(ir, ir_offset(ir, to, loop.index), NULL, loop.step);
+    end_loop(ir, &loop);
 }
 
 Value begin_async_store(Lowering *lowering, Window window)

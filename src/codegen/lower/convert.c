@@ -1,6 +1,7 @@
 /* cvt: conversions among integers and floats of every width. */
 #include "codegen/lower/bits.h"
 #include "codegen/lower/floating.h"
+#include "codegen/lower/narrow.h"
 
 #include <math.h>
 
@@ -176,9 +177,9 @@ void lower_cvt(Lowering *lowering)
         convert_and_pack(lowering);
         return;
     }
+    if (lower_narrow_conversion(lowering))
+        return;
     Type to = take_type(lowering), from = take_type(lowering);
-    if (from == TYPE_NONE || take(lowering, "rs"))
-        refuse(lowering, "the conversions of sm_100 and later are not supported");
     Conversion conversion = take_conversion(lowering, to, from);
     unsigned count = type_info[to].lanes;
     bool from_lanes = type_info[from].lanes == count; /* or else from two sources, of which the first goes high */

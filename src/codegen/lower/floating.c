@@ -7,6 +7,7 @@
 
 typedef struct Form {
     Type type;
+    Type narrow_type; /* of the sources but the last, where it differs */
     Rounding rounding;
     bool flushes, saturates, relu;
     bool zeroes_out_of_bounds; /* .oob */
@@ -21,6 +22,7 @@ Rounding take_rounding(Lowering *lowering)
 static Form take_form(Lowering *lowering)
 {
     Form form = {.type = take_type(lowering)};
+    form.narrow_type = take_type(lowering);
     form.rounding = take_rounding(lowering);
     if (form.rounding != ROUND_NEAREST && type_bits(type_info[form.type].lane) == 16)
         refuse(lowering, "arithmetic of 16 bits rounds only to nearest");
@@ -181,6 +183,8 @@ static void compute(Lowering *lowering, const Form *form, Arithmetic operation, 
 
 static Value form_source(Lowering *lowering, const Form *form, unsigned index)
 {
+    if (form->narrow_type && index + 1 < operand_count(lowering))
+        return real_widen(lowering->ir, read_source(lowering, index, form->narrow_type), form->narrow_type);
     return floating_source(lowering, index, form->type, form->flushes);
 }
 
@@ -190,7 +194,7 @@ void floating_add(Lowering *lowering)
     Form form = take_form(lowering);
     bool subtracts = current_opcode(lowering) == OP_SUB;
     FusedProduct product;
-    if (!flow_fused_product(lowering, &product)) {
+    if (form.narrow_type || !flow_fused_product(lowering, &product)) {
         Value a = form_source(lowering, &form, 1), b = form_source(lowering, &form, 2);
         compute(lowering, &form, ARITHMETIC_ADD, VALUES(a, subtracts ? negate(ir, b, form.type) : b));
         return;
@@ -222,7 +226,8 @@ static bool saturates_float(const Instruction *instruction)
 static bool multiply_onto_larger(Lowering *lowering, const Form *form, Value a)
 {
     const Instruction *writer = flow_writer(lowering, 1);
-    if (form->type != TYPE_F32 || form->rounding == ROUND_NEAREST || !writer || !saturates_float(writer))
+    if (form->type != TYPE_F32 || form->narrow_type || form->rounding == ROUND_NEAREST || !writer ||
+        !saturates_float(writer))
         return false;
     Value b = flow_read_source(lowering, 2, TYPE_F32), c = flow_read_source(lowering, 3, TYPE_F32);
     double scale = fabs(constant_or_nan(b)), base = fabs(constant_or_nan(c));

@@ -79,7 +79,9 @@ enum { WARP_SIZE = 32, BARRIER_COUNT = 16, CLUSTER_WINDOW_STRIDE = 1 << 24 };
     X(VPRINTF, "vprintf", "w", "xx", MEMORY)                                                                           \
     X(ASSERTFAIL, "__assertfail", "v", "xxwxx", MEMORY)                                                                \
     X(MALLOC, "malloc", "x", "x", MEMORY)                                                                              \
-    X(FREE, "free", "v", "x", MEMORY)
+    X(FREE, "free", "v", "x", MEMORY)                                                                                  \
+    /* (constant Routine, generic address of its arguments): see target/routines/. Only in unchecked CPU code. */      \
+    X(ROUTINE, "routine", "w", "wx", MEMORY)
 
 #define X(id, ...) PLACEHOLDER_##id,
 typedef enum Placeholder { PLACEHOLDERS(X) PLACEHOLDER_NONE } Placeholder;

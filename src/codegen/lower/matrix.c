@@ -4,6 +4,7 @@
 #include "codegen/lower/bits.h"
 #include "codegen/lower/floating.h"
 #include "codegen/lower/marks.h"
+#include "codegen/lower/symbols.h"
 
 #include <stdlib.h>
 
@@ -213,31 +214,20 @@ void load_matrices(Lowering *lowering, Value offset, unsigned count, bool transp
     transfer_matrices(lowering, (Transfer){count, transposes, false}, offset, registers);
 }
 
-static void take_matrix_of_halves(Lowering *lowering)
-{
-    MatrixShape shape = take_shape(lowering);
-    if (shape.m != 8 || shape.n != 8 || take_type(lowering) != TYPE_B16)
-        refuse(lowering, "only .m8n8 of .b16 is supported");
-}
-
-/* A generic address must point to shared memory too. */
-static Value shared_offset(Lowering *lowering, const Operand *address)
-{
-    const Ir *ir = lowering->ir;
-    Value pointer = address_pointer(lowering, address, take_window(lowering));
-    if (LLVMGetPointerAddressSpace(LLVMTypeOf(pointer)) != ADDRESS_SHARED)
-        pointer = LLVMBuildAddrSpaceCast(ir->builder, LLVMBuildFreeze(ir->builder, pointer, ""),
-                                         ir_pointer_type(ir, ADDRESS_SHARED), "");
-    return ir_from_pointer(ir, pointer, ir->i32);
-}
-
 /* ldmatrix and stmatrix. */
 void lower_matrix_transfer(Lowering *lowering)
 {
-    take_matrix_of_halves(lowering);
+    take_shape(lowering);
+    const Operand *address = operand_at(lowering, current_opcode(lowering) == OP_LDMATRIX);
+    Value offset =
+        ir_from_pointer(lowering->ir, shared_pointer(lowering, address, take_window(lowering)), lowering->ir->i32);
+    if (!take(lowering, "b16")) {
+        transfer_byte_matrices(lowering, offset);
+        return;
+    }
     int size = TAKE_ONE_OF(lowering, "x1", "x2", "x4");
     Transfer transfer = {size > 0 ? 1u << size : 1, take(lowering, "trans"), current_opcode(lowering) == OP_STMATRIX};
-    Value offset = shared_offset(lowering, operand_at(lowering, transfer.stores ? 0 : 1)), registers[4] = {0};
+    Value registers[4] = {0};
     for (unsigned i = 0; i < transfer.count && transfer.stores; i++)
         registers[i] = read_part(lowering, 1, i, TYPE_B32);
     transfer_matrices(lowering, transfer, offset, registers);
@@ -247,7 +237,8 @@ void lower_matrix_transfer(Lowering *lowering)
 
 void lower_movmatrix(Lowering *lowering)
 {
-    take_matrix_of_halves(lowering);
+    take_shape(lowering);
+    take_type(lowering);
     take(lowering, "trans");
     write_result(lowering, transpose(lowering->ir, read_source(lowering, 1, TYPE_B32)), TYPE_B32);
 }

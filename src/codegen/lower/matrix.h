@@ -39,6 +39,9 @@ void tile_expand_sparse(const Ir *ir, const Tile *tile, TileOperands *operands, 
 /* ldmatrix, from offsets in shared memory. */
 void load_matrices(Lowering *lowering, Value offset, unsigned count, bool transposes, Value *registers);
 
+/* The shapes of ldmatrix and stmatrix whose elements are bytes. */
+void transfer_byte_matrices(Lowering *lowering, Value offset);
+
 /* An operation that is long enough to be built once for the module, as a function. */
 typedef struct WarpFunction {
     const char *name;

@@ -63,6 +63,8 @@ static void take_strength(Lowering *lowering, Access *access)
 static Access take_access(Lowering *lowering, unsigned address_index)
 {
     Access access = {.window = take_window(lowering), .count = take_vector(lowering), .type = take_type(lowering)};
+    if (TAKE_ONE_OF(lowering, "e4m3x4", "e5m2x4") >= 0)
+        access.type = TYPE_B32;
     access.pointer = address_pointer(lowering, operand_at(lowering, address_index), access.window);
     take_strength(lowering, &access);
     take_cache_hints(lowering);
@@ -134,8 +136,10 @@ void lower_ld(Lowering *lowering)
 
 void lower_st(Lowering *lowering)
 {
-    if (take(lowering, "bulk"))
-        refuse(lowering, "it needs sm_100");
+    if (take(lowering, "bulk")) {
+        store_zeros_in_bulk(lowering);
+        return;
+    }
     take(lowering, "async");
     Access access = take_access(lowering, 0);
     Value elements[MAX_VECTOR] = {0};
@@ -157,6 +161,19 @@ void lower_st(Lowering *lowering)
         mbarrier_complete_bytes(lowering, mbarrier, ir_i32(lowering->ir, access.piece_count * access.piece_bits / 8));
 }
 
+/* With one device, a multimem address stands for one place, and is its ordinary address. So a load has nothing to
+ * reduce. */
+void lower_multimem(Lowering *lowering)
+{
+    static void (*const lowerings[])(Lowering *lowering) = {lower_ld, lower_st, lower_atomic, lower_cp};
+    int action = TAKE_ONE_OF(lowering, "ld_reduce", "st", "red", "cp");
+    if (action == 0) {
+        TAKE_ONE_OF(lowering, "add", "min", "max", "and", "or", "xor");
+        take_prefixed(lowering, "acc::");
+    }
+    lowerings[action](lowering);
+}
+
 void lower_fence(Lowering *lowering)
 {
     const Ir *ir = lowering->ir;
@@ -165,7 +182,7 @@ void lower_fence(Lowering *lowering)
                       SCOPE_BLOCK};
     Ordering ordering = take_ordering(lowering, usual);
     /* All memory goes through one proxy here, so these only narrow what a fence covers. */
-    while (TAKE_ONE_OF(lowering, "proxy", "alias", "mbarrier_init", "global") >= 0 ||
+    while (TAKE_ONE_OF(lowering, "proxy", "alias", "mbarrier_init", "global", "tensormap::generic") >= 0 ||
            take_prefixed(lowering, "async") || take_prefixed(lowering, "shared") ||
            take_prefixed(lowering, "sync_restrict"))
         continue;

@@ -46,6 +46,9 @@ Value atomic_update(Lowering *lowering, Update update, Type type, Value pointer,
 void mbarrier_arrive_once(Lowering *lowering, Value mbarrier);
 void mbarrier_complete_bytes(Lowering *lowering, Value mbarrier, Value bytes);
 
+/* st.bulk. */
+void store_zeros_in_bulk(Lowering *lowering);
+
 /* For st.async and red.async: the mbarrier of operand 2 on which the caller must complete its bytes, or NULL. */
 Value begin_async_store(Lowering *lowering, Window window);
 

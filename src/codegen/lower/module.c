@@ -1,4 +1,6 @@
 /* Lowers a module: declares its functions, places its variables, then defines the functions. */
+#include "codegen/lower/flow.h"
+#include "codegen/lower/routine.h"
 #include "codegen/lower/symbols.h"
 
 Storage *storage_of(Lowering *lowering, const Symbol *symbol)
@@ -24,7 +26,10 @@ static void survey_variable(Lowering *lowering, Symbol *symbol)
 
 static void survey_instruction(Globals *globals, const Instruction *instruction)
 {
-    globals->maps_other_blocks |= instruction->mnemonic->opcode == OP_MAPA;
+    Opcode opcode = instruction->mnemonic->opcode;
+    bool in_pair = (opcode == OP_TCGEN05 || opcode == OP_CP) && instruction_has_modifier(instruction, "cta_group::2");
+    globals->addresses_hold_rank |= in_pair;
+    globals->maps_other_blocks |= opcode == OP_MAPA || in_pair;
     globals->has_local_memory |= instruction->mnemonic->opcode == OP_ALLOCA;
     for (uint32_t i = 0; i < instruction->operand_count; i++) {
         const Operand *operand = &instruction->operands[i];
@@ -133,5 +138,7 @@ gpulink_status lower_module(Arena *arena, Reporter *reporter, const Module *modu
     define_variables(&lowering, &lowered->description);
     lay_out_shared_memory(&lowering, lowered);
     define_functions(&lowering, lowered);
+    if (reporter->status == GPULINK_OK)
+        define_routines(&lowering);
     return reporter->status;
 }

@@ -23,6 +23,7 @@ typedef struct Globals {
     uint32_t constant_bytes;
     uint32_t dynamic_shared_offset; /* as functions that are not kernels see it */
     bool maps_other_blocks;         /* without mapa, every shared address is the block's own */
+    bool addresses_hold_rank;       /* the block's own too; see address.c */
     bool uses_reserved_shared;
     bool has_local_memory;
     bool functions_report_exit; /* some function exits, on a machine that exits_by_returning */
@@ -56,7 +57,7 @@ typedef struct Frame {
     const LoweredKernel *kernel; /* NULL in a function that is not one */
     const gpulink_kernel_info *kernel_info;
     Local *locals; /* by the symbol's index */
-    Value carry;
+    Value carry, routine_arguments;
     bool took_parameter_address; /* of one that is not a kernel's */
     VECTOR(struct Register *) registers;
     VECTOR(struct Register *) written; /* by the current instruction */
@@ -98,6 +99,15 @@ Value local_pointer(Lowering *lowering, const Symbol *symbol);
 
 /* The pointer to the same shared memory in the block of that rank. */
 Value shared_pointer_in_block(Lowering *lowering, Value pointer, Value rank);
+
+/* The rank of the block that a shared pointer reaches. */
+Value rank_of_pointer(const Ir *ir, Value pointer);
+
+/* The shared pointer for an operand in brackets, whose address may be generic. */
+Value shared_pointer(Lowering *lowering, const Operand *address, Window window);
+
+/* An i64. */
+Value generic_address_of(const Ir *ir, Value pointer);
 
 /* ---- Calls ---- */
 

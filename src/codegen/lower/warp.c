@@ -1,5 +1,5 @@
 /* Warp operations, all built from shuffles and ballots. */
-#include "codegen/lower/bits.h"
+#include "codegen/lower/extreme.h"
 #include "codegen/lower/marks.h"
 
 Value warp_shuffle(Lowering *lowering, Value mask, Value value, Value lane)
@@ -133,15 +133,14 @@ void lower_match(Lowering *lowering)
 
 typedef enum Reduction { REDUCE_ADD, REDUCE_AND, REDUCE_OR, REDUCE_XOR, REDUCE_MIN, REDUCE_MAX } Reduction;
 
-static Value reduce_pair(const Ir *ir, Reduction reduction, bool is_signed, Value a, Value b)
+static Value reduce_pair(const Ir *ir, Reduction reduction, Extreme extreme, Value a, Value b)
 {
     switch (reduction) {
     case REDUCE_ADD: return ir_add(ir, a, b);
     case REDUCE_AND: return ir_and(ir, a, b);
     case REDUCE_OR: return ir_or(ir, a, b);
     case REDUCE_XOR: return ir_xor(ir, a, b);
-    case REDUCE_MIN: return bits_min(ir, a, b, is_signed);
-    default: return bits_max(ir, a, b, is_signed);
+    default: return extreme_of_two(ir, extreme, a, b);
     }
 }
 
@@ -151,16 +150,16 @@ void lower_redux(Lowering *lowering)
     const Ir *ir = lowering->ir;
     Reduction reduction = (Reduction)TAKE_ONE_OF(lowering, "add", "and", "or", "xor", "min", "max");
     Type type = take_type(lowering);
-    if (type_is_float(type))
-        refuse(lowering, "it needs sm_100");
+    Extreme extreme = take_extreme(lowering, reduction == REDUCE_MAX, type);
     Value mask = take_member_mask(lowering), members = members_of(ir, mask);
-    Value lane = placeholder_special(ir, SPECIAL_LANE), value = read_source(lowering, 1, type);
+    Value lane = placeholder_special(ir, SPECIAL_LANE),
+          value = extreme_operand(ir, extreme, ir_bits(ir, read_source(lowering, 1, type)));
     for (int size = 1; size < WARP_SIZE; size *= 2) {
         Value other_group = ir_and_by(ir, ir_xor_by(ir, lane, size), -size);
         Value others = ir_and(ir, members, ir_shl(ir, ir_i32(ir, (1 << size) - 1), other_group));
         Value has_others = ir_compare_with(ir, LLVMIntNE, others, 0);
         Value theirs = warp_shuffle(lowering, mask, value, ir_select(ir, has_others, lowest_lane(ir, others), lane));
-        value = ir_select(ir, has_others, reduce_pair(ir, reduction, type_is_signed(type), value, theirs), value);
+        value = ir_select(ir, has_others, reduce_pair(ir, reduction, extreme, value, theirs), value);
     }
     write_result(lowering, value, type);
 }

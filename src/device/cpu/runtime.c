@@ -4,6 +4,7 @@
 #include "device/cpu/check.h"
 #include "device/cpu/gangs.h"
 #include "device/cpu/pool.h"
+#include "device/cpu/routines.h"
 #include "device/cpu/team.h"
 
 enum { OUTPUT_BATCH_BYTES = 16 << 10, ASSERT_TEXT_BYTES = 280 };
@@ -87,4 +88,5 @@ const CpuRuntime cpu_runtime = {
     .declare_local = check_declare_local,
     .forget_locals = check_forget_locals,
     .simd = &simd_runtime,
+    .routine = routine_run,
 };

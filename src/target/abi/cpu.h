@@ -129,6 +129,9 @@ typedef struct CpuRuntime {
 
     /* ---- For the SIMD path ---- */
     const struct SimdRuntime *simd;
+
+    /* Runs a Routine of target/routines/routines.h for one thread. */
+    uint32_t (*routine)(CpuBlock *block, uint32_t number, const void *arguments);
 } CpuRuntime;
 
 #endif

@@ -1,0 +1,55 @@
+/* How routines reach memory. In bitcode, shared and global memory have the address spaces of codegen/lower/lowered.h.
+ * As machine code, a shared address counts from the window. */
+#ifndef GPULINK_TARGET_ROUTINES_ACCESS_H
+#define GPULINK_TARGET_ROUTINES_ACCESS_H
+
+#include "target/routines/routines.h"
+
+#include <stdbool.h>
+
+typedef uint8_t *SharedWindow;
+
+typedef uint16_t __attribute__((may_alias)) Word16;
+typedef uint32_t __attribute__((may_alias)) Word32;
+typedef uint64_t __attribute__((may_alias)) Word64;
+
+#ifdef ROUTINES_AS_BITCODE
+#define SHARED(type, window, offset) ((void)(window), (__attribute__((address_space(3))) type *)(uint32_t)(offset))
+#define GLOBAL(type, address) ((__attribute__((address_space(1))) type *)(uint64_t)(address))
+#else
+#define SHARED(type, window, offset) ((type *)((window) + (int32_t)(offset)))
+#define GLOBAL(type, address) ((type *)(uintptr_t)(address))
+#endif
+
+static inline uint32_t field_of(uint64_t word, uint32_t position, uint32_t count)
+{
+    return (uint32_t)(word >> position) & ((1u << count) - 1);
+}
+
+/* Sixteen bytes, in which elements of any width lie side by side. */
+typedef struct Unit {
+    uint64_t low, high;
+} Unit;
+
+static inline Unit load_shared_unit(SharedWindow window, uint32_t offset)
+{
+    return (Unit){SHARED(Word64, window, offset)[0], SHARED(Word64, window, offset)[1]};
+}
+
+/* Of up to 16 bits. */
+static inline uint32_t unit_field(Unit unit, uint32_t position, uint32_t count)
+{
+    if (position >= 64)
+        return field_of(unit.high, position - 64, count);
+    return field_of(unit.low >> position | unit.high << 1 << (63 - position), 0, count);
+}
+
+/* Sets bits that were zero. */
+static inline Unit unit_with_field(Unit unit, uint32_t position, uint64_t value)
+{
+    if (position >= 64)
+        return (Unit){unit.low, unit.high | value << (position - 64)};
+    return (Unit){unit.low | value << position, unit.high | value >> 1 >> (63 - position)};
+}
+
+#endif

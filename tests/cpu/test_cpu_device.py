@@ -79,7 +79,7 @@ def test_time_names_the_path_and_the_reason(gpulink, squares):
 
 
 def test_an_image_that_needs_an_unknown_routine_is_refused(gpulink, squares, tmp_path):
-    gpulink("link", squares, "-t", "cpu:x86-64", "--cpu-path", "threads", "-o", "image")
+    gpulink("link", squares, "-t", "cpu:x86-64", "--cpu-path", "simd", "-o", "image")
     image = tmp_path / "image"
     image.write_bytes(image.read_bytes().replace(b"floorf\0", b"system\0"))
     assert "needs 'system'" in gpulink("run", "image", *LAUNCH, status=1).stderr

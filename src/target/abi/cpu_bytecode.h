@@ -127,7 +127,14 @@ typedef enum AtomicUpdate {
 } AtomicUpdate;
 
 /* Members of CpuRuntime. */
-typedef enum HostCall { HOST_NANOSECONDS, HOST_PRINT, HOST_ASSERT_FAIL, HOST_ALLOCATE, HOST_RELEASE } HostCall;
+typedef enum HostCall {
+    HOST_NANOSECONDS,
+    HOST_PRINT,
+    HOST_ASSERT_FAIL,
+    HOST_ALLOCATE,
+    HOST_RELEASE,
+    HOST_ROUTINE
+} HostCall;
 
 typedef struct Op {
     uint16_t code; /* an Operation */
@@ -166,7 +173,8 @@ typedef struct BytecodeFunction {
     uint32_t presets, preset_count;
     uint32_t parameters; /* a RowList */
     uint32_t frame_bytes;
-    uint32_t name, unused;
+    uint32_t name;
+    uint32_t operation_count; /* for a kernel, with those of all functions that it might call */
 } BytecodeFunction;
 
 typedef struct Bytecode {

@@ -118,6 +118,7 @@ static Regs translate_placeholder(Translator *translator, Value call, Placeholde
     case PLACEHOLDER_NANOSECONDS: return call_host(translator, call, HOST_NANOSECONDS);
     case PLACEHOLDER_VPRINTF: return call_host(translator, call, HOST_PRINT);
     case PLACEHOLDER_ASSERTFAIL: return call_host(translator, call, HOST_ASSERT_FAIL);
+    case PLACEHOLDER_ROUTINE: return call_host(translator, call, HOST_ROUTINE);
     case PLACEHOLDER_MALLOC: return call_host(translator, call, HOST_ALLOCATE);
     case PLACEHOLDER_FREE: return call_host(translator, call, HOST_RELEASE);
     default: refuse_value(translator, LLVMGetCalledValue(call));

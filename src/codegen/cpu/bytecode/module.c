@@ -72,6 +72,7 @@ static void append_operations(const Translator *translator, BytecodeFunction *fu
         if (!(*step)->is_dropped)
             ops[numbers[(*step)->place]] = encode(*step, numbers, code);
     function->ops = (uint32_t)code->size;
+    function->operation_count = count;
     buffer_append(code, ops, count * sizeof *ops);
     if (!translator->function.has_lines)
         return;
@@ -134,11 +135,17 @@ Translation bytecode_translate(const CpuModule *cpu)
     Buffer *code = codegen_buffer(cpu->codegen);
     buffer_pad_to(code, head_bytes);
     Translator translator = {cpu, arena, LLVMGetModuleDataLayout(cpu->ir.module), &translation};
+    bool *are_kernels = ARENA_ARRAY(arena, bool, sources.count);
+    uint32_t callable_operations = 0;
     for (size_t i = 0; i < sources.count; i++) {
         translate_function(&translator, sources.items[i].source);
         head->functions[i].address = sources.items[i].address;
         append_function(&translator, &head->functions[i], code);
+        are_kernels[i] = translator.function.is_kernel;
+        callable_operations += are_kernels[i] ? 0 : head->functions[i].operation_count;
     }
+    for (size_t i = 0; i < sources.count; i++)
+        head->functions[i].operation_count += are_kernels[i] ? callable_operations : 0;
     *head = (Bytecode){BYTECODE_VERSION, cpu->level->has_fma ? cpu->level->vector_bits : 0,
                        (uint32_t)MIN(translator.local_bytes, 2 * MAX_LOCAL_BYTES), translator.stack_grows,
                        (uint32_t)sources.count};

@@ -17,6 +17,7 @@ static uint64_t call_runtime(CpuBlock *block, uint32_t thread, HostCall which, c
     switch (which) {
     case HOST_NANOSECONDS: return runtime->nanoseconds();
     case HOST_PRINT: return runtime->print(block, pointer(a[0]), pointer(a[1]));
+    case HOST_ROUTINE: return runtime->routine(block, (uint32_t)a[0], pointer(a[1]));
     case HOST_ALLOCATE: return (uintptr_t)runtime->allocate(block, a[0]);
     case HOST_RELEASE: runtime->release(block, thread, pointer(a[0])); break;
     case HOST_ASSERT_FAIL:

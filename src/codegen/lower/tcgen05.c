@@ -294,12 +294,26 @@ static void arrive_after_work(Lowering *lowering, Value mbarrier)
     mbarrier_arrive_once(lowering, mbarrier);
 }
 
+/* Triton names no space, and yet gives a shared address, which the hardware takes. No generic one is so small. */
+static Value committed_mbarrier(Lowering *lowering)
+{
+    const Ir *ir = lowering->ir;
+    const Operand *operand = operand_at(lowering, 0);
+    Window window = take_window(lowering), cluster = {SPACE_SHARED, true};
+    if (window.space == SPACE_SHARED || operand->items->kind != OPERAND_REGISTER ||
+        type_bits(operand->items->symbol->variable->type) < 64)
+        return shared_pointer(lowering, operand, cluster);
+    Value is_small = ir_compare_with(ir, LLVMIntULE, read_operand(lowering, operand->items, TYPE_U64), UINT32_MAX);
+    Value as_shared = address_pointer(lowering, operand, cluster);
+    return ir_select(ir, is_small, as_shared, shared_pointer(lowering, operand, window));
+}
+
 static void commit(Lowering *lowering)
 {
     const Ir *ir = lowering->ir;
     take(lowering, "mbarrier::arrive::one");
     take_type(lowering);
-    Value mbarrier = shared_pointer(lowering, operand_at(lowering, 0), take_window(lowering));
+    Value mbarrier = committed_mbarrier(lowering);
     if (!take(lowering, "multicast::cluster")) {
         arrive_after_work(lowering, mbarrier);
         return;

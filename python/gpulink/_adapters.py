@@ -8,6 +8,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
+from ._installation import DRIVER
+
 ADAPTERS = {"torch": "gpulink._torch", "triton": "gpulink._triton"}
 
 
@@ -50,10 +52,32 @@ class AdaptingFinder:
         return spec
 
 
+class NvidiaFinder:
+    """On an NVIDIA GPU nothing is adapted. But PyTorch needs NVIDIA's own driver, which `gpulink exec` has hidden
+    behind gpulink's. Of two libraries of one name the first that is loaded serves, so this loads NVIDIA's."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
+        if name != "torch":
+            return
+        import ctypes
+        import re
+        import subprocess
+
+        listed = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True, check=False).stdout
+        candidates = [os.environ.get("GPULINK_CUDA_DRIVER", "")]
+        candidates += [f"{folder}/libcuda.so.1" for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":")]
+        candidates += re.findall(r"libcuda\.so\.1 .*64.* => (.*)", listed)
+        for candidate in candidates:
+            if os.path.isfile(candidate) and not os.path.samefile(candidate, DRIVER):
+                ctypes.CDLL(candidate)
+                return
+
+
 def install() -> None:
-    """Does nothing on an NVIDIA GPU, where both work as they are."""
-    is_nvidia = os.environ.get("GPULINK_DEVICE", "").startswith("cuda")
-    if is_nvidia or any(isinstance(finder, AdaptingFinder) for finder in sys.meta_path):
+    if any(isinstance(finder, (AdaptingFinder, NvidiaFinder)) for finder in sys.meta_path):
+        return
+    if os.environ.get("GPULINK_DEVICE", "").startswith("cuda"):
+        sys.meta_path.insert(0, NvidiaFinder())
         return
     finder = AdaptingFinder()
     sys.meta_path.insert(0, finder)

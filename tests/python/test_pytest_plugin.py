@@ -50,8 +50,10 @@ AFTER = "\ndef test_after(triple):\n    assert triple(2) == 6\n"
 def run_pytest(build, tmp_path):
     def run(source, *options):
         (tmp_path / "test_it.py").write_text(source)
-        settings = {"PYTHONPATH": f"{build}/lib/gpulink/python:{Path(__file__).parent}"}
-        command = [sys.executable, "-m", "pytest", "-p", "gpulink.pytest_plugin", "-rA", *options]
+        # On PYTHONPATH, this folder's sitecustomize would do a part of the plugin's work.
+        start = f"import sys, pytest; sys.path.append('{build}/lib/gpulink/python'); pytest.main()"
+        command = [sys.executable, "-c", start, "-p", "gpulink.pytest_plugin", "-rA", *options]
+        settings = {"PYTHONPATH": str(Path(__file__).parent)}
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | settings, capture_output=True, timeout=300)
         output = (done.stdout + done.stderr).decode()
         return {name: how for how, name in re.findall(r"^([A-Z]+) test_it.py::test_(\w+)", output, re.M)}, output

@@ -1,7 +1,9 @@
 """The outer mode, which sees each call of PyTorch that a program makes. PyTorch leaves it while a handler runs."""
 
 import functools
+import os
 import re
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -229,6 +231,20 @@ def differentiate(function: Handler, *arguments: Any, **options: Any) -> Any:
     return function(*arguments, **options)
 
 
+@functools.cache
+def count_real_gpus() -> None:
+    """In a build for CUDA, the first backward pass asks NVIDIA's runtime for this, once and for all. That fails on
+    gpulink's driver, which is of no consequence here, so neither may complain."""
+    if count := getattr(torch._C, "_cuda_getDeviceCount", None):
+        with warnings.catch_warnings(), open(os.devnull, "wb") as nowhere, os.fdopen(os.dup(2), "wb") as errors:
+            warnings.simplefilter("ignore")
+            os.dup2(nowhere.fileno(), 2)
+            try:
+                count()
+            finally:
+                os.dup2(errors.fileno(), 2)
+
+
 class Engine:
     """Runs a backward pass within both modes, since it calls the program's own functions and hooks."""
 
@@ -240,6 +256,7 @@ class Engine:
 
     def run_backward(self, *arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
+        count_real_gpus()
         with MODE, operators.calling(None):
             return self.engine.run_backward(*arguments, **options)
 

@@ -4,6 +4,7 @@ An operator runs on the device if one of its tensors is there. One that has no t
 
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -78,6 +79,17 @@ def refuse_host_tensors(name: str, arguments: Any, tensors: list[torch.Tensor]) 
         )
 
 
+def allow_growth(name: str, arguments: Any, options: Any) -> None:
+    """A tensor grows by being resized, or by being given empty for a result."""
+    growing = [tensor for tensor in places.tensors_in(options.values()) if not tensor.numel()]
+    if name in ("resize_", "resize_as_"):
+        count = math.prod(arguments[1]) if name == "resize_" else arguments[1].numel()
+        growing += [arguments[0]] if count > arguments[0].numel() else []
+    for tensor in growing:
+        if residence := places.residence_of(tensor):
+            residence.allow_resizing()
+
+
 def run_builtin(operator: Any, traits: Traits, tensors: list[torch.Tensor], arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
     # A backward operator takes the gradient first, and may take statistics in f32 after it.
@@ -121,6 +133,7 @@ def run(operator: Any, arguments: Any, options: Any) -> Any:
     on_device = call.on_device if follows_call else is_fed_by_device
     if is_fed_by_device:
         places.wait_for_kernels(tensors)
+        allow_growth(traits.name, arguments, options)
     if not on_device:
         return operator(*arguments, **options)
     if not follows_call and call.on_device and traits.is_builtin and traits.name not in MIXING:

@@ -1,9 +1,12 @@
 """Whether a tensor is on the device. That is kept on its storage, which its views share and PyTorch keeps alive.
 
 A kernel can reach a storage only through its address, so the driver learns of one when a program first asks for that.
-It never learns of a host tensor's, and so refuses those as a GPU's driver does."""
+It never learns of a host tensor's, and so refuses those as a GPU's driver does. At that moment the bytes also move out
+of the C library's heap, into a mapping with room on both sides. A GPU's allocator forgives a small overrun, and here
+it would destroy the process."""
 
 import contextlib
+import mmap
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -19,18 +22,23 @@ from .. import _driver
 DEVICE = torch.device("cuda", 0)
 HOST = torch.device("cpu")
 DEVICE_MAP = 2  # CU_MEMHOSTREGISTER_DEVICEMAP
+MARGIN_BYTES = 256 << 10
+HUGE_PAGE_BYTES = 2 << 20
+
+CAN_SWAP = hasattr(torch.UntypedStorage, "_swap_data_ptr_")  # older releases leave the bytes where they are
 
 _untyped_storage = torch._C.TensorBase.untyped_storage
+_address_of = torch.UntypedStorage.data_ptr
 
 
 class Residence:
     """The mark of a storage that kernels may reach: one on the device, or a pinned one."""
 
-    __slots__ = ("is_pinned", "is_exposed", "size", "registered", "storage", "__weakref__")
+    __slots__ = ("is_pinned", "is_exposed", "has_margins", "size", "registered", "storage", "__weakref__")
 
     def __init__(self, storage: Any, is_pinned: bool) -> None:
         self.is_pinned = is_pinned
-        self.is_exposed = False
+        self.is_exposed = self.has_margins = False
         self.size = 0 if is_pinned else storage.nbytes()
         self.registered: tuple[int, int] | None = None
         self.storage = weakref.ref(storage)
@@ -43,7 +51,7 @@ class Residence:
 
     def extent(self) -> tuple[int, int] | None:
         storage = self.storage()
-        return None if storage is None or not storage.nbytes() else (storage.data_ptr(), storage.nbytes())
+        return None if storage is None or not storage.nbytes() else (_address_of(storage), storage.nbytes())
 
     def unregister(self) -> None:
         if self.registered:
@@ -52,8 +60,31 @@ class Residence:
             with contextlib.suppress(_driver.CudaError):  # a fault is raised by the next wait
                 _driver.call_in_primary("cuMemHostUnregister", c_void_p(address))
 
+    def add_margins(self) -> None:
+        """Only PyTorch's own memory can be resized, and no other library points into that of a device tensor."""
+        storage = self.storage()
+        if storage is None or self.is_pinned or not (storage.nbytes() and storage.resizable() and CAN_SWAP):
+            return
+        mapping = mmap.mmap(-1, storage.nbytes() + 2 * MARGIN_BYTES, mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):  # a kernel without huge pages refuses advice on them
+            mapping.madvise(mmap.MADV_HUGEPAGE if storage.nbytes() >= HUGE_PAGE_BYTES else mmap.MADV_NOHUGEPAGE)
+        with DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            inside = torch.frombuffer(mapping, dtype=torch.uint8, count=storage.nbytes(), offset=MARGIN_BYTES)
+            storage._swap_data_ptr_(_untyped_storage(inside).copy_(storage))
+        self.has_margins = True
+
+    def allow_resizing(self) -> None:
+        storage = self.storage()
+        if storage is not None and self.has_margins:
+            self.unregister()
+            with DisableTorchFunction(), torch._C._DisableTorchDispatch():
+                storage._swap_data_ptr_(storage.clone())
+            self.has_margins = False
+
     def register(self) -> None:
         self.is_exposed = True
+        if not self.has_margins:
+            self.add_margins()
         extent = self.extent()
         if extent == self.registered:
             return
@@ -164,7 +195,21 @@ def is_cuda(device: Any) -> bool:
 
 
 def install() -> None:
-    """Makes torch.save and torch.load keep the place."""
+    """Teaches storages their place, and makes torch.save and torch.load keep it."""
+    resize = torch.UntypedStorage.resize_
+
+    def exposed_address(storage: Any) -> int:
+        if residence := getattr(storage, "_gpulink", None):
+            with _registering:
+                residence.register()
+        return _address_of(storage)
+
+    def resize_anywhere(storage: Any, size: int) -> Any:
+        if residence := getattr(storage, "_gpulink", None):
+            residence.allow_resizing()
+        return resize(storage, size)
+
+    torch.UntypedStorage.data_ptr, torch.UntypedStorage.resize_ = exposed_address, resize_anywhere
 
     def tag(storage: Any) -> str | None:
         residence = getattr(getattr(storage, "_untyped_storage", storage), "_gpulink", None)

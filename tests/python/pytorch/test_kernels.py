@@ -32,6 +32,15 @@ def test_a_kernel_sees_views_and_resized_tensors():
     assert values.sum() == 4
 
 
+def test_a_small_overrun_harms_nothing():
+    tensors = [torch.zeros(4, device="cuda") for _ in range(50)]
+    for tensor in tensors:
+        increment[(128,)](tensor, 4096, 32)
+    assert torch.stack(tensors).eq(1).all() and all(tensor.data_ptr() % 512 == 0 for tensor in tensors)
+    assert tensors[0].untyped_storage().resize_(0).nbytes() == 0
+    assert torch.ones(9, device="cuda", out=tensors[1].resize_(0)).sum() == 9
+
+
 def test_a_kernel_refuses_a_host_tensor_unless_it_is_pinned():
     with pytest.raises(ValueError, match="cpu tensor"):
         increment[(1,)](torch.zeros(4), 4, 32)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -37,7 +38,11 @@ class AdaptingFinder:
     def adapt(self, name: str) -> None:
         if name in self.waiting:
             self.waiting.remove(name)
-            import_module(ADAPTERS[name]).install()
+            try:
+                import_module(ADAPTERS[name]).install()
+            except (AttributeError, ImportError) as error:
+                version = getattr(sys.modules[name], "__version__", "of this version")
+                warnings.warn(f"gpulink cannot adapt {name} {version}, so it may find no GPU: {error}", stacklevel=1)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self.waiting or name in self.searching:

@@ -1,4 +1,4 @@
-"""Adapts Triton. Its own compiler, driver and launcher run; three things around them change.
+"""Adapts Triton. Its own compiler, driver and launcher run; a few things around them change.
 
 The last stage hands PTX on in place of a cubin. A launch is waited for, so that a fault is raised at the line that
 caused it. And nothing is timed at length, since a time on this device says nothing of a GPU's."""
@@ -11,6 +11,7 @@ from typing import Any
 
 import triton
 import triton.testing
+from triton._C.libtriton import nvidia
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.backends.nvidia.driver import CudaLauncher
 from triton.runtime.autotuner import Autotuner
@@ -99,7 +100,21 @@ def shorten_autotuning() -> None:
     Autotuner.prune_configs, Autotuner._bench = start_round, try_configuration
 
 
+class ProductsOfPyTorch:
+    """Takes the place of Triton's binding of cuBLASLt, from which its tests and tutorials take reference results."""
+
+    def __init__(self, workspace: object) -> None:
+        pass
+
+    def matmul(self, a: Any, b: Any, out: Any) -> None:
+        out.copy_(a.float() @ b.float().T)
+
+    def gemm(self, a: Any, b: Any, c: Any, out: Any, alpha: float, beta: float) -> None:
+        out.copy_(c.float().addmm(a.float(), b.float().T, alpha=alpha, beta=beta))
+
+
 def install() -> None:
+    nvidia.cublas.CublasLt = ProductsOfPyTorch
     keep_ptx()
     wait_for_launches()
     shorten_autotuning()

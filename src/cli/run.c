@@ -2,6 +2,7 @@
 #include "argument.h"
 #include "link_options.h"
 
+#include <gpulink/check.h>
 #include <gpulink/device.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -244,5 +245,7 @@ int command_run(int argc, char **argv, gpulink_log *log)
     for (size_t i = 0; i < sizeof steps / sizeof *steps && status == EXIT_DONE; i++)
         status = steps[i](&run);
     run_free(&run);
+    if (status == EXIT_DONE && gpulink_check_report_count())
+        return EXIT_FAULT;
     return status == SHOWED_HELP ? EXIT_DONE : status;
 }

@@ -8,6 +8,7 @@
 
 #include "base/common.h"
 #include "container/description.h"
+#include "device/launch_order.h"
 
 #include <gpulink/device.h>
 
@@ -35,6 +36,7 @@ typedef struct BackendLaunch {
     uint32_t shared_bytes;  /* dynamic */
     const void *parameters; /* info->parameter_bytes of them, aligned to 16 */
     struct Family *family;  /* for `run`: it takes the kernel's calls of the device runtime; see family.h */
+    LaunchOrder order;      /* under the checker */
 } BackendLaunch;
 
 /* The layer above logs it as "FILE:LINE: error: kernel 'NAME': MESSAGE", with the source line from .loc. */
@@ -126,6 +128,8 @@ typedef struct Backend {
     gpulink_status (*available)(BackendDevice *device, gpulink_log *log, size_t *bytes);
     /* May be NULL. Zeros a part of a new allocation at once, without making its pages take memory. */
     void (*clear)(void *address, size_t size);
+    /* May be NULL. Under the checker, says that something other than a kernel has written these bytes. */
+    void (*note_written)(BackendDevice *device, const void *address, size_t size);
 
     /* Each load has variables of its own. The bytes and the description last until unload. */
     gpulink_status (*load)(BackendDevice *device, Bytes bytes, const Description *description, gpulink_log *log,

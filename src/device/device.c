@@ -1,5 +1,6 @@
 /* Opens and closes devices, and keeps what belongs to one as a whole: its limits, its output and its fault. */
 #include "device/host_queue.h"
+#include "device/reports.h"
 #include "device/state.h"
 
 #include <stdio.h>
@@ -105,6 +106,8 @@ gpulink_status gpulink_device_open(const char *name, const char *const *options,
     pthread_mutex_init(&opened->output_lock, NULL);
     opened->fault_log = gpulink_log_create();
     gpulink_status status = opened->fault_log ? read_options(opened, options, log) : log_out_of_memory(log);
+    if (!status && opened->check)
+        status = reports_check_settings(log);
     if (!name)
         name = getenv("GPULINK_DEVICE");
     if (!name || !*name)
@@ -162,6 +165,7 @@ gpulink_status gpulink_device_wait(gpulink_device *device, gpulink_log *log)
     /* Even after a fault, since callers go on to free what other streams may still be using. */
     bool faulted = device->fault;
     gpulink_status status = device->queues->device_wait(device->queue_owner, faulted ? NULL : log);
+    order_host_after_all(device);
     return device_outcome(device, faulted ? GPULINK_OK : status, log);
 }
 

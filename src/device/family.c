@@ -45,9 +45,9 @@ void family_run(gpulink_device *device, const BackendLaunch *launch)
         if (child->kind == CHILD_LAUNCH)
             run_child_kernel(&family, child);
         else if (child->kind == CHILD_COPY)
-            host_copy(&child->copy);
+            host_copy(device, &child->copy);
         else
-            host_fill(&child->fill);
+            host_fill(device, &child->fill);
     }
     buffer_free(&family.kernels);
 }

@@ -80,37 +80,6 @@ static bool can_start(const Stream *stream)
     return job && !stream->running && !(job->kind == JOB_AWAIT && job->marker->stream);
 }
 
-static void fill_memory(void *destination, uint32_t value, size_t element_size, size_t count)
-{
-    if (element_size == 1 || value == 0) {
-        memset(destination, (int)value, count * element_size);
-    } else if (element_size == 2) {
-        for (uint16_t *element = destination; count--;)
-            *element++ = (uint16_t)value;
-    } else {
-        for (uint32_t *element = destination; count--;)
-            *element++ = value;
-    }
-}
-
-void host_fill(const BackendFill *fill)
-{
-    for (size_t slice = 0; slice < fill->box.depth; slice++) {
-        for (size_t row = 0; row < fill->box.height; row++)
-            fill_memory(fill->destination + pitch_offset(fill->pitch, row, slice), fill->value, fill->element_size,
-                        fill->box.width / fill->element_size);
-    }
-}
-
-void host_copy(const BackendCopy *copy)
-{
-    for (size_t slice = 0; slice < copy->box.depth; slice++) {
-        for (size_t row = 0; row < copy->box.height; row++)
-            memmove(copy->destination + pitch_offset(copy->destination_pitch, row, slice),
-                    copy->source + pitch_offset(copy->source_pitch, row, slice), copy->box.width);
-    }
-}
-
 /* After a fault only the host's calls still run, since they may be what frees their contexts. */
 static void perform(gpulink_device *device, const Job *job)
 {
@@ -121,9 +90,9 @@ static void perform(gpulink_device *device, const Job *job)
     else if (job->kind == JOB_LAUNCH)
         family_run(device, &job->launch);
     else if (job->kind == JOB_COPY)
-        host_copy(&job->copy);
+        host_copy(device, &job->copy);
     else
-        host_fill(&job->fill);
+        host_fill(device, &job->fill);
 }
 
 static void reach_marker(Queues *queues, Marker *marker)

@@ -2,13 +2,9 @@
 #ifndef GPULINK_DEVICE_HOST_QUEUE_H
 #define GPULINK_DEVICE_HOST_QUEUE_H
 
-#include "device/backend.h"
+#include "device/host_transfer.h"
 
 extern const BackendQueues host_queues;
-
-/* These do the work at once, on the calling thread. */
-void host_copy(const BackendCopy *copy);
-void host_fill(const BackendFill *fill);
 
 /* What those operations take for a device. NULL when memory is short. */
 BackendDevice *host_queues_create(gpulink_device *device);

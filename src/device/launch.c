@@ -187,6 +187,7 @@ gpulink_status gpulink_kernel_launch(gpulink_kernel *kernel, const gpulink_launc
     if ((status = stream_resolve(device, launch->stream, log, &stream)) ||
         (status = launch_prepare(kernel, launch, log, &checked)))
         return status;
+    checked.order = order_launch(device, launch->stream);
     return queue_launch(device, stream, checked, launch, log);
 }
 
@@ -207,6 +208,12 @@ gpulink_status gpulink_kernel_occupancy(gpulink_kernel *kernel, uint32_t block_t
     return device->backend->occupancy(device->handle, loaded->handle, block_threads, shared_bytes, log, blocks);
 }
 
+Origin kernel_origin(const gpulink_kernel_info *kernel, uint32_t line)
+{
+    const LoadedKernel *loaded = (const LoadedKernel *)kernel;
+    return loaded && line ? program_origin(loaded->program, loaded->slice, line) : (Origin){0};
+}
+
 void launch_run(gpulink_device *device, const BackendLaunch *launch)
 {
     BackendFault fault;
@@ -215,13 +222,11 @@ void launch_run(gpulink_device *device, const BackendLaunch *launch)
     gpulink_status status = device->backend->run(device->handle, launch, &fault);
     if (!status)
         return;
-    const LoadedKernel *kernel = (const LoadedKernel *)launch->info;
-    Origin origin = fault.line ? program_origin(kernel->program, kernel->slice, fault.line) : (Origin){0};
+    Origin origin = kernel_origin(launch->info, fault.line);
     gpulink_log *explanation = gpulink_log_create();
-    log_add(explanation, GPULINK_ERROR, origin.ptx, "kernel '%s': %s", kernel->info.name,
+    log_add(explanation, GPULINK_ERROR, origin.ptx, "kernel '%s': %s", launch->info->name,
             *fault.message ? fault.message : gpulink_status_text(status));
-    if (origin.source.file)
-        log_add(explanation, GPULINK_NOTE, origin.source, "that instruction was compiled from this line");
+    origin_add_notes(&origin, explanation);
     device_set_fault(device, status, explanation);
     gpulink_log_free(explanation);
 }

@@ -113,7 +113,8 @@ static gpulink_status write_value(const RegionTable *table, const LoadedRegion *
     BackendFill fill = {zeros, {zero_count, 1}, {zero_count, 1, 1}, .element_size = 1};
     if (!status && value.size)
         status = device->queues->copy(device->queue_owner, stream, &copy, log);
-    if (!status && zero_count && device->backend->clear)
+    /* The checker must see the zeros written. */
+    if (!status && zero_count && device->backend->clear && !device->check)
         device->backend->clear(zeros, zero_count);
     else if (!status && zero_count)
         status = device->queues->fill(device->queue_owner, stream, &fill, log);

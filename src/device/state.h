@@ -28,6 +28,9 @@ struct gpulink_device {
     LIST_HEAD(, gpulink_stream) streams;
     LIST_HEAD(, gpulink_event) events;
     LIST_HEAD(, gpulink_module) modules;
+    /* Under the checker; see order.c. The lock also covers the views of streams and events. */
+    uint64_t last_launch;
+    LaunchOrder host_view, own_stream_view;
 
     pthread_mutex_t output_lock;
     void (*write)(void *context, const char *text, size_t size);
@@ -38,6 +41,7 @@ struct gpulink_stream {
     LIST_ENTRY(gpulink_stream) link;
     gpulink_device *device;
     BackendStream *handle;
+    LaunchOrder view;
 };
 
 struct gpulink_event {
@@ -45,6 +49,7 @@ struct gpulink_event {
     gpulink_device *device;
     BackendEvent *handle;
     atomic_bool recorded;
+    LaunchOrder view;
 };
 
 struct gpulink_module {
@@ -103,6 +108,27 @@ gpulink_status launch_prepare(gpulink_kernel *kernel, const gpulink_launch *laun
 
 /* What can be said of a launch's shape before its kernel is compiled. */
 bool launch_has_valid_shape(gpulink_device *device, const gpulink_kernel_info *info, const gpulink_launch *launch);
+
+/* Where a line of a launch's kernel came from. The kernel may be NULL, and the line 0. */
+Origin kernel_origin(const gpulink_kernel_info *kernel, uint32_t line);
+
+/* ---- order.c. These do nothing unless the device checks. ---- */
+
+static inline LaunchOrder *stream_view(gpulink_device *device, gpulink_stream *stream)
+{
+    return stream ? &stream->view : &device->own_stream_view;
+}
+
+/* Numbers a launch that is about to be queued, and gives what comes before it. */
+LaunchOrder order_launch(gpulink_device *device, gpulink_stream *stream);
+
+/* Makes one view come after all that another does. */
+void order_after(gpulink_device *device, LaunchOrder *view, const LaunchOrder *earlier);
+
+/* Makes the host come after every launch so far. */
+void order_host_after_all(gpulink_device *device);
+
+/* ---- */
 
 /* Runs one grid on a back end without queues. A failure becomes the device's fault. */
 void launch_run(gpulink_device *device, const BackendLaunch *launch);

@@ -50,7 +50,10 @@ static gpulink_status wait_for_stream(gpulink_device *device, gpulink_stream *st
     gpulink_status status = stream_resolve(device, stream, log, &handle);
     if (status)
         return status;
-    return device_outcome(device, device->queues->stream_wait(device->queue_owner, handle, block, log), log);
+    status = device->queues->stream_wait(device->queue_owner, handle, block, log);
+    if (status != GPULINK_NOT_READY)
+        order_after(device, &device->host_view, stream_view(device, stream));
+    return device_outcome(device, status, log);
 }
 
 gpulink_status gpulink_stream_wait(gpulink_device *device, gpulink_stream *stream, gpulink_log *log)
@@ -74,6 +77,8 @@ gpulink_status gpulink_stream_call(gpulink_device *device, gpulink_stream *strea
     gpulink_status status = stream_resolve(device, stream, log, &handle);
     if (status)
         return status;
+    /* The function may tell the host's threads how far the stream has come. */
+    order_after(device, &device->host_view, stream_view(device, stream));
     return device_queued(device, device->queues->call(device->queue_owner, handle, function, context, log), log);
 }
 
@@ -118,6 +123,9 @@ gpulink_status gpulink_event_record(gpulink_event *event, gpulink_stream *stream
     gpulink_status status = stream_resolve(device, stream, log, &handle);
     if (status)
         return status;
+    if (device->check)
+        event->view = (LaunchOrder){0};
+    order_after(device, &event->view, stream_view(device, stream));
     status = device->queues->event_record(device->queue_owner, event->handle, handle, log);
     if (!status)
         event->recorded = true;
@@ -129,7 +137,10 @@ static gpulink_status wait_for_event(gpulink_event *event, bool block, gpulink_l
     gpulink_device *device = event->device;
     if (device->fault || !event->recorded)
         return gpulink_device_fault(device, log);
-    return device_outcome(device, device->queues->event_wait(device->queue_owner, event->handle, block, log), log);
+    gpulink_status status = device->queues->event_wait(device->queue_owner, event->handle, block, log);
+    if (status != GPULINK_NOT_READY)
+        order_after(device, &device->host_view, &event->view);
+    return device_outcome(device, status, log);
 }
 
 gpulink_status gpulink_event_wait(gpulink_event *event, gpulink_log *log)
@@ -152,6 +163,7 @@ gpulink_status gpulink_event_precede(gpulink_event *event, gpulink_stream *strea
     gpulink_status status = stream_resolve(device, stream, log, &handle);
     if (status || !event->recorded)
         return status;
+    order_after(device, stream_view(device, stream), &event->view);
     return device_queued(device, device->queues->event_precede(device->queue_owner, event->handle, handle, log), log);
 }
 

@@ -299,30 +299,12 @@ typedef struct OriginSearch {
     Origin origin;
 } OriginSearch;
 
-static Position source_position(const Module *module, const SourceLine *loc)
-{
-    VECTOR_EACH (file, module->files) {
-        if (loc && file->number == loc->file)
-            return (Position){file->name, loc->line, loc->column};
-    }
-    return (Position){0};
-}
-
 static gpulink_status find_origin(void *context)
 {
     OriginSearch *search = context;
     Symbols symbols = link_closure(&search->arena, search->roots);
     Place place = compile_find_line(&search->arena, &symbols, search->line, &search->text);
-    search->origin.ptx = reporter_position(&search->build->reporter, place);
-    VECTOR_EACH (symbol, symbols) {
-        const SourceLine *loc = NULL;
-        for (size_t i = 0; symbol_is_code(*symbol) && i < (*symbol)->function->body.count; i++) {
-            const Statement *statement = &(*symbol)->function->body.items[i];
-            loc = statement->kind == STATEMENT_LOC ? &statement->loc : loc;
-            if (statement->place == place)
-                search->origin.source = source_position((*symbol)->module, loc);
-        }
-    }
+    search->origin = origin_find(&search->build->reporter, &symbols, place);
     return GPULINK_OK;
 }
 

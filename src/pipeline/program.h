@@ -3,7 +3,7 @@
 #ifndef GPULINK_PIPELINE_PROGRAM_H
 #define GPULINK_PIPELINE_PROGRAM_H
 
-#include "base/log.h"
+#include "pipeline/origin.h"
 #include "pipeline/program_index.h"
 
 typedef struct Program Program;
@@ -39,11 +39,6 @@ VariablePlace program_variable_place(const Program *program, size_t variable);
  * cannot run, concerns this slice alone. Threads that ask for different slices compile side by side. The caller
  * may fill in the image's address cells. */
 gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Buffer **image);
-
-typedef struct Origin {
-    Position ptx;    /* in the user's input; `file` is NULL if it is unknown */
-    Position source; /* what the nearest .loc says; `file` is NULL without one */
-} Origin;
 
 /* Where a line of a slice's text, counted from 1, came from. */
 Origin program_origin(Program *program, size_t slice, uint32_t line);

@@ -1,8 +1,10 @@
 /* Compiles a slice for the CPU: lowers it, gives each kernel to the SIMD path or the thread path, and exports them. */
 #include "codegen/backends.h"
 #include "codegen/cpu/bytecode/bytecode.h"
+#include "codegen/cpu/check/instrument.h"
 #include "codegen/cpu/long_blocks.h"
 #include "codegen/llvm/extras.h"
+#include "codegen/lower/marks.h"
 #include "codegen/lower/native.h"
 
 #include "target/abi/cpu_bytecode.h"
@@ -16,7 +18,7 @@
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
 static const char scalar_passes[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
 static const char interpreted_passes[] = "function(sroa,early-cse,simplifycfg)";
-static const char checked_scalar_passes[] = "function(mem2reg,unreachableblockelim)";
+static const char checked_scalar_passes[] = "function(unreachableblockelim,sroa)";
 static const char final_passes[] = "always-inline,function(sroa,early-cse,simplifycfg),globaldce";
 
 bool cpu_is_scalar(Value function)
@@ -50,6 +52,8 @@ static Lowered lower(CpuModule *cpu, const Module *slice)
                        .name = "cpu",
                        .native = cpu->level->has_fma ? &cpu_native_forms : NULL,
                        .marks_lines = cpu->checked};
+    if (cpu->checked)
+        marks_request(&cpu->ir);
     Lowered lowered = {0};
     lower_module(codegen->arena, codegen->reporter, slice, &machine, &cpu->ir, &lowered);
     codegen_stop_on_error(codegen);
@@ -249,19 +253,16 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
     if (codegen_emit_option(codegen) == EMIT_NOTHING)
         return (Bytes){0};
     simplify_scalar_code(&cpu, string_equal(path, "threads") || string_equal(path, "draft"));
+    if (cpu.checked)
+        check_instrument(&cpu);
     choose_paths(&cpu, path);
-    if (cpu.checked) {
-        cpu_use_native_layout(&cpu);
-        threads_compile(&cpu);
-    } else {
-        bool needs_bytecode = false;
-        for (size_t i = 0; i < cpu.kernel_count; i++)
-            needs_bytecode |= cpu.kernels[i].thread_entry != NULL;
-        if (needs_bytecode)
-            add_bytecode(&cpu);
-        remove_scalar_functions(&cpu);
-        cpu_use_native_layout(&cpu);
-    }
+    bool needs_bytecode = false;
+    for (size_t i = 0; i < cpu.kernel_count; i++)
+        needs_bytecode |= cpu.kernels[i].thread_entry != NULL;
+    if (needs_bytecode)
+        add_bytecode(&cpu);
+    remove_scalar_functions(&cpu);
+    cpu_use_native_layout(&cpu);
     for (size_t i = 0; i < cpu.kernel_count; i++)
         export_kernel(&cpu, &cpu.kernels[i]);
     set_code_attributes(&cpu);

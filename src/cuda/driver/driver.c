@@ -2,6 +2,7 @@
 #include "cuda/driver/driver.h"
 
 #include <dlfcn.h>
+#include <gpulink/check.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,6 +22,17 @@ static char name[256], target[64], kind[8];
 static void mark_forked(void)
 {
     state = FORKED;
+}
+
+/* The checker lets kernels go on after a race, but the program must not pass. glibc lets a handler call exit again: the
+ * other handlers still run, and the later status wins. */
+static void fail_after_reports(int status, void *unused)
+{
+    (void)unused;
+    if (status != 0 || state == FORKED || !gpulink_check_report_count())
+        return;
+    fputs("gpulink: error: the checker has reported faults in this program's kernels\n", stderr);
+    exit(EXIT_FAILURE);
 }
 
 static CUresult read_capability(void)
@@ -62,6 +74,7 @@ static CUresult start(void)
              device_facts.capability / 10 % 100, device_facts.capability % 10);
     spare_device = device;
     pthread_atfork(NULL, NULL, mark_forked);
+    on_exit(fail_after_reports, NULL);
     state = STARTED;
     return CUDA_SUCCESS;
 }

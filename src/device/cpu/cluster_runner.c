@@ -1,4 +1,5 @@
 /* A runner: the memory of one cluster, and the fiber that runs one cluster after another in it. */
+#include "device/cpu/check/checker.h"
 #include "device/cpu/interpreter/interpreter.h"
 #include "device/cpu/team.h"
 #include "target/abi/cpu_bytecode.h"
@@ -141,6 +142,7 @@ void runner_free(ClusterRunner *runner)
     pages_free(&runner->stack);
     pages_free(&runner->scratch);
     pages_free(&runner->windows);
+    checked_cluster_free(runner->checked);
     free(runner);
 }
 

@@ -2,9 +2,10 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "device/cpu/capacity.h"
-#include "device/cpu/grid.h"
+#include "device/cpu/check/checker.h"
 #include "device/cpu/loader.h"
 #include "device/cpu/pool.h"
+#include "device/protection.h"
 #include "host/host.h"
 
 #include <stdlib.h>
@@ -44,6 +45,11 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
     *device = (BackendDevice){{*settings, processors, DEFAULT_STACK_LIMIT, .lock = PTHREAD_MUTEX_INITIALIZER},
                               DEFAULT_PRINTF_LIMIT};
     heap_open(&device->cpu.heap, settings->check);
+    device->cpu.checker = checker_create(&device->cpu.heap);
+    if (!device->cpu.checker) {
+        free(device);
+        return log_out_of_memory(log);
+    }
     cpu_host_name(device->name);
     pool_retain();
     signals_retain();
@@ -67,6 +73,7 @@ static void close_device(BackendDevice *device)
     pool_release();
     grid_free_host_threads(&device->cpu);
     heap_close(&device->cpu.heap);
+    checker_free(device->cpu.checker);
     free(device);
 }
 
@@ -103,13 +110,33 @@ static gpulink_status set_limit(BackendDevice *device, gpulink_limit limit, size
 
 /* ---- Memory ---- */
 
+/* Under the checker, device memory starts uninitialised and the host cannot touch it. */
+static HeapOwner owner_of(const BackendDevice *device, gpulink_memory_kind kind)
+{
+    if (kind == GPULINK_MEMORY_REGISTERED)
+        return HEAP_ADOPTED;
+    return kind == GPULINK_MEMORY_DEVICE && device->cpu.settings.check ? HEAP_HIDDEN : HEAP_HOST;
+}
+
+static void *allocate_for(CpuDevice *device, HeapOwner owner, size_t size)
+{
+    void *address = heap_allocate(&device->heap, owner, size);
+    if (!address || owner != HEAP_HIDDEN)
+        return address;
+    protection_apply(address, size);
+    if (checker_note_fresh(device->checker, address, size))
+        return address;
+    heap_release(&device->heap, owner, address);
+    return NULL;
+}
+
 static gpulink_status allocate(BackendDevice *device, gpulink_memory_kind kind, size_t size, gpulink_log *log,
                                void **address)
 {
     Heap *heap = &device->cpu.heap;
     if (kind == GPULINK_MEMORY_REGISTERED)
         return heap_adopt(heap, *address, size) ? GPULINK_OK : log_out_of_memory(log);
-    *address = heap_allocate(heap, HEAP_HOST, size);
+    *address = allocate_for(&device->cpu, owner_of(device, kind), size);
     if (*address)
         return GPULINK_OK;
     return log_error(log, GPULINK_ERROR_OUT_OF_MEMORY, "cannot allocate %zu bytes; %zu are free", size,
@@ -119,7 +146,12 @@ static gpulink_status allocate(BackendDevice *device, gpulink_memory_kind kind, 
 static void release(BackendDevice *device, gpulink_memory_kind kind, void *address, size_t size)
 {
     (void)size;
-    heap_release(&device->cpu.heap, kind == GPULINK_MEMORY_REGISTERED ? HEAP_ADOPTED : HEAP_HOST, address);
+    heap_release(&device->cpu.heap, owner_of(device, kind), address);
+}
+
+static void note_written(BackendDevice *device, const void *address, size_t size)
+{
+    checker_note_written(device->cpu.checker, address, size);
 }
 
 static gpulink_status available(BackendDevice *device, gpulink_log *log, size_t *bytes)
@@ -183,6 +215,7 @@ static gpulink_status load(BackendDevice *device, Bytes bytes, const Description
         unload(device, image);
         return log_out_of_memory(log);
     }
+    device->cpu.has_checked_code |= description->is_checked;
     *result = image;
     return GPULINK_OK;
 }
@@ -259,7 +292,7 @@ static gpulink_status run(BackendDevice *device, const BackendLaunch *launch, Ba
     memcpy(grid.launch.grid_size, launch->grid, sizeof launch->grid);
     memcpy(grid.launch.block_size, launch->block, sizeof launch->block);
     memcpy(grid.launch.cluster_size, launch->cluster, sizeof launch->cluster);
-    return grid_run(&grid);
+    return device->cpu.has_checked_code ? checker_run(device->cpu.checker, &grid, launch) : grid_run(&grid);
 }
 
 const Backend cpu_backend = {
@@ -273,6 +306,7 @@ const Backend cpu_backend = {
     .release = release,
     .available = available,
     .clear = pages_clear,
+    .note_written = note_written,
     .load = load,
     .unload = unload,
     .kernel = find_kernel,

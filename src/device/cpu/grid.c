@@ -2,6 +2,7 @@
 #include "device/cpu/grid.h"
 
 #include "device/cpu/pool.h"
+#include "device/protection.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -193,7 +194,9 @@ static void work(void *context, unsigned seat)
     SignalState host_signals;
     bool exposes_stack = grid->launch.kernel->path == CPU_PATH_THREADS; /* SIMD code keeps local memory elsewhere */
     signals_prepare_thread(&host_signals, exposes_stack ? host_thread->signal_stack : NULL, SIGNAL_STACK_BYTES);
+    int protection = grid->checked ? protection_lift() : 0;
     run_runners(host_thread);
+    protection_restore(protection);
     signals_restore_thread(&host_signals);
     pthread_mutex_lock(&device->lock);
     LL_PREPEND2(device->spare_host_threads, host_thread, next_spare);

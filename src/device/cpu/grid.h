@@ -21,7 +21,9 @@ typedef struct CpuDevice {
     unsigned processors;
     atomic_size_t stack_limit;
     Heap heap;
-    pthread_mutex_t lock; /* for the spare host threads */
+    struct Checker *checker;
+    atomic_bool has_checked_code; /* which a device that does not check all code may load too */
+    pthread_mutex_t lock;         /* for the spare host threads */
     struct HostThread *spare_host_threads;
 } CpuDevice;
 
@@ -31,6 +33,7 @@ typedef struct Grid {
     uint32_t parameter_bytes, shared_bytes; /* the second is static and dynamic together */
     bool cooperative;
     BackendFault *fault;
+    struct CheckedLaunch *checked;
     uint32_t cluster_blocks, clusters_across[3];
     uint64_t cluster_count, number;
     bool blocks_take_turns; /* on the SIMD path, where those of a cluster otherwise run one after another */
@@ -59,6 +62,7 @@ typedef struct ClusterRunner {
     struct Interpreter *interpreter;
     struct Team *team; /* the thread path's */
     Block *running;    /* on the SIMD path */
+    struct CheckedCluster *checked;
     Block blocks[CPU_MAX_CLUSTER_BLOCKS];
 } ClusterRunner;
 

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <utlist.h>
 
 enum {
     KERNEL_ALIGNMENT = 16, /* these three are CUDA's */
@@ -13,13 +14,16 @@ enum {
     DEFAULT_KERNEL_LIMIT = 8 << 20,
     LARGEST_SMALL_BYTES = 64 << 10,
     MOST_OWN_MAPPINGS = 4096,
-    PADDING_BYTES = 256
+    PADDING_BYTES = 256,
+    MOST_FREED = 1024, /* that are kept from being used again */
+    MOST_FREED_BYTES = 64 << 20
 };
 
 typedef struct HeapEntry {
     Range range;
     HeapOwner owner;
-    HeapMemory memory; /* none for what was adopted */
+    HeapMemory memory;             /* none for what was adopted */
+    struct HeapEntry *prev, *next; /* among the freed */
 } HeapEntry;
 
 void heap_open(Heap *heap, bool padded)
@@ -30,6 +34,7 @@ void heap_open(Heap *heap, bool padded)
                    .pools = {[POOL_KERNEL] = {KERNEL_ALIGNMENT, PAGES_SPARSE},
                              [POOL_SMALL] = {HOST_ALIGNMENT, PAGES_SPARSE},
                              [POOL_LARGE] = {PAGE_BYTES, PAGES_DENSE},
+                             [POOL_HIDDEN] = {HOST_ALIGNMENT, PAGES_SPARSE},
                              [POOL_IMAGES] = {PAGE_BYTES, PAGES_SPARSE}}};
 }
 
@@ -63,8 +68,32 @@ static void retire(Heap *heap, HeapEntry *entry)
     free(entry);
 }
 
+static void retire_oldest_freed(Heap *heap)
+{
+    HeapEntry *entry = heap->freed;
+    DL_DELETE(heap->freed, entry);
+    heap->freed_count--;
+    heap->freed_bytes -= entry->range.size;
+    retire(heap, entry);
+}
+
+/* The memory counts as free at once. Only its addresses are held back. */
+static void hold_back(Heap *heap, HeapEntry *entry)
+{
+    capacity_give_back(entry->memory.size);
+    entry->memory.size = 0;
+    pages_discard(entry->memory.data, entry->range.size);
+    DL_APPEND(heap->freed, entry);
+    heap->freed_count++;
+    heap->freed_bytes += entry->range.size;
+    while (heap->freed_count > MOST_FREED || (heap->freed_count > 1 && heap->freed_bytes > MOST_FREED_BYTES))
+        retire_oldest_freed(heap);
+}
+
 void heap_close(Heap *heap)
 {
+    while (heap->freed)
+        retire_oldest_freed(heap);
     for (Range *range; (range = ranges_any(&heap->ranges));) {
         ranges_remove(&heap->ranges, range);
         retire(heap, (HeapEntry *)range);
@@ -75,7 +104,10 @@ void heap_close(Heap *heap)
 
 static HeapEntry *new_entry(Heap *heap, HeapOwner owner, size_t size)
 {
-    HeapPool pool = owner == HEAP_KERNEL ? POOL_KERNEL : size < LARGEST_SMALL_BYTES ? POOL_SMALL : POOL_LARGE;
+    HeapPool pool = owner == HEAP_KERNEL         ? POOL_KERNEL
+                    : owner == HEAP_HIDDEN       ? POOL_HIDDEN
+                    : size < LARGEST_SMALL_BYTES ? POOL_SMALL
+                                                 : POOL_LARGE;
     HeapEntry *entry = malloc(sizeof *entry);
     if (!entry || !take_memory(heap, pool, size + heap->padding, false, &entry->memory)) {
         free(entry);
@@ -135,7 +167,9 @@ bool heap_release(Heap *heap, HeapOwner owner, void *address)
         heap->releases++;
         heap->kernel_bytes -= charge(owner, entry->range.size);
         ranges_remove(&heap->ranges, &entry->range);
-        retire(heap, entry);
+        if (heap->on_release)
+            heap->on_release(heap->watcher, entry->range.start);
+        (heap->padding && owner != HEAP_ADOPTED ? hold_back : retire)(heap, entry);
     }
     pthread_mutex_unlock(&heap->lock);
     return matches;
@@ -158,6 +192,18 @@ void heap_give_back_image_pages(Heap *heap, HeapMemory *memory)
     pthread_mutex_lock(&heap->lock);
     give_back_memory(heap, memory);
     pthread_mutex_unlock(&heap->lock);
+}
+
+bool heap_find_freed(Heap *heap, uintptr_t address, Range *found)
+{
+    pthread_mutex_lock(&heap->lock);
+    const HeapEntry *entry = heap->freed;
+    while (entry && address - entry->range.start >= entry->range.size)
+        entry = entry->next;
+    if (entry)
+        *found = entry->range;
+    pthread_mutex_unlock(&heap->lock);
+    return entry;
 }
 
 bool heap_find(Heap *heap, uintptr_t start, size_t size, Range *found)

@@ -11,12 +11,13 @@
 
 typedef enum HeapOwner {
     HEAP_HOST,   /* allocated through the device's API */
+    HEAP_HIDDEN, /* the same, in pages that hold only such memory, and so may be protected from the host */
     HEAP_KERNEL, /* by a kernel's malloc */
     HEAP_ADOPTED /* someone else's memory that kernels may reach */
 } HeapOwner;
 
 /* Each kind of allocation is cut from mappings of its own. */
-typedef enum HeapPool { POOL_KERNEL, POOL_SMALL, POOL_LARGE, POOL_IMAGES, POOL_COUNT } HeapPool;
+typedef enum HeapPool { POOL_KERNEL, POOL_SMALL, POOL_LARGE, POOL_HIDDEN, POOL_IMAGES, POOL_COUNT } HeapPool;
 
 /* Memory from a pool or, if it is large, in a mapping of its own. Zero is none. */
 typedef struct HeapMemory {
@@ -35,6 +36,12 @@ typedef struct Heap {
     atomic_uint_fast64_t releases; /* what heap_find said holds until this changes */
     Ranges ranges;
     Extents pools[POOL_COUNT];
+    /* With padding, the addresses of what was freed last stay unused for a while, so that checks notice a late use. */
+    struct HeapEntry *freed;
+    size_t freed_count, freed_bytes;
+    /* May be NULL. It is told of everything that is released, under the lock. */
+    void (*on_release)(void *watcher, uintptr_t start);
+    void *watcher;
 } Heap;
 
 void heap_open(Heap *heap, bool padded);
@@ -51,6 +58,8 @@ bool heap_release(Heap *heap, HeapOwner owner, void *address);
  * may change their protection. */
 bool heap_take_image_pages(Heap *heap, size_t size, size_t alignment, HeapMemory *memory);
 void heap_give_back_image_pages(Heap *heap, HeapMemory *memory);
+
+bool heap_find_freed(Heap *heap, uintptr_t address, Range *found);
 
 /* Finds some allocation that overlaps the range. */
 bool heap_find(Heap *heap, uintptr_t start, size_t size, Range *found);

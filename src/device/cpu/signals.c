@@ -4,6 +4,7 @@
 #include "device/cpu/signals.h"
 
 #include "device/cpu/pool.h"
+#include "device/protection.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -52,6 +53,7 @@ void signals_restore_thread(const SignalState *previous)
 /* Does what the system would have done with the host's action. */
 static void pass_on(struct sigaction *previous, int number, siginfo_t *info, void *context)
 {
+    protection_explain(info);
     struct sigaction action = *previous;
     bool was_sent = info->si_code <= 0;
     if (action.sa_handler == SIG_IGN && was_sent)

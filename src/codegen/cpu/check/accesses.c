@@ -1,0 +1,360 @@
+/* Gives each load, store and atomic operation a hook, which says what kind of access it is and, where the address can
+ * be traced back to one, which variable it names. */
+#include "codegen/cpu/check/pass.h"
+
+enum { TRACING_STEPS = 256, INVARIANCE_DEPTH = 8, MATRIX_ROW_SHIFT = 4 };
+
+/* ---- The variable that an address names ---- */
+
+typedef struct Trace {
+    unsigned steps_left;
+    Value open_phis[TRACING_STEPS];
+    unsigned open_count;
+} Trace;
+
+static Value trace_base(Trace *trace, Value value);
+
+/* All that a phi or a select can give must agree. A value that only leads back to an open phi agrees with anything, and
+ * is given as that phi. */
+static Value trace_choice(Trace *trace, Value choice)
+{
+    for (unsigned i = 0; i < trace->open_count; i++) {
+        if (trace->open_phis[i] == choice)
+            return choice;
+    }
+    trace->open_phis[trace->open_count++] = choice;
+    Value agreed = choice;
+    for (int i = LLVMIsASelectInst(choice) != NULL; agreed && i < LLVMGetNumOperands(choice); i++) {
+        Value base = trace_base(trace, LLVMGetOperand(choice, (unsigned)i));
+        bool is_open = base && (LLVMIsAPHINode(base) || LLVMIsASelectInst(base));
+        bool is_same = base && mark_called_by(base) >= 0 && mark_called_by(agreed) >= 0
+                           ? LLVMGetOperand(base, 2) == LLVMGetOperand(agreed, 2)
+                           : base == agreed;
+        if (!is_open)
+            agreed = agreed == choice || is_same ? base : NULL;
+    }
+    trace->open_count--;
+    return agreed;
+}
+
+/* The alloca or the mark of a shared variable from which the value is reached by adding offsets, or NULL. */
+static Value trace_base(Trace *trace, Value value)
+{
+    if (!LLVMIsAInstruction(value) || !trace->steps_left)
+        return NULL;
+    trace->steps_left--;
+    switch (LLVMGetInstructionOpcode(value)) {
+    case LLVMAlloca: return value;
+    case LLVMCall: return mark_called_by(value) == MARK_VARIABLE ? value : NULL;
+    case LLVMPHI:
+    case LLVMSelect: return trace_choice(trace, value);
+    case LLVMTrunc:
+    case LLVMZExt:
+    case LLVMFreeze:
+    case LLVMPtrToInt:
+    case LLVMIntToPtr:
+    case LLVMAddrSpaceCast: return trace_base(trace, LLVMGetOperand(value, 0));
+    case LLVMAdd:
+    case LLVMSub:
+    case LLVMGetElementPtr: {
+        Value left = trace_base(trace, LLVMGetOperand(value, 0));
+        Value right = trace_base(trace, LLVMGetOperand(value, (unsigned)LLVMGetNumOperands(value) - 1));
+        return !right ? left : left || LLVMGetInstructionOpcode(value) != LLVMAdd ? NULL : right;
+    }
+    default: return NULL;
+    }
+}
+
+static Value find_base(Value pointer)
+{
+    Trace trace = {TRACING_STEPS};
+    Value base = trace_base(&trace, pointer);
+    return base && trace.steps_left && (LLVMIsAAllocaInst(base) || LLVMIsACallInst(base)) ? base : NULL;
+}
+
+/* The address of a CheckedVariable, or 0. */
+static Value describe_variable(CheckPass *pass, Value base)
+{
+    const Ir *ir = pass->ir;
+    if (!base || !LLVMIsACallInst(base))
+        return ir_i64(ir, 0);
+    const Symbol *symbol = (const Symbol *)(uintptr_t)LLVMConstIntGetZExtValue(LLVMGetOperand(base, 2));
+    Value global = map_get_pointer(&pass->variables, symbol);
+    if (!global) {
+        size_t size = sizeof(CheckedVariable) + strlen(symbol->name) + 1;
+        CheckedVariable *variable = arena_alloc(pass->arena, 1, size);
+        variable->start = (uint32_t)LLVMConstIntGetZExtValue(LLVMGetOperand(base, 1));
+        variable->size = symbol->is_defined ? (uint32_t)symbol->variable->size : 0;
+        strcpy(variable->name, symbol->name); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
+        Value bytes = LLVMConstStringInContext2(ir->context, (const char *)variable, size, true);
+        global = LLVMAddGlobalInAddressSpace(ir->module, LLVMTypeOf(bytes), "gpulink.variable", ADDRESS_CONSTANT);
+        LLVMSetInitializer(global, bytes);
+        LLVMSetGlobalConstant(global, true);
+        LLVMSetLinkage(global, LLVMPrivateLinkage);
+        LLVMSetAlignment(global, _Alignof(CheckedVariable));
+        map_put_pointer(&pass->variables, pass->arena, symbol, global);
+    }
+    return ir_from_pointer(ir, global, ir->i64);
+}
+
+/* ---- Which loads poll ---- */
+
+static void note_deciding(CheckPass *pass, Value value, ValueList *work)
+{
+    if (!LLVMIsAInstruction(value) || map_get_pointer(&pass->deciding, value))
+        return;
+    map_put_pointer(&pass->deciding, pass->arena, value, value);
+    VECTOR_PUSH(pass->arena, *work, value);
+}
+
+/* What is returned, or kept in local memory, may decide a branch elsewhere. */
+void find_deciding_values(CheckPass *pass)
+{
+    ValueList work = {0};
+    VECTOR_EACH (located, pass->code) {
+        Value value = located->value;
+        bool is_kept = LLVMIsAStoreInst(value) && cpu_space_of(cpu_accessed_pointer(value)) == ADDRESS_LOCAL;
+        if ((LLVMIsATerminatorInst(value) || is_kept) && LLVMGetNumOperands(value))
+            note_deciding(pass, LLVMGetOperand(value, 0), &work);
+    }
+    while (work.count) {
+        Value value = work.items[--work.count];
+        for (int i = 0; !cpu_accessed_pointer(value) && i < LLVMGetNumOperands(value); i++)
+            note_deciding(pass, LLVMGetOperand(value, (unsigned)i), &work);
+    }
+}
+
+static bool is_invariant(const CheckPass *pass, Value value, size_t loop_start, unsigned depth)
+{
+    const Located *located = map_get_pointer(&pass->located, value);
+    if (!located || located < pass->code.items + loop_start)
+        return true;
+    if (LLVMIsAPHINode(value) || cpu_accessed_pointer(value) || !depth)
+        return !LLVMIsAPHINode(value);
+    for (int i = 0; i < LLVMGetNumOperands(value); i++) {
+        if (!is_invariant(pass, LLVMGetOperand(value, (unsigned)i), loop_start, depth - 1))
+            return false;
+    }
+    return true;
+}
+
+/* A loop reads one address again and again, and what it finds decides a branch. Compilers peel the first turn off such
+ * a loop, so a deciding load outside any loop counts if the next few instructions begin one. */
+static bool polls(const CheckPass *pass, size_t index)
+{
+    enum { PEELING_REACH = 48 };
+    const Located *load = &pass->code.items[index];
+    if (!map_get_pointer(&pass->deciding, load->value))
+        return false;
+    for (size_t next = index; next < MIN(index + PEELING_REACH, pass->code.count); next++) {
+        const Located *other = &pass->code.items[next];
+        if (LLVMIsALoadInst(other->value) && LLVMGetVolatile(other->value) && other->loop_start &&
+            is_invariant(pass, LLVMGetOperand(other->value, 0), other->loop_start, INVARIANCE_DEPTH))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Describing an access ---- */
+
+static LLVMAtomicOrdering ordering_of(Value access)
+{
+    return LLVMIsAAtomicCmpXchgInst(access) ? LLVMGetCmpXchgSuccessOrdering(access) : LLVMGetOrdering(access);
+}
+
+static void describe_ordering(const Ir *ir, Value access, AccessSite *site, AccessManner *manner)
+{
+    LLVMAtomicOrdering order = ordering_of(access);
+    site->is_strong = order != LLVMAtomicOrderingNotAtomic;
+    site->has_block_scope = site->is_strong && LLVMGetAtomicSyncScopeID(access) ==
+                                                   LLVMGetSyncScopeID(ir->context, "workgroup", strlen("workgroup"));
+    manner->acquires = order >= LLVMAtomicOrderingAcquire && order != LLVMAtomicOrderingRelease;
+    manner->releases = order >= LLVMAtomicOrderingRelease;
+}
+
+static AccessSite site_at(uint32_t line, unsigned size_shift, bool writes)
+{
+    return (AccessSite){.line = line >> SITE_LINE_BITS ? 0 : line, .size_shift = size_shift, .writes = writes};
+}
+
+/* Whether the same PTX instruction has another store in that direction. */
+static bool has_neighbouring_store(const CheckPass *pass, size_t index, int direction)
+{
+    const Located *store = &pass->code.items[index];
+    for (index += (size_t)direction; index < pass->code.count; index += (size_t)direction) {
+        const Located *other = &pass->code.items[index];
+        if (other->line_mark != store->line_mark || LLVMIsATerminatorInst(other->value))
+            return false;
+        if (LLVMIsAStoreInst(other->value))
+            return true;
+    }
+    return false;
+}
+
+static void describe_access(const CheckPass *pass, size_t index, AccessSite *site, AccessManner *manner)
+{
+    const Located *located = &pass->code.items[index];
+    Value access = located->value;
+    bool is_store = LLVMIsAStoreInst(access), is_load = LLVMIsALoadInst(access);
+    uint64_t size = LLVMStoreSizeOfType(LLVMGetModuleDataLayout(pass->ir->module), cpu_moved_type(access));
+    *site = site_at(located->line, (unsigned)__builtin_ctzll(size), !is_load);
+    *manner =
+        (AccessManner){.alignment_shift = MIN((unsigned)__builtin_ctz(LLVMGetAlignment(access)), 7),
+                       .work = is_load && located->mode.work == ASYNC_BULK ? ASYNC_BULK_READS : located->mode.work,
+                       .is_generic = cpu_space_of(cpu_accessed_pointer(access)) == ADDRESS_GENERIC,
+                       .orders_nothing = located->mode.is_mbarrier,
+                       .has_value = is_store && size <= sizeof(uint64_t),
+                       .starts_vector = is_store && !has_neighbouring_store(pass, index, -1),
+                       .ends_vector = is_store && !has_neighbouring_store(pass, index, 1)};
+    describe_ordering(pass->ir, access, site, manner);
+    site->is_update = !is_load && !is_store;
+    site->is_volatile = LLVMGetVolatile(access);
+    site->polls = is_load && site->is_volatile && polls(pass, index);
+    manner->reveals_old = site->is_update && LLVMGetFirstUse(access);
+    manner->ignores_old = LLVMIsAAtomicRMWInst(access) && LLVMGetAtomicRMWBinOp(access) == LLVMAtomicRMWBinOpXchg;
+    /* mbarrier.init must come before every use. */
+    if (located->mode.is_mbarrier && is_store)
+        site->is_strong = manner->has_value = false;
+}
+
+/* A table of the lowering's own, an address cell, or a fixed place among the kernel's parameters. */
+static bool needs_no_check(Value access, Value pointer)
+{
+    bool is_fixed = true;
+    for (; LLVMIsAGetElementPtrInst(pointer) || LLVMIsAConstantExpr(pointer); pointer = LLVMGetOperand(pointer, 0))
+        is_fixed &= LLVMIsConstant(LLVMGetOperand(pointer, (unsigned)LLVMGetNumOperands(pointer) - 1));
+    if (LLVMIsAGlobalVariable(pointer))
+        return LLVMIsGlobalConstant(pointer) && LLVMGetLinkage(pointer) != LLVMExternalLinkage;
+    return is_fixed && LLVMIsALoadInst(access) && placeholder_called_by(pointer) == PLACEHOLDER_PARAMETERS;
+}
+
+/* ---- Hooks ---- */
+
+static Value cast_to(const Ir *ir, Value pointer, AddressSpace space)
+{
+    if (cpu_space_of(pointer) == space)
+        return pointer;
+    return LLVMBuildAddrSpaceCast(ir->builder, LLVMBuildFreeze(ir->builder, pointer, ""), ir_pointer_type(ir, space),
+                                  "");
+}
+
+static void check_local(const CheckPass *pass, AccessSite site, AccessManner manner, Value pointer, Value alloca)
+{
+    const Ir *ir = pass->ir;
+    Value start = ir_i32(ir, 0), size = start;
+    if (alloca && LLVMIsAAllocaInst(alloca) &&
+        LLVMGetInstructionParent(alloca) == LLVMGetEntryBasicBlock(ir_current_function(ir))) {
+        start = ir_from_pointer(ir, alloca, ir->i32);
+        size =
+            ir_i32(ir, (int64_t)LLVMABISizeOfType(LLVMGetModuleDataLayout(ir->module), LLVMGetAllocatedType(alloca)));
+    }
+    Value offset = ir_from_pointer(ir, cast_to(ir, pointer, ADDRESS_LOCAL), ir->i32);
+    call_hook(pass, HOOK_LOCAL, ir->none, VALUES(ir_i32(ir, site.bits), ir_i32(ir, manner.bits), offset, start, size));
+}
+
+static Value wide_address(const CheckPass *pass, Value pointer)
+{
+    const Ir *ir = pass->ir;
+    if (cpu_space_of(pointer) == ADDRESS_SHARED)
+        return ir_from_pointer(ir, cast_to(ir, pointer, ADDRESS_GENERIC), ir->i64);
+    Value address = ir_from_pointer(ir, pointer, ir->i64);
+    if (cpu_space_of(pointer) != ADDRESS_GENERIC || !pass->has_locals)
+        return address;
+    Value offset = ir_resize(ir, ir_from_pointer(ir, cast_to(ir, pointer, ADDRESS_LOCAL), ir->i32), ir->i64, false);
+    return ir_select(ir, placeholder_call(ir, PLACEHOLDER_IS_LOCAL, VALUES(pointer)),
+                     ir_or_by(ir, offset, (int64_t)CHECK_LOCAL_TAG), address);
+}
+
+/* `address` is an i32 offset into shared memory, or an i64. `value` is NULL for a read, and otherwise an integer. */
+static Value call_access_hook(const CheckPass *pass, const Located *located, AccessSite site, AccessManner manner,
+                              Value address, Value variable, Value value)
+{
+    const Ir *ir = pass->ir;
+    bool is_shared = LLVMTypeOf(address) == ir->i32;
+    Value zero = ir_i32(ir, 0), mbarrier = located->mode.mbarrier;
+    Value arguments[] = {ir_i32(ir, site.bits),
+                         ir_i32(ir, manner.bits),
+                         address,
+                         variable,
+                         mbarrier ? ir_resize(ir, mbarrier, ir->i32, false) : zero,
+                         zero,
+                         zero,
+                         zero};
+    if (!value)
+        return call_hook(pass, is_shared ? HOOK_READ_SHARED : HOOK_READ_GLOBAL, ir->i32, arguments, 5);
+    arguments[5] = ir_resize(ir, value, ir->i32, false);
+    if (LLVMTypeOf(value) == ir->i64)
+        arguments[6] = ir_resize(ir, ir_lshr_by(ir, value, 32), ir->i32, false);
+    return call_hook(pass, is_shared ? HOOK_WRITE_SHARED : HOOK_WRITE_GLOBAL, ir->none, arguments, COUNT_OF(arguments));
+}
+
+static Value written_value(Value access)
+{
+    return LLVMGetOperand(access, LLVMIsAStoreInst(access) ? 0 : (unsigned)LLVMGetNumOperands(access) - 1);
+}
+
+static Value bits_of(const Ir *ir, Value value)
+{
+    bool is_pointer = LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind;
+    return is_pointer ? ir_from_pointer(ir, value, ir->i64) : ir_bits(ir, value);
+}
+
+void check_memory_access(CheckPass *pass, size_t index)
+{
+    const Ir *ir = pass->ir;
+    const Located *located = &pass->code.items[index];
+    Value access = located->value, pointer = cpu_accessed_pointer(access);
+    if (located->mode.is_internal || needs_no_check(access, pointer))
+        return;
+    AccessSite site;
+    AccessManner manner;
+    describe_access(pass, index, &site, &manner);
+    taint_check_use(pass, located->line, USE_AS_ADDRESS, pointer);
+    unsigned space = cpu_space_of(pointer);
+    Value base = space == ADDRESS_GLOBAL || space == ADDRESS_CONSTANT ? NULL : find_base(pointer);
+    if (space == ADDRESS_LOCAL || (space == ADDRESS_GENERIC && base && LLVMIsAAllocaInst(base))) {
+        check_local(pass, site, manner, pointer, base);
+        return;
+    }
+
+    Value address = space == ADDRESS_SHARED ? ir_from_pointer(ir, pointer, ir->i32) : wide_address(pass, pointer);
+    Value value = !site.writes ? NULL : manner.has_value ? bits_of(ir, written_value(access)) : ir_i32(ir, 0);
+    Value hook = call_access_hook(pass, located, site, manner, address, describe_variable(pass, base), value);
+    if (site.writes)
+        VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, 7, written_value(access), .is_write = true});
+    else if (space != ADDRESS_CONSTANT)
+        taint_add_source(pass, access, hook);
+
+    bool may_observe = site.is_strong && !LLVMIsAStoreInst(access) && !manner.orders_nothing;
+    if (may_observe && (manner.acquires || (pass->has_acquiring_fence && LLVMGetFirstUse(access)))) {
+        position_after(ir, access);
+        call_hook(pass, HOOK_OBSERVED, ir->none,
+                  VALUES(ir_i32(ir, site.bits), ir_i32(ir, manner.bits), wide_address(pass, pointer)));
+    }
+}
+
+/* Each row counts as an access of the lane that names it. The instruction brings the warp together, which stands in for
+ * knowing which lane really gets which bytes. A lane without a row names one of another lane's again. */
+void check_matrix_row(CheckPass *pass, const Located *mark, bool writes)
+{
+    const Ir *ir = pass->ir;
+    if (mark->mode.is_internal)
+        return;
+    Value own = ir_resize(ir, LLVMGetOperand(mark->value, 1), ir->i32, false), line = ir_i32(ir, mark->line);
+    Value takes_part = ir_resize(ir, LLVMGetOperand(mark->value, 2), ir->i1, false), all = ir_i32(ir, -1);
+    Value first = placeholder_call(ir, PLACEHOLDER_SHUFFLE, VALUES(all, own, ir_i32(ir, 0)));
+    AccessManner manner = {.alignment_shift = MATRIX_ROW_SHIFT, .work = mark->mode.work};
+    call_hook(pass, HOOK_WARP_SYNC, ir->none, VALUES(line, all));
+    call_access_hook(pass, mark, site_at(mark->line, MATRIX_ROW_SHIFT, writes), manner,
+                     ir_select(ir, takes_part, own, first), ir_i64(ir, 0), writes ? ir_i32(ir, 0) : NULL);
+    call_hook(pass, HOOK_WARP_SYNC, ir->none, VALUES(line, all));
+}
+
+void check_fence(CheckPass *pass, Value fence)
+{
+    const Ir *ir = pass->ir;
+    AccessSite site = {0};
+    AccessManner manner = {0};
+    describe_ordering(ir, fence, &site, &manner);
+    call_hook(pass, HOOK_FENCE, ir->none, VALUES(ir_i32(ir, site.bits), ir_i32(ir, manner.bits)));
+}

@@ -1,0 +1,210 @@
+/* Barriers and warp operations: the order that they give, and the threads that fail to take part. */
+#include "device/cpu/check/state.h"
+
+#include <stdio.h>
+
+static Culprit culprit_at(const Actor *actor, ThreadPlace place, const char *action)
+{
+    return (Culprit){actor->block->first_stamp | place.thread, place.line, action};
+}
+
+static void report_barrier(const Actor *actor, ThreadPlace here, ThreadPlace other, const char *why)
+{
+    CheckReport *report = report_finding(actor, FINDING_BARRIER, culprit_at(actor, here, "waits at this barrier"),
+                                         culprit_at(actor, other, "waits at this one instead"));
+    if (report)
+        snprintf(report->text, sizeof report->text, "%s", why);
+}
+
+/* ---- Warp operations ---- */
+
+/* The first of `rest`, and all others that name the same mask. */
+static uint32_t lanes_with_same_mask(const HookCall *call, uint32_t rest)
+{
+    uint32_t mask = hook_word(call, 1, first_lane(rest)), lanes = 0;
+    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
+        lanes |= (uint32_t)(hook_word(call, 1, lane) == mask) << lane;
+    return lanes & rest;
+}
+
+static void check_membership(const Actor *actor, uint32_t line, uint32_t lanes, uint32_t mask)
+{
+    if (!(lanes & ~mask))
+        return;
+    unsigned lane = first_lane(lanes & ~mask);
+    CheckReport *report =
+        report_finding(actor, FINDING_BARRIER, (Culprit){actor_stamp(actor, lane), line, "takes part"}, (Culprit){0});
+    if (report)
+        snprintf(report->text, sizeof report->text, "lane %u is not in the mask 0x%08x of its warp operation", lane,
+                 mask);
+}
+
+void hook_members(const HookCall *call)
+{
+    Actor actor = actor_of(call);
+    for (uint32_t rest = call->mask, lanes; rest; rest &= ~lanes) {
+        lanes = lanes_with_same_mask(call, rest);
+        check_membership(&actor, hook_constant(call, 0), lanes, hook_word(call, 1, first_lane(lanes)));
+    }
+    actor.warp->met_at = block_tick(actor.block);
+}
+
+void hook_warp_sync(const HookCall *call)
+{
+    Actor actor = actor_of(call);
+    CheckedWarp *warp = actor.warp;
+    for (uint32_t rest = call->mask, lanes; rest; rest &= ~lanes) {
+        lanes = lanes_with_same_mask(call, rest);
+        uint32_t mask = hook_word(call, 1, first_lane(lanes));
+        check_membership(&actor, hook_constant(call, 0), lanes, mask);
+        if (!(warp->live & ~mask)) {
+            warp->synced_at = block_tick(actor.block);
+            pool_lane_knowledge(&actor, mask, &warp->known);
+        } else if (mask & (mask - 1)) {
+            Knowledge *shared = NULL;
+            release_to(&actor, mask, &shared);
+            acquire_from(&actor, mask, shared);
+            knowledge_forget(&shared);
+        }
+    }
+}
+
+/* ---- Barriers for the whole block ---- */
+
+static uint32_t live_threads(const Actor *actor)
+{
+    uint32_t count = 0;
+    for (uint32_t warp = 0; warp < actor->cluster->warp_count; warp++)
+        count += (uint32_t)__builtin_popcount(actor->block->warps[warp].live);
+    return count;
+}
+
+/* The lanes of a warp must all come to the same aligned barrier. Different warps need not, since specialised ones meet
+ * from different code. But if they once did, and later some are left alone at one of those barriers because the others
+ * have ended, then part of the block had skipped a barrier. */
+static void check_alignment(const Actor *actor, ThreadPlace place)
+{
+    CheckedBlock *block = actor->block;
+    CheckedWarp *warp = actor->warp;
+    if (warp->barrier_generation == block->barrier_generation + 1 && warp->barrier_place.line != place.line)
+        report_barrier(actor, warp->barrier_place, place, "only part of a warp reaches a barrier that all of it must");
+    warp->barrier_generation = block->barrier_generation + 1;
+    warp->barrier_place = place;
+    if (!block->barrier_place.line) {
+        block->barrier_place = place;
+    } else if (block->barrier_place.line != place.line) {
+        block->parted_at[0] = block->barrier_place;
+        block->parted_at[1] = place;
+        block->live_when_parted = UINT32_MAX;
+    }
+}
+
+static void check_parting(const Actor *actor, uint32_t line)
+{
+    CheckedBlock *block = actor->block;
+    uint32_t live = live_threads(actor);
+    bool is_second = line == block->parted_at[1].line;
+    if (block->live_when_parted == UINT32_MAX)
+        block->live_when_parted = live;
+    else if (live < block->live_when_parted && (is_second || line == block->parted_at[0].line))
+        report_barrier(actor, block->parted_at[!is_second], block->parted_at[is_second],
+                       "only part of a block reaches a barrier");
+}
+
+static void gather_for_block(const Actor *actor)
+{
+    pool_lane_knowledge(actor, actor->mask, &actor->block->barrier.gathered);
+    knowledge_learn(&actor->block->barrier.gathered, actor->warp->known);
+}
+
+/* The first thread to go on does this for all, as no other has moved since it arrived. */
+static void complete_block_barrier(const Actor *actor, uint32_t line)
+{
+    CheckedBlock *block = actor->block;
+    if (block->live_when_parted)
+        check_parting(actor, line);
+    block->barrier_place.line = 0;
+    block->barrier_generation++;
+    block->barrier_time = block_tick(block);
+    knowledge_learn(&block->barrier.completed, block->barrier.gathered);
+}
+
+/* ---- Barriers with a count of threads ---- */
+
+static uint32_t arrive_at_counted(const Actor *actor, CountedBarrier *barrier, uint32_t threads)
+{
+    CheckedWarp *warp = actor->warp;
+    uint32_t generation = barrier->generation;
+    release_to(actor, actor->mask, &barrier->meeting.gathered);
+    warp->at_counted_barrier |= actor->mask;
+    if (warp->live & ~warp->at_counted_barrier)
+        return generation;
+    warp->at_counted_barrier = 0;
+    barrier->arrivals += CPU_WARP_LANES;
+    if (barrier->arrivals >= threads) {
+        barrier->arrivals = 0;
+        barrier->generation++;
+        knowledge_set(&barrier->meeting.completed, barrier->meeting.gathered);
+    }
+    return generation;
+}
+
+void hook_barrier_arrive(const HookCall *call)
+{
+    Actor actor = actor_of(call);
+    uint32_t threads = hook_constant(call, 2), ticket = actor.block->barrier_generation;
+    if (threads) {
+        ticket = arrive_at_counted(&actor, &actor.block->counted[hook_constant(call, 1) % CPU_BARRIERS], threads);
+    } else {
+        if (hook_constant(call, 3))
+            check_alignment(&actor, (ThreadPlace){hook_constant(call, 0), actor.first_thread + first_lane(call->mask)});
+        gather_for_block(&actor);
+    }
+    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
+        ((uint32_t *)call->result)[lane] = ticket;
+}
+
+void hook_barrier_depart(const HookCall *call)
+{
+    Actor actor = actor_of(call);
+    uint32_t ticket = hook_constant(call, 3);
+    if (hook_constant(call, 2)) {
+        /* One that this count did not complete was completed by threads that ended. */
+        const CountedBarrier *barrier = &actor.block->counted[hook_constant(call, 1) % CPU_BARRIERS];
+        acquire_from(&actor, call->mask,
+                     barrier->generation == ticket ? barrier->meeting.gathered : barrier->meeting.completed);
+    } else if (ticket == actor.block->barrier_generation) {
+        complete_block_barrier(&actor, hook_constant(call, 0));
+    }
+}
+
+/* A barrier waits for threads to end, so what follows it comes after them. */
+void hook_exit(const HookCall *call)
+{
+    Actor actor = actor_of(call);
+    gather_for_block(&actor);
+    if (actor.cluster->block_count > 1) {
+        release_to(&actor, call->mask, &actor.cluster->cluster_barrier[0]);
+        release_to(&actor, call->mask, &actor.cluster->cluster_barrier[1]);
+    }
+    actor.warp->live &= ~call->mask;
+}
+
+/* ---- The cluster's barrier. No warp is more than one phase ahead of another. ---- */
+
+void hook_cluster_arrive(const HookCall *call)
+{
+    Actor actor = actor_of(call);
+    CheckedWarp *warp = actor.warp;
+    warp->cluster_arrivals += !warp->at_cluster_barrier;
+    warp->at_cluster_barrier |= call->mask;
+    release_to(&actor, call->mask, &actor.cluster->cluster_barrier[warp->cluster_arrivals % 2]);
+    if (!(warp->live & ~warp->at_cluster_barrier))
+        warp->at_cluster_barrier = 0;
+}
+
+void hook_cluster_depart(const HookCall *call)
+{
+    Actor actor = actor_of(call);
+    acquire_from(&actor, call->mask, actor.cluster->cluster_barrier[actor.warp->cluster_arrivals % 2]);
+}

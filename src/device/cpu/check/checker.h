@@ -1,0 +1,27 @@
+/* The checker, as the rest of the CPU device sees it. docs/checker.md says what it finds, and state.h how. */
+#ifndef GPULINK_DEVICE_CPU_CHECK_CHECKER_H
+#define GPULINK_DEVICE_CPU_CHECK_CHECKER_H
+
+#include "device/cpu/grid.h"
+
+typedef struct Checker Checker;
+typedef struct CheckedLaunch CheckedLaunch;
+typedef struct CheckedCluster CheckedCluster;
+
+/* NULL if memory is short. It watches the heap, which must be closed first. */
+Checker *checker_create(Heap *heap);
+void checker_free(Checker *checker);
+
+/* Says that a new allocation holds nothing yet; any other memory counts as initialised. False if memory is short. */
+bool checker_note_fresh(Checker *checker, void *address, size_t size);
+
+/* Says that a copy or a fill has written these bytes. */
+void checker_note_written(Checker *checker, const void *address, size_t size);
+
+/* Runs a grid of checked code as grid_run does, and then passes on its reports. */
+gpulink_status checker_run(Checker *checker, Grid *grid, const BackendLaunch *launch);
+
+/* What a ClusterRunner keeps for the checker from one cluster to the next. */
+void checked_cluster_free(CheckedCluster *cluster);
+
+#endif

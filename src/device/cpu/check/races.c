@@ -1,0 +1,386 @@
+/* Holds each access against the earlier ones in its shadow.
+ *
+ * A cell keeps the last write and two reads since. Of all those reads it keeps the latest, and the one that lies
+ * farthest from it: in another block, or else another warp, or else another lane. A write that comes after both of them
+ * through barriers comes after all the others too, so two are enough whichever ran first. */
+#include "device/cpu/check/state.h"
+#include "host/host.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef enum Distance { SAME_THREAD, SAME_WARP, SAME_BLOCK, ELSEWHERE } Distance;
+
+enum { LAST_WRITE, LATEST, FARTHEST };
+
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE Distance distance_between(Stamp a, Stamp b)
+{
+    Stamp difference = a ^ b;
+    return difference >> CHANNEL_SHIFT             ? ELSEWHERE
+           : stamp_thread(difference) >> LANE_BITS ? SAME_BLOCK
+           : stamp_thread(difference)              ? SAME_WARP
+                                                   : SAME_THREAD;
+}
+
+/* What comparisons alone can tell of the order, as a few bounds. */
+typedef struct Horizon {
+    Stamp first;      /* the block's first stamp */
+    Stamp by_barrier; /* how far from that stamps are older than the last barrier */
+    Stamp by_warp;    /* and than the warp's last __syncwarp */
+} Horizon;
+
+static Horizon horizon_of(const Actor *actor)
+{
+    return (Horizon){actor->block->first_stamp, (Stamp)actor->block->barrier_time << TIME_SHIFT,
+                     (Stamp)actor->warp->synced_at << TIME_SHIFT};
+}
+
+INLINE bool is_plainly_before(const Horizon *horizon, Stamp earlier, Stamp now)
+{
+    Stamp age = earlier - horizon->first;
+    uint32_t threads = stamp_thread(earlier ^ now);
+    return !earlier || age < horizon->by_barrier || (!threads && age < (Stamp)1 << CHANNEL_SHIFT) ||
+           (threads < CPU_WARP_LANES && age < horizon->by_warp);
+}
+
+static bool is_before(const WarpAccess *access, Stamp earlier, Stamp now)
+{
+    Horizon horizon = horizon_of(&access->actor);
+    return is_plainly_before(&horizon, earlier, now) || distance_between(earlier, now) == SAME_THREAD ||
+           lane_knows(&access->actor, stamp_thread(now) % CPU_WARP_LANES, earlier) ||
+           stamp_is_of_ordered_launch(access->actor.cluster, earlier);
+}
+
+/* ---- Conflicts ---- */
+
+static const char *describe_action(AccessSite site, Stamp stamp, char *text, size_t size)
+{
+    unsigned bytes = 1u << site.size_shift;
+    snprintf(text, size, "%s%s of %u byte%s",
+             stamp_channel(stamp) ? "asynchronous "
+             : site.is_volatile   ? "volatile "
+             : site.is_strong     ? "atomic "
+                                  : "",
+             site.is_update ? "update"
+             : site.writes  ? "write"
+                            : "read",
+             bytes, bytes == 1 ? "" : "s");
+    return text;
+}
+
+static const char *missing_order(const WarpAccess *access, Stamp earlier, AccessSite site, Stamp now)
+{
+    if (stamp_channel(earlier))
+        return "nothing has waited for the asynchronous work";
+    if (launch_of_stamp(access->actor.cluster->launch, earlier).id != access->actor.cluster->launch_id)
+        return "the two launches are in different streams, and no event or wait orders them";
+    if (site.is_strong && access->site.is_strong && (earlier ^ now) >> SERIAL_SHIFT)
+        return "the atomics' scope does not cover both blocks";
+    return (earlier ^ now) >> SERIAL_SHIFT            ? "nothing orders the two blocks"
+           : stamp_thread(earlier ^ now) >> LANE_BITS ? "no barrier lies between them"
+                                                      : "no __syncwarp or barrier lies between them";
+}
+
+static void report_race(const WarpAccess *access, Stamp earlier, AccessSite site, Stamp now)
+{
+    const Actor *actor = &access->actor;
+    if (report_is_repeated(actor, FINDING_RACE, access->site.line, site.line))
+        return;
+    char actions[2][48], memory[160];
+    CheckReport *report = report_finding(
+        actor, FINDING_RACE,
+        (Culprit){now, access->site.line, describe_action(access->site, now, actions[0], sizeof *actions)},
+        (Culprit){earlier, site.line, describe_action(site, earlier, actions[1], sizeof *actions)});
+    if (!report)
+        return;
+    describe_memory(actor, access->addresses[stamp_thread(now) % CPU_WARP_LANES], access->variable, memory,
+                    sizeof memory);
+    snprintf(report->text, sizeof report->text, "at %s; %s", memory, missing_order(access, earlier, site, now));
+}
+
+/* Atomic and volatile accesses do not race with each other, within their scope. But a lane that reads what another lane
+ * wrote to volatile memory, without waiting for it, counts on their being in step. */
+static bool are_both_strong(const WarpAccess *access, Stamp earlier, AccessSite site, Stamp now)
+{
+    AccessSite own = access->site;
+    if (!site.is_strong || !own.is_strong)
+        return false;
+    if ((earlier ^ now) >> SERIAL_SHIFT)
+        return access->shadow->is_shared || !(site.has_block_scope || own.has_block_scope);
+    return distance_between(earlier, now) != SAME_WARP || !site.is_volatile || !own.is_volatile ||
+           site.writes == own.writes || site.polls || own.polls;
+}
+
+/* An atomic write also comes before whoever has read it, such as a thread that polled a flag and now resets it. */
+static bool was_seen(const WarpAccess *access, const Cell *cell, Stamp now)
+{
+    for (int kept = LATEST; cell->sites[LAST_WRITE].is_strong && kept <= FARTHEST; kept++) {
+        AccessSite site = cell->sites[kept];
+        if (cell->stamps[kept] && site.is_strong && !site.writes && is_before(access, cell->stamps[kept], now))
+            return true;
+    }
+    return false;
+}
+
+static bool conflicts(const WarpAccess *access, const Cell *cell, int kept, Stamp now)
+{
+    Stamp earlier = cell->stamps[kept];
+    AccessSite site = cell->sites[kept];
+    if (!earlier || !(site.writes || access->site.writes) || are_both_strong(access, earlier, site, now))
+        return false;
+    Distance distance = distance_between(earlier, now);
+    /* Among threads that wrote the same value, the reader may be one. Lanes also overwrite it in step. */
+    if (site.repeated_in >= distance && (!access->site.writes || distance == SAME_WARP) && !stamp_channel(earlier))
+        return false;
+    /* A load has its value before a shuffle or a vote that follows it lets any lane go on. */
+    if (!site.writes && !site.is_volatile && distance == SAME_WARP && stamp_time(earlier) < access->actor.warp->met_at)
+        return false;
+    return !is_before(access, earlier, now) && !(kept == LAST_WRITE && was_seen(access, cell, now));
+}
+
+static void check_against(const WarpAccess *access, const Cell *cell, int kept, Stamp now)
+{
+    if (conflicts(access, cell, kept, now))
+        report_race(access, cell->stamps[kept], cell->sites[kept], now);
+}
+
+/* ---- One cell ---- */
+
+INLINE void keep(const Horizon *horizon, Cell *cell, Stamp stamp, AccessSite site)
+{
+    Stamp latest = cell->stamps[LATEST], farthest = cell->stamps[FARTHEST];
+    if (!is_plainly_before(horizon, latest, stamp) &&
+        (is_plainly_before(horizon, farthest, stamp) ||
+         distance_between(latest, stamp) >= distance_between(farthest, stamp))) {
+        cell->stamps[FARTHEST] = latest;
+        cell->sites[FARTHEST] = cell->sites[LATEST];
+    }
+    cell->stamps[LATEST] = stamp;
+    cell->sites[LATEST] = site;
+}
+
+INLINE bool is_plain_read(const Horizon *horizon, const Cell *cell, Stamp now)
+{
+    AccessSite kept = {.bits = cell->sites[LATEST].bits | cell->sites[FARTHEST].bits};
+    return is_plainly_before(horizon, cell->stamps[LAST_WRITE], now) && !kept.writes;
+}
+
+INLINE bool is_plain_write(const Horizon *horizon, const Cell *cell, Stamp now)
+{
+    return is_plainly_before(horizon, cell->stamps[LAST_WRITE], now) &&
+           is_plainly_before(horizon, cell->stamps[LATEST], now) &&
+           is_plainly_before(horizon, cell->stamps[FARTHEST], now);
+}
+
+static uint64_t lane_value(const WarpAccess *access, unsigned lane)
+{
+    return access->value_words[0][lane] | (uint64_t)access->value_words[1][lane] << 32;
+}
+
+/* Whether a store only repeats the last one, which nothing orders before it. */
+static bool repeats_last_write(const WarpAccess *access, const Cell *cell, Stamp now)
+{
+    AccessSite last = cell->sites[LAST_WRITE];
+    unsigned lane = stamp_thread(now) % CPU_WARP_LANES;
+    if (!cell->stamps[LAST_WRITE] || last.is_update || access->site.is_update ||
+        (last.is_strong && access->site.is_strong))
+        return false;
+    uint64_t value = lane_value(access, lane);
+    bool is_same = access->manner.has_value ? memcmp((const void *)access->addresses[lane], &value,
+                                                     (size_t)1 << access->site.size_shift) == 0
+                                            : last.line == access->site.line;
+    return is_same && (last.repeated_in || !is_before(access, cell->stamps[LAST_WRITE], now));
+}
+
+static void write_cell_with_care(const WarpAccess *access, const Horizon *horizon, Cell *cell, Stamp now)
+{
+    Stamp last = cell->stamps[LAST_WRITE];
+    AccessSite last_site = cell->sites[LAST_WRITE], site = access->site;
+    if (repeats_last_write(access, cell, now)) {
+        site.repeated_in = MAX(last_site.repeated_in, distance_between(last, now));
+    } else {
+        for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
+            check_against(access, cell, kept, now);
+        /* An update that tells its thread nothing does not come after other threads' updates, so they are kept. */
+        if (!site.is_update || access->manner.reveals_old)
+            *cell = (Cell){0};
+        else if (last_site.is_update && !is_plainly_before(horizon, last, now))
+            keep(horizon, cell, last, last_site);
+    }
+    cell->stamps[LAST_WRITE] = now;
+    cell->sites[LAST_WRITE] = site;
+}
+
+static void check_read_with_care(const WarpAccess *access, const Cell *cell, Stamp now)
+{
+    for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
+        check_against(access, cell, kept, now);
+}
+
+INLINE void access_cell(const WarpAccess *access, const Horizon *horizon, Cell *cell, Stamp now, bool writes)
+{
+    if (writes && is_plain_write(horizon, cell, now) && !cell->sites[LAST_WRITE].repeated_in) {
+        *cell = (Cell){{now}, {access->site}};
+    } else if (writes) {
+        write_cell_with_care(access, horizon, cell, now);
+    } else {
+        if (!is_plain_read(horizon, cell, now))
+            check_read_with_care(access, cell, now);
+        keep(horizon, cell, now, access->site);
+    }
+}
+
+/* ---- Lines ---- */
+
+static void wait_for_line(const WarpAccess *access, ShadowLine *line)
+{
+    /* A launch that faults may leave a line locked. */
+    const Grid *grid = access->actor.cluster->launch->grid;
+    for (unsigned turn = 0; atomic_exchange_explicit(&line->is_locked, true, memory_order_acquire) && !grid->status;
+         turn++) {
+        if (turn < 1000)
+            cpu_relax();
+        else
+            sched_yield();
+    }
+}
+
+/* Locks the line if other host threads may come to it, and empties it if it describes something that is past. */
+INLINE ShadowLine *open_line(const WarpAccess *access, size_t offset)
+{
+    CheckedCluster *cluster = access->actor.cluster;
+    bool is_shared = access->shadow->is_shared;
+    ShadowLine *line = atomic_load_explicit(&access->shadow->lines, memory_order_relaxed) + (offset >> LINE_SHIFT);
+    if (!is_shared && atomic_exchange_explicit(&line->is_locked, true, memory_order_acquire))
+        wait_for_line(access, line);
+    uint32_t user = is_shared ? cluster->number : cluster->launch_id;
+    if (line->user == user)
+        return line;
+    if (is_shared || !line->user || line->user == cluster->ordered_launch || launch_is_ordered(cluster, line->user)) {
+        line->whole = (Cell){0};
+        line->cell_count = 0;
+    }
+    line->user = user;
+    return line;
+}
+
+INLINE void close_line(ShadowLine *line)
+{
+    atomic_store_explicit(&line->is_locked, false, memory_order_release);
+}
+
+/* Gives the line this many cells, each a copy of the one that covered its bytes. */
+static void divide_line(const WarpAccess *access, ShadowLine *line, unsigned count)
+{
+    if (line->cell_capacity < count) {
+        Cell *cells = realloc(line->cells, count * sizeof *cells);
+        if (!cells) {
+            close_line(line);
+            actor_lacks_memory(&access->actor);
+        }
+        access->shadow->has_cells = true;
+        line->cells = cells;
+        line->cell_capacity = (uint8_t)count;
+    }
+    for (unsigned index = count; line->cell_count && index-- > 0;)
+        line->cells[index] = line->cells[index * line->cell_count / count];
+    for (unsigned index = 0; !line->cell_count && index < count; index++) {
+        Cell *cell = &line->cells[index];
+        *cell = line->whole;
+        for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
+            cell->stamps[kept] += cell->stamps[kept] ? index * CPU_WARP_LANES / count : 0;
+    }
+    line->cell_count = (uint8_t)count;
+}
+
+/* A plain store is made here already, before the interpreter makes it again. So the next thread that writes to the word
+ * can tell whether it only repeats the value, even if that is the next lane, or runs on another core. */
+INLINE bool stores_early(const WarpAccess *access)
+{
+    return access->manner.has_value && !access->site.is_strong;
+}
+
+INLINE void store_early(const WarpAccess *access, unsigned lane)
+{
+    uint64_t value = lane_value(access, lane);
+    void *address = (void *)access->addresses[lane];
+    if (access->site.size_shift == WORD_SHIFT)
+        memcpy(address, &value, sizeof(uint32_t));
+    else
+        memcpy(address, &value, (size_t)1 << access->site.size_shift);
+}
+
+INLINE bool fills_line_in_order(const WarpAccess *access, uint32_t lanes)
+{
+    if (lanes != UINT32_MAX || access->site.size_shift != WORD_SHIFT || access->addresses[0] % LINE_BYTES)
+        return false;
+    uintptr_t strays = 0;
+    for (uintptr_t lane = 0; lane < CPU_WARP_LANES; lane++)
+        strays |= access->addresses[lane] - access->addresses[0] - (lane << WORD_SHIFT);
+    return !strays;
+}
+
+/* False if the lanes must be looked at one by one. */
+INLINE bool access_whole_line(const WarpAccess *access, const Horizon *horizon)
+{
+    ShadowLine *line = open_line(access, shadow_offset(access->shadow, access->addresses[0]));
+    bool writes = access->site.writes;
+    bool is_plain =
+        !line->cell_count && (writes ? is_plain_write : is_plain_read)(horizon, &line->whole, access->stamp);
+    if (is_plain)
+        access_cell(access, horizon, &line->whole, access->stamp, writes);
+    if (is_plain && stores_early(access))
+        memcpy((void *)access->addresses[0], access->value_words[0], LINE_BYTES);
+    close_line(line);
+    return is_plain;
+}
+
+/* Of neighbouring lanes that read one address, the first two stand for all. */
+INLINE uint32_t distinct_readers(const WarpAccess *access, uint32_t lanes)
+{
+    uint32_t repeats = 0;
+    for (unsigned lane = 1; lane < CPU_WARP_LANES; lane++)
+        repeats |= (uint32_t)(access->addresses[lane] == access->addresses[lane - 1]) << lane;
+    repeats &= lanes & lanes << 1;
+    return lanes & ~(repeats & repeats << 1);
+}
+
+INLINE void access_lanes(const WarpAccess *access, const Horizon *horizon, uint32_t lanes, bool writes)
+{
+    unsigned size_shift = MIN(access->site.size_shift, access->manner.alignment_shift);
+    unsigned needed = LINE_BYTES >> MIN(size_shift, WORD_SHIFT), cell_shift = 0;
+    ShadowLine *line = NULL;
+    size_t line_index = SIZE_MAX;
+    EACH_BIT (lane, lanes) {
+        size_t offset = shadow_offset(access->shadow, access->addresses[lane]);
+        if (offset >> LINE_SHIFT != line_index) {
+            if (line)
+                close_line(line);
+            line_index = offset >> LINE_SHIFT;
+            line = open_line(access, offset);
+            if (line->cell_count < needed)
+                divide_line(access, line, needed);
+            cell_shift = LINE_SHIFT - (unsigned)__builtin_ctz(line->cell_count);
+        }
+        Cell *cell = line->cells + (offset % LINE_BYTES >> cell_shift), *end = cell + (1u << (size_shift - cell_shift));
+        for (; cell < end; cell++)
+            access_cell(access, horizon, cell, access->stamp + lane, writes);
+        if (writes && stores_early(access))
+            store_early(access, lane);
+    }
+    close_line(line); /* NOLINT(clang-analyzer-core.NullDereference): there is always a lane */
+}
+
+CPU_VECTOR_CLONES void check_races(const WarpAccess *access, uint32_t lanes)
+{
+    Horizon horizon = horizon_of(&access->actor);
+    if (fills_line_in_order(access, lanes) && access_whole_line(access, &horizon))
+        return;
+    if (access->site.writes)
+        access_lanes(access, &horizon, lanes, true);
+    else
+        access_lanes(access, &horizon, distinct_readers(access, lanes), false);
+}

@@ -1,0 +1,150 @@
+/* The shadows of allocations. Their arrays come from calloc, whose pages take memory only where kernels touch them. */
+#include "device/cpu/check/state.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+static size_t line_count(Range range)
+{
+    return howmany(range.start % LINE_BYTES + range.size, LINE_BYTES);
+}
+
+static uint16_t *new_bitmap(Range range)
+{
+    return calloc(line_count(range) + 1, LINE_BYTES / CHAR_BIT);
+}
+
+void shadow_free_contents(Shadow *shadow)
+{
+    ShadowLine *lines = shadow->lines;
+    for (size_t i = 0; lines && shadow->has_cells && i < shadow->line_capacity; i++)
+        free(lines[i].cells);
+    free(lines);
+    free(shadow->written);
+    *shadow = (Shadow){0};
+}
+
+bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size)
+{
+    Range range = {(uintptr_t)start, size};
+    if (shadow->line_capacity <= line_count(range)) {
+        shadow_free_contents(shadow);
+        shadow->lines = calloc(line_count(range) + 1, sizeof(ShadowLine));
+        shadow->written = new_bitmap(range);
+        shadow->line_capacity = shadow->lines && shadow->written ? line_count(range) + 1 : 0;
+    }
+    shadow->range = range;
+    shadow->is_shared = true;
+    if (shadow->line_capacity)
+        memset(shadow->written, 0, line_count(range) * LINE_BYTES / CHAR_BIT);
+    return shadow->line_capacity;
+}
+
+/* ---- Global memory. The caller of the static functions holds the checker's lock. ---- */
+
+static Shadow *add_shadow(Checker *checker, Range range, bool is_fresh)
+{
+    Shadow *shadow = calloc(1, sizeof *shadow);
+    if (!shadow)
+        return NULL;
+    shadow->range = range;
+    shadow->written = is_fresh ? new_bitmap(range) : NULL;
+    if ((shadow->written || !is_fresh) && ranges_add(&checker->shadows, &shadow->range))
+        return shadow;
+    free(shadow->written);
+    free(shadow);
+    return NULL;
+}
+
+void shadows_free_retired(Checker *checker)
+{
+    for (Shadow *shadow; !checker->running && (shadow = checker->retired); free(shadow)) {
+        checker->retired = shadow->next_retired;
+        shadow_free_contents(shadow);
+    }
+}
+
+void shadows_retire(void *context, uintptr_t start)
+{
+    Checker *checker = context;
+    pthread_mutex_lock(&checker->lock);
+    Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, start, 1);
+    if (shadow) {
+        ranges_remove(&checker->shadows, &shadow->range);
+        shadow->next_retired = checker->retired;
+        checker->retired = shadow;
+        checker->retirements++;
+    }
+    shadows_free_retired(checker);
+    pthread_mutex_unlock(&checker->lock);
+}
+
+bool checker_note_fresh(Checker *checker, void *address, size_t size)
+{
+    pthread_mutex_lock(&checker->lock);
+    bool is_added = add_shadow(checker, (Range){(uintptr_t)address, size}, true);
+    pthread_mutex_unlock(&checker->lock);
+    return is_added;
+}
+
+static void set_bits(uint16_t *words, size_t first, size_t end)
+{
+    enum { BITS = 16 };
+    for (size_t word = first / BITS; word * BITS < end; word++) {
+        unsigned low = word * BITS < first ? first % BITS : 0, high = (unsigned)MIN(end - word * BITS, BITS);
+        if (high - low == BITS)
+            __atomic_store_n(&words[word], UINT16_MAX, __ATOMIC_RELAXED);
+        else
+            __atomic_fetch_or(&words[word], (uint16_t)((1u << high) - (1u << low)), __ATOMIC_RELAXED);
+    }
+}
+
+void checker_note_written(Checker *checker, const void *address, size_t size)
+{
+    pthread_mutex_lock(&checker->lock);
+    const Shadow *shadow = (const Shadow *)ranges_find(&checker->shadows, (uintptr_t)address, 1);
+    if (shadow && shadow->written) {
+        size_t first = shadow_offset(shadow, (uintptr_t)address);
+        set_bits(shadow->written, first,
+                 first + MIN(size, shadow->range.start + shadow->range.size - (uintptr_t)address));
+    }
+    pthread_mutex_unlock(&checker->lock);
+}
+
+static Shadow *find_shadow(const Actor *actor, uintptr_t address)
+{
+    Checker *checker = actor->cluster->launch->checker;
+    Range range;
+    if (!heap_find(checker->heap, address, 1, &range))
+        return NULL;
+    pthread_mutex_lock(&checker->lock);
+    Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, address, 1);
+    shadow = shadow ? shadow : add_shadow(checker, range, false);
+    if (shadow && !shadow->lines) {
+        shadow->line_capacity = line_count(shadow->range);
+        shadow->lines = calloc(shadow->line_capacity, sizeof(ShadowLine));
+    }
+    pthread_mutex_unlock(&checker->lock);
+    if (!shadow || !shadow->lines)
+        actor_lacks_memory(actor);
+    return shadow;
+}
+
+Shadow *shadow_of_global(const Actor *actor, uintptr_t address)
+{
+    CheckedCluster *cluster = actor->cluster;
+    uint64_t retirements = atomic_load_explicit(&cluster->launch->checker->retirements, memory_order_relaxed);
+    if (cluster->shadows_as_of != retirements)
+        memset((void *)cluster->shadows, 0, sizeof cluster->shadows);
+    cluster->shadows_as_of = retirements;
+    for (Shadow **cached = cluster->shadows; cached < cluster->shadows + CACHED_SHADOWS && *cached; cached++) {
+        if (address - (*cached)->range.start < (*cached)->range.size)
+            return *cached;
+    }
+    Shadow *shadow = find_shadow(actor, address);
+    if (shadow) {
+        memmove((void *)(cluster->shadows + 1), (void *)cluster->shadows, sizeof cluster->shadows - sizeof(Shadow *));
+        cluster->shadows[0] = shadow;
+    }
+    return shadow;
+}

@@ -1,0 +1,356 @@
+/* How the checker works, and the state that its files share.
+ *
+ * Each block has a clock, which moves on whenever any of its threads synchronises. Every access is stamped with its
+ * block, its thread and that time, and the shadow of each word of memory keeps the stamps of the last write and of two
+ * reads. A new access races with one of those unless that happened before it. Mostly a comparison settles this: the
+ * stamp is older than the block's last barrier, or than the warp's last __syncwarp, or it is the thread's own. All
+ * other order, such as through atomics and mbarriers, is passed along as Knowledge.
+ *
+ * Asynchronous work has stamps of its own, on a channel. Not even the thread that started it comes after it, until a
+ * wait teaches it so.
+ *
+ * The verdict rests on this order alone, and not on the schedule that happened to run. */
+#ifndef GPULINK_DEVICE_CPU_CHECK_STATE_H
+#define GPULINK_DEVICE_CPU_CHECK_STATE_H
+
+#include "device/cpu/check/checker.h"
+#include "device/cpu/check/hooks.h"
+#include "device/cpu/check/knowledge.h"
+#include "device/cpu/lane_masks.h"
+#include "device/reports.h"
+#include "target/abi/cpu_check.h"
+#include "target/routines/routines.h"
+
+/* ---- Stamps ---- */
+
+/* From the top: the block's serial number, the channel, the time and the thread. 0 is no access. Channel 0 is the
+ * threads' own; the others are AsyncWork, with ASYNC_ON_MBARRIER spread over the rest by the mbarrier's address. */
+typedef uint64_t Stamp;
+
+enum { TIME_SHIFT = 10, CHANNEL_SHIFT = 34, SERIAL_SHIFT = 39, LANE_BITS = 5 };
+enum { LAST_TIME = (1 << (CHANNEL_SHIFT - TIME_SHIFT)) - 1, CHANNELS = 1 << (SERIAL_SHIFT - CHANNEL_SHIFT) };
+enum { SERIAL_MASK = (1 << (64 - SERIAL_SHIFT)) - 1, WHOLE_BLOCK = 63 };
+
+static inline uint32_t stamp_thread(Stamp stamp)
+{
+    return stamp & ((1 << TIME_SHIFT) - 1);
+}
+
+static inline uint32_t stamp_time(Stamp stamp)
+{
+    return (stamp >> TIME_SHIFT) & LAST_TIME;
+}
+
+static inline unsigned stamp_channel(Stamp stamp)
+{
+    return (stamp >> CHANNEL_SHIFT) & (CHANNELS - 1);
+}
+
+static inline unsigned channel_of(AsyncWork work, uint32_t mbarrier)
+{
+    return work + (work == ASYNC_ON_MBARRIER ? mbarrier % CPU_WINDOW_STRIDE / 8 % (CHANNELS - ASYNC_ON_MBARRIER) : 0);
+}
+
+/* The key under which Knowledge keeps the times of a warp, or of the WHOLE_BLOCK, on the stamp's block and channel. */
+static inline uint64_t knowledge_key(Stamp stamp, unsigned warp)
+{
+    return stamp >> CHANNEL_SHIFT << 6 | warp;
+}
+
+/* ---- Shadow memory ---- */
+
+enum { LINE_SHIFT = 7, LINE_BYTES = 1 << LINE_SHIFT, WORD_SHIFT = 2, KEPT_ACCESSES = 3 };
+
+/* The last write, and two accesses since. */
+typedef struct Cell {
+    Stamp stamps[KEPT_ACCESSES];
+    AccessSite sites[KEPT_ACCESSES];
+} Cell;
+
+/* The shadow of 128 bytes. While only whole warps have accessed it, a word for each lane in order, one cell stands for
+ * all words: the stamps of word N are its own plus N. Otherwise each word has a cell, or each half or byte. */
+typedef struct ShadowLine {
+    Cell whole;
+    Cell *cells;
+    uint32_t user;      /* the launch, or for shared memory the cluster, that it describes; to any other it is empty */
+    uint8_t cell_count; /* 0 while `whole` serves */
+    uint8_t cell_capacity; /* kept from one user to the next */
+    atomic_bool is_locked;
+} ShadowLine;
+
+/* The shadow of an allocation, or of a block's shared memory. Offsets count from its start, rounded down to a line. */
+typedef struct Shadow {
+    Range range;
+    _Atomic(ShadowLine *) lines; /* made when a kernel first comes */
+    uint16_t *written;           /* a bit for each byte; NULL if all count as initialised */
+    size_t line_capacity;
+    bool is_shared;
+    atomic_bool has_cells;
+    struct Shadow *next_retired;
+} Shadow;
+
+/* ---- Threads ---- */
+
+/* An mbarrier, a named barrier, or a word through which threads release and acquire. */
+typedef struct Meeting {
+    Knowledge *gathered;  /* from those who have come to the current phase */
+    Knowledge *completed; /* what anyone who passes it learns */
+} Meeting;
+
+typedef struct MeetingTable {
+    struct MeetingEntry *entries;
+} MeetingTable;
+
+enum { KEPT_GROUPS = 16, GROUP_KINDS = 3 };
+
+typedef enum Reach { REACH_BLOCK, REACH_DEVICE, REACH_COUNT } Reach;
+
+typedef struct LaneHistory {
+    Knowledge *known;
+    Knowledge *fenced[REACH_COUNT];   /* what it knew at its last fence, which later atomic writes release */
+    Knowledge *observed[REACH_COUNT]; /* what its atomic reads have seen, which its next fence acquires */
+    uint32_t group_counts[GROUP_KINDS], group_times[GROUP_KINDS][KEPT_GROUPS];
+    Buffer locals; /* the start and size of each live local variable */
+} LaneHistory;
+
+/* Where a thread is, for a report. */
+typedef struct ThreadPlace {
+    uint32_t line, thread;
+} ThreadPlace;
+
+typedef struct CheckedWarp {
+    uint32_t live;
+    uint32_t synced_at; /* what any lane did before this time, every lane comes after */
+    uint32_t met_at;    /* the same for reads alone, which a shuffle or a vote has waited for */
+    Knowledge *known;   /* by all lanes */
+    LaneHistory *lanes; /* NULL until a lane has a history of its own */
+    bool lanes_know_more, has_fenced;
+    uint32_t at_counted_barrier, at_cluster_barrier; /* lanes that have arrived */
+    uint32_t barrier_generation;
+    ThreadPlace barrier_place;
+    uint32_t cluster_arrivals;
+    uint32_t parted_lanes;  /* that have done a warp operation apart from lanes that it named */
+    uint32_t tainted_lanes; /* in every part so far of a vector that is being stored */
+    uint32_t multiplied_at, multiply_line;
+} CheckedWarp;
+
+typedef struct CountedBarrier {
+    Meeting meeting;
+    uint32_t arrivals, generation;
+} CountedBarrier;
+
+typedef struct CheckedBlock {
+    const CpuBlock *abi;
+    Stamp first_stamp; /* its serial number alone */
+    uint32_t time;
+    bool has_accessed;     /* at this time */
+    uint32_t barrier_time; /* what any thread did before this time, every thread comes after */
+    Meeting barrier;       /* its `completed` is known by all threads */
+    uint32_t barrier_generation;
+    ThreadPlace barrier_place, parted_at[2]; /* the second is where warps once met at different barriers */
+    uint32_t live_when_parted;
+    CountedBarrier counted[CPU_BARRIERS];
+    Shadow shared, tensor_memory;
+    CheckedWarp warps[CPU_MAX_BLOCK_THREADS / CPU_WARP_LANES];
+} CheckedBlock;
+
+enum { CACHED_SHADOWS = 8, KEPT_ORIGINS = 64 };
+
+/* Where a taint came from, kept for the report. */
+typedef struct TaintOrigin {
+    uint32_t taint;
+    Stamp stamp;
+    uintptr_t address;
+    const CheckedVariable *variable;
+} TaintOrigin;
+
+struct CheckedCluster {
+    CheckedLaunch *launch;
+    uint32_t launch_id, number; /* the second counts the clusters that this has served */
+    Stamp first_stamp;
+    uint32_t block_count, warp_count;
+    CheckedBlock *blocks[CPU_MAX_CLUSTER_BLOCKS];
+    MeetingTable meetings; /* in shared memory, and what is released within a block */
+    Knowledge *cluster_barrier[2];
+    Shadow *shadows[CACHED_SHADOWS];
+    uint64_t shadows_as_of;
+    uint32_t ordered_launch; /* the last that was found to come before this one */
+    struct LaunchReport *last_report;
+    TaintOrigin origins[KEPT_ORIGINS];
+};
+
+/* One call of a hook. */
+typedef struct Actor {
+    CheckedCluster *cluster;
+    CheckedBlock *block;
+    CheckedWarp *warp;
+    uint32_t first_thread, mask;
+} Actor;
+
+static inline Actor actor_of(const HookCall *call)
+{
+    const ClusterRunner *runner = runner_of(call->block);
+    CheckedBlock *block = runner->checked->blocks[(const Block *)call->block - runner->blocks];
+    return (Actor){runner->checked, block, &block->warps[call->warp], call->warp * CPU_WARP_LANES, call->mask};
+}
+
+static inline unsigned first_lane(uint32_t mask)
+{
+    return (unsigned)__builtin_ctz(mask);
+}
+
+static inline uint32_t hook_word(const HookCall *call, unsigned argument, unsigned lane)
+{
+    return ((const uint32_t *)call->arguments[argument])[lane];
+}
+
+/* Of an argument that is the same in all lanes. */
+static inline uint32_t hook_constant(const HookCall *call, unsigned argument)
+{
+    return hook_word(call, argument, first_lane(call->mask));
+}
+
+static inline Stamp actor_stamp(const Actor *actor, unsigned lane)
+{
+    return actor->block->first_stamp | (Stamp)actor->block->time << TIME_SHIFT | (actor->first_thread + lane);
+}
+
+/* ---- Launches ---- */
+
+/* What is remembered of a launch after its end. */
+typedef struct LaunchRecord {
+    uint32_t id;
+    LaunchOrder order;
+    uint32_t first_serial, grid[3], block[3];
+    const gpulink_kernel_info *kernel; /* may be gone once later launches are ordered after it */
+} LaunchRecord;
+
+enum { KEPT_LAUNCHES = 128 };
+
+struct Checker {
+    Heap *heap;
+    pthread_mutex_t lock; /* of all below */
+    Ranges shadows;
+    Shadow *retired; /* freed while kernels ran, which may still look at them */
+    atomic_uint_fast64_t retirements;
+    unsigned running;
+    uint32_t last_id, next_serial;
+    LaunchRecord launches[KEPT_LAUNCHES]; /* by id */
+    MeetingTable meetings;                /* in global memory */
+    atomic_bool has_meetings;
+};
+
+struct CheckedLaunch {
+    Checker *checker;
+    Grid *grid;
+    LaunchRecord record;
+    pthread_mutex_t lock; /* of the reports */
+    struct LaunchReport *reports;
+    size_t report_count;
+};
+
+#define X(id, function) Hook hook_##function;
+CHECK_HOOKS(X)
+#undef X
+
+/* ---- launches.c ---- */
+
+/* Whether a launch that is not the cluster's own is known to be ordered with it. One that is forgotten is. */
+bool launch_is_ordered(CheckedCluster *cluster, uint32_t id);
+
+bool stamp_is_of_ordered_launch(CheckedCluster *cluster, Stamp stamp);
+
+/* The launch of a stamp; its id is 0 if it is forgotten. */
+LaunchRecord launch_of_stamp(const CheckedLaunch *launch, Stamp stamp);
+
+/* ---- clusters.c ---- */
+
+__attribute__((noreturn)) void actor_lacks_memory(const Actor *actor);
+LaneHistory *lane_histories(const Actor *actor);
+
+/* ---- order.c ---- */
+
+/* A time that all accesses of the block so far lie before, and none to come. */
+uint32_t block_tick(CheckedBlock *block);
+
+/* Whether that lane has learnt of the access. */
+bool lane_knows(const Actor *actor, unsigned lane, Stamp earlier);
+
+/* Adds all that the lanes come after. */
+void release_to(const Actor *actor, uint32_t lanes, Knowledge **knowledge);
+void acquire_from(const Actor *actor, uint32_t lanes, Knowledge *knowledge);
+
+/* Moves what the lanes know beyond their warp into `knowledge`, for those who will all learn it. */
+void pool_lane_knowledge(const Actor *actor, uint32_t lanes, Knowledge **knowledge);
+
+/* Before an atomic or volatile write: releases to the words what its ordering, or an earlier fence, says. */
+void release_by_write(const Actor *actor, const uintptr_t *addresses, AccessSite site, AccessManner manner,
+                      bool is_shared);
+
+void meetings_clear(MeetingTable *table);
+
+/* ---- shadows.c ---- */
+
+/* Of the allocation that holds the address, with its lines; or NULL. */
+Shadow *shadow_of_global(const Actor *actor, uintptr_t address);
+
+/* Fits a block's shadow to its memory, none of which is initialised. False if memory is short. */
+bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size);
+void shadow_free_contents(Shadow *shadow);
+/* The heap calls this when it releases what starts there. */
+void shadows_retire(void *checker, uintptr_t start);
+
+/* The caller holds the checker's lock. */
+void shadows_free_retired(Checker *checker);
+
+static inline size_t shadow_offset(const Shadow *shadow, uintptr_t address)
+{
+    return address - (shadow->range.start & -(uintptr_t)LINE_BYTES);
+}
+
+/* ---- races.c ---- */
+
+/* The lanes of one warp access one allocation, or one block's shared memory. */
+typedef struct WarpAccess {
+    Actor actor;
+    AccessSite site;
+    AccessManner manner;
+    Stamp stamp; /* of lane 0 */
+    const CheckedVariable *variable;
+    const uint32_t *value_words[2];
+    Shadow *shadow;
+    uintptr_t addresses[CPU_WARP_LANES], lowest, highest;
+} WarpAccess;
+
+/* Holds the lanes' accesses against earlier ones, and records them. */
+void check_races(const WarpAccess *access, uint32_t lanes);
+
+/* ---- initialisation.c ---- */
+
+/* Gives each lane the taint of what it reads. */
+void find_taints(const WarpAccess *access, uint32_t lanes, uint32_t *taints);
+
+/* Records what the lanes write, or reports it if it is a tainted result. */
+void note_taints(const WarpAccess *access, uint32_t lanes, const uint32_t *taints);
+
+/* ---- reports.c ---- */
+
+typedef struct Culprit {
+    Stamp stamp;
+    uint32_t line;
+    const char *action; /* such as "write of 4 bytes" */
+} Culprit;
+
+/* Counts a finding. If it is the first between these lines, returns a report whose text is the caller's to write. */
+CheckReport *report_finding(const Actor *actor, FindingKind kind, Culprit here, Culprit other);
+
+/* The same without building the culprits: counts it and returns true if it has been reported. */
+bool report_is_repeated(const Actor *actor, FindingKind kind, uint32_t line, uint32_t other_line);
+
+/* Such as "offset 8 of the shared variable 'tile'". */
+void describe_memory(const Actor *actor, uintptr_t address, const CheckedVariable *variable, char *text, size_t size);
+const char *variable_name(const CheckedVariable *variable);
+
+void reports_pass_on(CheckedLaunch *launch);
+
+#endif

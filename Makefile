@@ -48,6 +48,7 @@ test-cases: all
 # Whole CUDA programs, against what an NVIDIA GPU printed.
 test-programs: test-tools
 	$(PYTHON) tests/programs/run listed tests/programs --build $(BUILD)/programs
+	$(PYTHON) -m pytest -q -n auto tests/programs/builds.py
 
 # The Python programs of examples/clients, with the versions that they name.
 test-clients: test-tools $(BUILD)/clients/installed

@@ -72,6 +72,7 @@ static void steer_to_ptx(const char *stand_ins)
     char *ptxas = format_string("%s/ptxas", stand_ins);
     preload(stand_ins, "libnvJitLink.so.12");
     preload(stand_ins, "libnvJitLink.so.13");
+    preload(stand_ins, "libgpulink-nvrtc.so");
     setenv("TRITON_PTXAS_PATH", ptxas, true);
     setenv("TRITON_PTXAS_BLACKWELL_PATH", ptxas, true);
     free(ptxas);

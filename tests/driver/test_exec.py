@@ -139,7 +139,7 @@ def test_failures_are_explained_unless_that_is_turned_off(python):
 def test_an_export_table_names_the_way_out_once(python):
     result = python('print(*(cuda.result("cuGetExportTable", byref(c_void_p()), bytes(16)) for _ in range(2)))')
     assert result.stdout == "801 801\n"
-    assert result.stderr.count("the CUDA runtime") == 1
+    assert result.stderr.count("static CUDA runtime") == 1
 
 
 def test_a_forked_child_is_told_to_spawn(python):

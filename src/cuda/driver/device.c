@@ -1,4 +1,5 @@
 /* What the device says of itself. What gpulink_device_info lacks has the value of a GPU of compute capability 8.0. */
+#include "cuda/common/device_kind.h"
 #include "cuda/driver/driver.h"
 
 #include <stdio.h>
@@ -70,7 +71,7 @@ CUresult device_uuid(CUuuid *uuid, CUdevice device)
     REQUIRE(uuid);
     TRY(device_check(device));
     *uuid = (CUuuid){0};
-    snprintf(uuid->bytes, sizeof uuid->bytes, "gpulink %s", device_facts.info.kind);
+    snprintf(uuid->bytes, sizeof uuid->bytes, UUID_PREFIX "%s", device_facts.info.kind);
     return CUDA_SUCCESS;
 }
 

@@ -1,7 +1,6 @@
 /* Starts the driver on the device that GPULINK_DEVICE names, which is the only one that a program sees. */
 #include "cuda/driver/driver.h"
 
-#include <dlfcn.h>
 #include <gpulink/check.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -117,25 +116,4 @@ CUresult driver_version(int *version)
 CUresult driver_no_effect(void)
 {
     return CUDA_SUCCESS;
-}
-
-/* NVRTC, NVVM, nvJitLink and NVML ask for a table too, and go on without it. */
-static bool caller_needs_table(void)
-{
-    Dl_info caller;
-    return !dladdr(this_call->caller, &caller) || !string_starts_with(basename(caller.dli_fname), "libnv");
-}
-
-CUresult driver_export_table(const void **table, const CUuuid *id)
-{
-    static atomic_flag told = ATOMIC_FLAG_INIT;
-    REQUIRE(table && id);
-    *table = NULL;
-    if (caller_needs_table() && !atomic_flag_test_and_set(&told)) {
-        this_call->must_tell = true;
-        call_explain("this program asks for the undocumented tables of NVIDIA's driver, as the CUDA runtime (cudart, "
-                     "and so CuPy and PyTorch) does; gpulink offers the driver API alone. Launch through that, "
-                     "cuda.core, numba-cuda, Triton or tinygrad, or run the kernels with 'gpulink run'");
-    }
-    return CUDA_ERROR_NOT_SUPPORTED;
 }

@@ -135,9 +135,9 @@ CUresult jit_end(Jit *jit, CUresult result)
 static CUresult refuse_nvidia_code(const char *what)
 {
     this_call->must_tell = true;
-    call_explain("the %s device needs PTX, and this is %s. Ask the compiler for PTX (nvcc -ptx, or -gencode "
-                 "arch=compute_80,code=compute_80; compile(\"ptx\") in cuda.core), without LTO, and start the program "
-                 "with 'gpulink exec', which steers numba-cuda, Triton and tinygrad there",
+    call_explain("the %s device needs PTX, and this is %s. Build and start the program under 'gpulink exec', which "
+                 "steers nvcc, clang, NVRTC, PyCUDA, numba-cuda, Triton and tinygrad there. For a file of device code, "
+                 "ask for PTX (nvcc -ptx, or -gencode arch=compute_80,code=compute_80), without LTO",
                  device_facts.info.kind, what);
     return CUDA_ERROR_NO_BINARY_FOR_GPU;
 }

@@ -63,6 +63,8 @@ CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags);
 CUresult cuMemFree_v2(CUdeviceptr address);
 CUresult cuMemFreeHost(void *address);
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream);
+CUresult cuMemPoolExportToShareableHandle(void *handle, CUmemoryPool pool, unsigned type, unsigned long long flags);
+CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool *pool, void *handle, unsigned type, unsigned long long flags);
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values, CUdeviceptr address);
 
 /* Each of these blocks, and has a twin for the thread's own stream and a form that is queued. */

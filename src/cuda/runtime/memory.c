@@ -94,6 +94,17 @@ cudaError_t memory_attributes(cudaPointerAttributes *attributes, const void *poi
     return cudaSuccess;
 }
 
+/* The driver's flags are wider. */
+cudaError_t pool_export(void *handle, CUmemoryPool pool, unsigned type, unsigned flags)
+{
+    return cuMemPoolExportToShareableHandle(handle, pool, type, flags);
+}
+
+cudaError_t pool_import(CUmemoryPool *pool, void *handle, unsigned type, unsigned flags)
+{
+    return cuMemPoolImportFromShareableHandle(pool, handle, type, flags);
+}
+
 cudaError_t symbol_address(void **pointer, const void *symbol)
 {
     CUdeviceptr address;

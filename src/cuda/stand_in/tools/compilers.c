@@ -199,8 +199,26 @@ static Words copy_of(Words given)
     return copy;
 }
 
+/* PyCUDA asks for kernel.cubin only to load it, so where the device runs no cubin, that file gets the PTX. */
+static Words steer_pycuda(Words given)
+{
+    const char *device = getenv("GPULINK_DEVICE");
+    bool is_pycuda = false;
+    for (size_t i = 1; i < given.count; i++)
+        is_pycuda |= fnmatch("-I*/pycuda/cuda", given.items[i], 0) == 0;
+    if (!is_pycuda || !string_equal(given.items[1], "--cubin") || !device || string_starts_with(device, "cuda"))
+        return (Words){0};
+    Words changed = copy_of(given);
+    changed.items[1] = "--ptx";
+    words_add(&changed, "--output-file=kernel.cubin");
+    return changed;
+}
+
 Words steer_nvcc(Words given)
 {
+    Words for_pycuda = steer_pycuda(given);
+    if (for_pycuda.count)
+        return for_pycuda;
     static const char *const with_lines[] = {"-lineinfo", "--generate-line-info", "-G", "--device-debug", NULL};
     Words words = expand_option_files(given), others = {0}, changed = copy_of(given);
     Architectures all = makes_no_fatbin(words) ? (Architectures){0} : read_architectures(words, &others);

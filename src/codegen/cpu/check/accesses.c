@@ -2,7 +2,7 @@
  * be traced back to one, which variable it names. */
 #include "codegen/cpu/check/pass.h"
 
-enum { TRACING_STEPS = 256, INVARIANCE_DEPTH = 8, MATRIX_ROW_SHIFT = 4 };
+enum { TRACING_STEPS = 256, INVARIANCE_DEPTH = 8, GUESS_DEPTH = 5, MATRIX_ROW_SHIFT = 4 };
 
 /* ---- The variable that an address names ---- */
 
@@ -177,6 +177,19 @@ static AccessSite site_at(uint32_t line, unsigned size_shift, bool writes)
     return (AccessSite){.line = line >> SITE_LINE_BITS ? 0 : line, .size_shift = size_shift, .writes = writes};
 }
 
+/* A compare-and-swap loop starts with a plain load, whose value is only a guess that the swap then tests. */
+static bool is_first_guess(Value value, unsigned depth)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(value); use && depth; use = LLVMGetNextUse(use)) {
+        Value user = LLVMGetUser(use);
+        bool copies = LLVMIsAPHINode(user) || LLVMIsABitCastInst(user) || LLVMIsAFreezeInst(user);
+        if ((LLVMIsAAtomicCmpXchgInst(user) && LLVMGetOperand(user, 1) == value) ||
+            (copies && is_first_guess(user, depth - 1)))
+            return true;
+    }
+    return false;
+}
+
 /* Whether the same PTX instruction has another store in that direction. */
 static bool has_neighbouring_store(const CheckPass *pass, size_t index, int direction)
 {
@@ -207,6 +220,7 @@ static void describe_access(const CheckPass *pass, size_t index, AccessSite *sit
                        .starts_vector = is_store && !has_neighbouring_store(pass, index, -1),
                        .ends_vector = is_store && !has_neighbouring_store(pass, index, 1)};
     describe_ordering(pass->ir, access, site, manner);
+    site->is_strong |= is_load && is_first_guess(access, GUESS_DEPTH);
     site->is_update = !is_load && !is_store;
     site->is_volatile = LLVMGetVolatile(access);
     site->polls = is_load && site->is_volatile && polls(pass, index);

@@ -275,6 +275,8 @@ INLINE void check_access(const HookCall *call, bool is_shared, bool writes)
         access.stamp |= (Stamp)channel_of(access.manner.work, hook_word(call, 4, first)) << CHANNEL_SHIFT;
     access.actor.block->has_accessed = true;
     if (writes) {
+        if (!access.actor.warp->has_written)
+            report_held_races(&access.actor);
         access.value_words[0] = call->arguments[5];
         access.value_words[1] = call->arguments[6];
     } else {

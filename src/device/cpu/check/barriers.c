@@ -111,8 +111,31 @@ static void check_parting(const Actor *actor, uint32_t line)
                        "only part of a block reaches a barrier");
 }
 
+static void gather_fences(const Actor *actor)
+{
+    const CheckedWarp *warp = actor->warp;
+    for (Reach reach = REACH_BLOCK; reach < REACH_COUNT && (warp->has_fenced || warp->has_observed); reach++) {
+        const Knowledge *last = NULL;
+        EACH_BIT (lane, actor->mask) {
+            if (warp->lanes[lane].fenced[reach] != last)
+                knowledge_learn(&actor->block->fenced[reach].gathered, warp->lanes[lane].fenced[reach]);
+            last = warp->lanes[lane].fenced[reach];
+            knowledge_learn(&actor->block->observed[reach].gathered, warp->lanes[lane].observed[reach]);
+        }
+    }
+}
+
+static void pass_fences_on(CheckedBlock *block)
+{
+    for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
+        knowledge_set(&block->fenced[reach].completed, block->fenced[reach].gathered);
+        knowledge_set(&block->observed[reach].completed, block->observed[reach].gathered);
+    }
+}
+
 static void gather_for_block(const Actor *actor)
 {
+    gather_fences(actor);
     pool_lane_knowledge(actor, actor->mask, &actor->block->barrier.gathered);
     knowledge_learn(&actor->block->barrier.gathered, actor->warp->known);
 }
@@ -127,6 +150,7 @@ static void complete_block_barrier(const Actor *actor, uint32_t line)
     block->barrier_generation++;
     block->barrier_time = block_tick(block);
     knowledge_learn(&block->barrier.completed, block->barrier.gathered);
+    pass_fences_on(block);
 }
 
 /* ---- Barriers with a count of threads ---- */
@@ -136,6 +160,7 @@ static uint32_t arrive_at_counted(const Actor *actor, CountedBarrier *barrier, u
     CheckedWarp *warp = actor->warp;
     uint32_t generation = barrier->generation;
     release_to(actor, actor->mask, &barrier->meeting.gathered);
+    gather_fences(actor);
     warp->at_counted_barrier |= actor->mask;
     if (warp->live & ~warp->at_counted_barrier)
         return generation;
@@ -145,6 +170,7 @@ static uint32_t arrive_at_counted(const Actor *actor, CountedBarrier *barrier, u
         barrier->arrivals = 0;
         barrier->generation++;
         knowledge_set(&barrier->meeting.completed, barrier->meeting.gathered);
+        pass_fences_on(actor->block);
     }
     return generation;
 }

@@ -45,6 +45,7 @@ static void clear_warp(CheckedWarp *warp)
         buffer_free(&lane->locals);
     }
     free(warp->lanes);
+    free(warp->held);
     knowledge_forget(&warp->known);
     *warp = (CheckedWarp){0};
 }
@@ -56,6 +57,10 @@ static void clear_cluster(CheckedCluster *cluster)
         for (uint32_t warp = 0; warp < cluster->warp_count; warp++)
             clear_warp(&block->warps[warp]);
         clear_meeting(&block->barrier);
+        for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
+            clear_meeting(&block->fenced[reach]);
+            clear_meeting(&block->observed[reach]);
+        }
         for (size_t number = 0; number < CPU_BARRIERS; number++)
             clear_meeting(&block->counted[number].meeting);
         memset(block, 0, offsetof(CheckedBlock, shared));

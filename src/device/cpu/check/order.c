@@ -155,7 +155,9 @@ void hook_fence(const HookCall *call)
     Reach reach = (AccessSite){.bits = hook_constant(call, 0)}.has_block_scope ? REACH_BLOCK : REACH_DEVICE;
     AccessManner manner = {.bits = hook_constant(call, 1)};
     LaneHistory *lanes = lane_histories(&actor);
-    EACH_BIT (lane, manner.acquires ? call->mask : 0) {
+    for (Reach within = REACH_BLOCK; manner.acquires && within <= reach; within++)
+        acquire_from(&actor, call->mask, actor.block->observed[within].completed);
+    EACH_BIT (lane, manner.acquires && actor.warp->has_observed ? call->mask : 0) {
         for (Reach within = REACH_BLOCK; within <= reach; within++) {
             acquire_from(&actor, 1u << lane, lanes[lane].observed[within]);
             knowledge_forget(&lanes[lane].observed[within]);
@@ -195,28 +197,37 @@ static uintptr_t meeting_address(uintptr_t address)
 void release_by_write(const Actor *actor, const uintptr_t *addresses, AccessSite site, AccessManner manner,
                       bool is_shared)
 {
-    if (!manner.releases && !actor->warp->has_fenced)
-        return;
-    Knowledge *now = NULL;
-    if (manner.releases)
-        release_to(actor, actor->mask, &now);
-    EACH_BIT (lane, actor->mask) {
-        Knowledge *near = now ? now : actor->warp->lanes[lane].fenced[REACH_BLOCK];
-        Knowledge *far = now ? now : actor->warp->lanes[lane].fenced[REACH_DEVICE];
-        if (near)
-            knowledge_learn(&cluster_meeting(actor, meeting_address(addresses[lane]))->completed, near);
-        if (far && !is_shared && !site.has_block_scope)
-            release_to_device(actor, meeting_address(addresses[lane]), far);
+    const CheckedWarp *warp = actor->warp;
+    Knowledge *released[REACH_COUNT] = {0};
+    for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
+        knowledge_set(&released[reach], actor->block->fenced[reach].completed);
+        if (manner.releases)
+            release_to(actor, actor->mask, &released[reach]);
+        EACH_BIT (lane, warp->has_fenced && !manner.releases ? actor->mask : 0)
+            knowledge_learn(&released[reach], warp->lanes[lane].fenced[reach]);
     }
-    knowledge_forget(&now);
+    uintptr_t last = 0;
+    EACH_BIT (lane, released[REACH_BLOCK] ? actor->mask : 0) {
+        uintptr_t address = meeting_address(addresses[lane]);
+        if (address == last)
+            continue;
+        knowledge_learn(&cluster_meeting(actor, address)->completed, released[REACH_BLOCK]);
+        if (released[REACH_DEVICE] && !is_shared && !site.has_block_scope)
+            release_to_device(actor, address, released[REACH_DEVICE]);
+        last = address;
+    }
+    knowledge_forget(&released[REACH_BLOCK]);
+    knowledge_forget(&released[REACH_DEVICE]);
 }
 
 static void observe(const Actor *actor, uint32_t lanes, Knowledge *knowledge, Reach reach, bool acquires)
 {
     if (acquires)
         acquire_from(actor, lanes, knowledge);
-    EACH_BIT (lane, knowledge && !acquires ? lanes : 0)
+    EACH_BIT (lane, knowledge && !acquires ? lanes : 0) {
         knowledge_learn(&lane_histories(actor)[lane].observed[reach], knowledge);
+        actor->warp->has_observed = true;
+    }
 }
 
 static Knowledge *released_to_device(Checker *checker, uintptr_t address)

@@ -7,7 +7,6 @@
 #include "host/host.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 typedef enum Distance { SAME_THREAD, SAME_WARP, SAME_BLOCK, ELSEWHERE } Distance;
@@ -56,51 +55,6 @@ static bool is_before(const WarpAccess *access, Stamp earlier, Stamp now)
 
 /* ---- Conflicts ---- */
 
-static const char *describe_action(AccessSite site, Stamp stamp, char *text, size_t size)
-{
-    unsigned bytes = 1u << site.size_shift;
-    snprintf(text, size, "%s%s of %u byte%s",
-             stamp_channel(stamp) ? "asynchronous "
-             : site.is_volatile   ? "volatile "
-             : site.is_strong     ? "atomic "
-                                  : "",
-             site.is_update ? "update"
-             : site.writes  ? "write"
-                            : "read",
-             bytes, bytes == 1 ? "" : "s");
-    return text;
-}
-
-static const char *missing_order(const WarpAccess *access, Stamp earlier, AccessSite site, Stamp now)
-{
-    if (stamp_channel(earlier))
-        return "nothing has waited for the asynchronous work";
-    if (launch_of_stamp(access->actor.cluster->launch, earlier).id != access->actor.cluster->launch_id)
-        return "the two launches are in different streams, and no event or wait orders them";
-    if (site.is_strong && access->site.is_strong && (earlier ^ now) >> SERIAL_SHIFT)
-        return "the atomics' scope does not cover both blocks";
-    return (earlier ^ now) >> SERIAL_SHIFT            ? "nothing orders the two blocks"
-           : stamp_thread(earlier ^ now) >> LANE_BITS ? "no barrier lies between them"
-                                                      : "no __syncwarp or barrier lies between them";
-}
-
-static void report_race(const WarpAccess *access, Stamp earlier, AccessSite site, Stamp now)
-{
-    const Actor *actor = &access->actor;
-    if (report_is_repeated(actor, FINDING_RACE, access->site.line, site.line))
-        return;
-    char actions[2][48], memory[160];
-    CheckReport *report = report_finding(
-        actor, FINDING_RACE,
-        (Culprit){now, access->site.line, describe_action(access->site, now, actions[0], sizeof *actions)},
-        (Culprit){earlier, site.line, describe_action(site, earlier, actions[1], sizeof *actions)});
-    if (!report)
-        return;
-    describe_memory(actor, access->addresses[stamp_thread(now) % CPU_WARP_LANES], access->variable, memory,
-                    sizeof memory);
-    snprintf(report->text, sizeof report->text, "at %s; %s", memory, missing_order(access, earlier, site, now));
-}
-
 /* Atomic and volatile accesses do not race with each other, within their scope. But a lane that reads what another lane
  * wrote to volatile memory, without waiting for it, counts on their being in step. */
 static bool are_both_strong(const WarpAccess *access, Stamp earlier, AccessSite site, Stamp now)
@@ -144,7 +98,10 @@ static bool conflicts(const WarpAccess *access, const Cell *cell, int kept, Stam
 static void check_against(const WarpAccess *access, const Cell *cell, int kept, Stamp now)
 {
     if (conflicts(access, cell, kept, now))
-        report_race(access, cell->stamps[kept], cell->sites[kept], now);
+        report_race(&access->actor, (Race){{now, cell->stamps[kept]},
+                                           {access->site, cell->sites[kept]},
+                                           access->addresses[stamp_thread(now) % CPU_WARP_LANES],
+                                           access->variable});
 }
 
 /* ---- One cell ---- */

@@ -118,13 +118,23 @@ typedef struct ThreadPlace {
     uint32_t line, thread;
 } ThreadPlace;
 
+/* Two accesses to one address that nothing orders; the first is the one that was made later. */
+typedef struct Race {
+    Stamp stamps[2];
+    AccessSite sites[2];
+    uintptr_t address;
+    const CheckedVariable *variable;
+} Race;
+
+enum { HELD_RACES = 4 };
+
 typedef struct CheckedWarp {
     uint32_t live;
     uint32_t synced_at; /* what any lane did before this time, every lane comes after */
     uint32_t met_at;    /* the same for reads alone, which a shuffle or a vote has waited for */
     Knowledge *known;   /* by all lanes */
     LaneHistory *lanes; /* NULL until a lane has a history of its own */
-    bool lanes_know_more, has_fenced;
+    bool lanes_know_more, has_fenced, has_observed;
     uint32_t at_counted_barrier, at_cluster_barrier; /* lanes that have arrived */
     uint32_t barrier_generation;
     ThreadPlace barrier_place;
@@ -132,6 +142,9 @@ typedef struct CheckedWarp {
     uint32_t parted_lanes;  /* that have done a warp operation apart from lanes that it named */
     uint32_t tainted_lanes; /* in every part so far of a vector that is being stored */
     uint32_t multiplied_at, multiply_line;
+    bool has_written;
+    uint8_t held_count;
+    Race *held; /* in which it was the reader, while it had written nothing */
 } CheckedWarp;
 
 typedef struct CountedBarrier {
@@ -146,6 +159,8 @@ typedef struct CheckedBlock {
     bool has_accessed;     /* at this time */
     uint32_t barrier_time; /* what any thread did before this time, every thread comes after */
     Meeting barrier;       /* its `completed` is known by all threads */
+    /* A barrier also passes on what threads have fenced and observed, as when all fence and then one sets a flag. */
+    Meeting fenced[REACH_COUNT], observed[REACH_COUNT];
     uint32_t barrier_generation;
     ThreadPlace barrier_place, parted_at[2]; /* the second is where warps once met at different barriers */
     uint32_t live_when_parted;
@@ -324,6 +339,13 @@ typedef struct WarpAccess {
 
 /* Holds the lanes' accesses against earlier ones, and records them. */
 void check_races(const WarpAccess *access, uint32_t lanes);
+
+/* ---- race_reports.c ---- */
+
+void report_race(const Actor *actor, Race race);
+
+/* Before a warp's first write. */
+void report_held_races(const Actor *actor);
 
 /* ---- initialisation.c ---- */
 

@@ -27,6 +27,7 @@ static const struct Step {
     {check_native_calls, ALL_GOALS},
     {check_support, GOAL_CHECK | GOAL_WHOLE, .runs_after_errors = true},
     {check_constructors, GOAL_WHOLE | GOAL_LAZY},
+    {replace_kernel_addresses, ALL_GOALS},
     {detach_variables, GOAL_LAZY},
     {cut_slices, ALL_GOALS},
     {rehearse, GOAL_CHECK},

@@ -2,7 +2,7 @@
  * the symbols of native code. */
 #include "container/description.h"
 #include "container/elf.h"
-#include "pipeline/grid_sync.h"
+#include "pipeline/device_runtime.h"
 #include "pipeline/steps.h"
 
 static const Source *source_of(Build *build, const Input *input, const Piece *piece)
@@ -121,6 +121,8 @@ static gpulink_status load_pieces(Build *build, const Input *input, const Pieces
 {
     gpulink_status first = GPULINK_OK;
     VECTOR_EACH (piece, *pieces) {
+        if (device_runtime_replaces(build, piece))
+            continue;
         if (content_is_llvm(piece->content)) {
             VECTOR_PUSH(&build->arena, build->ir_modules, (IrModule){*piece, is_member});
             continue;
@@ -199,23 +201,10 @@ static gpulink_status load_compiled_ir(Build *build)
     return piece.name ? load_pieces(build, &(Input){0}, &(Pieces){&piece, 1, 1}, false, build->reporter.log) : status;
 }
 
-static bool has_member_with_grid_sync(const Build *build)
+static gpulink_status offer_device_runtime(Build *build)
 {
-    for (size_t i = 0; i < build->link.members.count; i++) {
-        const Unit *member = build->link.members.items[i];
-        Bytes text = member->piece.bytes;
-        if (member->module && memmem(text.data, text.size, GRID_SYNC_FUNCTION, strlen(GRID_SYNC_FUNCTION)))
-            return true;
-    }
-    return false;
-}
-
-static gpulink_status offer_grid_sync(Build *build)
-{
-    if (build->compiler->is_for_nvidia || !has_member_with_grid_sync(build))
-        return GPULINK_OK;
-    Piece piece = {CONTENT_PTX, "gpulink's grid barrier", "", bytes_of_string(grid_sync_ptx)};
-    return load_pieces(build, &(Input){0}, &(Pieces){&piece, 1, 1}, true, build->reporter.log);
+    Pieces pieces = device_runtime_pieces(build);
+    return load_pieces(build, &(Input){0}, &pieces, true, build->reporter.log);
 }
 
 gpulink_status load_inputs(Build *build)
@@ -228,11 +217,11 @@ gpulink_status load_inputs(Build *build)
         gpulink_status status = load_input(build, input);
         first = first == GPULINK_OK ? status : first;
     }
-    if (first == GPULINK_OK)
-        first = offer_grid_sync(build);
     build_lap(build, log, "parse");
     if (first == GPULINK_OK && build->ir_modules.count)
         first = load_compiled_ir(build);
+    if (first == GPULINK_OK)
+        first = offer_device_runtime(build);
     /* Linking stops here, so this is the last chance to report what else is wrong. */
     VECTOR_EACH (unit, build->link.units) {
         if (first != GPULINK_OK && (*unit)->module)

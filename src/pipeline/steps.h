@@ -34,6 +34,11 @@ gpulink_status detach_variables(Build *build);
 /* Holds one module against the instruction table, with the compiler's second opinion. */
 void check_instructions(Build *build, const Module *module);
 
+/* ---- device_runtime.c ---- */
+
+/* In a program that launches from kernels on the CPU, puts a token for each address of a kernel. */
+gpulink_status replace_kernel_addresses(Build *build);
+
 /* ---- code_steps.c ---- */
 
 gpulink_status cut_slices(Build *build);

@@ -33,6 +33,7 @@ typedef struct Grid {
     uint32_t parameter_bytes, shared_bytes; /* the second is static and dynamic together */
     bool cooperative;
     BackendFault *fault;
+    struct Family *family;
     struct CheckedLaunch *checked;
     uint32_t cluster_blocks, clusters_across[3];
     uint64_t cluster_count, number;

@@ -6,6 +6,7 @@
 #include "device/cpu/pool.h"
 #include "device/cpu/routines.h"
 #include "device/cpu/team.h"
+#include "device/family.h"
 
 enum { OUTPUT_BATCH_BYTES = 16 << 10, ASSERT_TEXT_BYTES = 280 };
 
@@ -18,6 +19,8 @@ static void read_string(void *unused, uint64_t address, size_t limit, Buffer *te
 
 static uint32_t print(CpuBlock *block, const char *format, const void *arguments)
 {
+    if ((uintptr_t)format == DEVICE_CALL_FORMAT)
+        return family_serve(runner_of(block)->host_thread->grid->family, (DeviceCall *)arguments);
     if (!format)
         return (uint32_t)-1;
     Buffer *output = &runner_of(block)->host_thread->output;

@@ -58,6 +58,16 @@ bool memory_is_known(gpulink_device *device, const void *address)
     return find(device, address, 1, &range);
 }
 
+size_t memory_size_at(gpulink_device *device, const void *address, gpulink_memory_kind kind)
+{
+    pthread_mutex_lock(&device->lock);
+    const Allocation *found = (const Allocation *)ranges_find(&device->allocations, (uintptr_t)address, 1);
+    bool suits = found && found->range.start == (uintptr_t)address && found->kind == kind && !found->is_variable;
+    size_t size = suits ? found->range.size : 0;
+    pthread_mutex_unlock(&device->lock);
+    return size;
+}
+
 gpulink_status gpulink_memory_allocate(gpulink_device *device, gpulink_memory_kind kind, size_t size, gpulink_log *log,
                                        void **address)
 {
@@ -167,12 +177,22 @@ gpulink_status gpulink_memory_query(gpulink_device *device, const void *address,
     return found ? GPULINK_OK : log_error(log, GPULINK_ERROR_NOT_FOUND, "the device has no memory at %p", address);
 }
 
+/* Memory that was registered in adjoining pieces is one to its owner. */
+static bool runs_past(gpulink_device *device, Range range, uintptr_t address, size_t size)
+{
+    size_t more = memory_size_at(device, (const void *)range.start, GPULINK_MEMORY_REGISTERED);
+    for (; more && !range_holds(&range, address, size); range.size += more)
+        more = memory_size_at(device, (const void *)(range.start + range.size), GPULINK_MEMORY_REGISTERED);
+    return !range_holds(&range, address, size);
+}
+
 static gpulink_status check_range(gpulink_device *device, const void *address, size_t size, gpulink_log *log)
 {
     Range range;
     if (!address)
         return log_error(log, GPULINK_ERROR_USAGE, "a copy or a fill was given a null address");
-    if (find(device, address, 1, &range) && !range_holds(&range, (uintptr_t)address, size))
+    if (find(device, address, 1, &range) && !range_holds(&range, (uintptr_t)address, size) &&
+        runs_past(device, range, (uintptr_t)address, size))
         return log_error(log, GPULINK_ERROR_USAGE, "%zu bytes at offset %zu run past an allocation of %zu", size,
                          (size_t)((uintptr_t)address - range.start), range.size);
     return GPULINK_OK;

@@ -140,6 +140,8 @@ void memory_remove_variables(gpulink_module *module);
 
 /* Whether the address lies in memory that was allocated, registered or handed out as a variable here. */
 bool memory_is_known(gpulink_device *device, const void *address);
+/* The size of the allocation of this kind that starts at the address, or 0. */
+size_t memory_size_at(gpulink_device *device, const void *address, gpulink_memory_kind kind);
 void memory_free_all(gpulink_device *device);
 
 #endif

@@ -1,25 +1,60 @@
 /* Stream capture. Each stream that takes part has the nodes that its next one will follow, and events carry those from
  * one stream to another. */
 #include "cuda/driver/graph.h"
+#include "cuda/driver/memory.h"
 
-CUresult capture_begin(CUstream stream, CUstreamCaptureMode mode)
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, Graph) captures;
+static _Thread_local CUstreamCaptureMode thread_mode;
+
+static CUresult add_missing(Buffer *nodes, const CUgraphNode *others, size_t count)
 {
-    Graph *graph;
+    for (size_t i = 0; i < count; i++) {
+        if (!nodes_hold(nodes, others[i]))
+            TRY(nodes_append(nodes, others[i]));
+    }
+    return CUDA_SUCCESS;
+}
+
+/* Without a graph, it creates one. */
+static CUresult begin(Stream *stream, Placement placement, CUstreamCaptureMode mode)
+{
+    Graph *graph = placement.graph;
     REQUIRE(mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
     TRY(stream_find(stream, &stream));
     if (!stream->queue)
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    if (stream->capture)
+    if (stream->capture || (graph && graph->capture_id))
         return CUDA_ERROR_ILLEGAL_STATE;
-    TRY(graph_create(&graph, 0));
+    buffer_free(&stream->dependencies);
+    TRY(graph ? add_missing(&stream->dependencies, placement.dependencies, placement.count) : graph_create(&graph, 0));
     graph->capture_id = unique_id();
     graph->origin = stream;
     graph->thread = pthread_self();
-    graph->is_relaxed = mode == CU_STREAM_CAPTURE_MODE_RELAXED;
+    graph->mode = mode;
+    graph->is_borrowed = placement.graph;
+    graph->invalidated = false;
+    pthread_mutex_lock(&lock);
+    LIST_INSERT_HEAD(&captures, graph, capture_link);
+    pthread_mutex_unlock(&lock);
     pthread_mutex_lock(&stream->context->lock);
     stream->capture = graph;
     pthread_mutex_unlock(&stream->context->lock);
     return CUDA_SUCCESS;
+}
+
+/* Here and below, the edges to the next node are full ones whatever their data. */
+CUresult capture_begin_into(CUstream stream, CUgraph graph, const CUgraphNode *dependencies,
+                            const CUgraphEdgeData *data, size_t count, CUstreamCaptureMode mode)
+{
+    Placement placement = {graph, dependencies, count, data};
+    TRY(graph_check_placement(placement));
+    return begin(stream, placement, mode);
+}
+
+CUresult capture_begin(CUstream stream, CUstreamCaptureMode mode)
+{
+    return begin(stream, (Placement){0}, mode);
 }
 
 CUresult capture_begin_v1(CUstream stream)
@@ -46,45 +81,120 @@ CUresult capture_refuse_wait(Context *context)
     return result;
 }
 
-CUresult capture_refuse_allocation(const Stream *stream)
+CUresult capture_refuse_query(const CapturePoint *point)
 {
-    if (!stream->capture)
+    Graph *graph;
+    if (!point->capture_id)
         return CUDA_SUCCESS;
-    call_explain("gpulink's graphs cannot allocate or free; do that outside the capture");
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (graph, &captures, capture_link) {
+        if (graph->capture_id == point->capture_id)
+            graph->invalidated = true;
+    }
+    pthread_mutex_unlock(&lock);
+    return CUDA_ERROR_CAPTURED_EVENT;
+}
+
+static bool forbids_unordered_calls(const Graph *graph)
+{
+    if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED || graph->mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+        return false;
+    return pthread_equal(graph->thread, pthread_self()) ||
+           (thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL && graph->mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+CUresult capture_refuse_unordered(void)
+{
+    Graph *graph;
+    bool is_forbidden = false;
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (graph, &captures, capture_link) {
+        if (forbids_unordered_calls(graph))
+            graph->invalidated = is_forbidden = true;
+    }
+    pthread_mutex_unlock(&lock);
+    if (!is_forbidden)
+        return CUDA_SUCCESS;
+    call_explain("a stream is capturing, in a mode that forbids this call; a launch of the graph would not repeat it");
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 }
 
 /* ---- Nodes and their order ---- */
 
-static CUresult add_node(Stream *stream, const Work *work)
-{
-    GraphNode *node;
-    Buffer *dependencies = &stream->dependencies;
-    TRY(graph_add(&node, stream->capture, node_list(dependencies), node_count(dependencies), work));
-    node->is_captured = true;
-    buffer_truncate(dependencies, 0);
-    return nodes_append(dependencies, node);
-}
-
-CUresult capture_add(Stream *stream, const Work *work)
+/* Takes the context's lock, unless it fails. */
+static CUresult begin_node(Stream *stream, Placement *placement)
 {
     if (stream->capture->invalidated)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    if (work->type == CU_GRAPH_NODE_TYPE_HOST && work->host.callback)
-        return capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     pthread_mutex_lock(&stream->context->lock);
-    CUresult result = add_node(stream, work);
+    *placement = (Placement){stream->capture, node_list(&stream->dependencies), node_count(&stream->dependencies)};
+    return CUDA_SUCCESS;
+}
+
+static CUresult end_node(Stream *stream, CUresult result, GraphNode *const *node)
+{
+    if (!result) {
+        (*node)->is_captured = true;
+        buffer_truncate(&stream->dependencies, 0);
+        result = nodes_append(&stream->dependencies, *node);
+    }
     pthread_mutex_unlock(&stream->context->lock);
     return result;
 }
 
-static CUresult add_missing(Buffer *nodes, const Buffer *others)
+CUresult capture_add(Stream *stream, const Work *work)
 {
-    for (size_t i = 0; i < node_count(others); i++) {
-        if (!nodes_hold(nodes, node_list(others)[i]))
-            TRY(nodes_append(nodes, node_list(others)[i]));
-    }
-    return CUDA_SUCCESS;
+    GraphNode *node;
+    Placement placement;
+    if (work->type == CU_GRAPH_NODE_TYPE_HOST && work->host.callback)
+        return capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    TRY(begin_node(stream, &placement));
+    return end_node(stream, graph_add(&node, placement, work), &node);
+}
+
+CUresult capture_allocation(Stream *stream, size_t size, CUdeviceptr *address)
+{
+    GraphNode *node;
+    Placement placement;
+    /* Allocating may have to wait for the device, which must not happen under the lock. */
+    memory_make_room(stream->context, size);
+    TRY(begin_node(stream, &placement));
+    return end_node(stream, graph_add_allocation_at(&node, placement, stream->context, size, address), &node);
+}
+
+CUresult capture_free(Stream *stream, CUdeviceptr address)
+{
+    GraphNode *node;
+    Placement placement;
+    TRY(begin_node(stream, &placement));
+    return end_node(stream, graph_add_free_at(&node, placement, address), &node);
+}
+
+CUresult capture_set_dependencies(CUstream stream, CUgraphNode *dependencies, const CUgraphEdgeData *data, size_t count,
+                                  unsigned flags)
+{
+    REQUIRE(flags <= CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    TRY(stream_find(stream, &stream));
+    if (!stream->capture)
+        return CUDA_ERROR_ILLEGAL_STATE;
+    TRY(graph_check_placement((Placement){stream->capture, dependencies, count, data}));
+    /* The nodes may be those that cuStreamGetCaptureInfo gave, in the stream's own buffer. */
+    Buffer next = {0};
+    pthread_mutex_lock(&stream->context->lock);
+    CUresult result =
+        add_missing(&next, node_list(&stream->dependencies), flags ? 0 : node_count(&stream->dependencies));
+    if (!result)
+        result = add_missing(&next, dependencies, count);
+    buffer_free(result ? &next : &stream->dependencies);
+    if (!result)
+        stream->dependencies = next;
+    pthread_mutex_unlock(&stream->context->lock);
+    return result;
+}
+
+CUresult capture_set_dependencies_v1(CUstream stream, CUgraphNode *dependencies, size_t count, unsigned flags)
+{
+    return capture_set_dependencies(stream, dependencies, NULL, count, flags);
 }
 
 CUresult capture_record(Stream *stream, CapturePoint *point)
@@ -92,7 +202,7 @@ CUresult capture_record(Stream *stream, CapturePoint *point)
     pthread_mutex_lock(&stream->context->lock);
     point->capture_id = stream->capture->capture_id;
     buffer_truncate(&point->nodes, 0);
-    CUresult result = add_missing(&point->nodes, &stream->dependencies);
+    CUresult result = add_missing(&point->nodes, node_list(&stream->dependencies), node_count(&stream->dependencies));
     pthread_mutex_unlock(&stream->context->lock);
     return result;
 }
@@ -107,7 +217,7 @@ static CUresult join(Stream *stream, const CapturePoint *point)
             stream->capture = other->capture;
     }
     REQUIRE(stream->capture);
-    return add_missing(&stream->dependencies, &point->nodes);
+    return add_missing(&stream->dependencies, node_list(&point->nodes), node_count(&point->nodes));
 }
 
 CUresult capture_join(Stream *stream, const CapturePoint *point)
@@ -134,14 +244,25 @@ static Graph *stop(Stream *origin)
         }
     }
     pthread_mutex_unlock(&origin->context->lock);
+    pthread_mutex_lock(&lock);
+    LIST_REMOVE(graph, capture_link);
     graph->capture_id = 0;
+    pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < node_count(&graph->nodes); i++)
+        node_list(&graph->nodes)[i]->is_captured = false;
     return graph;
+}
+
+static void discard(Graph *graph)
+{
+    if (!graph->is_borrowed)
+        graph_destroy(graph);
 }
 
 void capture_leave(Stream *stream)
 {
     if (stream->capture && stream->capture->origin == stream)
-        graph_destroy(stop(stream));
+        discard(stop(stream));
 }
 
 static CUresult check_complete(const Stream *origin)
@@ -166,14 +287,15 @@ CUresult capture_end(CUstream stream, CUgraph *captured)
         return CUDA_ERROR_ILLEGAL_STATE;
     if (stream->capture->origin != stream)
         return capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
-    if (!stream->capture->is_relaxed && !pthread_equal(stream->capture->thread, pthread_self()))
+    if (stream->capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+        !pthread_equal(stream->capture->thread, pthread_self()))
         return CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
     CUresult result = check_complete(stream);
     Graph *graph = stop(stream);
     if (captured)
         *captured = result ? NULL : graph;
     if (result || !captured)
-        graph_destroy(graph);
+        discard(graph);
     return result;
 }
 
@@ -235,13 +357,11 @@ CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status)
     return capture_info_v1(stream, status, NULL);
 }
 
-/* The mode says which calls are refused during a capture; none is here, beyond those that use its streams. */
 CUresult capture_exchange_mode(CUstreamCaptureMode *mode)
 {
-    static _Thread_local CUstreamCaptureMode current;
     REQUIRE(mode && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
-    CUstreamCaptureMode previous = current;
-    current = *mode;
+    CUstreamCaptureMode previous = thread_mode;
+    thread_mode = *mode;
     *mode = previous;
     return CUDA_SUCCESS;
 }

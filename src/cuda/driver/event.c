@@ -1,4 +1,5 @@
 /* cuEvent*, and streams that wait for events. */
+#include "cuda/driver/event_shared.h"
 #include "cuda/driver/graph.h"
 
 typedef struct Event {
@@ -9,6 +10,7 @@ typedef struct Event {
     unsigned flags;
     atomic_bool recorded;
     CapturePoint captured;
+    SharedEvent *shared; /* for an event that other processes may use */
 } Event;
 
 CUresult event_create_in(Context *context, unsigned flags, CUevent *created)
@@ -30,11 +32,43 @@ CUresult event_create_in(Context *context, unsigned flags, CUevent *created)
     return CUDA_SUCCESS;
 }
 
+/* Takes over `shared`. */
+static CUresult create_shared(CUevent *created, unsigned flags, SharedEvent *shared)
+{
+    CUresult result = event_create_in(this_call->context, flags, created);
+    if (result)
+        shared_event_release(shared);
+    else
+        (*created)->shared = shared;
+    return result;
+}
+
+CUresult event_import(CUevent *created, CUipcEventHandle handle)
+{
+    SharedEvent *shared;
+    REQUIRE(created);
+    TRY(shared_event_open(&handle, &shared));
+    return create_shared(created, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING, shared);
+}
+
+CUresult event_export(CUipcEventHandle *handle, CUevent event)
+{
+    TRY(handle_check(event, HANDLE_EVENT));
+    REQUIRE(handle);
+    if (!event->shared)
+        return CUDA_ERROR_INVALID_HANDLE;
+    shared_event_name(event->shared, handle);
+    return CUDA_SUCCESS;
+}
+
 CUresult event_create(CUevent *created, unsigned flags)
 {
     REQUIRE(created && flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS));
     REQUIRE(!(flags & CU_EVENT_INTERPROCESS) || (flags & CU_EVENT_DISABLE_TIMING));
-    return event_create_in(this_call->context, flags, created);
+    SharedEvent *shared = NULL;
+    if (flags & CU_EVENT_INTERPROCESS)
+        TRY(shared_event_create(&shared));
+    return create_shared(created, flags, shared);
 }
 
 CUresult event_destroy(CUevent event)
@@ -44,6 +78,7 @@ CUresult event_destroy(CUevent event)
     LIST_REMOVE(event, link);
     pthread_mutex_unlock(&event->context->lock);
     buffer_free(&event->captured.nodes);
+    shared_event_release(event->shared);
     gpulink_event_free(event->marker);
     handle_delete(event);
     return CUDA_SUCCESS;
@@ -55,27 +90,56 @@ void events_end_context(Context *context)
         event_destroy(LIST_FIRST(&context->events));
 }
 
-/* The only flag makes a captured record or wait a node of its own, which graphs here do not have. */
-static CUresult check_flags(const Stream *stream, unsigned flags)
+static CUresult work_of_event(CUgraphNodeType type, CUevent event, Work *work)
 {
-    REQUIRE(flags <= 1);
-    return !flags ? CUDA_SUCCESS : stream->capture ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_ILLEGAL_STATE;
+    REQUIRE(!handle_check(event, HANDLE_EVENT));
+    *work = (Work){type, .event = {event, event->handle.id}};
+    return CUDA_SUCCESS;
+}
+
+CUresult work_of_record(CUevent given, Work *work)
+{
+    return work_of_event(CU_GRAPH_NODE_TYPE_EVENT_RECORD, given, work);
+}
+
+CUresult work_of_wait(CUevent given, Work *work)
+{
+    return work_of_event(CU_GRAPH_NODE_TYPE_WAIT_EVENT, given, work);
+}
+
+/* The only flag makes a captured record or wait a node of its own. */
+static CUresult capture_as_node(Stream *stream, CUgraphNodeType type, CUevent event, unsigned flags)
+{
+    Work work;
+    REQUIRE(flags == 1);
+    TRY(work_of_event(type, event, &work));
+    return stream->capture ? capture_add(stream, &work) : CUDA_ERROR_ILLEGAL_STATE;
+}
+
+CUresult queue_record(Stream *stream, CUevent event)
+{
+    if (stream->context != event->context)
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (event->shared)
+        TRY(shared_event_record(event->shared, stream));
+    TRY(stream_after_work(stream, gpulink_event_record(event->marker, stream->queue, this_call->log)));
+    event->recorded = true;
+    event->captured.capture_id = 0;
+    return CUDA_SUCCESS;
 }
 
 CUresult event_record(CUevent event, CUstream stream, unsigned flags)
 {
     TRY(handle_check(event, HANDLE_EVENT));
     TRY(stream_find(stream, &stream));
-    TRY(check_flags(stream, flags));
     if (stream->context != event->context)
         return CUDA_ERROR_INVALID_HANDLE;
+    if (flags)
+        return capture_as_node(stream, CU_GRAPH_NODE_TYPE_EVENT_RECORD, event, flags);
     if (stream->capture)
         return capture_record(stream, &event->captured);
     TRY(stream_before_work(stream));
-    TRY(stream_after_work(stream, gpulink_event_record(event->marker, stream->queue, this_call->log)));
-    event->recorded = true;
-    event->captured.capture_id = 0;
-    return CUDA_SUCCESS;
+    return queue_record(stream, event);
 }
 
 CUresult event_record_plain(CUevent event, CUstream stream)
@@ -83,37 +147,69 @@ CUresult event_record_plain(CUevent event, CUstream stream)
     return event_record(event, stream, 0);
 }
 
-static CUresult wait_for(Event *event, gpulink_status (*wait)(gpulink_event *, gpulink_log *))
+static CUresult wait_for_last_record(Event *event, bool blocks)
+{
+    gpulink_status status = (blocks ? gpulink_event_wait : gpulink_event_query)(event->marker, this_call->log);
+    TRY(result_in(event->context, status));
+    return event->shared ? shared_event_wait(event->shared, blocks) : CUDA_SUCCESS;
+}
+
+static CUresult wait_for(Event *event, bool blocks)
 {
     TRY(handle_check(event, HANDLE_EVENT));
-    if (event->captured.capture_id)
-        return CUDA_ERROR_CAPTURED_EVENT;
-    return result_in(event->context, wait(event->marker, this_call->log));
+    TRY(capture_refuse_query(&event->captured));
+    return wait_for_last_record(event, blocks);
 }
 
 CUresult event_query(CUevent event)
 {
-    return wait_for(event, gpulink_event_query);
+    return wait_for(event, false);
 }
 
 CUresult event_synchronize(CUevent event)
 {
-    return wait_for(event, gpulink_event_wait);
+    return wait_for(event, true);
+}
+
+CUresult queue_wait(Stream *stream, CUevent event)
+{
+    /* Contexts are separate devices to gpulink, so between them the host does the waiting. */
+    if (stream->context != event->context)
+        return wait_for_last_record(event, true);
+    if (event->shared)
+        return shared_event_precede(event->shared, stream);
+    return stream_after_work(stream, gpulink_event_precede(event->marker, stream->queue, this_call->log));
 }
 
 CUresult event_precede(CUstream stream, CUevent event, unsigned flags)
 {
     TRY(handle_check(event, HANDLE_EVENT));
     TRY(stream_find(stream, &stream));
-    TRY(check_flags(stream, flags));
+    if (flags)
+        return capture_as_node(stream, CU_GRAPH_NODE_TYPE_WAIT_EVENT, event, flags);
     if (event->captured.capture_id)
         return capture_join(stream, &event->captured);
     if (stream->capture)
         return event->recorded ? capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_ISOLATION) : CUDA_SUCCESS;
-    /* Contexts are separate devices to gpulink, so between them the host does the waiting. */
-    if (stream->context != event->context)
-        return event_synchronize(event);
-    return stream_after_work(stream, gpulink_event_precede(event->marker, stream->queue, this_call->log));
+    return queue_wait(stream, event);
+}
+
+/* The host waits in both: no stream follows or precedes all others. */
+CUresult event_record_context(CUcontext context, CUevent event)
+{
+    TRY(handle_check(event, HANDLE_EVENT));
+    if (context != event->context)
+        return handle_check(context, HANDLE_CONTEXT) ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_HANDLE;
+    TRY(context_synchronize(context));
+    return queue_record(context->legacy_stream, event);
+}
+
+CUresult event_precede_context(CUcontext context, CUevent event)
+{
+    if (handle_check(context, HANDLE_CONTEXT))
+        return CUDA_ERROR_INVALID_CONTEXT;
+    TRY(capture_refuse_wait(context));
+    return event_synchronize(event);
 }
 
 static CUresult check_timed(const Event *event)

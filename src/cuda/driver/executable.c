@@ -1,102 +1,76 @@
-/* Instantiated graphs: the nodes' work in one order that their edges allow, which a launch puts on its stream. */
-#include "cuda/driver/graph.h"
+/* Instantiated graphs: their life, their launches and their updates. */
+#include "cuda/driver/executable.h"
 
-#include <stdlib.h>
-
-typedef struct Step {
-    unsigned long long node_id; /* the graph may be gone */
-    Work work;
-} Step;
+enum { ALL_INSTANTIATE_FLAGS = 15 };
 
 typedef struct Executable {
     Handle handle;
-    Step *steps;
-    size_t count;
+    Plan plan;
+    unsigned long long flags;
     Buffer holds;
-    size_t last_found; /* programs update nodes in order */
     struct {
         unsigned long long stream_id, context_id, event_id;
         CUevent end; /* which is destroyed with its context */
     } last_launch;
 } Executable;
 
-/* `waiting` has a zero for each node. `order` doubles as the queue of nodes that wait for none. */
-static CUresult sort_nodes(const Graph *graph, size_t *waiting, const GraphNode **order)
+/* Of the flags, only the one that frees at each launch changes a result here. */
+static CUresult instantiate(CUgraphExec *created, Graph *graph, unsigned long long flags, PlanFailure *failure)
 {
-    GraphNode **nodes = node_list(&graph->nodes);
-    size_t count = node_count(&graph->nodes), sorted = 0;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; j < node_count(&nodes[i]->successors); j++)
-            waiting[node_list(&nodes[i]->successors)[j]->index]++;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (waiting[i] == 0)
-            order[sorted++] = nodes[i];
-    }
-    for (size_t i = 0; i < sorted; i++) {
-        const Buffer *successors = &order[i]->successors;
-        for (size_t j = 0; j < node_count(successors); j++) {
-            if (--waiting[node_list(successors)[j]->index] == 0)
-                order[sorted++] = node_list(successors)[j];
-        }
-    }
-    if (sorted == count)
-        return CUDA_SUCCESS;
-    call_explain("the graph has a cycle");
-    return CUDA_ERROR_INVALID_VALUE;
-}
-
-static CUresult fill_steps(Executable *executable, const Graph *graph)
-{
-    size_t count = node_count(&graph->nodes);
-    size_t *waiting = calloc(count + 1, sizeof *waiting);
-    const GraphNode **order = calloc(count + 1, sizeof(GraphNode *));
-    executable->steps = calloc(count + 1, sizeof(Step));
-    CUresult result =
-        waiting && order && executable->steps ? sort_nodes(graph, waiting, order) : CUDA_ERROR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count && !result; i++) {
-        Step *step = &executable->steps[executable->count++];
-        step->node_id = order[i]->handle.id;
-        result = work_keep(&order[i]->work, &step->work);
-    }
-    free(waiting);
-    free(order);
-    return result ? result : holds_copy(&executable->holds, &graph->holds);
-}
-
-/* The flags concern uploads, priorities and nodes that allocate, none of which changes a result here. */
-CUresult executable_create(CUgraphExec *created, CUgraph graph, unsigned long long flags)
-{
-    if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
+    *failure = (PlanFailure){NULL, CUDA_GRAPH_INSTANTIATE_ERROR};
+    REQUIRE(created && flags <= ALL_INSTANTIATE_FLAGS);
+    TRY(graph_check(graph));
+    if (handle_lives(graph->executable, graph->executable_id) && graph_has_state(graph)) {
+        call_explain("a graph with memory nodes or conditional nodes has one executable at a time");
         return CUDA_ERROR_NOT_SUPPORTED;
-    REQUIRE(created && !handle_check(graph, HANDLE_GRAPH));
+    }
     Executable *executable = handle_new(sizeof *executable, HANDLE_EXECUTABLE);
     if (!executable)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = fill_steps(executable, graph);
-    if (result)
+    CUresult result = plan_create(&executable->plan, graph, &executable->holds, failure);
+    if (result) {
         executable_destroy(executable);
-    else
-        *created = executable;
-    return result;
+        return result;
+    }
+    executable->flags = flags;
+    graph->executable = *created = executable;
+    graph->executable_id = executable->handle.id;
+    failure->reason = CUDA_GRAPH_INSTANTIATE_SUCCESS;
+    return CUDA_SUCCESS;
+}
+
+CUresult executable_create(CUgraphExec *created, CUgraph graph, unsigned long long flags)
+{
+    PlanFailure failure;
+    return instantiate(created, graph, flags, &failure);
 }
 
 CUresult executable_create_v1(CUgraphExec *created, CUgraph graph, CUgraphNode *failed_node, char *log, size_t log_size)
 {
+    PlanFailure failure;
+    CUresult result = instantiate(created, graph, 0, &failure);
     if (failed_node)
-        *failed_node = NULL;
+        *failed_node = failure.node;
     if (log && log_size)
         *log = '\0';
-    return executable_create(created, graph, 0);
+    return result;
 }
 
 CUresult executable_create_with(CUgraphExec *created, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *parameters)
 {
+    PlanFailure failure;
     REQUIRE(parameters);
-    CUresult result = executable_create(created, graph, parameters->flags);
-    parameters->hErrNode_out = NULL;
-    parameters->result_out = result ? CUDA_GRAPH_INSTANTIATE_ERROR : CUDA_GRAPH_INSTANTIATE_SUCCESS;
+    CUresult result = instantiate(created, graph, parameters->flags, &failure);
+    parameters->hErrNode_out = failure.node;
+    parameters->result_out = failure.reason;
     return result;
+}
+
+CUresult executable_flags(CUgraphExec executable, cuuint64_t *flags)
+{
+    REQUIRE(flags && !handle_check(executable, HANDLE_EXECUTABLE));
+    *flags = executable->flags & ~(cuuint64_t)CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD;
+    return CUDA_SUCCESS;
 }
 
 static CUevent end_of_last_launch(const Executable *executable)
@@ -108,9 +82,7 @@ static CUevent end_of_last_launch(const Executable *executable)
 CUresult executable_destroy(CUgraphExec executable)
 {
     REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE));
-    for (size_t i = 0; i < executable->count; i++)
-        work_free(&executable->steps[i].work);
-    free(executable->steps);
+    plan_free(&executable->plan);
     event_destroy(end_of_last_launch(executable));
     holds_free(&executable->holds);
     handle_delete(executable);
@@ -146,67 +118,96 @@ CUresult executable_launch(CUgraphExec executable, CUstream stream)
 {
     REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE));
     TRY(stream_find(stream, &stream));
-    for (size_t i = 0; i < executable->count; i++)
-        TRY(work_check_kept(&executable->steps[i].work));
     if (!stream->capture)
         TRY(follow_last_launch(executable, stream));
-    for (size_t i = 0; i < executable->count; i++)
-        TRY(work_submit(stream, &executable->steps[i].work));
+    TRY(plan_launch(&executable->plan, stream, executable->flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH));
     TRY(holds_extend(&executable->holds, stream));
     return stream->capture ? CUDA_SUCCESS : note_launch(executable, stream);
 }
 
 /* ---- Updates ---- */
 
-static CUresult update(Executable *executable, const GraphNode *node, const Work *work)
+CUresult executable_find_step(CUgraphExec executable, const GraphNode *node, Step **step)
 {
     REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE) && !handle_check(node, HANDLE_NODE));
-    for (size_t i = 0; i < executable->count; i++) {
-        size_t index = (executable->last_found + i) % executable->count;
-        if (executable->steps[index].node_id == node->handle.id) {
-            executable->last_found = index;
-            return work_replace(&executable->steps[index].work, work);
-        }
-    }
-    return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(*step = plan_find(&executable->plan, node));
+    return CUDA_SUCCESS;
 }
 
-CUresult executable_set_kernel_v1(CUgraphExec executable, CUgraphNode node,
-                                  const CUDA_KERNEL_NODE_PARAMS_v1 *parameters)
+/* On success `holds` has gained those of the graph. */
+static CUresult replace_plan(Plan *plan, const Graph *graph, Buffer *holds, CUgraphExecUpdateResultInfo *outcome)
 {
-    Work work;
-    TRY(work_of_kernel(parameters, NULL, &work));
-    return update(executable, node, &work);
+    Plan next = {0};
+    Buffer next_holds = {0};
+    PlanFailure failure = {0};
+    TRY(graph_check(graph));
+    CUresult result = plan_create(&next, graph, &next_holds, &failure);
+    outcome->errorNode = failure.node;
+    if (!result)
+        *outcome = plan_inherit(&next, plan);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY)
+        result = outcome->result ? CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE : holds_copy(holds, &next_holds);
+    holds_free(&next_holds);
+    plan_free(result ? &next : plan);
+    if (!result)
+        *plan = next;
+    return result;
 }
 
-CUresult executable_set_kernel(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2 *parameters)
+CUresult executable_update(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *outcome)
 {
-    Work work;
-    TRY(work_of_kernel_node(parameters, &work));
-    return update(executable, node, &work);
+    Buffer holds = {0};
+    REQUIRE(outcome);
+    *outcome = (CUgraphExecUpdateResultInfo){CU_GRAPH_EXEC_UPDATE_ERROR};
+    REQUIRE(!handle_check(executable, HANDLE_EXECUTABLE));
+    CUresult result = replace_plan(&executable->plan, graph, &holds, outcome);
+    holds_free(result ? &holds : &executable->holds);
+    if (!result)
+        executable->holds = holds;
+    return result;
 }
 
-CUresult executable_set_copy(CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *parameters,
-                             CUcontext context)
+CUresult executable_update_v1(CUgraphExec executable, CUgraph graph, CUgraphNode *failed_node,
+                              CUgraphExecUpdateResult *reason)
 {
-    Work work;
-    (void)context;
-    TRY(work_of_copy(parameters, &work));
-    return update(executable, node, &work);
+    CUgraphExecUpdateResultInfo outcome;
+    CUresult result = executable_update(executable, graph, &outcome);
+    if (failed_node)
+        *failed_node = outcome.errorNode;
+    if (reason)
+        *reason = outcome.result;
+    return result;
 }
 
-CUresult executable_set_fill(CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *parameters,
-                             CUcontext context)
+CUresult executable_set_child(CUgraphExec executable, CUgraphNode node, CUgraph child)
 {
-    Work work;
-    (void)context;
-    TRY(work_of_fill(parameters, &work));
-    return update(executable, node, &work);
+    Step *step;
+    CUgraphExecUpdateResultInfo outcome = {CU_GRAPH_EXEC_UPDATE_ERROR};
+    TRY(executable_find_step(executable, node, &step));
+    REQUIRE(step->work.type == CU_GRAPH_NODE_TYPE_GRAPH);
+    return replace_plan(step->bodies, child, &executable->holds, &outcome);
 }
 
-CUresult executable_set_host(CUgraphExec executable, CUgraphNode node, const CUDA_HOST_NODE_PARAMS *parameters)
+static CUresult find_switchable(CUgraphExec executable, const GraphNode *node, Step **step)
 {
-    Work work;
-    TRY(work_of_host(parameters, &work));
-    return update(executable, node, &work);
+    TRY(executable_find_step(executable, node, step));
+    REQUIRE((*step)->work.type <= CU_GRAPH_NODE_TYPE_MEMSET);
+    return CUDA_SUCCESS;
+}
+
+CUresult executable_enable(CUgraphExec executable, CUgraphNode node, unsigned is_enabled)
+{
+    Step *step;
+    TRY(find_switchable(executable, node, &step));
+    step->is_disabled = !is_enabled;
+    return CUDA_SUCCESS;
+}
+
+CUresult executable_is_enabled(CUgraphExec executable, CUgraphNode node, unsigned *is_enabled)
+{
+    Step *step;
+    REQUIRE(is_enabled);
+    TRY(find_switchable(executable, node, &step));
+    *is_enabled = !step->is_disabled;
+    return CUDA_SUCCESS;
 }

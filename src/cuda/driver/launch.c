@@ -38,7 +38,8 @@ CUresult work_of_kernel(const CUDA_KERNEL_NODE_PARAMS_v1 *given, Context *contex
                      function->name, allowed, launch.shared_bytes);
         return CUDA_ERROR_INVALID_VALUE;
     }
-    *work = (Work){CU_GRAPH_NODE_TYPE_KERNEL, .kernel = {function, function->handle.id, launch}};
+    *work = (Work){CU_GRAPH_NODE_TYPE_KERNEL, .kernel = {function, function->handle.id, launch, given->func,
+                                                         function->kernel, function->module->context}};
     return CUDA_SUCCESS;
 }
 
@@ -62,30 +63,64 @@ CUresult work_of_host(const CUDA_HOST_NODE_PARAMS *given, Work *work)
     return CUDA_SUCCESS;
 }
 
-/* Those that are not named here are hints. */
-static CUresult apply_attribute(const CUlaunchAttribute *attribute, gpulink_launch *launch)
+CUresult work_apply_attribute(KernelWork *work, CUlaunchAttributeID id, const CUlaunchAttributeValue *value)
 {
-    REQUIRE(attribute->id <= CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING);
-    switch (attribute->id) {
+    REQUIRE(id <= CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING);
+    switch (id) {
     case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
-        launch->flags = attribute->value.cooperative ? GPULINK_LAUNCH_COOPERATIVE : 0;
+        work->launch.flags = value->cooperative ? GPULINK_LAUNCH_COOPERATIVE : 0;
         return CUDA_SUCCESS;
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
-        memcpy(launch->cluster, attribute->value.cluster, sizeof launch->cluster);
+        memcpy(work->launch.cluster, value->cluster, sizeof work->launch.cluster);
         return CUDA_SUCCESS;
     case CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE: return CUDA_ERROR_NOT_SUPPORTED;
     default: return CUDA_SUCCESS;
     }
 }
 
+static uint32_t largest_cluster(const Function *function)
+{
+    bool is_portable = device_facts.is_nvidia &&
+                       !function_attribute_value(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+    return MIN(device_facts.info.max_cluster_blocks, is_portable ? PORTABLE_CLUSTER_BLOCKS : UINT32_MAX);
+}
+
+CUresult cluster_largest(int *blocks, CUfunction function, const CUlaunchConfig *config)
+{
+    REQUIRE(blocks && config);
+    TRY(function_resolve(function, NULL, &function));
+    *blocks = (int)largest_cluster(function);
+    return CUDA_SUCCESS;
+}
+
+/* As if any blocks that run at once could form a cluster, which on a GPU is a little too many. */
+CUresult cluster_occupancy(int *clusters, CUfunction function, const CUlaunchConfig *config)
+{
+    KernelWork work = {0};
+    uint64_t cluster_blocks = 1;
+    int resident;
+    REQUIRE(clusters && config && (config->attrs || !config->numAttrs));
+    TRY(function_resolve(function, NULL, &function));
+    for (int axis = 0; axis < 3; axis++)
+        work.launch.cluster[axis] =
+            (uint32_t)function_attribute_value(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + axis);
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        TRY(work_apply_attribute(&work, config->attrs[i].id, &config->attrs[i].value));
+    for (int axis = 0; axis < 3; axis++) {
+        if ((cluster_blocks *= MAX(work.launch.cluster[axis], 1)) > largest_cluster(function))
+            return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+    }
+    TRY(occupancy_blocks(&resident, function, (int)(config->blockDimX * config->blockDimY * config->blockDimZ),
+                         config->sharedMemBytes, 0));
+    *clusters = resident ? (int)MAX((uint64_t)resident * device_facts.info.processors / cluster_blocks, 1) : 0;
+    return CUDA_SUCCESS;
+}
+
 /* The mistakes for which CUDA has results of their own. */
 static CUresult check_grid(const KernelWork *work)
 {
     const gpulink_launch *launch = &work->launch;
-    uint64_t blocks = 1, threads = 1, cluster_blocks = 1, most_cluster_blocks = device_facts.info.max_cluster_blocks;
-    if (!function_attribute_value(work->function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) &&
-        device_facts.is_nvidia)
-        most_cluster_blocks = MIN(most_cluster_blocks, PORTABLE_CLUSTER_BLOCKS);
+    uint64_t blocks = 1, threads = 1, cluster_blocks = 1, most_cluster_blocks = largest_cluster(work->function);
     for (int axis = 0; axis < 3; axis++) {
         uint32_t cluster = MAX(launch->cluster[axis], 1);
         if (launch->grid[axis] % cluster || (cluster_blocks *= cluster) > most_cluster_blocks)
@@ -116,7 +151,7 @@ CUresult launch_configured(const CUlaunchConfig *config, CUfunction function, vo
     TRY(stream_find(config->hStream, &stream));
     TRY(work_of_kernel(&parameters, stream->context, &work));
     for (unsigned i = 0; i < config->numAttrs; i++)
-        TRY(apply_attribute(&config->attrs[i], &work.kernel.launch));
+        TRY(work_apply_attribute(&work.kernel, config->attrs[i].id, &config->attrs[i].value));
     TRY(check_grid(&work.kernel));
     TRY(work_submit(stream, &work));
     /* These events may fire before the kernel ends, and need not. */

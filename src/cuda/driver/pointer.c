@@ -1,8 +1,5 @@
-/* What a program can ask about an address, and the hints that it can give for managed memory, which change nothing. */
+/* What a program can ask about an address. */
 #include "cuda/driver/memory.h"
-#include "cuda/driver/stream.h"
-
-enum { DEVICE_CPU = -1, DEVICE_INVALID = -2 };
 
 static bool is_host(const Allocation *allocation)
 {
@@ -46,7 +43,8 @@ typedef struct Value {
 static Value value_of(CUpointer_attribute attribute, const Allocation *allocation, uintptr_t address)
 {
     switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT: return (Value){allocation->pool ? 0 : (uintptr_t)allocation->context, 8};
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        return (Value){allocation->pool || allocation->is_mapping ? 0 : (uintptr_t)allocation->context, 8};
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         return (Value){is_host(allocation) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE, 4};
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
@@ -60,15 +58,16 @@ static Value value_of(CUpointer_attribute attribute, const Allocation *allocatio
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID: return (Value){allocation->id, 8};
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: return (Value){allocation->kind == GPULINK_MEMORY_MANAGED, 4};
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: return (Value){0, 4};
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: return (Value){memory_is_plain(allocation), 4};
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES: return (Value){0, 8};
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: return (Value){allocation->range.start, 8};
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: return (Value){allocation->range.size, 8};
     case CU_POINTER_ATTRIBUTE_MAPPED: return (Value){1, 4};
-    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: return (Value){CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 4};
+    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+        return (Value){allocation->is_mapping ? allocation->access : CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 4};
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: return (Value){(uintptr_t)allocation->pool, 8};
     default: return (Value){0};
     }
@@ -94,7 +93,7 @@ CUresult pointer_attributes(unsigned count, CUpointer_attribute *attributes, voi
         Value value = value_of(attributes[i], &allocation, address);
         REQUIRE(value.size && results[i]);
         if (!is_known)
-            value.bits = attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? (uint64_t)DEVICE_INVALID
+            value.bits = attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? (uint64_t)CU_DEVICE_INVALID
                          : attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER ? address
                                                                               : 0;
         memcpy(results[i], &value.bits, value.size);
@@ -109,56 +108,4 @@ CUresult pointer_set_attribute(const void *value, CUpointer_attribute attribute,
     /* Programs pass a bool or an int. */
     memory_set_sync_operations(address, *(const uint8_t *)value != 0);
     return CUDA_SUCCESS;
-}
-
-/* ---- Hints ---- */
-
-static CUresult check_managed(CUdeviceptr address, size_t size)
-{
-    Allocation allocation;
-    REQUIRE(memory_find(address, &allocation) && allocation.kind == GPULINK_MEMORY_MANAGED);
-    return memory_check(address, size, false, NULL);
-}
-
-static CUresult check_location(CUmemLocation location)
-{
-    REQUIRE(location.type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT);
-    return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? device_check(location.id) : CUDA_SUCCESS;
-}
-
-static CUmemLocation location_of(CUdevice device)
-{
-    return (CUmemLocation){device == DEVICE_CPU ? CU_MEM_LOCATION_TYPE_NONE : CU_MEM_LOCATION_TYPE_DEVICE, device};
-}
-
-CUresult pointer_advise(CUdeviceptr address, size_t size, CUmem_advise advice, CUmemLocation location)
-{
-    REQUIRE(size && advice >= CU_MEM_ADVISE_SET_READ_MOSTLY && advice <= CU_MEM_ADVISE_UNSET_ACCESSED_BY);
-    TRY(check_location(location));
-    return check_managed(address, size);
-}
-
-CUresult pointer_advise_v1(CUdeviceptr address, size_t size, CUmem_advise advice, CUdevice device)
-{
-    return pointer_advise(address, size, advice, location_of(device));
-}
-
-CUresult pointer_prefetch(CUdeviceptr address, size_t size, CUmemLocation location, unsigned flags, CUstream stream)
-{
-    REQUIRE(size && flags == 0);
-    TRY(stream_find(stream, &stream));
-    TRY(check_location(location));
-    return check_managed(address, size);
-}
-
-CUresult pointer_prefetch_v1(CUdeviceptr address, size_t size, CUdevice device, CUstream stream)
-{
-    return pointer_prefetch(address, size, location_of(device), 0, stream);
-}
-
-CUresult pointer_attach(CUstream stream, CUdeviceptr address, size_t size, unsigned flags)
-{
-    REQUIRE(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST || flags == CU_MEM_ATTACH_SINGLE);
-    TRY(stream_find(stream, &stream));
-    return check_managed(address, size);
 }

@@ -1,4 +1,5 @@
 /* Memory pools. A pool keeps no memory of its own: it allocates at once, and counts. */
+#include "base/memory_file.h"
 #include "cuda/driver/graph.h"
 #include "cuda/driver/memory.h"
 
@@ -8,7 +9,7 @@ typedef struct Pool {
     Handle handle;
     gpulink_memory_kind kind;
     size_t max_bytes; /* 0 without a bound */
-    bool destroyed;
+    bool destroyed, may_export, is_imported;
     uint64_t attributes[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];
 } Pool;
 
@@ -98,12 +99,15 @@ CUresult pool_create(CUmemoryPool *pool, const CUmemPoolProps *properties)
 {
     gpulink_memory_kind kind;
     REQUIRE(pool && properties && !kind_of(&properties->location, properties->allocType, &kind));
-    if (properties->handleTypes) {
-        call_explain("pools cannot be shared with other processes");
+    if (properties->handleTypes > CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR ||
+        (properties->handleTypes && kind != GPULINK_MEMORY_DEVICE)) {
+        call_explain("only pools of device memory can be shared with other processes, and only by a file descriptor");
         return CUDA_ERROR_NOT_SUPPORTED;
     }
-    *pool = new_pool(kind, properties->maxSize);
-    return *pool ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    if (!(*pool = new_pool(kind, properties->maxSize)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    (*pool)->may_export = properties->handleTypes;
+    return CUDA_SUCCESS;
 }
 
 /* The caller holds the lock. The pool may be gone afterwards. */
@@ -146,10 +150,14 @@ CUresult pool_allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUs
     REQUIRE(address);
     TRY(check_pool(pool));
     TRY(stream_find(stream, &stream));
-    TRY(capture_refuse_allocation(stream));
+    REQUIRE(!pool->is_imported);
     *address = 0;
     if (size == 0)
         return CUDA_SUCCESS;
+    if (stream->capture && pool->kind != GPULINK_MEMORY_DEVICE)
+        return capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    if (stream->capture)
+        return capture_allocation(stream, size, address);
     pthread_mutex_lock(&lock);
     uint64_t used = pool->attributes[CU_MEMPOOL_ATTR_USED_MEM_CURRENT];
     bool fits = size <= (pool->max_bytes ? pool->max_bytes : device_facts.info.memory_bytes + used) - used;
@@ -219,6 +227,42 @@ CUresult pool_access(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation 
     *flags = from_device || pool->kind != GPULINK_MEMORY_DEVICE ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
                                                                 : CU_MEM_ACCESS_FLAGS_PROT_NONE;
     return CUDA_SUCCESS;
+}
+
+/* An exported pointer says all that its importer needs, so a pool's descriptor is only a token. */
+CUresult pool_export(void *exported, CUmemoryPool pool, CUmemAllocationHandleType type, unsigned long long flags)
+{
+    TRY(check_pool(pool));
+    REQUIRE(exported && pool->may_export && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0);
+    int descriptor = memory_file_create("gpulink pool", 1);
+    *(int *)exported = descriptor;
+    return descriptor < 0 ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;
+}
+
+CUresult pool_import(CUmemoryPool *pool, void *exported, CUmemAllocationHandleType type, unsigned long long flags)
+{
+    REQUIRE(pool && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0);
+    REQUIRE(memory_file_size((int)(intptr_t)exported) == 1);
+    if (!(*pool = new_pool(GPULINK_MEMORY_DEVICE, 0)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    (*pool)->is_imported = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult pool_export_pointer(CUmemPoolPtrExportData *exported, CUdeviceptr address)
+{
+    Allocation allocation;
+    REQUIRE(exported && memory_find(address, &allocation) && allocation.pool && allocation.pool->may_export);
+    return shared_export_allocation(&allocation, exported);
+}
+
+CUresult pool_import_pointer(CUdeviceptr *address, CUmemoryPool pool, CUmemPoolPtrExportData *exported)
+{
+    Context *context;
+    TRY(check_pool(pool));
+    REQUIRE(address && exported && pool->is_imported);
+    TRY(context_any(&context));
+    return shared_import(context, exported, address);
 }
 
 /* The only device has access already. */

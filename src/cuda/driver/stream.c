@@ -48,11 +48,16 @@ static CUresult create(Context *context, unsigned flags, bool is_per_thread, Str
     return CUDA_SUCCESS;
 }
 
+int stream_clamp_priority(int priority)
+{
+    return MAX(MIN(priority, LEAST_PRIORITY), GREATEST_PRIORITY);
+}
+
 CUresult stream_create(CUstream *stream, unsigned flags, int priority)
 {
     REQUIRE(stream && flags <= CU_STREAM_NON_BLOCKING);
     TRY(create(this_call->context, flags, false, stream));
-    (*stream)->priority = MAX(MIN(priority, LEAST_PRIORITY), GREATEST_PRIORITY);
+    (*stream)->priority = stream_clamp_priority(priority);
     return CUDA_SUCCESS;
 }
 
@@ -155,6 +160,7 @@ static void destroy(Stream *stream)
     pthread_mutex_unlock(&context->lock);
     buffer_free(&stream->dependencies);
     buffer_free(&stream->edge_data);
+    buffer_free(&stream->hints);
     gpulink_event_free(stream->tail);
     gpulink_stream_free(stream->queue);
     handle_delete(stream);

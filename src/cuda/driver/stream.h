@@ -12,6 +12,7 @@ typedef struct Stream {
     gpulink_stream *queue; /* NULL for the legacy stream, which is the device's own */
     unsigned flags;
     int priority;
+    Buffer hints;
     bool is_per_thread;
     pthread_t thread;
 
@@ -25,6 +26,12 @@ typedef struct Stream {
     Buffer dependencies;   /* the nodes that the next captured one follows */
     Buffer edge_data;      /* for cuStreamGetCaptureInfo */
 } Stream;
+
+/* There a call in a stream may block, and may use other streams. */
+static inline bool device_is_cpu(void)
+{
+    return string_equal(device_facts.info.kind, "cpu");
+}
 
 CUresult stream_create_legacy(Context *context);
 
@@ -41,6 +48,17 @@ CUresult stream_find(CUstream given, Stream **stream);
 CUresult stream_before_work(Stream *stream);
 CUresult stream_after_work(Stream *stream, gpulink_status status);
 
+int stream_clamp_priority(int priority);
+
+/* A buffer of attributes that are only kept (stream_hints.c). One that was never set has its default. */
+CUresult hints_set(Buffer *hints, CUlaunchAttributeID id, const CUlaunchAttributeValue *value);
+CUresult hints_get(const Buffer *hints, CUlaunchAttributeID id, CUlaunchAttributeValue *value);
+CUresult hints_copy(Buffer *copy, const Buffer *hints);
+
 CUresult event_create_in(Context *context, unsigned flags, CUevent *created);
+
+/* For a stream that is not capturing. The wait is for the event's last record outside a capture. */
+CUresult queue_record(Stream *stream, CUevent event);
+CUresult queue_wait(Stream *stream, CUevent event);
 
 #endif

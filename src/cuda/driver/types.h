@@ -14,6 +14,7 @@ typedef enum CUresult {
 
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
+typedef uint32_t cuuint32_t;
 typedef uint64_t cuuint64_t;
 
 typedef struct Context *CUcontext;
@@ -136,22 +137,30 @@ enum {
 };
 
 typedef enum CUlaunchAttributeID {
+    CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW = 1,
     CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
+    CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY = 3,
     CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
     CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT = 7,
+    CU_LAUNCH_ATTRIBUTE_PRIORITY = 8,
+    CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN = 10,
     CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT = 12,
     CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE = 13,
     CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING = 16
 } CUlaunchAttributeID;
 
+enum { CU_SYNC_POLICY_AUTO = 1 };
+
+typedef union CUlaunchAttributeValue {
+    char bytes[64];
+    int cooperative, priority, syncPolicy;
+    unsigned cluster[3];
+    CUevent event;
+} CUlaunchAttributeValue;
+
 typedef struct CUlaunchAttribute {
     CUlaunchAttributeID id;
-    union {
-        char bytes[64];
-        int cooperative;
-        unsigned cluster[3];
-        CUevent event;
-    } value;
+    CUlaunchAttributeValue value;
 } CUlaunchAttribute;
 
 typedef struct CUlaunchConfig {
@@ -204,7 +213,31 @@ typedef struct CUDA_MEMCPY3D {
 
 #define CU_STREAM_LEGACY ((CUstream)1)
 #define CU_STREAM_PER_THREAD ((CUstream)2)
-enum { CU_STREAM_NON_BLOCKING = 1, CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
+enum { CU_STREAM_NON_BLOCKING = 1 };
 enum { CU_EVENT_BLOCKING_SYNC = 1, CU_EVENT_DISABLE_TIMING = 2, CU_EVENT_INTERPROCESS = 4 };
+
+enum {
+    CU_STREAM_MEM_OP_WAIT_VALUE_32 = 1,
+    CU_STREAM_MEM_OP_WRITE_VALUE_32 = 2,
+    CU_STREAM_MEM_OP_WAIT_VALUE_64 = 4,
+    CU_STREAM_MEM_OP_WRITE_VALUE_64 = 5,
+    CU_STREAM_MEM_OP_BARRIER = 6
+};
+
+enum {
+    CU_STREAM_WAIT_VALUE_EQ = 1,
+    CU_STREAM_WAIT_VALUE_AND = 2,
+    CU_STREAM_WAIT_VALUE_NOR = 3,
+    CU_STREAM_WAIT_VALUE_FLUSH = 0x40000000
+};
+
+/* CUDA's is a union, whose members for waits and for writes both have this layout. */
+typedef struct {
+    unsigned operation;
+    CUdeviceptr address;
+    cuuint64_t value; /* of a narrow one, only the low half counts */
+    unsigned flags;
+    cuuint64_t unused[2];
+} CUstreamBatchMemOpParams;
 
 #endif

@@ -23,6 +23,15 @@ static inline CUresult vendor_leave(Context *context, const char *symbol, CUresu
     return result;
 }
 
+/* gpulink's only device is number 0, whichever GPU it is. */
+static inline CUmemLocation vendor_location(Context *context, CUmemLocation location)
+{
+    CUdevice device = 0;
+    if (location.type == CU_MEM_LOCATION_TYPE_DEVICE && !VENDOR_CALL(context, cuCtxGetDevice, &device))
+        location.id = device;
+    return location;
+}
+
 /* Work that is queued on it goes between stream_before_work and stream_after_work. */
 static inline CUstream vendor_stream(const Stream *stream)
 {

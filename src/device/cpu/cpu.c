@@ -5,6 +5,7 @@
 #include "device/cpu/check/checker.h"
 #include "device/cpu/loader.h"
 #include "device/cpu/pool.h"
+#include "device/cpu/shared_pages.h"
 #include "device/protection.h"
 #include "host/host.h"
 
@@ -146,6 +147,8 @@ static gpulink_status allocate(BackendDevice *device, gpulink_memory_kind kind, 
 static void release(BackendDevice *device, gpulink_memory_kind kind, void *address, size_t size)
 {
     (void)size;
+    if (kind == GPULINK_MEMORY_DEVICE)
+        shared_pages_withdraw((uintptr_t)address);
     heap_release(&device->cpu.heap, owner_of(device, kind), address);
 }
 
@@ -288,7 +291,8 @@ static gpulink_status run(BackendDevice *device, const BackendLaunch *launch, Ba
                  .parameter_bytes = parameter_bytes,
                  .shared_bytes = kernel->dynamic_shared_offset + launch->shared_bytes,
                  .cooperative = launch->cooperative,
-                 .fault = fault};
+                 .fault = fault,
+                 .family = launch->family};
     memcpy(grid.launch.grid_size, launch->grid, sizeof launch->grid);
     memcpy(grid.launch.block_size, launch->block, sizeof launch->block);
     memcpy(grid.launch.cluster_size, launch->cluster, sizeof launch->cluster);

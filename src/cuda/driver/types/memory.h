@@ -7,8 +7,34 @@
 enum { CU_MEMHOSTALLOC_PORTABLE = 1, CU_MEMHOSTALLOC_DEVICEMAP = 2, CU_MEMHOSTALLOC_WRITECOMBINED = 4 };
 enum { CU_MEMHOSTREGISTER_READ_ONLY = 8 };
 enum { CU_MEM_ATTACH_GLOBAL = 1, CU_MEM_ATTACH_HOST = 2, CU_MEM_ATTACH_SINGLE = 4 };
-enum { CU_MEM_ADVISE_SET_READ_MOSTLY = 1, CU_MEM_ADVISE_UNSET_ACCESSED_BY = 6 };
-enum { CU_MEM_LOCATION_TYPE_NONE = 0, CU_MEM_LOCATION_TYPE_DEVICE = 1, CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT = 4 };
+#define CU_DEVICE_CPU (-1)
+#define CU_DEVICE_INVALID (-2)
+
+enum {
+    CU_MEM_ADVISE_SET_READ_MOSTLY = 1,
+    CU_MEM_ADVISE_UNSET_READ_MOSTLY = 2,
+    CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION = 4,
+    CU_MEM_ADVISE_UNSET_ACCESSED_BY = 6
+};
+
+enum {
+    CU_MEM_LOCATION_TYPE_NONE = 0,
+    CU_MEM_LOCATION_TYPE_DEVICE = 1,
+    CU_MEM_LOCATION_TYPE_HOST = 2,
+    CU_MEM_LOCATION_TYPE_HOST_NUMA = 3,
+    CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT = 4
+};
+
+typedef enum CUmem_range_attribute {
+    CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY = 1,
+    CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION = 2,
+    CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY = 3,
+    CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION = 4,
+    CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_TYPE = 5,
+    CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_ID = 6,
+    CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE = 7,
+    CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_ID = 8
+} CUmem_range_attribute;
 
 typedef enum CUmemAllocationType {
     CU_MEM_ALLOCATION_TYPE_PINNED = 1,
@@ -17,6 +43,7 @@ typedef enum CUmemAllocationType {
 
 typedef enum CUmemAccess_flags {
     CU_MEM_ACCESS_FLAGS_PROT_NONE = 0,
+    CU_MEM_ACCESS_FLAGS_PROT_READ = 1,
     CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3
 } CUmemAccess_flags;
 
@@ -72,5 +99,60 @@ typedef struct CUmemPoolProps {
     unsigned short usage;
     unsigned char reserved[54];
 } CUmemPoolProps;
+
+/* ---- Virtual memory, and memory that processes share ---- */
+
+typedef unsigned long long CUmemGenericAllocationHandle;
+typedef unsigned CUmemAllocationHandleType, CUmemAllocationGranularity_flags, CUdevice_P2PAttribute;
+
+enum {
+    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1,
+    CU_MEM_ALLOC_GRANULARITY_RECOMMENDED = 1,
+    CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1
+};
+
+typedef struct CUmemAllocationProp {
+    CUmemAllocationType type;
+    CUmemAllocationHandleType requestedHandleTypes;
+    CUmemLocation location;
+    void *win32HandleMetaData;
+    unsigned char allocFlags[8];
+} CUmemAllocationProp;
+
+typedef struct CUipcMemHandle {
+    char reserved[64];
+} CUipcMemHandle;
+
+typedef struct CUipcEventHandle {
+    char reserved[64];
+} CUipcEventHandle;
+
+typedef struct CUmemPoolPtrExportData {
+    unsigned char reserved[64];
+} CUmemPoolPtrExportData;
+
+/* ---- Copies in batches and between peers ---- */
+
+typedef struct CUmemcpyAttributes CUmemcpyAttributes; /* only hints */
+typedef struct CUDA_MEMCPY3D_PEER CUDA_MEMCPY3D_PEER;
+enum { CU_MEMCPY_OPERAND_TYPE_POINTER = 1 };
+
+/* The member of CUDA's union that describes a pointer. */
+typedef struct {
+    CUdeviceptr ptr;
+    size_t rowLength, layerHeight;
+    CUmemLocation locHint;
+} PointerOperand;
+
+typedef struct CUmemcpy3DOperand {
+    unsigned type;
+    PointerOperand op;
+} CUmemcpy3DOperand;
+
+typedef struct CUDA_MEMCPY3D_BATCH_OP {
+    CUmemcpy3DOperand src, dst;
+    size_t extent[3];
+    unsigned srcAccessOrder, flags;
+} CUDA_MEMCPY3D_BATCH_OP;
 
 #endif

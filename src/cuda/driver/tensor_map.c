@@ -126,7 +126,7 @@ static CUresult finish_map(TensorMap *map, cuuint32_t width, uint64_t rows, CUte
     DEMAND(bits % (8 * TENSOR_UNIT_BYTES) == 0, "a row of the box must be a multiple of 16 bytes");
     DEMAND(!map->swizzle || map->interleave || bytes <= tensor_swizzle_bytes(map->swizzle),
            "a row of the box has %u bytes, which is wider than the swizzle", bytes);
-    DEMAND(rows * bytes <= MAX_BOX_BYTES, "the box is larger than shared memory");
+    DEMAND(rows * bytes / map->steps[0] <= MAX_BOX_BYTES, "the box is larger than shared memory");
     map->box[0] = width;
     memset(result->opaque, 0, TENSOR_MAP_BYTES);
     memcpy(result->opaque, map, sizeof *map);

@@ -30,7 +30,8 @@ typedef enum Routine { ROUTINES(X) ROUTINE_COUNT } Routine;
 #define ROUTINE_FAULTS(X)                                                                                              \
     X(BAD_MAP, "the tensor map is not valid, or is of another rank or mode than the copy")                             \
     X(BOX_MISALIGNED, "the box of a tensor copy must start at a multiple of 16 bytes in its row")                      \
-    X(BOX_NEGATIVE, "a tensor store cannot have a negative coordinate")                                                \
+    X(BOX_NEGATIVE, "a tensor store cannot have a negative coordinate or lower corner")                                \
+    X(OUTSIDE_CORNERS, "an im2col copy must start between the corners of its map")                                     \
     X(SHARED_MISALIGNED, "the shared address of a tensor copy must be a multiple of 128")                              \
     X(BAD_REDUCTION, "the tensor map's type does not have this reduction")                                             \
     X(UNKNOWN_HALO, "PTX does not say where .im2col::w::128 puts a halo, so it must be 0")                             \

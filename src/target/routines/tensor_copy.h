@@ -220,9 +220,15 @@ static inline RoutineFault check_copy(const TensorMap *map, const TensorCopy *co
         return ROUTINE_FAULT_SHARED_MISALIGNED;
     if (!map->interleave && (uint32_t)copy->at[0] * tensor_element_shared_bits(map->element) % (8 * TENSOR_UNIT_BYTES))
         return ROUTINE_FAULT_BOX_MISALIGNED;
-    for (uint32_t i = 0; i < copy->rank && routine != ROUTINE_TENSOR_LOAD && kind == MAP_TILED; i++) {
-        if (copy->at[i] < 0)
+    for (uint32_t i = 0; i < copy->rank && routine != ROUTINE_TENSOR_LOAD; i++) {
+        if (copy->at[i] < 0 || (i < TENSOR_MAX_SPATIAL && map->lower_corner[i] < 0))
             return ROUTINE_FAULT_BOX_NEGATIVE;
+    }
+    for (uint32_t axis = 0; kind == MAP_IM2COL && axis + 2 < copy->rank; axis++) {
+        uint32_t i = axis + !map->interleave;
+        if (copy->at[i] < map->lower_corner[axis] ||
+            copy->at[i] > (int64_t)map->last_index[i] + map->upper_corner[axis])
+            return ROUTINE_FAULT_OUTSIDE_CORNERS;
     }
     if (routine == ROUTINE_TENSOR_REDUCE && !has_reduction(map->element, copy->reduction))
         return ROUTINE_FAULT_BAD_REDUCTION;

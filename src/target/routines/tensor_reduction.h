@@ -7,11 +7,11 @@
 
 static inline bool has_reduction(TensorElement element, CopyReduction reduction)
 {
-    bool is_integer = element >= ELEMENT_U32 && element <= ELEMENT_S64;
+    bool is_integer = element >= ELEMENT_U32 && element <= ELEMENT_U64;
     switch (reduction) {
-    case COPY_ADD: return element >= ELEMENT_U32 && element < ELEMENT_B4;
+    case COPY_ADD: return is_integer || (element >= ELEMENT_F16 && element < ELEMENT_B4);
     case COPY_MIN:
-    case COPY_MAX: return is_integer || element == ELEMENT_F16 || element == ELEMENT_BF16;
+    case COPY_MAX: return is_integer || element == ELEMENT_S64 || element == ELEMENT_F16 || element == ELEMENT_BF16;
     case COPY_INCREMENT:
     case COPY_DECREMENT: return element == ELEMENT_U32;
     default: return is_integer;
@@ -77,10 +77,11 @@ static inline uint64_t reduce_longs(TensorElement element, CopyReduction reducti
     return sum.bits;
 }
 
-/* Replaces *pointer by `result`, which may depend on `old`. */
+/* Replaces *pointer by `result`, which may depend on `old`. It starts from a guess, since back ends would take an
+ * atomic load for a poll. */
 #define UPDATE_ATOMICALLY(type, pointer, old, result)                                                                  \
     do {                                                                                                               \
-        type old = __atomic_load_n(pointer, __ATOMIC_RELAXED);                                                         \
+        type old = 0;                                                                                                  \
         while (!__atomic_compare_exchange_n(pointer, &(old), result, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))       \
             continue;                                                                                                  \
     } while (0)

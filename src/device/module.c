@@ -3,7 +3,9 @@
 #include "container/constructors.h"
 #include "device/regions.h"
 #include "device/state.h"
+#include "target/abi/texture.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct LoadedSlice {
@@ -304,6 +306,31 @@ gpulink_status gpulink_module_variable(gpulink_module *module, const char *name,
     if (size)
         *size = variable->size;
     return GPULINK_OK;
+}
+
+/* The index of a program that is one finished image may not list its references. */
+gpulink_status gpulink_module_reference(gpulink_module *module, gpulink_reference_kind kind, const char *name,
+                                        gpulink_log *log, void **reference)
+{
+    REFUSE_NULL(module);
+    REFUSE_NULL(name);
+    REFUSE_NULL(reference);
+    *reference = NULL;
+    const VariableInfo *variable = map_get_string(&module->tables->variables, name);
+    const VariableInfo *first = program_description(module->program)->variables.items;
+    VariablePlace place =
+        variable ? program_variable_place(module->program, (size_t)(variable - first)) : (VariablePlace){NO_REGION};
+    if (place.region != NO_REGION || place.slice >= module->tables->slice_count)
+        return log_error(log, GPULINK_ERROR_NOT_FOUND, "there is no reference '%s'", name);
+    char *exported;
+    if (asprintf(&exported, "%s%s",
+                 kind == GPULINK_REFERENCE_SURFACE ? SURFACE_REFERENCE_PREFIX : TEXTURE_REFERENCE_PREFIX, name) < 0)
+        return log_out_of_memory(log);
+    gpulink_status status = find_in_slice(module, place.slice, exported, log, (uint8_t **)reference);
+    free(exported);
+    if (status || string_equal(module->device->info.kind, "cuda"))
+        return status;
+    return memory_add_variable(module, GPULINK_MEMORY_DEVICE, *reference, sizeof(gpulink_texture_descriptor), log);
 }
 
 const gpulink_kernel_info *gpulink_kernel_describe(const gpulink_kernel *kernel)

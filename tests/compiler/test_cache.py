@@ -175,8 +175,8 @@ def test_precompile_walks_folders(gpulink, cache, run, tmp_path):
 
 
 def test_precompile_goes_on_after_a_kernel_fails(gpulink, cache, run, tmp_path):
-    texture = ".entry bad() { .reg .b32 %r; .reg .b64 %t; tex.1d.v4.u32.s32 {%r, %r, %r, %r}, [%t, {%r}]; ret; }\n"
-    (tmp_path / "a.ptx").write_text(program([10]) + texture)
+    nvidia_only = ".entry bad() { .reg .b32 %r; addc.sat.s32 %r, %r, %r; ret; }\n"
+    (tmp_path / "a.ptx").write_text(program([10]) + nvidia_only)
     assert "a.ptx:6:" in gpulink("precompile", "a.ptx", "-t", "cpu", status=1).stderr
     assert "parse" not in run("k0").stderr
 

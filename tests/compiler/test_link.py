@@ -148,8 +148,8 @@ def test_link_errors_are_the_same_everywhere(gpulink, modules, tmp_path, case, t
 
 
 def test_check_reports_every_problem(gpulink, modules):
-    texture = ".global .texref t;\n" + kernel("tex.1d.v4.u32.s32 {%v, %w, %w, %w}, [t, {%w}];", "samples")
-    inputs = modules(a=CALLER, b=kernel("blend.b32 %v;", "unknown"), c=texture)
+    nvidia_only = kernel("addc.sat.s32 %v, %w, %w;", "saturates")
+    inputs = modules(a=CALLER, b=kernel("blend.b32 %v;", "unknown"), c=nvidia_only)
     errors = gpulink("check", *inputs, "-t", "cpu", status=1).stderr
     assert sorted(re.findall(r"^(\w)\.ptx:\d+:\d+: error", errors, re.MULTILINE)) == ["a", "b", "c"]
     assert gpulink("check", "c.ptx").stderr == ""

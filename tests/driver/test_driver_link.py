@@ -458,10 +458,10 @@ def test_a_module_outlives_its_link_and_its_inputs(cuda):
 
 @pytest.mark.skipif(ON_NVIDIA_GPU, reason="an NVIDIA GPU has this instruction")
 def test_a_kernel_that_the_device_cannot_run_fails_alone(cuda, capfd):
-    texture = ".visible .entry reads() { .reg .b64 t; .reg .b32 v; tex.1d.v4.s32.s32 {v, v, v, v}, [t, {v}]; ret; }"
+    nvidia_only = ".visible .entry saturates() { .reg .b32 v; addc.sat.s32 v, v, v; ret; }"
     link = Link(cuda)
-    assert (link.add(GOOD + texture), link.complete()) == (0, 0)
+    assert (link.add(GOOD + nvidia_only), link.complete()) == (0, 0)
     module = cuda.load(link.image)
-    assert cuda.result("cuModuleGetFunction", byref(c_void_p()), module, b"reads") == INVALID_PTX
+    assert cuda.result("cuModuleGetFunction", byref(c_void_p()), module, b"saturates") == INVALID_PTX
     assert "a.ptx:10:" in capfd.readouterr().err
     assert run_k(cuda, module) == 7

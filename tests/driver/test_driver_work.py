@@ -53,7 +53,7 @@ def test_words_for_results(cuda):
 
 @gpulink_only
 def test_other_calls_exist(cuda):
-    assert cuda.result("cuArrayCreate_v2", None, None) == NOT_SUPPORTED
+    assert cuda.result("cuGraphicsUnregisterResource", None) == NOT_SUPPORTED
 
 
 # ---- Devices and contexts ----

@@ -25,7 +25,7 @@ static const char program[] =
     "  call (n), vprintf, (a, 0); ret; }\n"
     ".visible .entry fail() {\n"
     "  trap; }\n"
-    ".visible .entry texture() { .reg .b64 t; .reg .b32 v; tex.1d.v4.s32.s32 {v, v, v, v}, [t, {v}]; ret; }\n";
+    ".visible .entry undefined() { .reg .b32 v; addc.sat.s32 v, v, v; ret; }\n";
 
 static gpulink_log *messages;
 static gpulink_device *device;
@@ -113,7 +113,7 @@ static void null_is_refused_by_name(void **state)
 static void a_kernel_that_cannot_be_compiled_fails_alone(void **state)
 {
     (void)state;
-    FAILS(launch("texture", (gpulink_launch){0}), GPULINK_ERROR_UNSUPPORTED, "test.ptx:17:");
+    FAILS(launch("undefined", (gpulink_launch){0}), GPULINK_ERROR_UNSUPPORTED, "test.ptx:17:");
     OK(append(4, NULL));
     OK(gpulink_device_wait(device, messages));
     assert_int_equal(*word, 4);

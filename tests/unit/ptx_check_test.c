@@ -105,7 +105,7 @@ static size_t count_unsupported(Front *front, const char *text, Processor proces
 
 static void tells_unsupported_from_invalid(void **state)
 {
-    static const char textures[] = KERNEL("txq.width.b32 %r0, [%rd0]; ret;\nmultimem.st.b32 [%rd0], %r0;");
+    static const char undefined[] = KERNEL("addc.sat.s32 %r0, %r0, %r0; ret;\nsubc.sat.s32 %r0, %r0, %r0;");
     static const char blackwell[] = ".version 8.8\n.target sm_100\n.address_size 64\n"
                                     ".entry k() { .reg .f32 f; min.f32 f, f, f; min.f32 f, f, f, f; }";
     static const char newer[] =
@@ -113,11 +113,10 @@ static void tells_unsupported_from_invalid(void **state)
         ".entry k() { .reg .b32 r; blend r; not.novel.b32 r, r; not.b32 r, r, r; not.b32 r, r;\n"
         "mov.b32 r, %novel; }";
     Front *front = *state;
-    assert_int_equal(count_unsupported(front, textures, PROCESSOR_NVIDIA), 0);
-    assert_int_equal(count_unsupported(front, textures, PROCESSOR_AMD), 2);
+    assert_int_equal(count_unsupported(front, undefined, PROCESSOR_NVIDIA), 0);
+    assert_int_equal(count_unsupported(front, undefined, PROCESSOR_AMD), 2);
     assert_int_equal(front->reporter.status, GPULINK_ERROR_UNSUPPORTED);
-    assert_holds(gpulink_log_text(front->reporter.log),
-                 "6:1: error: 'multimem.st.b32' is valid PTX, but cannot run on");
+    assert_holds(gpulink_log_text(front->reporter.log), "6:1: error: 'subc.sat.s32' is valid PTX, but cannot run on");
     assert_int_equal(count_unsupported(front, blackwell, PROCESSOR_CPU), 1);
     assert_int_equal(count_unsupported(front, newer, PROCESSOR_NVIDIA), 0);
     assert_int_equal(count_unsupported(front, newer, PROCESSOR_CPU), 4);

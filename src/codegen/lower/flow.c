@@ -14,6 +14,7 @@ typedef struct Register {
     uint32_t run;               /* of the last write that surely happened */
     uint32_t writes;            /* in the whole function */
     bool is_exported;           /* some run reads what another wrote */
+    bool is_read;
 } Register;
 
 /* An instruction. */
@@ -113,8 +114,10 @@ static void note_read(Flow *flow, const Operand *operand, bool keeps_product_ope
     for (uint32_t i = 0; has_items(operand) && i < operand->count; i++)
         note_read(flow, &operand->items[i], false);
     Register *read = register_of(flow, operand);
-    if (read && read->run != flow->run)
-        read->is_exported = true;
+    if (read) {
+        read->is_read = true;
+        read->is_exported |= read->run != flow->run;
+    }
     if (!keeps_product_open)
         need_product(writer_in_run(flow, read));
 }
@@ -303,6 +306,12 @@ const Instruction *flow_writer(const Lowering *lowering, unsigned index)
         writer = copied ? copied : writer;
     }
     return writer ? writer->instruction : NULL;
+}
+
+bool flow_is_read(const Lowering *lowering, const Operand *operand)
+{
+    const Register *tracked = register_of(lowering->flow, operand);
+    return tracked ? tracked->is_read || tracked->is_exported || tracked->writes > 1 : operand->kind != OPERAND_SINK;
 }
 
 Value flow_read_source(Lowering *lowering, unsigned index, Type type)

@@ -1,5 +1,6 @@
 /* Variables in global and constant memory, with their initial values. */
 #include "codegen/lower/symbols.h"
+#include "codegen/lower/texture.h"
 #include "container/address_cells.h"
 
 enum { ADDRESS_BYTES = 8 };
@@ -107,7 +108,10 @@ static void add_variable(Image *image, const Variable *variable)
 static Value initial_value(Lowering *lowering, const Symbol *symbol, bool has_addresses)
 {
     Image image = {lowering, has_addresses};
-    if (symbol) {
+    if (symbol && is_texture_reference(symbol)) {
+        Variable descriptor = texture_reference_variable(lowering, symbol);
+        add_variable(&image, &descriptor);
+    } else if (symbol) {
         add_variable(&image, symbol->variable);
     } else {
         VECTOR_EACH (each, lowering->globals->variables) {
@@ -133,7 +137,8 @@ static Value add_global(Lowering *lowering, const Symbol *symbol, AddressSpace s
 
 static void export_variable(Lowering *lowering, const Symbol *symbol, Value global, Description *description)
 {
-    LLVMSetValueName2(global, symbol->name, strlen(symbol->name));
+    const char *name = is_texture_reference(symbol) ? texture_reference_name(lowering, symbol) : symbol->name;
+    LLVMSetValueName2(global, name, strlen(name));
     LLVMSetLinkage(global, symbol->linkage == LINKAGE_WEAK ? LLVMWeakODRLinkage : LLVMExternalLinkage);
     LLVMSetVisibility(global, LLVMProtectedVisibility);
     VECTOR_PUSH(lowering->arena, description->variables,

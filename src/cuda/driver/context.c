@@ -2,6 +2,7 @@
 #include "cuda/driver/graph.h"
 #include "cuda/driver/memory.h"
 #include "cuda/driver/recovery.h"
+#include "cuda/driver/textures/textures.h"
 
 #include <stdlib.h>
 
@@ -53,6 +54,9 @@ static void deactivate(Context *context)
     result_in(context, gpulink_device_wait(context->device, context->fault ? NULL : this_call->log));
     recovery_end_context(context);
     modules_end_context(context);
+    references_end_context(context);
+    texture_objects_end_context(context);
+    arrays_end_context(context);
     events_end_context(context);
     streams_end_context(context);
     memory_end_context(context);

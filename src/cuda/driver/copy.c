@@ -1,11 +1,12 @@
 /* cuMemcpy* and cuMemset*. Each is the general form, of three dimensions or two, with some sizes 1. */
 #include "cuda/driver/memory.h"
+#include "cuda/driver/textures/textures.h"
 #include "cuda/driver/work.h"
 
 /* One side of a copy, as a program describes it: a corner within a volume. A pitch or a height of 0 is not given. */
 typedef struct Side {
     CUmemorytype type;
-    uintptr_t base;
+    uintptr_t base; /* an address, or an array */
     size_t pitch, height;
     size_t x, y, z;
 } Side;
@@ -28,10 +29,29 @@ static CUresult check_fit(size_t start, size_t size, size_t room, const char *un
     return CUDA_ERROR_INVALID_VALUE;
 }
 
+/* NVIDIA's driver checks the box against its own arrays. */
+static CUresult find_array_rows(Side side, Box box, Rows *rows)
+{
+    CUarray array = (CUarray)side.base;
+    TRY(handle_check(array, HANDLE_ARRAY));
+    *rows = (Rows){.extent = box.height && box.depth ? box.width : 0, .owner = array->context, array, array->handle.id};
+    memcpy(rows->corner, (size_t[]){side.x, side.y, side.z}, sizeof rows->corner);
+    if (array->vendor || !rows->extent)
+        return CUDA_SUCCESS;
+    rows->pitch = array->memory.row_bytes;
+    rows->slice_pitch = array->memory.slice_bytes;
+    TRY(check_fit(side.x, box.width, array->descriptor.Width * array->texel_bytes, "bytes", "row"));
+    TRY(check_fit(side.y, box.height, MAX(array->descriptor.Height, 1), "rows", "height"));
+    TRY(check_fit(side.z, box.depth, MAX(array->descriptor.Depth, 1), "slices", "depth"));
+    rows->address = (uintptr_t)array->memory.address + side.x + side.y * rows->pitch + side.z * rows->slice_pitch;
+    rows->extent += (box.height - 1) * rows->pitch + (box.depth - 1) * rows->slice_pitch;
+    return CUDA_SUCCESS;
+}
+
 static CUresult find_rows(Side side, Box box, Rows *rows)
 {
     if (side.type == CU_MEMORYTYPE_ARRAY)
-        return CUDA_ERROR_NOT_SUPPORTED;
+        return find_array_rows(side, box, rows);
     REQUIRE(side.type == CU_MEMORYTYPE_HOST || side.type == CU_MEMORYTYPE_DEVICE || side.type == CU_MEMORYTYPE_UNIFIED);
     *rows = (Rows){side.base, side.pitch};
     if (!box.width || !box.height || !box.depth)
@@ -63,7 +83,9 @@ static CUresult work_of_sides(Side destination, Side source, Box box, Work *work
 /* Of a CUDA_MEMCPY2D or a CUDA_MEMCPY3D; `side` is dst or src. */
 #define SIDE(copy, side, height, z)                                                                                    \
     ((Side){(copy)->side##MemoryType,                                                                                  \
-            (copy)->side##MemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)(copy)->side##Host : (copy)->side##Device,     \
+            (copy)->side##MemoryType == CU_MEMORYTYPE_HOST    ? (uintptr_t)(copy)->side##Host                          \
+            : (copy)->side##MemoryType == CU_MEMORYTYPE_ARRAY ? (uintptr_t)(copy)->side##Array                         \
+                                                              : (copy)->side##Device,                                  \
             (copy)->side##Pitch, height, (copy)->side##XInBytes, (copy)->side##Y, z})
 
 CUresult work_of_copy(const CUDA_MEMCPY3D *given, Work *work)
@@ -93,8 +115,8 @@ static Stream synchronous;
 
 static bool must_wait_for(const Rows *rows)
 {
-    Allocation allocation;
-    return !memory_find(rows->address, &allocation) || allocation.kind != GPULINK_MEMORY_DEVICE ||
+    Allocation allocation = {.kind = GPULINK_MEMORY_DEVICE};
+    return (!rows->array && !memory_find(rows->address, &allocation)) || allocation.kind != GPULINK_MEMORY_DEVICE ||
            allocation.sync_operations || (this_call->context->flags & CU_CTX_SYNC_MEMOPS);
 }
 
@@ -127,12 +149,17 @@ CUresult copy_2d_async(const CUDA_MEMCPY2D *copy, CUstream stream)
     return submit(&work, stream);
 }
 
+static CUresult copy_row(Side destination, Side source, size_t size, CUstream stream)
+{
+    Work work;
+    TRY(work_of_sides(destination, source, (Box){size, 1, 1}, &work));
+    return submit(&work, stream);
+}
+
 static CUresult copy_bytes(CUmemorytype destination_type, uintptr_t destination, CUmemorytype source_type,
                            uintptr_t source, size_t size, CUstream stream)
 {
-    Work work;
-    TRY(work_of_sides((Side){destination_type, destination}, (Side){source_type, source}, (Box){size, 1, 1}, &work));
-    return submit(&work, stream);
+    return copy_row((Side){destination_type, destination}, (Side){source_type, source}, size, stream);
 }
 
 CUresult copy_unified_async(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream)
@@ -202,6 +229,49 @@ CUresult copy_peer(CUdeviceptr destination, CUcontext destination_context, CUdev
     }
     TRY(copy_peer_async(destination, destination_context, source, source_context, size, NULL));
     return stream_synchronize(NULL);
+}
+
+/* ---- Within one row of an array ---- */
+
+static Side array_side(CUarray array, size_t offset)
+{
+    return (Side){CU_MEMORYTYPE_ARRAY, (uintptr_t)array, .x = offset};
+}
+
+CUresult copy_host_to_array_async(CUarray array, size_t offset, const void *source, size_t size, CUstream stream)
+{
+    return copy_row(array_side(array, offset), (Side){CU_MEMORYTYPE_HOST, (uintptr_t)source}, size, stream);
+}
+
+CUresult copy_array_to_host_async(void *destination, CUarray array, size_t offset, size_t size, CUstream stream)
+{
+    return copy_row((Side){CU_MEMORYTYPE_HOST, (uintptr_t)destination}, array_side(array, offset), size, stream);
+}
+
+CUresult copy_host_to_array(CUarray array, size_t offset, const void *source, size_t size)
+{
+    return copy_host_to_array_async(array, offset, source, size, SYNCHRONOUS);
+}
+
+CUresult copy_array_to_host(void *destination, CUarray array, size_t offset, size_t size)
+{
+    return copy_array_to_host_async(destination, array, offset, size, SYNCHRONOUS);
+}
+
+CUresult copy_device_to_array(CUarray array, size_t offset, CUdeviceptr source, size_t size)
+{
+    return copy_row(array_side(array, offset), (Side){CU_MEMORYTYPE_DEVICE, source}, size, SYNCHRONOUS);
+}
+
+CUresult copy_array_to_device(CUdeviceptr destination, CUarray array, size_t offset, size_t size)
+{
+    return copy_row((Side){CU_MEMORYTYPE_DEVICE, destination}, array_side(array, offset), size, SYNCHRONOUS);
+}
+
+CUresult copy_between_arrays(CUarray destination, size_t destination_offset, CUarray source, size_t source_offset,
+                             size_t size)
+{
+    return copy_row(array_side(destination, destination_offset), array_side(source, source_offset), size, SYNCHRONOUS);
 }
 
 /* ---- Fills ---- */

@@ -10,6 +10,9 @@ typedef struct Rows {
     size_t pitch, slice_pitch;
     size_t extent;  /* from the first byte to past the last; 0 where there is nothing to do */
     Context *owner; /* NULL for the host's ordinary memory; only compared */
+    CUarray array;  /* that the rows lie in, or NULL */
+    unsigned long long array_id;
+    size_t corner[3]; /* within the array, with x in bytes; on NVIDIA an array has no address */
 } Rows;
 
 typedef struct CopyWork {

@@ -2,6 +2,7 @@
 #include "cuda/driver/module.h"
 
 #include "cuda/driver/memory.h"
+#include "cuda/driver/textures/textures.h"
 
 static CUresult load(Module *module, Bytes code, const char *name, const CodeOptions *options)
 {
@@ -24,6 +25,7 @@ static void module_destroy(Module *module)
     pthread_mutex_unlock(&module->context->lock);
     library_forget_module(module);
     memory_forget_variables(module);
+    references_end_module(module);
     functions_free(&module->functions);
     gpulink_module_free(module->loaded);
     handle_delete(module);

@@ -1,5 +1,6 @@
 /* The NVIDIA device: its facts, its memory and its images. The driver only ever sees cubins, so its JIT never runs. */
 #include "device/cuda/nvidia.h"
+#include "target/abi/texture.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -184,6 +185,10 @@ static gpulink_status find_kernel(BackendDevice *device, BackendImage *image, gp
 static gpulink_status find_variable(BackendDevice *device, BackendImage *image, const char *name, gpulink_log *log,
                                     void **address)
 {
+    if (string_starts_with(name, TEXTURE_REFERENCE_PREFIX))
+        return NVIDIA_CALL(device, log, cuModuleGetTexRef, address, image, name + strlen(TEXTURE_REFERENCE_PREFIX));
+    if (string_starts_with(name, SURFACE_REFERENCE_PREFIX))
+        return NVIDIA_CALL(device, log, cuModuleGetSurfRef, address, image, name + strlen(SURFACE_REFERENCE_PREFIX));
     return NVIDIA_CALL(device, log, cuModuleGetGlobal_v2, address, NULL, image, name);
 }
 

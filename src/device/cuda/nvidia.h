@@ -69,6 +69,8 @@ typedef struct NvidiaCopy {
     CALL(cuModuleUnload, void *)                                                                                       \
     CALL(cuModuleGetFunction, void **, void *, const char *)                                                           \
     CALL(cuModuleGetGlobal_v2, void **, size_t *, void *, const char *)                                                \
+    CALL(cuModuleGetTexRef, void **, void *, const char *)                                                             \
+    CALL(cuModuleGetSurfRef, void **, void *, const char *)                                                            \
     CALL(cuFuncGetAttribute, int *, int, void *)                                                                       \
     CALL(cuFuncSetAttribute, void *, int, int)                                                                         \
     CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)                                      \

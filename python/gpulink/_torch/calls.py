@@ -1,5 +1,6 @@
 """The outer mode, which sees each call of PyTorch that a program makes. PyTorch leaves it while a handler runs."""
 
+import contextlib
 import functools
 import os
 import re
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction, DisableTorchFunctionSubclass
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
@@ -27,7 +29,7 @@ NO_KEYS = HOST_AUTOCAST - HOST_AUTOCAST
 PLAIN = frozenset(
     [getattr(Tensor, name).__get__ for name in ("dtype", "shape", "ndim", "requires_grad", "layout", "grad_fn")]
     + [Tensor.size, Tensor.stride, Tensor.dim, Tensor.numel, Tensor.element_size, Tensor.is_contiguous, Tensor.__len__]
-    + [Tensor.__hash__, Tensor.untyped_storage, Tensor.data.__set__, torch.device]
+    + [Tensor.__hash__, Tensor.untyped_storage, Tensor.data.__set__, torch.device, torch._C._nn._parse_to]
 )
 
 
@@ -134,10 +136,11 @@ def record_stream(_: Handler, tensor: Tensor, stream: Any) -> None:
 
 def copy_to(tensor: Tensor, to_device: bool) -> Tensor:
     with operators.calling(to_device, is_place_given=True):
-        return tensor.clone()
+        with DisableTorchFunctionSubclass() if torch.nn.parameter.is_lazy(tensor) else contextlib.nullcontext():
+            return tensor.clone()
 
 
-class Move(torch.autograd.Function):  # type: ignore[misc]
+class Move(torch.autograd.Function):
     """A copy to the other place, whose gradient comes back."""
 
     @staticmethod
@@ -228,7 +231,28 @@ def as_tensor(convert: Handler, data: Any, *arguments: Any, device: Any = None, 
 @handles(Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 def differentiate(function: Handler, *arguments: Any, **options: Any) -> Any:
     __tracebackhide__ = True
-    return function(*arguments, **options)
+    with operators.calling(None):
+        return function(*arguments, **options)
+
+
+@handles(torch.nn.functional.scaled_dot_product_attention)
+def attention(function: Handler, *arguments: Any, **options: Any) -> Any:
+    """A program may have chosen a back end that only a GPU has. All of them compute the same."""
+    __tracebackhide__ = True
+    if torch.backends.cuda.math_sdp_enabled():
+        return run(function, arguments, options)
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+        return run(function, arguments, options)
+
+
+def watching_script(call: Handler) -> Handler:
+    """TorchScript does not pass through the outer mode."""
+
+    def call_script(*arguments: Any, **options: Any) -> Any:
+        with DisableTorchFunction(), torch.jit.optimized_execution(False):
+            return run(lambda *given: call(*arguments, **options), (*arguments, *options.values()), {})
+
+    return call_script
 
 
 @functools.cache
@@ -263,6 +287,8 @@ class Engine:
 
 def run(function: Handler, arguments: Any, options: dict[str, Any]) -> Any:
     __tracebackhide__ = True
+    if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # PyTorch can fake "cuda" by itself
+        return function(*arguments, **options)
     device = options.get("device")
     if device is None and _device.CURRENT_DEVICE and function in _device._device_constructors():
         device = _device.CURRENT_DEVICE
@@ -284,7 +310,7 @@ def run(function: Handler, arguments: Any, options: dict[str, Any]) -> Any:
     return places.mark(result) if on_device and device is not None and isinstance(result, Tensor) else result
 
 
-class CallMode(TorchFunctionMode):  # type: ignore[misc]
+class CallMode(TorchFunctionMode):
     def __torch_function__(self, function: Handler, types: Any, arguments: Any = (), options: Any = None) -> Any:
         __tracebackhide__ = True
         options = options or {}
@@ -328,6 +354,8 @@ def legacy_class(host_class: Any) -> type:
 def install() -> None:
     for kind in "BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short":
         setattr(torch.cuda, f"{kind}Tensor", legacy_class(getattr(torch, f"{kind}Tensor")))
+    for script in torch._C.ScriptFunction, torch._C.ScriptMethod:
+        script.__call__ = watching_script(script.__call__)
     push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
     torch._C._autograd._push_saved_tensors_default_hooks = lambda *hooks: push_hooks(*map(seeing_the_device, hooks))
     torch.autograd.Variable._execution_engine = Engine(torch.autograd.Variable._execution_engine)

@@ -279,5 +279,6 @@ def install() -> None:
     torch.accelerator.current_device_index = answers["current_device"]
     torch.accelerator.set_device_index = answers["set_device"]
     torch._C._cuda_getCurrentRawStream = lambda index: current.stream.cuda_stream
+    torch._C._accelerator_exchangeDevice = torch._C._accelerator_maybeExchangeDevice = select_device
     torch._C._cuda_getDevice = answers["current_device"]
     torch.version.cuda = torch.version.cuda or "13.0"

@@ -65,6 +65,8 @@ def from_array_interface(convert: Handler, data: Any, *arguments: Any, **options
         if convert is torch.tensor:
             convert, data = torch.as_tensor, calls.copy_to(data, True)
     if convert is torch.tensor:
+        if not isinstance(data, Tensor) and options.get("device") is None:  # even a list of tensors on the device
+            options["device"] = torch.utils._device.CURRENT_DEVICE or places.HOST
         return calls.run(convert, (data, *arguments), options)
     return calls.as_tensor(convert, data, *arguments, **options)
 

@@ -11,12 +11,12 @@ from . import places
 HostGenerator = torch.Generator
 
 
-class AnyGenerator(type(HostGenerator)):  # type: ignore[misc]
+class AnyGenerator(type(HostGenerator)):
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, HostGenerator) if cls is Generator else bool(super().__instancecheck__(instance))
 
 
-class Generator(HostGenerator, metaclass=AnyGenerator):  # type: ignore[misc, valid-type]
+class Generator(HostGenerator, metaclass=AnyGenerator):  # type: ignore[valid-type]
     """Takes the place of torch.Generator."""
 
     def __new__(cls, device: Any = "cpu") -> Any:

@@ -1,6 +1,7 @@
 """The inner mode, which sees each operator of a call on the device, or of a backward pass.
 
-An operator runs on the device if one of its tensors is there. One that has no tensors runs where the call does."""
+An operator runs on the device if one of its tensors is there. One that has no tensors runs where the call does
+or, in a backward pass, where the operator before it did."""
 
 import contextlib
 import functools
@@ -30,6 +31,7 @@ class Call(threading.local):
     on_device: bool | None = None  # None in a backward pass, where each operator follows its tensors
     is_place_given = False  # by a `device` argument, which then holds for every result
     is_watched = False  # the inner mode has been entered
+    last_on_device = False  # of the operator before this one
 
 
 call = Call()
@@ -131,6 +133,7 @@ def run(operator: Any, arguments: Any, options: Any) -> Any:
     is_fed_by_device = any(map(places.is_on_device, tensors))
     follows_call = call.is_place_given or not tensors or traits.name == "lift_fresh"
     on_device = call.on_device if follows_call else is_fed_by_device
+    call.last_on_device = on_device = call.last_on_device if on_device is None else on_device
     if is_fed_by_device:
         places.wait_for_kernels(tensors)
         allow_growth(traits.name, arguments, options)
@@ -154,7 +157,7 @@ def run(operator: Any, arguments: Any, options: Any) -> Any:
     return result
 
 
-class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
+class OperatorMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
     @classmethod
@@ -165,6 +168,9 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         __tracebackhide__ = True
         if not isinstance(operator, torch._ops.OpOverload):
-            return operator(*arguments, **(options or {}))
+            result = operator(*arguments, **(options or {}))  # one that takes functions, such as flex_attention
+            with DisableTorchFunction():
+                is_fed_by_device = any(map(places.is_on_device, places.tensors_in(arguments)))
+                return precision.convert(result, places.mark) if is_fed_by_device else result
         with DisableTorchFunction():
             return run(operator, arguments, options or {})

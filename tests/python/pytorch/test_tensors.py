@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import threading
 
 import numpy as np
@@ -41,7 +42,10 @@ CUDA = torch.device("cuda", 0)
         lambda: torch.vmap(torch.sin)(torch.ones(3, 2).cuda()),
         lambda: torch.from_dlpack(torch.ones(3).cuda()),
         lambda: torch.cuda.FloatTensor([1, 2]),
-        lambda: __import__("pickle").loads(__import__("pickle").dumps(torch.ones(3).cuda())),
+        lambda: torch.nn.Linear(2, 2).to(device="cuda").weight,
+        lambda: torch.nn.LazyLinear(2).cuda()(torch.ones(2, 2).cuda()),
+        lambda: torch.jit.script(torch.nn.Linear(2, 2).cuda())(torch.ones(2).cuda()),
+        lambda: pickle.loads(pickle.dumps(torch.ones(3).cuda())),
     ],
 )
 def test_the_result_is_on_the_device(make):
@@ -94,6 +98,22 @@ def test_gradients_are_where_their_tensors_are():
     assert here.grad.tolist() == there.grad.tolist() == [0, 2, 2]
     (first,) = torch.autograd.grad((there**3).sum(), there, create_graph=True)
     assert first.is_cuda and torch.autograd.grad(first.sum(), there)[0].is_cuda
+
+
+def test_gradients_that_pytorch_makes_up_are_on_the_device():
+    class Both(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return x + 1, x + 2
+
+        @staticmethod
+        def backward(context, ones, zeros):
+            assert ones.is_cuda and zeros.is_cuda
+            return ones + zeros
+
+    x = torch.ones(2, device="cuda", requires_grad=True)
+    Both.apply(x)[0].sum().backward()
+    assert x.grad.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("options", [{}, {"foreach": True}, {"fused": True}])

@@ -55,23 +55,36 @@ def preloaded(environment: dict[str, str]) -> list[str]:
 class Watcher:
     """Looks for faults and for reports of the checker after each phase of each test."""
 
-    def __init__(self, reports: Path) -> None:
-        self.reports = reports.open("rb")
+    def __init__(self, reports: Path, users_reports: str | None) -> None:
+        self.reports, self.users_reports = reports.open("rb"), users_reports
+        self.count_reports = _driver.library().gpulink_check_report_count
+        self.counted = self.count_reports()
 
-    def problems(self) -> str:
-        fault = _driver.fault(recover=True)
-        found = [json.loads(line)["text"] for line in self.reports.readlines()]
-        return "\n".join(text.rstrip() for text in [*found, fault] if text)
+    def new_reports(self) -> list[str]:
+        """Those of child processes too. The checker writes a finding once, and after that only counts it."""
+        lines = self.reports.readlines()
+        if lines and self.users_reports:
+            with open(self.users_reports, "ab") as file:
+                file.write(b"".join(lines))
+        before, self.counted = self.counted, self.count_reports()
+        again = ["error: the checker has again found what it reported in an earlier test"] * (self.counted != before)
+        return [json.loads(line)["text"] for line in lines] or again
+
+    def close(self) -> None:
+        self.new_reports()
+        self.reports.close()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: "pytest.CallInfo[None]") -> Iterator[None]:
         """A test that failed by itself keeps its traceback. One that passed or skipped is made to fail."""
         __tracebackhide__ = True
-        problems = self.problems()
+        fault = _driver.fault(recover=True)
+        found = self.new_reports() + ([fault] if fault and not item.get_closest_marker("gpulink_may_fault") else [])
+        problems = "\n".join(text.rstrip() for text in found)
         has_failed = call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception)
         if problems and has_failed:
             item.add_report_section(call.when, "gpulink", problems)
-        elif problems and not item.get_closest_marker("gpulink_may_fault"):
+        elif problems:
             path, line, name = item.reportinfo()
             try:
                 pytest.fail(f"{problems}\n{path}:{(line or 0) + 1}: in {name}", pytrace=False)
@@ -108,6 +121,7 @@ def start(config: pytest.Config, options: argparse.Namespace) -> None:
     folder = tempfile.TemporaryDirectory(prefix="gpulink-")
     reports = Path(folder.name, "reports.jsonl")
     reports.touch()
+    users_reports = environment.get("GPULINK_CHECK_REPORT")
     environment["GPULINK_CHECK_REPORT"] = str(reports)
 
     added = [name for name in preloaded(environment) if name not in preloaded(dict(os.environ))]
@@ -120,9 +134,9 @@ def start(config: pytest.Config, options: argparse.Namespace) -> None:
         ctypes.CDLL(next(path for each in folders if os.path.exists(path := os.path.join(each, name))))
     _adapters.install()
 
-    watcher = Watcher(reports)
+    watcher = Watcher(reports, users_reports and os.path.abspath(users_reports))
     config.pluginmanager.register(watcher, "gpulink-run")
-    for cleanup in folder.cleanup, watcher.reports.close, patch.undo:
+    for cleanup in folder.cleanup, watcher.close, patch.undo:
         config.add_cleanup(cleanup)
 
 
@@ -134,5 +148,5 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "gpulink_may_fault: a kernel's fault or a report does not itself fail this test")
+    config.addinivalue_line("markers", "gpulink_may_fault: a kernel's fault does not itself fail this test")
     start(config, config.option)

@@ -24,6 +24,8 @@ WIDENED = frozenset(
     _scaled_dot_product_flash_attention_for_cpu""".split()  # noqa: SIM905
 )
 
+PRODUCTS = frozenset(["mm", "bmm", "addmm", "baddbmm"])
+
 # After their first result, these give statistics that a GPU keeps in f32.
 KEEPS_STATISTICS = frozenset(
     """native_layer_norm native_group_norm native_batch_norm_backward _weight_norm_interface
@@ -72,8 +74,6 @@ def run_widened(operator: Any, name: str, narrow: torch.dtype, arguments: Any, o
     def round_once(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(narrow) if tensor.dtype == torch.float32 else tensor
 
-    if operator._overloadname == "dtype":  # a matrix product with `out_dtype`, which the CPU lacks
-        return operator.overloadpacket.default(*convert(arguments[:-1], widen), **options).to(arguments[-1])
     wide = [torch.float32 if argument is narrow else convert(argument, widen) for argument in arguments]
     result = operator(*wide, **convert(options, widen))
     if name.endswith("_"):
@@ -81,6 +81,18 @@ def run_widened(operator: Any, name: str, narrow: torch.dtype, arguments: Any, o
     if name in KEEPS_STATISTICS:
         return convert(result[0], round_once), *result[1:]
     return convert(result, round_once)
+
+
+def run_product_widened(operator: Any, arguments: Any, options: dict[str, Any]) -> torch.Tensor:
+    """The forms of a matrix product that take `out`, or `out_dtype`, which the CPU lacks."""
+    options = dict(options)
+    out, result_type = options.pop("out", None), arguments[-1]
+    if isinstance(result_type, torch.dtype):
+        arguments = arguments[:-1]
+    else:
+        result_type = result_type.dtype
+    result = operator.overloadpacket.default(*(tensor.float() for tensor in arguments), **options).to(result_type)
+    return result if out is None else out.resize_(result.shape).copy_(result)
 
 
 def autocast(name: str, arguments: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

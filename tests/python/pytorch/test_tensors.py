@@ -174,6 +174,9 @@ def test_halves_are_rounded_once(dtype):
     x, weight = torch.randn(2048, 64, device="cuda", dtype=dtype), torch.rand(64, device="cuda", dtype=dtype)
     for narrow, wide in zip(gradients(x, weight), gradients(x.float(), weight.float()), strict=True):
         torch.testing.assert_close(narrow, wide.to(dtype), atol=1e-3, rtol=torch.finfo(dtype).eps)
+    wide = torch.ones(64, 64, device="cuda")
+    torch.addmm(wide, x.T, x, out_dtype=torch.float, out=wide)
+    torch.testing.assert_close(wide, x.T.float() @ x.float() + 1, atol=1e-2, rtol=1e-4)
     assert (x + 0.1).equal((x.float() + 0.1).to(dtype))
 
 

@@ -135,9 +135,9 @@ def record_stream(_: Handler, tensor: Tensor, stream: Any) -> None:
 
 
 def copy_to(tensor: Tensor, to_device: bool) -> Tensor:
-    with operators.calling(to_device, is_place_given=True):
-        with DisableTorchFunctionSubclass() if torch.nn.parameter.is_lazy(tensor) else contextlib.nullcontext():
-            return tensor.clone()
+    unguarded = DisableTorchFunctionSubclass() if torch.nn.parameter.is_lazy(tensor) else contextlib.nullcontext()
+    with operators.calling(to_device, is_place_given=True), unguarded:
+        return tensor.clone()
 
 
 class Move(torch.autograd.Function):

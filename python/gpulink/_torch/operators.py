@@ -94,9 +94,9 @@ def allow_growth(name: str, arguments: Any, options: Any) -> None:
 
 def run_builtin(operator: Any, traits: Traits, tensors: list[torch.Tensor], arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
-    if traits.name in precision.PRODUCTS and operator._overloadname != "default":
-        if operator._overloadname != "out" or precision.narrow_type(tensors):
-            return precision.run_product_widened(operator, arguments, options)
+    form = operator._overloadname if traits.name in precision.PRODUCTS else ""
+    if form.startswith("dtype") or (form == "out" and precision.narrow_type(tensors)):
+        return precision.run_product_widened(operator, arguments, options)
     # A backward operator takes the gradient first, and may take statistics in f32 after it.
     deciding = tensors[:1] if "_backward" in traits.name else tensors
     narrow = precision.narrow_type(deciding) if traits.may_widen and options.get("dtype") is None else None

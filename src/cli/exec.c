@@ -21,6 +21,7 @@ static const char help[] =
     "      --suppress FILE           the same, but for the findings that FILE lists\n"
     "      --report FILE             the same, and write the findings to FILE too\n"
     "      --trace                   print every call of the driver API and the runtime\n"
+    "      --timeout SECONDS         end a kernel that runs longer, on the CPU\n"
     "      --one-arch                in a build, compile only the PTX that the device will run\n"
     "      --compute-capability X.Y  what the device reports (default: 8.0, or an NVIDIA GPU's own)\n";
 
@@ -72,7 +73,7 @@ static void steer_to_ptx(const char *stand_ins)
     char *ptxas = format_string("%s/ptxas", stand_ins);
     preload(stand_ins, "libnvJitLink.so.12");
     preload(stand_ins, "libnvJitLink.so.13");
-    preload(stand_ins, "libgpulink-nvrtc.so");
+    preload(stand_ins, "libgpulink-libraries.so");
     setenv("TRITON_PTXAS_PATH", ptxas, true);
     setenv("TRITON_PTXAS_BLACKWELL_PATH", ptxas, true);
     free(ptxas);
@@ -160,21 +161,19 @@ static void set_check_file(const char *variable, const char *path)
 
 int command_exec(int argc, char **argv, gpulink_log *log)
 {
-    static const struct option flags[] = {{"device", required_argument, NULL, 'd'},
-                                          {"check", no_argument, NULL, 'c'},
-                                          {"trace", no_argument, NULL, 't'},
-                                          {"compute-capability", required_argument, NULL, 'C'},
-                                          {"suppress", required_argument, NULL, 's'},
-                                          {"report", required_argument, NULL, 'r'},
-                                          {"one-arch", no_argument, NULL, 'o'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"device", required_argument, NULL, 'd'},   {"check", no_argument, NULL, 'c'},
+        {"trace", no_argument, NULL, 't'},          {"compute-capability", required_argument, NULL, 'C'},
+        {"suppress", required_argument, NULL, 's'}, {"report", required_argument, NULL, 'r'},
+        {"timeout", required_argument, NULL, 'T'},  {"one-arch", no_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},           {0}};
     for (int flag; (flag = getopt_long(argc, argv, "+d:h", flags, NULL)) != -1;) {
         switch (flag) {
         case 'd': setenv("GPULINK_DEVICE", optarg, true); break;
         case 'c': setenv("GPULINK_CHECK", "1", true); break;
         case 's': set_check_file("GPULINK_CHECK_SUPPRESS", optarg); break;
         case 'r': set_check_file("GPULINK_CHECK_REPORT", optarg); break;
+        case 'T': setenv("GPULINK_TIMEOUT", optarg, true); break;
         case 't': setenv("GPULINK_TRACE", "calls", true); break;
         case 'o': setenv("GPULINK_ONE_ARCH", "1", true); break;
         case 'C':

@@ -1,0 +1,25 @@
+/* `gpulink exec` preloads this folder's library where the device runs no cubin. It takes over a few calls of NVIDIA's
+ * libraries, and builds them from others of the same libraries. It depends on nothing, as most processes never call it.
+ */
+#ifndef GPULINK_CUDA_STAND_IN_LIBRARIES_NEXT_H
+#define GPULINK_CUDA_STAND_IN_LIBRARIES_NEXT_H
+
+#include <dlfcn.h>
+#include <stddef.h>
+
+/* The function that this library hides, or NULL. Its library may have been opened for one caller alone, and is then
+ * found among `names`, which NULL ends. */
+static inline void *next_function(const char *symbol, const char *const *names)
+{
+    void *function = dlsym(RTLD_NEXT, symbol);
+    for (; !function && *names; names++) {
+        void *library = dlopen(*names, RTLD_LAZY | RTLD_NOLOAD);
+        if (library) {
+            function = dlsym(library, symbol);
+            dlclose(library);
+        }
+    }
+    return function;
+}
+
+#endif

@@ -21,6 +21,7 @@ static const char help[] =
     "      --suppress FILE           the same, but for the findings that FILE lists\n"
     "      --report FILE             the same, and write the findings to FILE too\n"
     "      --trace                   print every call of the driver API and the runtime\n"
+    "      --profile[=FILE]          at exit, print a table of the kernels; and write a trace for Perfetto to FILE\n"
     "      --timeout SECONDS         end a kernel that runs longer, on the CPU\n"
     "      --one-arch                in a build, compile only the PTX that the device will run\n"
     "      --compute-capability X.Y  what the device reports (default: 8.0, or an NVIDIA GPU's own)\n";
@@ -149,30 +150,53 @@ static bool is_capability(const char *text)
 }
 
 /* The program's processes may change their folders. */
-static void set_check_file(const char *variable, const char *path)
+static void set_path(const char *variable, const char *path)
 {
     char *folder = path[0] == '/' ? NULL : getcwd(NULL, 0);
     char *absolute = folder ? format_string("%s/%s", folder, path) : format_string("%s", path);
     setenv(variable, absolute, true);
-    setenv("GPULINK_CHECK", "1", true);
     free(absolute);
     free(folder);
 }
 
+static void set_check_file(const char *variable, const char *path)
+{
+    set_path(variable, path);
+    setenv("GPULINK_CHECK", "1", true);
+}
+
+/* The trace starts empty, since each process of the program adds to it. */
+static bool set_profile(const char *trace)
+{
+    setenv("GPULINK_PROFILE", "1", true);
+    if (trace)
+        set_path("GPULINK_PROFILE_TRACE", trace);
+    return !trace || write_file(getenv("GPULINK_PROFILE_TRACE"), "", 0);
+}
+
 int command_exec(int argc, char **argv, gpulink_log *log)
 {
-    static const struct option flags[] = {
-        {"device", required_argument, NULL, 'd'},   {"check", no_argument, NULL, 'c'},
-        {"trace", no_argument, NULL, 't'},          {"compute-capability", required_argument, NULL, 'C'},
-        {"suppress", required_argument, NULL, 's'}, {"report", required_argument, NULL, 'r'},
-        {"timeout", required_argument, NULL, 'T'},  {"one-arch", no_argument, NULL, 'o'},
-        {"help", no_argument, NULL, 'h'},           {0}};
+    static const struct option flags[] = {{"device", required_argument, NULL, 'd'},
+                                          {"check", no_argument, NULL, 'c'},
+                                          {"trace", no_argument, NULL, 't'},
+                                          {"compute-capability", required_argument, NULL, 'C'},
+                                          {"suppress", required_argument, NULL, 's'},
+                                          {"report", required_argument, NULL, 'r'},
+                                          {"profile", optional_argument, NULL, 'p'},
+                                          {"timeout", required_argument, NULL, 'T'},
+                                          {"one-arch", no_argument, NULL, 'o'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     for (int flag; (flag = getopt_long(argc, argv, "+d:h", flags, NULL)) != -1;) {
         switch (flag) {
         case 'd': setenv("GPULINK_DEVICE", optarg, true); break;
         case 'c': setenv("GPULINK_CHECK", "1", true); break;
         case 's': set_check_file("GPULINK_CHECK_SUPPRESS", optarg); break;
         case 'r': set_check_file("GPULINK_CHECK_REPORT", optarg); break;
+        case 'p':
+            if (!set_profile(optarg))
+                return EXIT_FAULT;
+            break;
         case 'T': setenv("GPULINK_TIMEOUT", optarg, true); break;
         case 't': setenv("GPULINK_TRACE", "calls", true); break;
         case 'o': setenv("GPULINK_ONE_ARCH", "1", true); break;

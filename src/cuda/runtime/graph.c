@@ -2,47 +2,6 @@
  * on the host, copies, and all that the driver wants a context for. */
 #include "cuda/runtime/runtime.h"
 
-/* The driver's CUgraphNodeParams. */
-typedef struct DriverNode {
-    unsigned type;
-    int reserved0[3];
-    union {
-        long long reserved1[29];
-        CUDA_KERNEL_NODE_PARAMS_v2 kernel;
-        struct {
-            int flags, reserved;
-            CUcontext context;
-            CUDA_MEMCPY3D box;
-        } copy;
-        struct {
-            CUDA_MEMSET_NODE_PARAMS rows;
-            CUcontext context;
-        } fill;
-        struct {
-            cudaConditionalNodeParams node;
-            CUcontext context;
-        } conditional;
-    };
-    long long reserved2;
-} DriverNode;
-
-CUresult cuGraphAddKernelNode_v2(CUgraphNode *, CUgraph, const CUgraphNode *, size_t,
-                                 const CUDA_KERNEL_NODE_PARAMS_v2 *);
-CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode, CUDA_KERNEL_NODE_PARAMS_v2 *);
-CUresult cuGraphKernelNodeSetParams_v2(CUgraphNode, const CUDA_KERNEL_NODE_PARAMS_v2 *);
-CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS_v2 *);
-CUresult cuGraphAddMemcpyNode(CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_MEMCPY3D *, CUcontext);
-CUresult cuGraphMemcpyNodeGetParams(CUgraphNode, CUDA_MEMCPY3D *);
-CUresult cuGraphMemcpyNodeSetParams(CUgraphNode, const CUDA_MEMCPY3D *);
-CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec, CUgraphNode, const CUDA_MEMCPY3D *, CUcontext);
-CUresult cuGraphAddMemsetNode(CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_MEMSET_NODE_PARAMS *,
-                              CUcontext);
-CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec, CUgraphNode, const CUDA_MEMSET_NODE_PARAMS *, CUcontext);
-CUresult cuGraphAddNode_v2(CUgraphNode *, CUgraph, const CUgraphNode *, const CUgraphEdgeData *, size_t, DriverNode *);
-CUresult cuGraphNodeSetParams(CUgraphNode, DriverNode *);
-CUresult cuGraphExecNodeSetParams(CUgraphExec, CUgraphNode, DriverNode *);
-CUresult cuGraphConditionalHandleCreate(cudaGraphConditionalHandle *, CUgraph, CUcontext, unsigned, unsigned);
-
 static CUcontext current_context(void)
 {
     CUcontext context = NULL;
@@ -224,12 +183,12 @@ cudaError_t executable_set_fill(CUgraphExec executable, CUgraphNode node, const 
 
 cudaError_t node_create_condition(cudaGraphConditionalHandle *handle, CUgraph graph, unsigned value, unsigned flags)
 {
-    return cuGraphConditionalHandleCreate(handle, graph, current_context(), value, flags);
+    return cuGraphConditionalHandleCreate((CUgraphConditionalHandle *)handle, graph, current_context(), value, flags);
 }
 
 /* ---- Nodes of any kind ---- */
 
-static cudaError_t describe_node(const cudaGraphNodeParams *given, DriverNode *node)
+static cudaError_t describe_node(const cudaGraphNodeParams *given, CUgraphNodeParams *node)
 {
     _Static_assert(sizeof *given == sizeof *node, "the two APIs leave the same room");
     REQUIRE(given);
@@ -237,10 +196,13 @@ static cudaError_t describe_node(const cudaGraphNodeParams *given, DriverNode *n
     switch (given->type) {
     case cudaGraphNodeTypeKernel: return describe_kernel(&given->kernel, &node->kernel);
     case cudaGraphNodeTypeMemcpy:
-        node->copy.context = current_context();
-        return copy_describe(&given->memcpy.copyParams, &node->copy.box);
-    case cudaGraphNodeTypeMemset: node->fill.context = current_context(); return cudaSuccess;
-    case cudaGraphNodeTypeConditional: node->conditional.context = current_context(); return cudaSuccess;
+        node->memcpy.copyCtx = current_context();
+        return copy_describe(&given->memcpy.copyParams, &node->memcpy.copyParams);
+    case cudaGraphNodeTypeMemset:
+        /* The driver's parameters have the context after those that the two share. */
+        memcpy((char *)node->reserved1 + sizeof node->memset, &(CUcontext){current_context()}, sizeof(CUcontext));
+        return cudaSuccess;
+    case cudaGraphNodeTypeConditional: node->conditional.ctx = current_context(); return cudaSuccess;
     default: return cudaSuccess;
     }
 }
@@ -248,14 +210,14 @@ static cudaError_t describe_node(const cudaGraphNodeParams *given, DriverNode *n
 cudaError_t node_add(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges,
                      size_t count, cudaGraphNodeParams *given)
 {
-    DriverNode described;
+    CUgraphNodeParams described;
     TRY(describe_node(given, &described));
     TRY(cuGraphAddNode_v2(node, graph, after, edges, count, &described));
     /* These two kinds answer in their parameters, with an address and with their bodies. */
     if (given->type == cudaGraphNodeTypeMemAlloc)
-        memcpy(given, &described, sizeof *given);
+        memcpy(given->reserved1, &described.alloc, sizeof described.alloc);
     if (given->type == cudaGraphNodeTypeConditional)
-        given->conditional = described.conditional.node;
+        given->conditional.phGraph_out = described.conditional.phGraph_out;
     return cudaSuccess;
 }
 
@@ -267,14 +229,14 @@ cudaError_t node_add_plain(CUgraphNode *node, CUgraph graph, const CUgraphNode *
 
 cudaError_t node_set(CUgraphNode node, cudaGraphNodeParams *given)
 {
-    DriverNode described;
+    CUgraphNodeParams described;
     TRY(describe_node(given, &described));
     return cuGraphNodeSetParams(node, &described);
 }
 
 cudaError_t executable_set(CUgraphExec executable, CUgraphNode node, cudaGraphNodeParams *given)
 {
-    DriverNode described;
+    CUgraphNodeParams described;
     TRY(describe_node(given, &described));
     return cuGraphExecNodeSetParams(executable, node, &described);
 }

@@ -133,6 +133,8 @@ static void *record(Heap *heap, HeapEntry *entry, HeapOwner owner, size_t size)
         return NULL;
     }
     heap->kernel_bytes += charge(owner, size);
+    if (owner == HEAP_KERNEL)
+        heap->has_served_kernels = true;
     return (void *)entry->range.start;
 }
 

@@ -33,7 +33,8 @@ typedef struct Heap {
     size_t padding; /* left unused after each allocation, so that checks notice an overrun */
     size_t kernel_bytes;
     atomic_size_t kernel_limit;
-    atomic_uint_fast64_t releases; /* what heap_find said holds until this changes */
+    atomic_bool has_served_kernels; /* from then on the limit stays, as on a GPU */
+    atomic_uint_fast64_t releases;  /* what heap_find said holds until this changes */
     Ranges ranges;
     Extents pools[POOL_COUNT];
     /* With padding, the addresses of what was freed last stay unused for a while, so that checks notice a late use. */

@@ -8,8 +8,6 @@
 
 enum { NEARBY_BYTES = 4096 };
 
-#define INLINE static inline __attribute__((always_inline))
-
 typedef struct LocalVariable {
     uint32_t start, size;
 } LocalVariable;
@@ -52,7 +50,7 @@ static void check_alignment(Offence offence, AccessManner manner)
 
 static Offence offence_of(const WarpAccess *access, unsigned lane, bool is_shared)
 {
-    uintptr_t address = access->addresses[lane];
+    uintptr_t address = lane_address(access, lane);
     return (Offence){&access->actor, lane, access->site, is_shared ? "shared" : "global",
                      is_shared ? (uint32_t)(address - (uintptr_t)access->actor.block->abi->shared) : address};
 }
@@ -150,7 +148,7 @@ static CheckedBlock *block_at(const CheckedCluster *cluster, uintptr_t address)
 }
 
 /* The bytes that the lane may reach: the variable that it names, or else all shared memory. */
-static Range shared_bounds(const WarpAccess *access, const CheckedBlock *owner)
+INLINE Range shared_bounds(const WarpAccess *access, const CheckedBlock *owner)
 {
     Range all = owner->shared.range;
     const CheckedVariable *variable = access->variable;
@@ -164,7 +162,8 @@ static Range shared_bounds(const WarpAccess *access, const CheckedBlock *owner)
  * for memory that is the device's own, or that no thread writes. */
 static Range locate_shared(WarpAccess *access, unsigned lane, CheckedBlock *owner)
 {
-    uintptr_t address = access->addresses[lane], window = (uintptr_t)(owner ? owner : access->actor.block)->abi->shared;
+    uintptr_t address = lane_address(access, lane),
+              window = (uintptr_t)(owner ? owner : access->actor.block)->abi->shared;
     size_t size = (size_t)1 << access->site.size_shift;
     if (owner && !access->variable &&
         lies_in(address, size, window + TENSOR_MEMORY_OFFSET, TENSOR_MEMORY_BYTES + TENSOR_SCRATCH_BYTES)) {
@@ -188,7 +187,7 @@ static Range locate_shared(WarpAccess *access, unsigned lane, CheckedBlock *owne
 static Range locate_global(WarpAccess *access, unsigned lane)
 {
     const Grid *grid = access->actor.cluster->launch->grid;
-    uintptr_t address = access->addresses[lane];
+    uintptr_t address = lane_address(access, lane);
     size_t size = (size_t)1 << access->site.size_shift;
     Range parameters = {(uintptr_t)grid->launch.parameters, access->site.writes ? 0 : grid->parameter_bytes};
     access->shadow = NULL;
@@ -204,72 +203,108 @@ static Range locate_global(WarpAccess *access, unsigned lane)
 
 /* ---- An access ---- */
 
-/* Finds the lowest and highest address of the lanes, and returns all their bits together. */
-INLINE uintptr_t survey(WarpAccess *access, uint32_t lanes)
+/* Fills in the offsets and what follows from them. Returns the bits of all addresses together. */
+INLINE uintptr_t survey(WarpAccess *access, const int32_t *offsets, uint32_t lanes)
 {
-    intptr_t lowest = INTPTR_MAX, highest = INTPTR_MIN, bits = 0;
-    EACH_BIT (lane, ~lanes)
-        access->addresses[lane] = access->addresses[first_lane(lanes)];
+    unsigned first = first_lane(lanes);
+    int32_t lowest = INT32_MAX, highest = INT32_MIN, bits = 0, anchor = offsets[first];
+    uint32_t strays = 0, start = (uint32_t)anchor - (first << WORD_SHIFT);
     for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++) {
-        intptr_t address = (intptr_t)access->addresses[lane];
-        lowest = MIN(lowest, address);
-        highest = MAX(highest, address);
-        bits |= address;
+        int32_t is_in = lane_is_in(lanes, lane), offset = (offsets[lane] & is_in) | (anchor & ~is_in);
+        access->offsets[lane] = offset;
+        lowest = MIN(lowest, offset);
+        highest = MAX(highest, offset);
+        bits |= offset;
+        strays |= ((uint32_t)offset - start - (lane << WORD_SHIFT)) & (uint32_t)is_in;
     }
-    access->lowest = (uintptr_t)lowest;
-    access->highest = (uintptr_t)highest;
-    return (uintptr_t)bits;
+    access->lowest = access->base + (uintptr_t)(intptr_t)lowest;
+    access->highest = access->base + (uintptr_t)(intptr_t)highest;
+    bool are_words = access->site.size_shift == WORD_SHIFT && access->manner.alignment_shift >= WORD_SHIFT;
+    access->pattern = lowest == highest ? PATTERN_SAME : !strays && are_words ? PATTERN_IN_ORDER : PATTERN_SCATTERED;
+    return access->base | (uint32_t)bits;
 }
 
-static void check_within_bounds(const WarpAccess *access, uint32_t lanes, const HookCall *call)
+/* As survey, for addresses of 64 bits. They count as misaligned if they lie too far apart for offsets. */
+INLINE uintptr_t survey_wide(WarpAccess *access, const uintptr_t *addresses, uint32_t lanes)
 {
-    if (access->shadow && access->site.writes)
-        note_taints(access, lanes, call->arguments[7]);
-    else if (access->shadow)
-        find_taints(access, lanes, call->result);
-    if (access->shadow && access->actor.block->time < LAST_TIME)
-        check_races(access, lanes);
-    if (access->site.writes && access->site.is_strong && !access->manner.orders_nothing) {
-        Actor actor = access->actor;
-        actor.mask = lanes;
-        release_by_write(&actor, access->addresses, access->site, access->manner,
-                         access->shadow && access->shadow->is_shared);
+    int32_t offsets[CPU_WARP_LANES];
+    uintptr_t base = access->base = addresses[first_lane(lanes)];
+    uint32_t beyond = 0;
+    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++) {
+        uintptr_t distance = addresses[lane] - base;
+        offsets[lane] = (int32_t)distance;
+        beyond |= (uint32_t)((distance + (1u << 31)) >> 32) & (uint32_t)lane_is_in(lanes, lane);
     }
+    return beyond ? CHECK_LOCAL_TAG : survey(access, offsets, lanes);
+}
+
+INLINE bool has_taint(const uint32_t *taints)
+{
+    uint32_t any = 0;
+    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
+        any |= taints[lane];
+    return any;
+}
+
+INLINE void check_within_bounds(const WarpAccess *access, uint32_t lanes, const HookCall *call, bool writes)
+{
+    if (access->shadow) {
+        if (writes && is_known_written(access) && !has_taint(call->arguments[7]))
+            access->actor.warp->tainted_lanes &= ~lanes;
+        else if (writes)
+            note_taints(access, lanes, call->arguments[7]);
+        else if (!is_known_written(access))
+            find_taints(access, lanes, call->result);
+        if (access->actor.block->time < LAST_TIME)
+            (access->shadow->is_shared ? order_shared_access : order_global_access)(access, lanes);
+    }
+    if (writes && access->site.is_strong && !access->manner.orders_nothing)
+        release_by_write(access, lanes);
 }
 
 static Range locate(WarpAccess *access, unsigned lane, bool is_shared)
 {
     CheckedBlock *owner =
-        is_shared || access->manner.is_generic ? block_at(access->actor.cluster, access->addresses[lane]) : NULL;
-    check_alignment(offence_of(access, lane, is_shared || owner), access->manner);
+        is_shared || access->manner.is_generic ? block_at(access->actor.cluster, lane_address(access, lane)) : NULL;
+    if (lane_address(access, lane) & ((1u << access->manner.alignment_shift) - 1))
+        check_alignment(offence_of(access, lane, is_shared || owner), access->manner);
     return is_shared || owner ? locate_shared(access, lane, owner) : locate_global(access, lane);
 }
 
 /* The lanes reach different memories, or some of them fault. */
 static void check_lane_by_lane(WarpAccess *access, const HookCall *call, bool is_shared)
 {
+    access->pattern = PATTERN_SAME;
+    memset(access->offsets, 0, sizeof access->offsets);
     EACH_BIT (lane, call->mask) {
-        uintptr_t address = access->lowest = access->highest = access->addresses[lane];
+        uintptr_t address = is_shared ? (uintptr_t)(call->block->shared + (int32_t)hook_word(call, 2, lane))
+                                      : ((const uintptr_t *)call->arguments[2])[lane];
+        access->base = access->lowest = access->highest = address;
         if (access->manner.is_generic && address >> 32 == CHECK_LOCAL_TAG >> 32) {
             check_local(&access->actor, lane, access->site, access->manner, (uint32_t)address, (LocalVariable){0});
             continue;
         }
         locate(access, lane, is_shared);
-        access->stamp = (access->stamp & ~((Stamp)LAST_TIME << TIME_SHIFT)) | (Stamp)access->actor.block->time
-                                                                                  << TIME_SHIFT;
         access->actor.block->has_accessed = true;
-        check_within_bounds(access, 1u << lane, call);
+        check_within_bounds(access, 1u << lane, call, access->site.writes);
     }
+}
+
+INLINE bool all_lie_in(const WarpAccess *access, Range bounds)
+{
+    return access->lowest >= bounds.start &&
+           lies_in(access->highest, (size_t)1 << access->site.size_shift, bounds.start, bounds.size);
 }
 
 INLINE void check_access(const HookCall *call, bool is_shared, bool writes)
 {
-    WarpAccess access; /* its addresses are too many to clear first */
+    WarpAccess access; /* it is too large to clear first */
     unsigned first = first_lane(call->mask);
     access.actor = actor_of(call);
     access.site.bits = hook_word(call, 0, first);
     access.manner.bits = hook_word(call, 1, first);
     access.variable = (const CheckedVariable *)((const uintptr_t *)call->arguments[3])[first];
+    access.is_replayed = false;
     access.stamp = actor_stamp(&access.actor, 0);
     if (access.manner.work)
         access.stamp |= (Stamp)channel_of(access.manner.work, hook_word(call, 4, first)) << CHANNEL_SHIFT;
@@ -282,21 +317,17 @@ INLINE void check_access(const HookCall *call, bool is_shared, bool writes)
     } else {
         memset(call->result, 0, CPU_WARP_LANES * sizeof(uint32_t));
     }
-    uintptr_t window = (uintptr_t)call->block->shared;
-    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
-        access.addresses[lane] = is_shared ? window + (uintptr_t)((const int32_t *)call->arguments[2])[lane]
-                                           : ((const uintptr_t *)call->arguments[2])[lane];
 
-    uintptr_t bits = survey(&access, call->mask);
-    if (!(bits & (CHECK_LOCAL_TAG | ((1u << access.manner.alignment_shift) - 1)))) {
-        Range bounds = locate(&access, first, is_shared);
-        if (access.lowest >= bounds.start &&
-            lies_in(access.highest, (size_t)1 << access.site.size_shift, bounds.start, bounds.size)) {
-            check_within_bounds(&access, call->mask, call);
-            return;
-        }
-    }
-    check_lane_by_lane(&access, call, is_shared);
+    access.base = (uintptr_t)call->block->shared;
+    access.shadow = &access.actor.block->shared;
+    uintptr_t bits = is_shared ? survey(&access, call->arguments[2], call->mask)
+                               : survey_wide(&access, call->arguments[2], call->mask);
+    bool is_aligned = !(bits & (CHECK_LOCAL_TAG | ((1u << access.manner.alignment_shift) - 1)));
+    if (is_aligned && ((is_shared && all_lie_in(&access, shared_bounds(&access, access.actor.block))) ||
+                       all_lie_in(&access, locate(&access, first, is_shared))))
+        check_within_bounds(&access, call->mask, call, writes);
+    else
+        check_lane_by_lane(&access, call, is_shared);
 }
 
 CPU_VECTOR_CLONES void hook_read_shared(const HookCall *call)

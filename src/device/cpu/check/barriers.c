@@ -133,8 +133,11 @@ static void pass_fences_on(CheckedBlock *block)
     }
 }
 
-static void gather_for_block(const Actor *actor)
+INLINE void gather_for_block(const Actor *actor)
 {
+    const CheckedWarp *warp = actor->warp;
+    if (!warp->lanes && !warp->known)
+        return;
     gather_fences(actor);
     pool_lane_knowledge(actor, actor->mask, &actor->block->barrier.gathered);
     knowledge_learn(&actor->block->barrier.gathered, actor->warp->known);
@@ -150,7 +153,11 @@ static void complete_block_barrier(const Actor *actor, uint32_t line)
     block->barrier_generation++;
     block->barrier_time = block_tick(block);
     knowledge_learn(&block->barrier.completed, block->barrier.gathered);
-    pass_fences_on(block);
+    if (block->fenced[REACH_BLOCK].gathered || block->observed[REACH_BLOCK].gathered ||
+        block->observed[REACH_DEVICE].gathered)
+        pass_fences_on(block);
+    filter_start_epoch(&block->filter);
+    shadow_extend_prefix(&block->shared);
 }
 
 /* ---- Barriers with a count of threads ---- */

@@ -79,6 +79,8 @@ void checked_cluster_free(CheckedCluster *cluster)
     for (size_t rank = 0; rank < CPU_MAX_CLUSTER_BLOCKS && cluster->blocks[rank]; rank++) {
         shadow_free_contents(&cluster->blocks[rank]->shared);
         shadow_free_contents(&cluster->blocks[rank]->tensor_memory);
+        free(cluster->blocks[rank]->filter.owners);
+        buffer_free(&cluster->blocks[rank]->filter.log);
         free(cluster->blocks[rank]);
     }
     free(cluster);
@@ -96,7 +98,9 @@ static bool start_block(CheckedCluster *cluster, const CpuBlock *abi)
 {
     CheckedBlock **place = &cluster->blocks[cluster->block_count];
     CheckedBlock *block = *place = *place ? *place : calloc(1, sizeof *block);
-    if (!block || !shadow_reset_shared(&block->shared, abi->shared, cluster->launch->grid->shared_bytes))
+    const Grid *grid = cluster->launch->grid;
+    if (!block || !shadow_reset_shared(&block->shared, abi->shared, grid->shared_bytes) ||
+        !filter_start(&block->filter, grid->shared_bytes, grid->cluster_blocks == 1))
         return false;
     cluster->block_count++;
     block->abi = abi;
@@ -134,6 +138,7 @@ void hook_enter(const HookCall *call)
         start_launch(cluster, grid->checked);
     cluster->first_stamp = first_stamp;
     cluster->number++;
+    cluster->seat = runner->host_thread->seat;
     for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
         if (!start_block(cluster, &runner->blocks[rank].abi))
             lack_memory(call->block);

@@ -73,7 +73,7 @@ typedef struct ByteBits {
 
 static inline ByteBits bits_of(const WarpAccess *access, unsigned lane)
 {
-    size_t offset = shadow_offset(access->shadow, access->addresses[lane]);
+    size_t offset = shadow_offset(access->shadow, lane_address(access, lane));
     unsigned all = (1u << (1u << access->site.size_shift)) - 1;
     return (ByteBits){access->shadow->written + offset / BITS_PER_WORD, (uint16_t)(all << offset % BITS_PER_WORD)};
 }
@@ -82,6 +82,8 @@ static inline ByteBits bits_of(const WarpAccess *access, unsigned lane)
 static bool span_is_written(const WarpAccess *access)
 {
     enum { MOST_WORDS = 40 };
+    if (is_known_written(access))
+        return true;
     size_t first = shadow_offset(access->shadow, access->lowest) / BITS_PER_WORD;
     size_t last = shadow_offset(access->shadow, access->highest) / BITS_PER_WORD;
     uint16_t all = last - first < MOST_WORDS ? UINT16_MAX : 0;
@@ -93,7 +95,7 @@ static bool span_is_written(const WarpAccess *access)
 static uint32_t unwritten_lanes(const WarpAccess *access, uint32_t lanes)
 {
     uint32_t unwritten = 0;
-    EACH_BIT (lane, access->shadow->written && !span_is_written(access) ? lanes : 0) {
+    EACH_BIT (lane, span_is_written(access) ? 0 : lanes) {
         ByteBits place = bits_of(access, lane);
         unwritten |= (uint32_t)!(__atomic_load_n(place.word, __ATOMIC_RELAXED) & place.bits) << lane;
     }
@@ -102,7 +104,7 @@ static uint32_t unwritten_lanes(const WarpAccess *access, uint32_t lanes)
 
 static uint32_t taint_of_lane(const WarpAccess *access, unsigned lane)
 {
-    TaintOrigin origin = {.stamp = actor_stamp(&access->actor, lane), access->addresses[lane], access->variable};
+    TaintOrigin origin = {.stamp = actor_stamp(&access->actor, lane), lane_address(access, lane), access->variable};
     return start_taint(&access->actor, TAINT_MEMORY, access->site.line, origin);
 }
 
@@ -128,6 +130,11 @@ static void set_bits(const Shadow *shadow, ByteBits place, bool is_written)
 
 static void mark_lanes(const WarpAccess *access, uint32_t lanes, bool is_written)
 {
+    if (lanes == UINT32_MAX && access->pattern == PATTERN_IN_ORDER && access->lowest % BITS_PER_WORD == 0) {
+        for (size_t word = 0; word < LINE_BYTES / BITS_PER_WORD; word++)
+            __atomic_store_n(bits_of(access, 0).word + word, is_written ? UINT16_MAX : 0, __ATOMIC_RELAXED);
+        return;
+    }
     ByteBits gathered = {0};
     EACH_BIT (lane, lanes) {
         ByteBits place = bits_of(access, lane);
@@ -167,6 +174,9 @@ void note_taints(const WarpAccess *access, uint32_t lanes, const uint32_t *taint
     tainted &= ~results;
     if (!access->shadow->written || (!tainted && span_is_written(access)))
         return;
+    if (tainted)
+        access->shadow->written_prefix =
+            MIN(access->shadow->written_prefix, shadow_offset(access->shadow, access->lowest));
     mark_lanes(access, tainted, false);
     mark_lanes(access, lanes & ~tainted, true);
 }

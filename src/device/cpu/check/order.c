@@ -194,25 +194,29 @@ static uintptr_t meeting_address(uintptr_t address)
     return address & -(uintptr_t)sizeof(uint32_t);
 }
 
-void release_by_write(const Actor *actor, const uintptr_t *addresses, AccessSite site, AccessManner manner,
-                      bool is_shared)
+void release_by_write(const WarpAccess *access, uint32_t lanes)
 {
+    const Actor *actor = &access->actor;
     const CheckedWarp *warp = actor->warp;
+    AccessManner manner = access->manner;
+    if (!manner.releases && !warp->has_fenced && !actor->block->fenced[REACH_BLOCK].completed)
+        return;
+    bool reaches_device = !access->site.has_block_scope && !(access->shadow && access->shadow->is_shared);
     Knowledge *released[REACH_COUNT] = {0};
     for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
         knowledge_set(&released[reach], actor->block->fenced[reach].completed);
         if (manner.releases)
-            release_to(actor, actor->mask, &released[reach]);
-        EACH_BIT (lane, warp->has_fenced && !manner.releases ? actor->mask : 0)
+            release_to(actor, lanes, &released[reach]);
+        EACH_BIT (lane, warp->has_fenced && !manner.releases ? lanes : 0)
             knowledge_learn(&released[reach], warp->lanes[lane].fenced[reach]);
     }
     uintptr_t last = 0;
-    EACH_BIT (lane, released[REACH_BLOCK] ? actor->mask : 0) {
-        uintptr_t address = meeting_address(addresses[lane]);
+    EACH_BIT (lane, released[REACH_BLOCK] ? lanes : 0) {
+        uintptr_t address = meeting_address(lane_address(access, lane));
         if (address == last)
             continue;
         knowledge_learn(&cluster_meeting(actor, address)->completed, released[REACH_BLOCK]);
-        if (released[REACH_DEVICE] && !is_shared && !site.has_block_scope)
+        if (released[REACH_DEVICE] && reaches_device)
             release_to_device(actor, address, released[REACH_DEVICE]);
         last = address;
     }

@@ -13,8 +13,6 @@ typedef enum Distance { SAME_THREAD, SAME_WARP, SAME_BLOCK, ELSEWHERE } Distance
 
 enum { LAST_WRITE, LATEST, FARTHEST };
 
-#define INLINE static inline __attribute__((always_inline))
-
 INLINE Distance distance_between(Stamp a, Stamp b)
 {
     Stamp difference = a ^ b;
@@ -22,19 +20,6 @@ INLINE Distance distance_between(Stamp a, Stamp b)
            : stamp_thread(difference) >> LANE_BITS ? SAME_BLOCK
            : stamp_thread(difference)              ? SAME_WARP
                                                    : SAME_THREAD;
-}
-
-/* What comparisons alone can tell of the order, as a few bounds. */
-typedef struct Horizon {
-    Stamp first;      /* the block's first stamp */
-    Stamp by_barrier; /* how far from that stamps are older than the last barrier */
-    Stamp by_warp;    /* and than the warp's last __syncwarp */
-} Horizon;
-
-static Horizon horizon_of(const Actor *actor)
-{
-    return (Horizon){actor->block->first_stamp, (Stamp)actor->block->barrier_time << TIME_SHIFT,
-                     (Stamp)actor->warp->synced_at << TIME_SHIFT};
 }
 
 INLINE bool is_plainly_before(const Horizon *horizon, Stamp earlier, Stamp now)
@@ -97,10 +82,10 @@ static bool conflicts(const WarpAccess *access, const Cell *cell, int kept, Stam
 
 static void check_against(const WarpAccess *access, const Cell *cell, int kept, Stamp now)
 {
-    if (conflicts(access, cell, kept, now))
+    if (!access->is_replayed && conflicts(access, cell, kept, now))
         report_race(&access->actor, (Race){{now, cell->stamps[kept]},
                                            {access->site, cell->sites[kept]},
-                                           access->addresses[stamp_thread(now) % CPU_WARP_LANES],
+                                           lane_address(access, stamp_thread(now) % CPU_WARP_LANES),
                                            access->variable});
 }
 
@@ -146,7 +131,7 @@ static bool repeats_last_write(const WarpAccess *access, const Cell *cell, Stamp
         (last.is_strong && access->site.is_strong))
         return false;
     uint64_t value = lane_value(access, lane);
-    bool is_same = access->manner.has_value ? memcmp((const void *)access->addresses[lane], &value,
+    bool is_same = access->manner.has_value ? memcmp((const void *)lane_address(access, lane), &value,
                                                      (size_t)1 << access->site.size_shift) == 0
                                             : last.line == access->site.line;
     return is_same && (last.repeated_in || !is_before(access, cell->stamps[LAST_WRITE], now));
@@ -156,7 +141,7 @@ static void write_cell_with_care(const WarpAccess *access, const Horizon *horizo
 {
     Stamp last = cell->stamps[LAST_WRITE];
     AccessSite last_site = cell->sites[LAST_WRITE], site = access->site;
-    if (repeats_last_write(access, cell, now)) {
+    if (!access->is_replayed && repeats_last_write(access, cell, now)) {
         site.repeated_in = MAX(last_site.repeated_in, distance_between(last, now));
     } else {
         for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
@@ -192,13 +177,12 @@ INLINE void access_cell(const WarpAccess *access, const Horizon *horizon, Cell *
 
 /* ---- Lines ---- */
 
-static void wait_for_line(const WarpAccess *access, ShadowLine *line)
+void wait_for_lock(const Actor *actor, atomic_bool *is_locked)
 {
-    /* A launch that faults may leave a line locked. */
-    const Grid *grid = access->actor.cluster->launch->grid;
-    for (unsigned turn = 0; atomic_exchange_explicit(&line->is_locked, true, memory_order_acquire) && !grid->status;
-         turn++) {
-        if (turn < 1000)
+    enum { SPINS = 1000 };
+    const Grid *grid = actor->cluster->launch->grid;
+    for (unsigned turn = 0; atomic_exchange_explicit(is_locked, true, memory_order_acquire) && !grid->status; turn++) {
+        if (turn < SPINS)
             cpu_relax();
         else
             sched_yield();
@@ -211,8 +195,8 @@ INLINE ShadowLine *open_line(const WarpAccess *access, size_t offset)
     CheckedCluster *cluster = access->actor.cluster;
     bool is_shared = access->shadow->is_shared;
     ShadowLine *line = atomic_load_explicit(&access->shadow->lines, memory_order_relaxed) + (offset >> LINE_SHIFT);
-    if (!is_shared && atomic_exchange_explicit(&line->is_locked, true, memory_order_acquire))
-        wait_for_line(access, line);
+    if (!is_shared)
+        take_lock(&access->actor, &line->is_locked);
     uint32_t user = is_shared ? cluster->number : cluster->launch_id;
     if (line->user == user)
         return line;
@@ -226,7 +210,7 @@ INLINE ShadowLine *open_line(const WarpAccess *access, size_t offset)
 
 INLINE void close_line(ShadowLine *line)
 {
-    atomic_store_explicit(&line->is_locked, false, memory_order_release);
+    drop_lock(&line->is_locked);
 }
 
 /* Gives the line this many cells, each a copy of the one that covered its bytes. */
@@ -263,34 +247,24 @@ INLINE bool stores_early(const WarpAccess *access)
 INLINE void store_early(const WarpAccess *access, unsigned lane)
 {
     uint64_t value = lane_value(access, lane);
-    void *address = (void *)access->addresses[lane];
+    void *address = (void *)lane_address(access, lane);
     if (access->site.size_shift == WORD_SHIFT)
         memcpy(address, &value, sizeof(uint32_t));
     else
         memcpy(address, &value, (size_t)1 << access->site.size_shift);
 }
 
-INLINE bool fills_line_in_order(const WarpAccess *access, uint32_t lanes)
-{
-    if (lanes != UINT32_MAX || access->site.size_shift != WORD_SHIFT || access->addresses[0] % LINE_BYTES)
-        return false;
-    uintptr_t strays = 0;
-    for (uintptr_t lane = 0; lane < CPU_WARP_LANES; lane++)
-        strays |= access->addresses[lane] - access->addresses[0] - (lane << WORD_SHIFT);
-    return !strays;
-}
-
 /* False if the lanes must be looked at one by one. */
 INLINE bool access_whole_line(const WarpAccess *access, const Horizon *horizon)
 {
-    ShadowLine *line = open_line(access, shadow_offset(access->shadow, access->addresses[0]));
+    ShadowLine *line = open_line(access, shadow_offset(access->shadow, lane_address(access, 0)));
     bool writes = access->site.writes;
     bool is_plain =
         !line->cell_count && (writes ? is_plain_write : is_plain_read)(horizon, &line->whole, access->stamp);
     if (is_plain)
         access_cell(access, horizon, &line->whole, access->stamp, writes);
     if (is_plain && stores_early(access))
-        memcpy((void *)access->addresses[0], access->value_words[0], LINE_BYTES);
+        memcpy((void *)lane_address(access, 0), access->value_words[0], LINE_BYTES);
     close_line(line);
     return is_plain;
 }
@@ -300,7 +274,7 @@ INLINE uint32_t distinct_readers(const WarpAccess *access, uint32_t lanes)
 {
     uint32_t repeats = 0;
     for (unsigned lane = 1; lane < CPU_WARP_LANES; lane++)
-        repeats |= (uint32_t)(access->addresses[lane] == access->addresses[lane - 1]) << lane;
+        repeats |= (uint32_t)(access->offsets[lane] == access->offsets[lane - 1]) << lane;
     repeats &= lanes & lanes << 1;
     return lanes & ~(repeats & repeats << 1);
 }
@@ -312,7 +286,7 @@ INLINE void access_lanes(const WarpAccess *access, const Horizon *horizon, uint3
     ShadowLine *line = NULL;
     size_t line_index = SIZE_MAX;
     EACH_BIT (lane, lanes) {
-        size_t offset = shadow_offset(access->shadow, access->addresses[lane]);
+        size_t offset = shadow_offset(access->shadow, lane_address(access, lane));
         if (offset >> LINE_SHIFT != line_index) {
             if (line)
                 close_line(line);
@@ -331,10 +305,11 @@ INLINE void access_lanes(const WarpAccess *access, const Horizon *horizon, uint3
     close_line(line); /* NOLINT(clang-analyzer-core.NullDereference): there is always a lane */
 }
 
-CPU_VECTOR_CLONES void check_races(const WarpAccess *access, uint32_t lanes)
+CPU_VECTOR_CLONES void check_races(const WarpAccess *access, uint32_t lanes, Horizon horizon)
 {
-    Horizon horizon = horizon_of(&access->actor);
-    if (fills_line_in_order(access, lanes) && access_whole_line(access, &horizon))
+    bool fills_line =
+        lanes == UINT32_MAX && access->pattern == PATTERN_IN_ORDER && lane_address(access, 0) % LINE_BYTES == 0;
+    if (fills_line && access_whole_line(access, &horizon))
         return;
     if (access->site.writes)
         access_lanes(access, &horizon, lanes, true);

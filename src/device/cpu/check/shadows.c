@@ -19,6 +19,9 @@ void shadow_free_contents(Shadow *shadow)
     ShadowLine *lines = shadow->lines;
     for (size_t i = 0; lines && shadow->has_cells && i < shadow->line_capacity; i++)
         free(lines[i].cells);
+    for (size_t i = 0; shadow->read_logs && i < READ_LOGS; i++)
+        buffer_free(&shadow->read_logs[i].entries);
+    free(shadow->read_logs);
     free(lines);
     free(shadow->written);
     *shadow = (Shadow){0};
@@ -35,9 +38,20 @@ bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size)
     }
     shadow->range = range;
     shadow->is_shared = true;
+    atomic_store_explicit(&shadow->written_prefix, 0, memory_order_relaxed);
     if (shadow->line_capacity)
         memset(shadow->written, 0, line_count(range) * LINE_BYTES / CHAR_BIT);
     return shadow->line_capacity;
+}
+
+void shadow_extend_prefix(Shadow *shadow)
+{
+    enum { BITS = 16 };
+    size_t prefix = atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed) / BITS * BITS;
+    while (prefix < shadow->range.size &&
+           __atomic_load_n(&shadow->written[prefix / BITS], __ATOMIC_RELAXED) == UINT16_MAX)
+        prefix += BITS;
+    atomic_store_explicit(&shadow->written_prefix, prefix, memory_order_relaxed);
 }
 
 /* ---- Global memory. The caller of the static functions holds the checker's lock. ---- */
@@ -48,6 +62,7 @@ static Shadow *add_shadow(Checker *checker, Range range, bool is_fresh)
     if (!shadow)
         return NULL;
     shadow->range = range;
+    shadow->written_prefix = is_fresh ? 0 : SIZE_MAX;
     shadow->written = is_fresh ? new_bitmap(range) : NULL;
     if ((shadow->written || !is_fresh) && ranges_add(&checker->shadows, &shadow->range))
         return shadow;
@@ -102,11 +117,12 @@ static void set_bits(uint16_t *words, size_t first, size_t end)
 void checker_note_written(Checker *checker, const void *address, size_t size)
 {
     pthread_mutex_lock(&checker->lock);
-    const Shadow *shadow = (const Shadow *)ranges_find(&checker->shadows, (uintptr_t)address, 1);
+    Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, (uintptr_t)address, 1);
     if (shadow && shadow->written) {
         size_t first = shadow_offset(shadow, (uintptr_t)address);
         set_bits(shadow->written, first,
                  first + MIN(size, shadow->range.start + shadow->range.size - (uintptr_t)address));
+        shadow_extend_prefix(shadow);
     }
     pthread_mutex_unlock(&checker->lock);
 }
@@ -120,7 +136,10 @@ static Shadow *find_shadow(const Actor *actor, uintptr_t address)
     pthread_mutex_lock(&checker->lock);
     Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, address, 1);
     shadow = shadow ? shadow : add_shadow(checker, range, false);
-    if (shadow && !shadow->lines) {
+    if (shadow && !shadow->read_logs &&
+        (shadow->read_logs = aligned_alloc(_Alignof(ReadLog), READ_LOGS * sizeof(ReadLog))))
+        memset(shadow->read_logs, 0, READ_LOGS * sizeof(ReadLog));
+    if (shadow && shadow->read_logs && !shadow->lines) {
         shadow->line_capacity = line_count(shadow->range);
         shadow->lines = calloc(shadow->line_capacity, sizeof(ShadowLine));
     }

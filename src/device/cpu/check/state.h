@@ -9,6 +9,8 @@
  * Asynchronous work has stamps of its own, on a channel. Not even the thread that started it comes after it, until a
  * wait teaches it so.
  *
+ * Most accesses cannot race, and deferred.c keeps them out of the shadows until that is in doubt.
+ *
  * The verdict rests on this order alone, and not on the schedule that happened to run. */
 #ifndef GPULINK_DEVICE_CPU_CHECK_STATE_H
 #define GPULINK_DEVICE_CPU_CHECK_STATE_H
@@ -20,6 +22,8 @@
 #include "device/reports.h"
 #include "target/abi/cpu_check.h"
 #include "target/routines/routines.h"
+
+#define INLINE static inline __attribute__((always_inline))
 
 /* ---- Stamps ---- */
 
@@ -78,11 +82,24 @@ typedef struct ShadowLine {
     atomic_bool is_locked;
 } ShadowLine;
 
+/* Reads of one allocation that some host threads have put off recording. */
+typedef struct ReadLog {
+    _Alignas(64) atomic_bool is_locked;
+    uint32_t launch_id;
+    Buffer entries;
+} ReadLog;
+
+enum { READ_LOGS = 16 };
+
 /* The shadow of an allocation, or of a block's shared memory. Offsets count from its start, rounded down to a line. */
 typedef struct Shadow {
     Range range;
-    _Atomic(ShadowLine *) lines; /* made when a kernel first comes */
-    uint16_t *written;           /* a bit for each byte; NULL if all count as initialised */
+    _Atomic(ShadowLine *) lines;  /* made when a kernel first comes */
+    uint16_t *written;            /* a bit for each byte; NULL if all count as initialised */
+    atomic_size_t written_prefix; /* all bytes below this offset are written */
+    ReadLog *read_logs;           /* made with the lines, for global memory */
+    /* The last launch to write here, and the last that has also recorded all reads from before. */
+    atomic_uint_least32_t writer, settled_writer;
     size_t line_capacity;
     bool is_shared;
     atomic_bool has_cells;
@@ -152,6 +169,17 @@ typedef struct CountedBarrier {
     uint32_t arrivals, generation;
 } CountedBarrier;
 
+/* What a block has done with its shared memory since its last barrier, while no two threads have met there. */
+typedef struct SharedFilter {
+    uint32_t *owners; /* for each word, who has used it in which epoch */
+    size_t capacity;
+    uint32_t epoch;
+    Buffer log;
+    size_t filtered_bytes; /* of the log, which `owners` reflects */
+    bool has_writes;
+    bool is_off, stays_off; /* until the next barrier; and until the block's end */
+} SharedFilter;
+
 typedef struct CheckedBlock {
     const CpuBlock *abi;
     Stamp first_stamp; /* its serial number alone */
@@ -166,6 +194,7 @@ typedef struct CheckedBlock {
     uint32_t live_when_parted;
     CountedBarrier counted[CPU_BARRIERS];
     Shadow shared, tensor_memory;
+    SharedFilter filter;
     CheckedWarp warps[CPU_MAX_BLOCK_THREADS / CPU_WARP_LANES];
 } CheckedBlock;
 
@@ -189,6 +218,7 @@ struct CheckedCluster {
     Knowledge *cluster_barrier[2];
     Shadow *shadows[CACHED_SHADOWS];
     uint64_t shadows_as_of;
+    unsigned seat;
     uint32_t ordered_launch; /* the last that was found to come before this one */
     struct LaunchReport *last_report;
     TaintOrigin origins[KEPT_ORIGINS];
@@ -299,8 +329,8 @@ void acquire_from(const Actor *actor, uint32_t lanes, Knowledge *knowledge);
 void pool_lane_knowledge(const Actor *actor, uint32_t lanes, Knowledge **knowledge);
 
 /* Before an atomic or volatile write: releases to the words what its ordering, or an earlier fence, says. */
-void release_by_write(const Actor *actor, const uintptr_t *addresses, AccessSite site, AccessManner manner,
-                      bool is_shared);
+struct WarpAccess;
+void release_by_write(const struct WarpAccess *access, uint32_t lanes);
 
 void meetings_clear(MeetingTable *table);
 
@@ -311,6 +341,7 @@ Shadow *shadow_of_global(const Actor *actor, uintptr_t address);
 
 /* Fits a block's shadow to its memory, none of which is initialised. False if memory is short. */
 bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size);
+void shadow_extend_prefix(Shadow *shadow);
 void shadow_free_contents(Shadow *shadow);
 /* The heap calls this when it releases what starts there. */
 void shadows_retire(void *checker, uintptr_t start);
@@ -325,6 +356,16 @@ static inline size_t shadow_offset(const Shadow *shadow, uintptr_t address)
 
 /* ---- races.c ---- */
 
+/* What comparisons alone can tell of the order, as a few bounds. */
+typedef struct Horizon {
+    Stamp first;      /* the block's first stamp */
+    Stamp by_barrier; /* how far from that stamps are older than the last barrier */
+    Stamp by_warp;    /* and than the warp's last __syncwarp */
+} Horizon;
+
+/* With PATTERN_IN_ORDER, each lane accesses the word after that of the lane before. */
+typedef enum Pattern { PATTERN_SCATTERED, PATTERN_SAME, PATTERN_IN_ORDER } Pattern;
+
 /* The lanes of one warp access one allocation, or one block's shared memory. */
 typedef struct WarpAccess {
     Actor actor;
@@ -334,11 +375,59 @@ typedef struct WarpAccess {
     const CheckedVariable *variable;
     const uint32_t *value_words[2];
     Shadow *shadow;
-    uintptr_t addresses[CPU_WARP_LANES], lowest, highest;
+    bool is_replayed; /* from a log: it is known not to race with what came before, and its warp may be gone */
+    Pattern pattern;
+    uintptr_t base, lowest, highest;
+    int32_t offsets[CPU_WARP_LANES]; /* from the base; an idle lane has another's */
 } WarpAccess;
 
+static inline uintptr_t lane_address(const WarpAccess *access, unsigned lane)
+{
+    return access->base + (uintptr_t)(intptr_t)access->offsets[lane];
+}
+
+/* -1 for the lanes of a mask and 0 for the others, in a form that compilers turn into vectors. */
+INLINE int32_t lane_is_in(uint32_t lanes, unsigned lane)
+{
+#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
+    static const uint32_t bits[] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
+                                    FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
+#undef FOUR_BITS
+    return -(int32_t)((lanes & bits[lane]) != 0);
+}
+
+/* A launch that faults may leave such a lock taken, so the wait ends then. */
+void wait_for_lock(const Actor *actor, atomic_bool *is_locked);
+
+INLINE void take_lock(const Actor *actor, atomic_bool *is_locked)
+{
+    if (atomic_exchange_explicit(is_locked, true, memory_order_acquire))
+        wait_for_lock(actor, is_locked);
+}
+
+INLINE void drop_lock(atomic_bool *is_locked)
+{
+    atomic_store_explicit(is_locked, false, memory_order_release);
+}
+
+static inline Horizon horizon_of(const Actor *actor)
+{
+    return (Horizon){actor->block->first_stamp, (Stamp)actor->block->barrier_time << TIME_SHIFT,
+                     (Stamp)actor->warp->synced_at << TIME_SHIFT};
+}
+
 /* Holds the lanes' accesses against earlier ones, and records them. */
-void check_races(const WarpAccess *access, uint32_t lanes);
+void check_races(const WarpAccess *access, uint32_t lanes, Horizon horizon);
+
+/* ---- deferred.c ---- */
+
+/* These take the place of check_races, and call it when they must. */
+void order_shared_access(const WarpAccess *access, uint32_t lanes);
+void order_global_access(const WarpAccess *access, uint32_t lanes);
+
+/* At a block's start, and at its barriers. The first is false if memory is short. */
+bool filter_start(SharedFilter *filter, size_t shared_bytes, bool is_usable);
+void filter_start_epoch(SharedFilter *filter);
 
 /* ---- race_reports.c ---- */
 
@@ -348,6 +437,12 @@ void report_race(const Actor *actor, Race race);
 void report_held_races(const Actor *actor);
 
 /* ---- initialisation.c ---- */
+
+static inline bool is_known_written(const WarpAccess *access)
+{
+    return shadow_offset(access->shadow, access->highest) + (1u << access->site.size_shift) <=
+           atomic_load_explicit(&access->shadow->written_prefix, memory_order_relaxed);
+}
 
 /* Gives each lane the taint of what it reads. */
 void find_taints(const WarpAccess *access, uint32_t lanes, uint32_t *taints);

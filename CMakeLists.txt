@@ -20,6 +20,10 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-unterminated-string-initialization
                     -ffunction-sections -fdata-sections
                     $<$<BOOL:${GPULINK_WARNINGS_AS_ERRORS}>:-Werror>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # As on x86-64: a product is rounded before it is added, and char has a sign.
+  add_compile_options(-ffp-contract=off -fsigned-char)
+endif()
 if(GPULINK_LIBFUZZER)
   set(GPULINK_SANITIZE address,undefined)
   add_compile_options(-fsanitize=fuzzer-no-link)

@@ -78,8 +78,11 @@ static int amd_fit(const char *code, const char *gpu)
     return fit;
 }
 
+/* From 1: "cpu:x86-64-v2" and "cpu:armv8.1-a" are second levels. */
 static int cpu_level(const char *target)
 {
+    if (string_starts_with(target, "cpu:armv8."))
+        return 1 + target[strlen("cpu:armv8.")] - '0';
     const char *suffix = strstr(target, "-v");
     return suffix ? suffix[strlen("-v")] - '0' : 1;
 }

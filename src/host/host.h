@@ -7,6 +7,8 @@
 
 #ifdef __x86_64__
 #include "host/x86_64/attributes.h"
+#else
+#include "host/aarch64/attributes.h"
 #endif
 
 /* The e_machine of images. */
@@ -27,8 +29,8 @@ enum { CPU_NAME_BYTES = 64 };
 void cpu_host_name(char name[CPU_NAME_BYTES]);
 
 typedef struct CpuFloatMode {
-    unsigned control;
-    int rounding;
+    unsigned control; /* the register that kernels heed */
+    int rest;         /* what else the architecture must restore */
 } CpuFloatMode;
 
 /* Makes this thread round to nearest, keep subnormals and mask exceptions. Returns what it did before, and its flags.

@@ -3,9 +3,9 @@
 #ifndef GPULINK_DEVICE_CPU_PAGES_H
 #define GPULINK_DEVICE_CPU_PAGES_H
 
-#include "base/common.h"
+#include "host/host.h"
 
-enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
+enum { PAGE_BYTES = CPU_PAGE_BYTES, HUGE_PAGE_BYTES = 2 << 20 };
 
 /* Zero is none. */
 typedef struct Pages {

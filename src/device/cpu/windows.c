@@ -6,7 +6,7 @@
 
 enum {
     WINDOW_ALIGNMENT = 1024, /* the most that a swizzled tile needs, also of its generic address */
-    GAP_BYTES = 500 << 10,
+    GAP_BYTES = roundup(500 << 10, PAGE_BYTES),
     TENSOR_MEMORY_OFFSET = 8 << 20, /* from each window */
     TENSOR_MEMORY_BYTES = 384 << 10
 };

@@ -5,7 +5,8 @@
 
 #include "device/cpu/pages.h"
 
-enum { WINDOW_SIZE_CLASSES = 9 };
+/* The powers of two from a page up to 1 MiB. */
+enum { WINDOW_SIZE_CLASSES = 21 - __builtin_ctz(PAGE_BYTES) };
 
 /* For each size of window, how many blocks have a place that is open. */
 typedef struct OpenPlaces {

@@ -39,21 +39,6 @@ const CpuLevel *cpu_level_host(void)
     return __builtin_cpu_supports("x86-64-v2") ? &levels[1] : &levels[0];
 }
 
-const CpuLevel *cpu_level_find(const char *target)
-{
-    if (string_equal(target, "cpu"))
-        return cpu_level_host();
-    for (size_t i = 0; i < COUNT_OF(levels); i++)
-        if (string_equal(target, levels[i].target))
-            return &levels[i];
-    return NULL;
-}
-
-bool cpu_level_runs_here(const CpuLevel *level)
-{
-    return level <= cpu_level_host();
-}
-
 uint16_t cpu_elf_machine(void)
 {
     return EM_X86_64;
@@ -88,7 +73,7 @@ void cpu_host_name(char name[CPU_NAME_BYTES])
 CpuFloatMode cpu_reset_float_mode(void)
 {
     CpuFloatMode mode = {_mm_getcsr(), fegetround()};
-    if (mode.rounding != FE_TONEAREST)
+    if (mode.rest != FE_TONEAREST)
         fesetround(FE_TONEAREST);
     _mm_setcsr(_MM_MASK_MASK);
     return mode;
@@ -96,8 +81,8 @@ CpuFloatMode cpu_reset_float_mode(void)
 
 void cpu_restore_float_mode(CpuFloatMode mode)
 {
-    if (mode.rounding != FE_TONEAREST)
-        fesetround(mode.rounding);
+    if (mode.rest != FE_TONEAREST)
+        fesetround(mode.rest);
     _mm_setcsr(mode.control);
 }
 

@@ -9,7 +9,7 @@ export PYTHON
 OWN_LLVM = $(findstring GPULINK_LLVM_CONFIG,$(CMAKE_FLAGS))$(shell grep -s ^GPULINK_LLVM_CONFIG: \
 	$(BUILD)/CMakeCache.txt | grep -v =/usr/bin/llvm-config-22)
 
-.PHONY: all product configure demo test-tools test test-sanitized test-gpu test-cases test-programs test-clients lint bench fuzz package wheel test-python clean
+.PHONY: all product configure demo test-tools test test-sanitized test-gpu test-cases test-programs test-clients lint bench fuzz package wheel test-rust test-aarch64 test-python clean
 
 all: configure
 	@scripts/install-packages all
@@ -59,6 +59,16 @@ $(BUILD)/clients/installed: examples/clients/requirements.txt
 	$(PYTHON) -m venv --clear $(BUILD)/clients
 	$(BUILD)/clients/bin/pip install -q -r $<
 	@touch $@
+
+# The crate's format, lints and tests, and its example as a user would build it.
+test-rust: all
+	@command -v cargo >/dev/null || scripts/install-packages rust
+	tests/rust/run $(BUILD)
+
+# A build for AArch64, with the demo and a tenth of the recorded cases under qemu-user.
+test-aarch64: product
+	@scripts/install-packages llvm aarch64
+	tests/aarch64/run $(BUILD) $(REAL_CASES)
 
 lint: all
 	@scripts/install-packages lint

@@ -74,5 +74,11 @@ class Toolchains:
         self("cc", *objects, *libraries, *(f"-Wl,-rpath,{folder}" for folder in folders), "-o", name)
         return self.folder / name
 
+    def link_with_gpulink(self, name, *arguments):
+        self(
+            "cc", f"-I{ROOT}/include", *arguments, f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgpulink", "-o", name
+        )
+        return self.folder / name
+
     def openmp_libraries(self):
         return [self.need(OPENMP / name) for name in ("libomptarget.so.22.1", "libomp.so")]

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "container/container.h"
 #include "container/elf.h"
+#include "jobs/ptxas.h"
 
 #include <stdlib.h>
 
@@ -31,6 +32,7 @@ typedef struct Run {
     unsigned threads;
     gpulink_log *log;
     Buffer *cubin;
+    Buffer printed; /* by the program ptxas */
     Arena arena;
     void *handle;
     size_t errors_read, infos_read; /* the logs only grow */
@@ -206,11 +208,27 @@ static gpulink_status run_link(void *context)
     return status == GPULINK_OK ? fetch_cubin(run) : status;
 }
 
+static gpulink_status make_object(void *context)
+{
+    Run *run = context;
+    const char *input = run->job->inputs->name;
+    gpulink_status status = ptxas_run(&run->arena, run->library, run->job, run->log, &run->printed, run->cubin);
+    char *text = arena_string(&run->arena, buffer_text(&run->printed)), *rest;
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        report_line(run, input, line, GPULINK_NOTE);
+    if (status == GPULINK_ERROR_INVALID_CODE && !run->has_error)
+        return log_error(run->log, GPULINK_ERROR_COMPILER, "ptxas failed");
+    return status;
+}
+
 gpulink_status nvjitlink_run(const Nvjitlink *library, const Job *job, unsigned threads, gpulink_log *log,
                              Buffer *cubin)
 {
     Run run = {.library = library, .job = job, .threads = threads, .log = log, .cubin = cubin};
-    gpulink_status status = arena_guard(&run.arena, log, run_link, &run);
+    const char *emit = job_option(job, "emit");
+    gpulink_status status =
+        arena_guard(&run.arena, log, emit && string_equal(emit, "object") ? make_object : run_link, &run);
+    buffer_free(&run.printed);
     if (run.handle)
         library->destroy(&run.handle);
     arena_free(&run.arena);

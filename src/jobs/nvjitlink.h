@@ -30,7 +30,8 @@ uint32_t nvjitlink_newest_ptx(const Nvjitlink *library);
 
 /* Like job_run: PTX, relocatable cubins and LTO-IR in, a cubin out. A NUL must follow each input of PTX. The job's
  * options are target, max_registers, optimize, line_info, debug and any number of ptxas. ptxas splits its work over
- * `threads`, which leave no trace in the result; 0 asks for no splitting. */
+ * `threads`, which leave no trace in the result; 0 asks for no splitting. With emit=object, which only a worker may be
+ * given, one input of PTX becomes a relocatable cubin. */
 gpulink_status nvjitlink_run(const Nvjitlink *library, const Job *job, unsigned threads, gpulink_log *log,
                              Buffer *cubin);
 

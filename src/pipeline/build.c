@@ -70,8 +70,9 @@ static bool uses_cache(const Build *build)
 static gpulink_status look_in_cache(Build *build)
 {
     if (!(build->compiler->emits & 1u << build->emit))
-        return log_error(build->reporter.log, GPULINK_ERROR_USAGE, "for %s gpulink can emit an image or ptx, but no %s",
-                         build->target->name, emit_name(build->emit));
+        return log_error(build->reporter.log, GPULINK_ERROR_USAGE,
+                         "for %s gpulink can emit an image, an object or ptx, but no %s", build->target->name,
+                         emit_name(build->emit));
     if (!uses_cache(build))
         return GPULINK_OK;
     results_open(build);

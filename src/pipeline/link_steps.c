@@ -8,6 +8,9 @@
 gpulink_status resolve_symbols(Build *build)
 {
     link_resolve(&build->link, &build->options->kernels);
+    /* A relocatable cubin is linked with code that is unknown now, which may define or need anything. */
+    if (build->emit == EMIT_OBJECT && !build->compiler->makes_objects)
+        build->link.has_native_code = build->link.has_opaque_code = true;
     return GPULINK_OK;
 }
 

@@ -116,6 +116,12 @@ static void prepare_job(Compilation *compilation, const Symbols *symbols)
         add_linked_modules(compilation, symbols);
     add_native_inputs(&compilation->arena, &build->link, &compilation->inputs);
     compilation->target = exact_target(compilation, symbols);
+    const JobInputs *inputs = &compilation->inputs;
+    if (compilation->emit == EMIT_OBJECT &&
+        (inputs->count != 1 || container_identify(inputs->items->bytes) != CONTENT_PTX))
+        report_error(&compilation->reporter, GPULINK_ERROR_UNSUPPORTED, NULL,
+                     "one relocatable cubin can be made only of PTX and IR that merge into one module, and with the "
+                     "option debug of one input");
 }
 
 /* ---- Running it ---- */
@@ -157,10 +163,11 @@ static gpulink_status run_in_worker(Compilation *compilation)
 static gpulink_status run_job(Compilation *compilation)
 {
     const Toolchain *toolchain = &compilation->build->toolchain;
-    gpulink_status status = compilation->quirks.count || isolates(compilation->build)
-                                ? run_in_worker(compilation)
-                                : nvjitlink_run(&toolchain->nvjitlink, &compilation->job, compilation->threads,
-                                                compilation->job_log, compilation->output);
+    gpulink_status status =
+        compilation->quirks.count || compilation->emit == EMIT_OBJECT || isolates(compilation->build)
+            ? run_in_worker(compilation)
+            : nvjitlink_run(&toolchain->nvjitlink, &compilation->job, compilation->threads, compilation->job_log,
+                            compilation->output);
     if (status != GPULINK_OK && status != GPULINK_ERROR_CANCELLED && status != GPULINK_ERROR_OUT_OF_MEMORY)
         log_add(compilation->job_log, GPULINK_NOTE, (Position){0}, "the compiler is nvJitLink %u.%u, in %s",
                 toolchain->nvjitlink.major, toolchain->nvjitlink.minor, toolchain->nvjitlink_file);
@@ -194,7 +201,7 @@ static void explain_crash(Compilation *compilation)
 }
 
 const Compiler nvidia_compiler = {
-    .emits = 1u << EMIT_IMAGE | 1u << EMIT_PTX,
+    .emits = 1u << EMIT_IMAGE | 1u << EMIT_OBJECT | 1u << EMIT_PTX,
     .needs_inlining = true,
     .is_for_nvidia = true,
     .open = nvjitlink_toolchain_open,

@@ -57,6 +57,14 @@ def test_example_offload_chain(build, tools, example, run_openmp):
     assert run_openmp("program.o") == SCALED
 
 
+def test_example_live_module(root, tools, example, run_openmp):
+    source, llvm = root / "examples/llvm/live_module.c", tools("llvm-config", "--cflags", "--ldflags", "--libs").split()
+    tools("c++", "-xc++", "-fsyntax-only", "-Wall", "-Werror", f"-I{root}/include", source, *llvm)
+    tools.run(tools.link_with_gpulink("live", source, *llvm), "device.bc", "host.bc", "program.bc")
+    tools("clang", "-c", "-fPIC", "program.bc")
+    assert run_openmp("program.o") == SCALED
+
+
 def test_chain_with_a_host_object_that_has_its_own_entries(root, gpulink, tools, example, run_openmp):
     entry = """
 const char kernel_scale = 0;

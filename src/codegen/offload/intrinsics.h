@@ -6,7 +6,8 @@
 
 /* ---- math_intrinsics.c ---- */
 
-/* Turns llvm.sin and its kin into calls of libdevice or ocml, as far as `available` has their names. */
+/* Turns llvm.sin and its kin into calls of libdevice or ocml, as far as `available` has their names. Those that
+ * only round are spelled out. */
 void math_call_library(Codegen *codegen, LLVMModuleRef module, Family family, const Map *available);
 
 /* After optimisation: reports those that are left, and that the back end would refuse or only approximate. */

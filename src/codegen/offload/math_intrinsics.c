@@ -147,6 +147,34 @@ static void redirect(const Redirection *redirection, Value instruction, const Ma
     replace_call(instruction, result);
 }
 
+static Value split_at_point(const Ir *ir, Value call, Value x)
+{
+    Value whole = ir_intrinsic(ir, "llvm.trunc", VALUES(x));
+    Value is_whole = ir_fcompare(ir, LLVMRealOEQ, whole, x); /* as an infinity is */
+    Value fraction = ir_select(ir, is_whole, LLVMConstNull(LLVMTypeOf(x)), ir_fsub(ir, x, whole));
+    Value pair = LLVMBuildInsertValue(ir->builder, LLVMGetPoison(LLVMTypeOf(call)),
+                                      ir_intrinsic(ir, "llvm.copysign", VALUES(fraction, x)), 0, "");
+    return LLVMBuildInsertValue(ir->builder, pair, whole, 1, "");
+}
+
+/* lround, lrint and modf need no library, though LLVM would look for one. Returns whether the call was one of them. */
+static bool spell_out_rounding(const Ir *ir, Value call)
+{
+    bool is_round = calls_intrinsic(call, "llvm.lround.") || calls_intrinsic(call, "llvm.llround.");
+    bool is_split = calls_intrinsic(call, "llvm.modf.");
+    if (!is_round && !is_split && !calls_intrinsic(call, "llvm.lrint.") && !calls_intrinsic(call, "llvm.llrint."))
+        return false;
+    LLVMPositionBuilderBefore(ir->builder, call);
+    Value x = LLVMGetOperand(call, 0);
+    if (is_split) {
+        replace_call(call, split_at_point(ir, call, x));
+        return true;
+    }
+    Value whole = ir_intrinsic(ir, is_round ? "llvm.round" : "llvm.rint", VALUES(x));
+    replace_call(call, LLVMBuildFreeze(ir->builder, LLVMBuildFPToSI(ir->builder, whole, LLVMTypeOf(call), ""), ""));
+    return true;
+}
+
 static bool belongs_to_library(Value function)
 {
     return string_starts_with(global_name(function), "__nv_") || string_starts_with(global_name(function), "__ocml");
@@ -161,7 +189,8 @@ void math_call_library(Codegen *codegen, LLVMModuleRef module, Family family, co
         for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
             for (Value instruction = LLVMGetFirstInstruction(block), next; instruction; instruction = next) {
                 next = LLVMGetNextInstruction(instruction);
-                redirect(&redirection, instruction, available);
+                if (!spell_out_rounding(&redirection.ir, instruction))
+                    redirect(&redirection, instruction, available);
             }
         }
     }

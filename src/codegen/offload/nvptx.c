@@ -89,6 +89,27 @@ static void refuse_cycle(Codegen *codegen, Map *states, Value constant, Value ow
     map_put_pointer(states, codegen->arena, constant, states);
 }
 
+/* LLVM writes the initial value of a lone half or bfloat as a double, whose low bits ptxas then takes. */
+static void give_halves_their_bits(Codegen *codegen, LLVMModuleRef module)
+{
+    Globals globals = user_module_globals(codegen, module);
+    VECTOR_EACH (global, globals) {
+        Value initial = LLVMIsAGlobalVariable(*global) ? LLVMGetInitializer(*global) : NULL;
+        LLVMTypeKind kind = initial ? LLVMGetTypeKind(LLVMTypeOf(initial)) : LLVMVoidTypeKind;
+        if (kind != LLVMHalfTypeKind && kind != LLVMBFloatTypeKind)
+            continue;
+        LLVMTypeRef type = LLVMInt16TypeInContext(codegen->context);
+        Value bits = LLVMAddGlobalInAddressSpace(module, type, "", LLVMGetPointerAddressSpace(LLVMTypeOf(*global)));
+        LLVMSetInitializer(bits, LLVMConstBitCast(initial, type));
+        LLVMSetLinkage(bits, LLVMGetLinkage(*global));
+        LLVMSetAlignment(bits, LLVMGetAlignment(*global));
+        LLVMReplaceAllUsesWith(*global, bits);
+        const char *name = arena_string(codegen->arena, global_name(*global));
+        LLVMDeleteGlobal(*global);
+        LLVMSetValueName2(bits, name, strlen(name));
+    }
+}
+
 static bool asks_for_precision(Value call)
 {
     Value question = LLVMGetOperand(call, 0);
@@ -172,6 +193,7 @@ Bytes nvptx_compile_module(Codegen *codegen, LLVMModuleRef module, const Map *ke
     if (!string_equal(codegen_option(codegen, "constructors", ""), "openmp") ||
         !sm_number(codegen_option(codegen, "target", "")))
         constructors_to_kernels(codegen, module);
+    give_halves_their_bits(codegen, module);
     Map states = {0};
     FOR_EACH_VARIABLE (variable, module)
         refuse_cycle(codegen, &states, variable, variable);

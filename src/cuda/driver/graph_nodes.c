@@ -300,9 +300,20 @@ static CUDA_MEMSET_NODE_PARAMS describe_fill(const FillWork *work)
         work->destination.address, work->destination.pitch, work->value, work->element_size, work->width, work->height};
 }
 
+static CUmemorytype memory_type_of(const Rows *rows)
+{
+    CUmemorytype type = CU_MEMORYTYPE_HOST;
+    if (rows->array)
+        return CU_MEMORYTYPE_ARRAY;
+    pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, rows->address);
+    return type;
+}
+
+/* The memory type says which of the three places counts. */
 #define DESCRIBE_SIDE(side, rows)                                                                                      \
-    .side##MemoryType = (rows).owner ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,                                      \
-    .side##Device = (rows).owner ? (rows).address : 0, .side##Host = (rows).owner ? NULL : (void *)(rows).address,     \
+    .side##MemoryType = memory_type_of(&(rows)), .side##Device = (rows).address, .side##Host = (void *)(rows).address, \
+    .side##Array = (rows).array, .side##XInBytes = (rows).array ? (rows).corner[0] : 0,                                \
+    .side##Y = (rows).array ? (rows).corner[1] : 0, .side##Z = (rows).array ? (rows).corner[2] : 0,                    \
     .side##Pitch = (rows).pitch, .side##Height = (rows).pitch ? (rows).slice_pitch / (rows).pitch : 0
 
 static CUDA_MEMCPY3D describe_copy(const CopyWork *work)

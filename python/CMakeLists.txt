@@ -9,14 +9,19 @@ include(GNUInstallDirs)
 install(FILES sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/gpulink/python)
 install(DIRECTORY gpulink DESTINATION ${CMAKE_INSTALL_LIBDIR}/gpulink/python PATTERN __pycache__ EXCLUDE)
 
-# A wheel cannot hold a link, and a copy called libcuda.so would be a second driver in a process that opens both names.
-# So there it is a filter: a library whose symbols the loader takes from another.
-if(SKBUILD)
-  add_library(gpulink_cuda_filter MODULE $<TARGET_OBJECTS:gpulink_cuda>)
-  target_link_libraries(gpulink_cuda_filter PRIVATE $<TARGET_PROPERTY:gpulink_cuda,LINK_LIBRARIES>)
-  target_link_options(gpulink_cuda_filter PRIVATE LINKER:--filter=libcuda.so.1,--gc-sections,--exclude-libs=ALL)
-  set_target_properties(gpulink_cuda_filter PROPERTIES OUTPUT_NAME cuda LINKER_LANGUAGE C
-                        INSTALL_RPATH "$ORIGIN;$ORIGIN/..")
-  install(CODE "file(REMOVE \"\${CMAKE_INSTALL_PREFIX}/lib/gpulink/libcuda.so\")" COMPONENT wheel EXCLUDE_FROM_ALL)
-  install(TARGETS gpulink_cuda_filter DESTINATION lib/gpulink COMPONENT wheel EXCLUDE_FROM_ALL)
-endif()
+# Some clients open the driver as libcuda.so, which is elsewhere a link on the library path. But a running pytest
+# cannot change that path, and a wheel cannot hold a link. A copy would be a second driver, so both use a filter: a
+# library of that name whose symbols the loader takes from libcuda.so.1.
+set(private_dir ${CMAKE_INSTALL_LIBDIR}/gpulink)
+set(search_path "$ORIGIN;$ORIGIN/..;$ORIGIN/../..")
+add_library(gpulink_cuda_filter MODULE $<TARGET_OBJECTS:gpulink_cuda>)
+target_link_libraries(gpulink_cuda_filter PRIVATE $<TARGET_PROPERTY:gpulink_cuda,LINK_LIBRARIES>)
+target_link_options(gpulink_cuda_filter PRIVATE
+                    LINKER:-soname,libcuda.so,--filter=libcuda.so.1,--gc-sections,--exclude-libs=ALL)
+set_target_properties(gpulink_cuda_filter PROPERTIES OUTPUT_NAME cuda LINKER_LANGUAGE C
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gpulink/stand-in
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${search_path}")
+add_dependencies(gpulink_cli gpulink_cuda_filter)
+install(TARGETS gpulink_cuda_filter DESTINATION ${private_dir}/stand-in)
+install(CODE "file(REMOVE \"\${CMAKE_INSTALL_PREFIX}/${private_dir}/libcuda.so\")" COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS gpulink_cuda_filter DESTINATION ${private_dir} COMPONENT wheel EXCLUDE_FROM_ALL)

@@ -1,17 +1,21 @@
 """Times three Triton kernels, in whichever way the environment runs them. `run` starts it.
 
 Usage: kernels.py DEVICE. For each kernel it prints the processor seconds of the first call and of the best later one.
-Those of child processes count too, but for gpulink's workers, which are no children: `run` keeps their work here."""
+Compilers run in other processes, whose time counts too."""
 
-import resource
+import contextlib
+import ctypes
+import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 import triton
 import triton.language as tl
 
+PR_SET_CHILD_SUBREAPER = 36
 DEVICE = sys.argv[1]
 REPEATS = 20 if DEVICE == "cuda" else 1
 
@@ -31,7 +35,9 @@ def softmax(x: tl.tensor, out: tl.tensor, columns: tl.constexpr) -> None:
 
 
 @triton.jit  # type: ignore[misc]
-def matmul(a: tl.tensor, b: tl.tensor, out: tl.tensor, size: tl.tensor, tile: tl.constexpr, step: tl.constexpr) -> None:
+def matmul(
+    a: tl.tensor, b: tl.tensor, out: tl.tensor, size: tl.constexpr, tile: tl.constexpr, step: tl.constexpr
+) -> None:
     row = tl.program_id(0) * tile + tl.arange(0, tile)[:, None]
     column = tl.program_id(1) * tile + tl.arange(0, tile)[None, :]
     total = tl.zeros((tile, tile), tl.float32)
@@ -41,23 +47,34 @@ def matmul(a: tl.tensor, b: tl.tensor, out: tl.tensor, size: tl.tensor, tile: tl
     tl.store(out + row * size + column, total)
 
 
-def processor_seconds(launch: Callable[[], object]) -> float:
-    def now() -> float:
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.process_time() + children.ru_utime + children.ru_stime
+def seconds_of_descendants() -> float:
+    children: dict[int, list[tuple[int, int]]] = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            fields = path.read_text().rpartition(")")[2].split()
+            children.setdefault(int(fields[1]), []).append((int(path.parent.name), sum(map(int, fields[11:15]))))
 
-    start = now()
+    def ticks_below(process: int) -> int:
+        return sum(ticks + ticks_below(child) for child, ticks in children.get(process, []))
+
+    return ticks_below(os.getpid()) / os.sysconf("SC_CLK_TCK") + os.times().children_user + os.times().children_system
+
+
+def processor_seconds(launch: Callable[[], object]) -> float:
+    start = time.process_time()
     launch()
-    return now() - start
+    return time.process_time() - start
 
 
 def measure(name: str, launch: Callable[[], object], result: torch.Tensor, expected: torch.Tensor) -> None:
-    first = processor_seconds(launch)
+    before = seconds_of_descendants()
+    first = processor_seconds(launch) + seconds_of_descendants() - before
     best = min(processor_seconds(launch) for _ in range(REPEATS))
     torch.testing.assert_close(result, expected, atol=1e-3, rtol=1e-3)
     print(name, first, best, sep="\t")
 
 
+ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # gpulink's workers would otherwise be left to init
 x, y, out = (torch.randn(1024, 1024, device=DEVICE) for _ in range(3))
 a, b = (torch.randn(512, 512, device=DEVICE, dtype=torch.half) for _ in range(2))
 product = torch.empty(512, 512, device=DEVICE)

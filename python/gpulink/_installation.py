@@ -11,4 +11,5 @@ if not os.path.isdir(LIBRARY_FOLDER):
 
 LIBRARY = os.path.join(LIBRARY_FOLDER, "libgpulink.so.0")
 DRIVER = os.path.join(LIBRARY_FOLDER, "gpulink", "libcuda.so.1")
+DRIVER_ALIAS = os.path.join(LIBRARY_FOLDER, "gpulink", "stand-in", "libcuda.so")
 COMMAND = os.path.normpath(os.path.join(LIBRARY_FOLDER, "../bin/gpulink"))

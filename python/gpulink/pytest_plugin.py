@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from . import _adapters, _driver
-from ._installation import COMMAND
+from ._installation import COMMAND, DRIVER_ALIAS
 
 DEFAULT_TIMEOUT = 300
 
@@ -77,7 +77,6 @@ class Watcher:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: "pytest.CallInfo[None]") -> Iterator[None]:
         """A test that failed by itself keeps its traceback. One that passed or skipped is made to fail."""
-        __tracebackhide__ = True
         fault = _driver.fault(recover=True)
         found = self.new_reports() + ([fault] if fault and not item.get_closest_marker("gpulink_may_fault") else [])
         problems = "\n".join(text.rstrip() for text in found)
@@ -129,6 +128,7 @@ def start(config: pytest.Config, options: argparse.Namespace) -> None:
     for name, value in environment.items():
         patch.setenv(name, value)
     _driver.library()
+    ctypes.CDLL(DRIVER_ALIAS)
     for name in added:
         folders = [""] if "/" in name else environment["LD_LIBRARY_PATH"].split(":")
         ctypes.CDLL(next(path for each in folders if os.path.exists(path := os.path.join(each, name))))

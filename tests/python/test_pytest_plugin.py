@@ -25,8 +25,8 @@ def launch(cuda, function, *arguments, threads=1):
 
 @pytest.fixture(scope="module")
 def cuda():
-    cuda = ctypes.CDLL("libcuda.so.1")
-    assert cuda.cuInit(0) == 0 and cuda.cuCtxCreate_v2(byref(c_void_p()), 0, 0) == 0
+    cuda = ctypes.CDLL("libcuda.so")
+    assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0 and cuda.cuCtxCreate_v2(byref(c_void_p()), 0, 0) == 0
     return cuda
 
 @pytest.fixture(scope="module")

@@ -20,10 +20,11 @@ static const char help[] =
     "      --cluster X[,Y,Z]   in blocks\n"
     "      --shared BYTES      dynamic shared memory of a block\n"
     "      --cooperative       run all blocks at once, so that they may wait for each other\n"
+    "      --timeout SECONDS   end the kernel if it runs longer, and say where it was; on the CPU\n"
     "  -d, --device NAME       cpu, hip or cuda, instead of GPULINK_DEVICE\n";
 
 typedef struct Run {
-    const char *command, *kernel_name, *device_name;
+    const char *command, *kernel_name, *device_name, *timeout;
     LinkOptions options;
     bool checks, times;
     gpulink_launch launch;
@@ -56,13 +57,14 @@ enum { SHOWED_HELP = -1 };
 
 static int parse_flags(Run *run, int argc, char **argv)
 {
-    enum { CLUSTER = 256, SHARED, COOPERATIVE };
+    enum { CLUSTER = 256, SHARED, COOPERATIVE, TIMEOUT };
     static const struct option flags[] = {{"kernel", required_argument, NULL, 'k'},
                                           {"grid", required_argument, NULL, 'g'},
                                           {"block", required_argument, NULL, 'b'},
                                           {"cluster", required_argument, NULL, CLUSTER},
                                           {"shared", required_argument, NULL, SHARED},
                                           {"cooperative", no_argument, NULL, COOPERATIVE},
+                                          {"timeout", required_argument, NULL, TIMEOUT},
                                           {"device", required_argument, NULL, 'd'},
                                           {"help", no_argument, NULL, 'h'},
                                           LINK_FLAGS,
@@ -71,6 +73,7 @@ static int parse_flags(Run *run, int argc, char **argv)
         switch (flag) {
         case 'k': run->kernel_name = optarg; break;
         case 'd': run->device_name = optarg; break;
+        case TIMEOUT: run->timeout = optarg; break;
         case COOPERATIVE: run->launch.flags |= GPULINK_LAUNCH_COOPERATIVE; break;
         case 'g':
         case 'b':
@@ -128,7 +131,10 @@ static int parse_words(Run *run, char **words, size_t count)
 static int find_kernel(Run *run)
 {
     gpulink_module *module;
-    const char *device_options[] = {run->checks ? "check" : NULL, NULL};
+    char timeout[64];
+    snprintf(timeout, sizeof timeout, "timeout=%s", run->timeout ? run->timeout : "");
+    const char *device_options[3] = {run->checks ? "check" : NULL};
+    device_options[run->checks] = run->timeout ? timeout : NULL;
     gpulink_status status = gpulink_device_open(run->device_name, device_options, run->log, &run->device);
     if (status == GPULINK_OK)
         status = gpulink_module_load(run->device, run->inputs, run->input_count, run->options.words, run->log, &module);

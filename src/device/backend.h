@@ -12,6 +12,8 @@
 
 #include <gpulink/device.h>
 
+struct Program;
+
 typedef struct BackendDevice BackendDevice;
 typedef struct BackendImage BackendImage;
 typedef struct BackendKernel BackendKernel;
@@ -19,8 +21,9 @@ typedef struct BackendStream BackendStream;
 typedef struct BackendEvent BackendEvent;
 
 typedef struct BackendSettings {
-    unsigned ordinal; /* which GPU */
-    bool check;       /* images were compiled with the option "check" */
+    unsigned ordinal;       /* which GPU */
+    bool check;             /* images were compiled with the option "check" */
+    double timeout_seconds; /* for one launch, or 0; only the CPU has one */
     /* Takes what kernels print, from any thread. A failed assert's text belongs in the fault's message instead. */
     void (*print)(void *context, const char *text, size_t size);
     void *print_context;
@@ -139,6 +142,8 @@ typedef struct Backend {
      * long; the back end may correct its figures, such as max_threads. */
     gpulink_status (*kernel)(BackendDevice *device, BackendImage *image, gpulink_kernel_info *info, gpulink_log *log,
                              BackendKernel **kernel);
+    /* Follows `kernel` for a program with tiers, which outlasts the image: this is its kernel of that index. */
+    void (*offer_promotion)(BackendKernel *kernel, struct Program *program, size_t index, gpulink_log *log);
     gpulink_status (*variable)(BackendDevice *device, BackendImage *image, const char *name, gpulink_log *log,
                                void **address);
     /* Blocks that one processor holds at once. */

@@ -24,10 +24,15 @@ static void print_output(void *context, const char *text, size_t size)
 
 static gpulink_status open_backend(gpulink_device *device, const Backend *backend, unsigned ordinal, gpulink_log *log)
 {
-    BackendSettings settings = {ordinal, device->check, print_output, device};
+    BackendSettings settings = {ordinal, device->check, device->timeout_seconds, print_output, device};
     gpulink_status status = backend->open(&settings, log, &device->info, &device->handle);
     if (status)
         return status;
+    if (device->timeout_seconds > 0 && backend != &cpu_backend) {
+        backend->close(device->handle);
+        return log_error(log, GPULINK_ERROR_USAGE, "only the CPU device can end a kernel at a timeout, and this is %s",
+                         backend->kind);
+    }
     device->backend = backend;
     device->info.kind = backend->kind;
     return GPULINK_OK;
@@ -73,16 +78,36 @@ static gpulink_status open_best(gpulink_device *device, gpulink_log *log)
     return status;
 }
 
+/* By hand, since strtod would follow the host's locale. */
+static gpulink_status read_timeout(gpulink_device *device, const char *text, gpulink_log *log)
+{
+    const char *at = text;
+    double seconds = 0, unit = 1;
+    for (; *at >= '0' && *at <= '9'; at++)
+        seconds = 10 * seconds + (*at - '0');
+    for (at += *at == '.'; *at >= '0' && *at <= '9'; at++)
+        seconds += (unit /= 10) * (*at - '0');
+    if (*at || !text[strspn(text, ".")])
+        return log_error(log, GPULINK_ERROR_USAGE, "a timeout is a number of seconds, such as 2.5, not '%s'", text);
+    device->timeout_seconds = seconds;
+    return GPULINK_OK;
+}
+
 static gpulink_status read_options(gpulink_device *device, const char *const *options, gpulink_log *log)
 {
     const char *check = getenv("GPULINK_CHECK");
     device->check = check && *check && !string_equal(check, "0");
+    const char *timeout = getenv("GPULINK_TIMEOUT");
+    timeout = timeout && *timeout ? timeout : "0";
     for (; options && *options; options++) {
-        if (!string_equal(*options, "check"))
+        if (string_equal(*options, "check"))
+            device->check = true;
+        else if (string_starts_with(*options, "timeout="))
+            timeout = *options + strlen("timeout=");
+        else
             return log_error(log, GPULINK_ERROR_USAGE, "'%s' is not an option of a device", *options);
-        device->check = true;
     }
-    return GPULINK_OK;
+    return read_timeout(device, timeout, log);
 }
 
 static gpulink_status open_queues(gpulink_device *device, gpulink_log *log)

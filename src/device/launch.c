@@ -171,7 +171,6 @@ gpulink_status launch_prepare(gpulink_kernel *kernel, const gpulink_launch *laun
                               BackendLaunch *checked)
 {
     const LoadedKernel *loaded;
-    program_count_launch(kernel->module->program, kernel->index, launch->grid, launch->block);
     gpulink_status status = kernel_resolve(kernel, log, &loaded);
     return status ? status : check_launch(kernel->module->device, loaded, launch, log, checked);
 }

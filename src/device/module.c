@@ -227,6 +227,8 @@ static gpulink_status load_kernel(gpulink_kernel *kernel, size_t index, gpulink_
         uint32_t ptx_target = program_description(module->program)->kernels.items[kernel->index].ptx_target;
         if (ptx_target)
             info->ptx_target = ptx_target; /* the slice's own is the newest of all that it was linked from */
+        if (program_has_tiers(module->program))
+            device->backend->offer_promotion(loaded->handle, module->program, kernel->index, log);
         loaded->slice = index;
         loaded->program = module->program;
     }
@@ -237,20 +239,17 @@ static gpulink_status load_kernel(gpulink_kernel *kernel, size_t index, gpulink_
 gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const LoadedKernel **loaded)
 {
     gpulink_module *module = kernel->module;
-    for (;;) {
-        size_t index = program_kernel_slice(module->program, kernel->index);
-        *loaded = kernel->loaded;
-        if (*loaded && (*loaded)->slice == index)
-            return GPULINK_OK;
-        LoadedSlice *slice = &module->tables->slices[index];
-        pthread_mutex_lock(&slice->lock);
-        gpulink_status status = load_slice(module, index, log);
-        if (!status)
-            status = load_kernel(kernel, index, log);
-        pthread_mutex_unlock(&slice->lock);
-        if (status)
-            return status;
-    }
+    if ((*loaded = kernel->loaded))
+        return GPULINK_OK;
+    size_t index = program_kernel_slice(module->program, kernel->index);
+    LoadedSlice *slice = &module->tables->slices[index];
+    pthread_mutex_lock(&slice->lock);
+    gpulink_status status = load_slice(module, index, log);
+    if (!status)
+        status = load_kernel(kernel, index, log);
+    pthread_mutex_unlock(&slice->lock);
+    *loaded = kernel->loaded;
+    return status;
 }
 
 gpulink_status gpulink_module_kernel(gpulink_module *module, const char *name, gpulink_log *log,

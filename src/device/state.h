@@ -19,6 +19,7 @@ struct gpulink_device {
     BackendStream *setup_stream; /* made at first use, under `lock` */
     gpulink_device_info info;
     bool check;
+    double timeout_seconds;
 
     _Atomic gpulink_status fault; /* the first; `fault_log` is complete before this is set */
     gpulink_log *fault_log;
@@ -99,10 +100,10 @@ gpulink_status device_setup_stream(gpulink_device *device, gpulink_log *log, Bac
 /* The stream to queue on, or why nothing can be queued. */
 gpulink_status stream_resolve(gpulink_device *device, gpulink_stream *stream, gpulink_log *log, BackendStream **handle);
 
-/* The kernel in the slice that it is to be launched from now, which is compiled and loaded if need be. */
+/* The kernel in its slice, which is compiled and loaded if need be. */
 gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const LoadedKernel **loaded);
 
-/* Counts a launch, compiles its kernel if need be, and checks it. Fills all of `checked` but its parameters. */
+/* Compiles a launch's kernel if need be, and checks it. Fills all of `checked` but its parameters. */
 gpulink_status launch_prepare(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log,
                               BackendLaunch *checked);
 

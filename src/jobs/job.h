@@ -75,6 +75,7 @@ typedef struct JobControl {
     const atomic_bool *cancelled; /* may be NULL; another thread sets it */
     const char *nvjitlink;        /* a path: the worker calls nvjitlink_run, with the job's option "threads" */
     bool spends_worker;           /* the job may damage its worker unnoticed, so that takes no other */
+    bool is_background;           /* nobody waits for it: it never holds up another job, and has half the seats */
 } JobControl;
 
 bool job_is_cancelled(const JobControl *control);

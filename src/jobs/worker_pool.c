@@ -21,7 +21,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t seat_freed;
     Seat *seats;
-    unsigned taken_count;
+    unsigned taken_count, background_count; /* the first leaves out the second */
 } pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 
 static void lock_pool(void)
@@ -43,7 +43,7 @@ static void leave_workers_to_parent(void)
         worker_disconnect(&seat->worker);
         free(seat);
     }
-    pool.taken_count = 0;
+    pool.taken_count = pool.background_count = 0;
     pthread_cond_init(&pool.seat_freed, NULL);
     unlock_pool();
 }
@@ -131,26 +131,27 @@ static gpulink_status take_seat(const PluginPath *plugin, const JobControl *cont
     if (status)
         return status;
     lock_pool();
-    while (pool.taken_count >= limit && !job_is_cancelled(control))
+    unsigned *taken = control->is_background ? &pool.background_count : &pool.taken_count;
+    while (*taken >= (control->is_background ? howmany(limit, 2) : limit) && !job_is_cancelled(control))
         wait_for_a_seat();
     status = job_is_cancelled(control) ? job_report_cancelled(log)
                                        : find_or_add_idle_seat(plugin, control->nvjitlink, limit, log, seat);
     if (!status) {
         (*seat)->is_taken = true;
-        pool.taken_count++;
+        ++*taken;
     }
     unlock_pool();
     return status;
 }
 
-static void free_seat(Seat *seat)
+static void free_seat(Seat *seat, const JobControl *control)
 {
     lock_pool();
     seat->is_taken = false;
-    pool.taken_count--;
+    --*(control->is_background ? &pool.background_count : &pool.taken_count);
     if (seat->worker.is_spent)
         remove_seat(seat);
-    pthread_cond_signal(&pool.seat_freed);
+    pthread_cond_broadcast(&pool.seat_freed);
     unlock_pool();
 }
 
@@ -165,7 +166,7 @@ static gpulink_status answer(const PluginPath *plugin, Bytes request, const JobC
         if ((status = take_seat(plugin, control, log, &seat)))
             return status;
         status = worker_run(&seat->worker, request, control, log, result);
-        free_seat(seat);
+        free_seat(seat, control);
     } while (status == GPULINK_NOT_READY);
     return status;
 }

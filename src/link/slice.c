@@ -193,7 +193,6 @@ static void place_kernels(Slicer *slicer)
             group->slice = new_slice(slicer);
         group->has_slice = true;
         add_root(slicer, group->slice, vertex);
-        slicer->slicing.slices.items[group->slice].has_state |= vertex->reaches_anchor;
     }
 }
 
@@ -253,13 +252,4 @@ uint64_t slice_cost(Arena *arena, const Slice *slice)
         cost += weight * (*symbol)->function->body.count;
     }
     return cost;
-}
-
-size_t slice_statements(Arena *arena, const Slice *slice)
-{
-    size_t count = 0;
-    Symbols symbols = link_closure(arena, &slice->roots);
-    VECTOR_EACH (symbol, symbols)
-        count += symbol_is_code(*symbol) ? (*symbol)->function->body.count : 0;
-    return count;
 }

@@ -11,16 +11,12 @@ typedef enum SliceUse {
 
 typedef struct Slice {
     LiveSymbols roots; /* its kernels, and the variables whose one instance it holds */
-    bool has_state;    /* a second copy of it would have other variables, or other addresses of functions */
 } Slice;
 
 typedef struct Slicing {
     VECTOR(Slice) slices;
     size_t *slice_of; /* by LiveSymbol.index, for kernels and for .global and .const variables */
 } Slicing;
-
-/* How much code it has. */
-size_t slice_statements(Arena *arena, const Slice *slice);
 
 /* A guess at how long compiling it takes, in no unit. */
 uint64_t slice_cost(Arena *arena, const Slice *slice);

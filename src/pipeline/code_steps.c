@@ -1,6 +1,7 @@
 /* The steps from a linked program to code. nvJitLink gets the program in one piece and splits the work itself. For AMD
  * and the CPU, slices are compiled side by side and LLD joins their objects. */
 #include "pipeline/batch.h"
+#include "pipeline/carried_ptx.h"
 #include "pipeline/compile.h"
 #include "pipeline/steps.h"
 
@@ -80,7 +81,7 @@ static gpulink_status compile_in_one_piece(Build *build)
               build->emit == EMIT_PTX ? "print"
               : build->jobs_run       ? "compile"
                                       : "find the linked code in the cache");
-    return status;
+    return status == GPULINK_OK ? carry_ptx(build, &build->output) : status;
 }
 
 static gpulink_status compile_object(void *context, size_t slice, gpulink_log *log)
@@ -103,11 +104,14 @@ gpulink_status join_objects(Build *build)
 {
     if (!joins_objects(build))
         return GPULINK_OK;
+    gpulink_status status = build->slicing.slices.count ? carry_ptx(build, build->objects) : GPULINK_OK;
+    if (status != GPULINK_OK)
+        return status;
     JobInputs objects = {0};
     for (size_t i = 0; i < build->slicing.slices.count; i++)
         VECTOR_PUSH(&build->arena, objects, (JobInput){.bytes = buffer_bytes(&build->objects[i])});
     add_native_inputs(&build->arena, &build->link, &objects);
-    gpulink_status status = compile_link_objects(build, &objects, build->reporter.log, &build->output);
+    status = compile_link_objects(build, &objects, build->reporter.log, &build->output);
     build_lap(build, build->reporter.log, "join the objects");
     return status;
 }

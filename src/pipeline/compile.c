@@ -38,8 +38,10 @@ static void finish_job(Compilation *compilation, JobKind kind)
     VECTOR_PUSH(arena, *options, (JobOption){"target", compilation->target});
     VECTOR_PUSH(arena, *options, (JobOption){"emit", emit_name(compilation->emit)});
     options_for_jobs(arena, build->options, build->target->processor, options);
-    if (compilation->is_draft)
-        VECTOR_PUSH(arena, *options, (JobOption){"cpu_path", "draft"});
+    if (compilation->tier.is_first)
+        VECTOR_PUSH(arena, *options, (JobOption){"first_tier", "1"});
+    if (compilation->tier.promoted)
+        VECTOR_PUSH(arena, *options, (JobOption){"promoted", compilation->tier.promoted});
     compilation->job =
         (Job){kind, options->items, options->count, compilation->inputs.items, compilation->inputs.count};
 }
@@ -199,9 +201,9 @@ gpulink_status compile_slice(Build *build, const LiveSymbols *roots, Emit emit, 
     return run_guarded(&compilation, compile_roots, log);
 }
 
-gpulink_status compile_draft(Build *build, const LiveSymbols *roots, gpulink_log *log, Buffer *image)
+gpulink_status compile_tier(Build *build, const LiveSymbols *roots, Tier tier, gpulink_log *log, Buffer *image)
 {
-    Compilation compilation = {.build = build, .roots = roots, .is_draft = true, .output = image};
+    Compilation compilation = {.build = build, .roots = roots, .tier = tier, .output = image};
     return run_guarded(&compilation, compile_roots, log);
 }
 

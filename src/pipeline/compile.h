@@ -7,9 +7,16 @@
 
 typedef VECTOR(JobInput) JobInputs;
 
+/* What a job for the CPU makes of a lazy program's slice. Zero is what the options say. */
+typedef struct Tier {
+    bool is_first;
+    const char *promoted;         /* the kernel to make wide code of */
+    const atomic_bool *cancelled; /* for a job in the background, which that stops */
+} Tier;
+
 /* Each fills an empty buffer. The first two compile the roots and all that they reach, through the cache. */
 gpulink_status compile_slice(Build *build, const LiveSymbols *roots, Emit emit, gpulink_log *log, Buffer *output);
-gpulink_status compile_draft(Build *build, const LiveSymbols *roots, gpulink_log *log, Buffer *image);
+gpulink_status compile_tier(Build *build, const LiveSymbols *roots, Tier tier, gpulink_log *log, Buffer *image);
 gpulink_status compile_link_objects(Build *build, const JobInputs *objects, gpulink_log *log, Buffer *image);
 
 /* Where a line of the text that compile_slice prints for AMD or the CPU came from, or NULL. Call it under the guard,
@@ -26,7 +33,7 @@ struct Compilation {
     Build *build;
     const LiveSymbols *roots;
     Emit emit;
-    bool is_draft;
+    Tier tier;
     Buffer *output;
     Arena arena;
     Reporter reporter;

@@ -26,7 +26,7 @@ typedef struct Compiler {
     bool makes_objects;  /* one for each slice, which LLD joins. Otherwise it links a whole program by itself. */
     bool needs_inlining; /* it inlines nothing across modules, and cannot call a function with several results */
     bool is_for_nvidia;  /* otherwise gpulink stands in for an NVIDIA GPU and its device runtime */
-    bool has_drafts;     /* see program.h */
+    bool has_tiers;      /* see program.h */
 
     /* Loads the compiler and sets the toolchain's identity. */
     gpulink_status (*open)(Toolchain *toolchain, const Build *build, gpulink_log *log);

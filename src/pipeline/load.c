@@ -2,6 +2,7 @@
  * the symbols of native code. */
 #include "container/description.h"
 #include "container/elf.h"
+#include "pipeline/carried_ptx.h"
 #include "pipeline/device_runtime.h"
 #include "pipeline/steps.h"
 
@@ -51,7 +52,7 @@ static Processor processor_of(Content content)
     return content == CONTENT_CPU_IMAGE || content == CONTENT_CPU_OBJECT ? PROCESSOR_CPU : PROCESSOR_NVIDIA;
 }
 
-/* Checks are compiled into the code, so they cannot be added to machine code. */
+/* Checks are compiled into the code, so they cannot be added to machine code that carries no PTX. */
 static gpulink_status refuse_unchecked(Build *build, const Piece *piece, gpulink_log *log)
 {
     Description description;
@@ -113,7 +114,10 @@ static gpulink_status select_pieces(Build *build, const Input *input, Purpose pu
 {
     bool wants_ptx = !build->target || build->options->emit == EMIT_PTX;
     Wish wish = {wants_ptx ? NULL : build->target->name, purpose, stand_in_capability(build)};
-    return container_select(&build->arena, input->name, input->bytes, wish, log, pieces);
+    gpulink_status status = container_select(&build->arena, input->name, input->bytes, wish, log, pieces);
+    if (status == GPULINK_OK)
+        prefer_carried_ptx(build, pieces);
+    return status;
 }
 
 static gpulink_status load_pieces(Build *build, const Input *input, const Pieces *pieces, bool is_member,

@@ -60,6 +60,9 @@ static void prepare_amd_job(Compilation *compilation, const Symbols *symbols)
 static gpulink_status run_job(Compilation *compilation)
 {
     JobControl control = request_job_control(compilation->build->request);
+    control.is_background = compilation->tier.cancelled;
+    if (control.is_background)
+        control.cancelled = compilation->tier.cancelled;
     return job_run(&compilation->job, &control, compilation->job_log, compilation->output);
 }
 
@@ -76,7 +79,7 @@ const Compiler amd_compiler = {
 const Compiler cpu_compiler = {
     .emits = ~0u,
     .makes_objects = true,
-    .has_drafts = true,
+    .has_tiers = true,
     .open = open_plugin,
     .expect_jobs = expect_jobs,
     .describe = describe,

@@ -14,13 +14,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* On about so many threads, a long kernel loses more on the thread path than wide code takes to compile. */
-enum { DRAFT_THREADS = 2048 };
-
 typedef struct SliceState {
     pthread_mutex_t lock;
-    Buffer image;                          /* empty until it is first asked for */
-    atomic_uint_fast64_t threads_launched; /* of a draft */
+    Buffer image; /* empty until it is first asked for */
 } SliceState;
 
 struct Program {
@@ -30,7 +26,7 @@ struct Program {
     SliceState *slices;
     pthread_mutex_t lock; /* held while the build changes */
     Build build;
-    bool is_linked;
+    bool is_linked, has_tiers;
     Buffer scratch; /* while opening */
 };
 
@@ -66,8 +62,6 @@ static gpulink_status find_index(Program *program, gpulink_log *log)
         return program_index_of_image(&program->arena, buffer_bytes(&build->output), log, &program->index);
 
     program->index = program_index_of_slices(&program->arena, &build->link, &build->detached, &build->slicing);
-    if (build->compiler->has_drafts && build->options->cpu_path == CPU_PATH_ANY && !build->options->check)
-        program_index_add_drafts(&program->arena, &build->slicing, &program->index);
     program_index_write(&program->index, &program->scratch);
     if (!program->scratch.failed)
         results_store(build, (Result){RESULT_INDEX}, buffer_bytes(&program->scratch));
@@ -87,8 +81,11 @@ static gpulink_status open_guarded(void *context)
     program->slices = ARENA_ARRAY(&program->arena, SliceState, program_slice_count(program));
     for (size_t i = 0; i < program_slice_count(program); i++)
         pthread_mutex_init(&program->slices[i].lock, NULL);
-    if (program->build.goal == GOAL_WHOLE)
-        program->slices[0].image = buffer_take(&program->build.output);
+    Build *build = &program->build;
+    if (build->goal == GOAL_WHOLE)
+        program->slices[0].image = buffer_take(&build->output);
+    else
+        program->has_tiers = build->compiler->has_tiers && !build->options->cpu_path && !build->options->check;
     return GPULINK_OK;
 }
 
@@ -163,32 +160,12 @@ const Description *program_description(const Program *program)
 
 size_t program_slice_count(const Program *program)
 {
-    return program->index.slice_count + program->index.drafted_slices.count;
-}
-
-/* The slice that a draft stands in for; any other itself. */
-static size_t original_of(const Program *program, size_t slice)
-{
-    size_t count = program->index.slice_count;
-    return slice < count ? slice : program->index.drafted_slices.items[slice - count];
+    return program->index.slice_count;
 }
 
 size_t program_kernel_slice(const Program *program, size_t kernel)
 {
-    size_t slice = program->index.kernel_slices.items[kernel];
-    size_t draft = program->index.kernel_drafts.items[kernel];
-    return draft && program->slices[draft].threads_launched < DRAFT_THREADS ? draft : slice;
-}
-
-void program_count_launch(Program *program, size_t kernel, const uint32_t grid[3], const uint32_t block[3])
-{
-    size_t draft = program->index.kernel_drafts.items[kernel];
-    if (!draft || program->slices[draft].threads_launched >= DRAFT_THREADS)
-        return;
-    uint64_t threads = 1;
-    for (int axis = 0; axis < 3; axis++)
-        threads = MIN(MIN(threads * MAX(grid[axis], 1), DRAFT_THREADS) * MAX(block[axis], 1), DRAFT_THREADS);
-    program->slices[draft].threads_launched += threads;
+    return program->index.kernel_slices.items[kernel];
 }
 
 const Regions *program_regions(const Program *program)
@@ -209,10 +186,13 @@ static gpulink_status ensure_linked(Program *program, gpulink_log *log)
     return status;
 }
 
-/* AMD and CPU slices go by way of objects, which whole links share through the cache. */
-static gpulink_status compile_image(Build *build, const LiveSymbols *roots, gpulink_log *log, Buffer *image)
+/* Machine code goes by way of objects, which whole links share through the cache. Bytecode needs no linker. */
+static gpulink_status compile_image(Program *program, const LiveSymbols *roots, gpulink_log *log, Buffer *image)
 {
-    if (!build->compiler->makes_objects)
+    Build *build = &program->build;
+    if (program->has_tiers)
+        return compile_tier(build, roots, (Tier){.is_first = true}, log, image);
+    if (!build->compiler->makes_objects || (build->compiler->has_tiers && build->options->cpu_path != CPU_PATH_SIMD))
         return compile_slice(build, roots, EMIT_IMAGE, log, image);
     Buffer object = {0};
     gpulink_status status = compile_slice(build, roots, EMIT_OBJECT, log, &object);
@@ -248,15 +228,12 @@ static gpulink_status make_image(Program *program, size_t slice, gpulink_log *lo
     gpulink_status status = identify_toolchain(program, log, &identity);
     if (status != GPULINK_OK)
         return status;
-    size_t original = original_of(program, slice);
-    if ((original != slice && results_find(build, (Result){RESULT_SLICE, original}, identity, image)) ||
-        results_find(build, (Result){RESULT_SLICE, slice}, identity, image))
+    if (results_find(build, (Result){RESULT_SLICE, slice}, identity, image))
         return GPULINK_OK;
     status = prepare_to_compile(program, log);
     if (status != GPULINK_OK)
         return status;
-    const LiveSymbols *roots = &build->slicing.slices.items[original].roots;
-    status = original == slice ? compile_image(build, roots, log, image) : compile_draft(build, roots, log, image);
+    status = compile_image(program, &build->slicing.slices.items[slice].roots, log, image);
     if (status == GPULINK_OK)
         results_store(build, (Result){RESULT_SLICE, slice}, buffer_bytes(image));
     return status;
@@ -272,10 +249,54 @@ gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *
     return status;
 }
 
+/* ---- The second tier ---- */
+
+bool program_has_tiers(const Program *program)
+{
+    return program->has_tiers;
+}
+
+bool program_find_wide_image(Program *program, size_t kernel, gpulink_log *log, Buffer *image)
+{
+    const Build *build = &program->build;
+    CacheKey identity;
+    if (identify_toolchain(program, NULL, &identity) != GPULINK_OK ||
+        !results_find(build, (Result){RESULT_WIDE_KERNEL, kernel}, identity, image))
+        return false;
+    if (build->options->time)
+        log_add(log, GPULINK_NOTE, (Position){0}, "kernel '%s' was promoted before, and the cache has the result",
+                program->index.description.kernels.items[kernel].name);
+    return true;
+}
+
+gpulink_status program_make_wide_image(Program *program, size_t kernel, const atomic_bool *cancelled, gpulink_log *log,
+                                       Buffer *image)
+{
+    Build *build = &program->build;
+    gpulink_status status = prepare_to_compile(program, log);
+    if (status != GPULINK_OK)
+        return status;
+    Tier tier = {.promoted = program->index.description.kernels.items[kernel].name, .cancelled = cancelled};
+    status = compile_tier(build, &build->slicing.slices.items[program_kernel_slice(program, kernel)].roots, tier, log,
+                          image);
+    if (status == GPULINK_OK)
+        results_store(build, (Result){RESULT_WIDE_KERNEL, kernel}, buffer_bytes(image));
+    return status;
+}
+
+/* ---- Precompiling ---- */
+
 static gpulink_status precompile_slice(void *context, size_t slice, gpulink_log *log)
 {
+    Program *program = context;
     Buffer image = {0};
-    gpulink_status status = make_image(context, slice, log, &image);
+    gpulink_status status = make_image(program, slice, log, &image);
+    for (size_t kernel = 0; program->has_tiers && kernel < program->index.kernel_slices.count; kernel++) {
+        buffer_free(&image);
+        if (status == GPULINK_OK && program_kernel_slice(program, kernel) == slice &&
+            !program_find_wide_image(program, kernel, NULL, &image))
+            status = program_make_wide_image(program, kernel, NULL, log, &image);
+    }
     buffer_free(&image);
     return status;
 }
@@ -311,7 +332,6 @@ static gpulink_status find_origin(void *context)
 Origin program_origin(Program *program, size_t slice, uint32_t line)
 {
     const Build *build = &program->build;
-    slice = slice < program_slice_count(program) ? original_of(program, slice) : slice;
     if (ensure_linked(program, NULL) != GPULINK_OK || slice >= build->slicing.slices.count)
         return (Origin){0};
     OriginSearch search = {.build = build, .roots = &build->slicing.slices.items[slice].roots, .line = line};

@@ -6,6 +6,8 @@
 #include "pipeline/origin.h"
 #include "pipeline/program_index.h"
 
+#include <stdatomic.h>
+
 typedef struct Program Program;
 
 /* Takes what gpulink_link takes, for one target, and reports the same syntax and link errors, but compiles nothing.
@@ -22,14 +24,7 @@ const Description *program_description(const Program *program);
 /* Slices are numbered from 0, and each is loaded on a device as a module of its own, once. */
 size_t program_slice_count(const Program *program);
 
-/* The slice to launch a kernel from. Ask at every launch, which costs a few loads: program_count_launch may change the
- * answer. */
 size_t program_kernel_slice(const Program *program, size_t kernel);
-
-/* On the CPU, a long kernel starts in a draft: a slice of its own that is compiled quickly, for the thread path. It
- * moves on once it has been launched on enough threads, so call this before asking for its slice. A zero dimension
- * is 1. */
-void program_count_launch(Program *program, size_t kernel, const uint32_t grid[3], const uint32_t block[3]);
 
 /* The memory that the device must allocate for the program's variables; see link/detach.h. */
 const Regions *program_regions(const Program *program);
@@ -39,6 +34,16 @@ VariablePlace program_variable_place(const Program *program, size_t variable);
  * cannot run, concerns this slice alone. Threads that ask for different slices compile side by side. The caller
  * may fill in the image's address cells. */
 gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *log, Buffer **image);
+
+/* On the CPU a program has two tiers, unless an option chooses one. Its slices are then for the interpreter, and each
+ * kernel can be had in wide code as well, in an image that uses the variables of its slice. */
+bool program_has_tiers(const Program *program);
+
+/* Each fills an empty buffer. The first only asks the cache. The second works in the background: it holds up no other
+ * job, and gives up once `cancelled` is set. */
+bool program_find_wide_image(Program *program, size_t kernel, gpulink_log *log, Buffer *image);
+gpulink_status program_make_wide_image(Program *program, size_t kernel, const atomic_bool *cancelled, gpulink_log *log,
+                                       Buffer *image);
 
 /* Where a line of a slice's text, counted from 1, came from. */
 Origin program_origin(Program *program, size_t slice, uint32_t line);

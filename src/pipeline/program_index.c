@@ -1,9 +1,6 @@
 /* The stored form needs no version of its own, since its key holds gpulink's build id. */
 #include "pipeline/program_index.h"
 
-/* From about here, wide code takes half a second to compile. */
-enum { DRAFT_STATEMENTS = 800 };
-
 static Numbers zeros(Arena *arena, size_t count)
 {
     return (Numbers){ARENA_ARRAY(arena, size_t, count), count, count};
@@ -55,20 +52,7 @@ ProgramIndex program_index_of_slices(Arena *arena, const Link *link, const Detac
             VECTOR_PUSH(arena, index.variable_places, (VariablePlace){NO_REGION, .slice = slice});
         }
     }
-    index.kernel_drafts = zeros(arena, index.kernel_slices.count);
     return index;
-}
-
-void program_index_add_drafts(Arena *arena, const Slicing *slicing, ProgramIndex *index)
-{
-    for (size_t kernel = 0; kernel < index->kernel_slices.count; kernel++) {
-        size_t slice = index->kernel_slices.items[kernel];
-        const Slice *cut = &slicing->slices.items[slice];
-        if (cut->roots.count > 1 || cut->has_state || slice_statements(arena, cut) < DRAFT_STATEMENTS)
-            continue;
-        index->kernel_drafts.items[kernel] = slicing->slices.count + index->drafted_slices.count;
-        VECTOR_PUSH(arena, index->drafted_slices, slice);
-    }
 }
 
 gpulink_status program_index_of_image(Arena *arena, Bytes image, gpulink_log *log, ProgramIndex *index)
@@ -78,7 +62,6 @@ gpulink_status program_index_of_image(Arena *arena, Bytes image, gpulink_log *lo
     for (size_t i = 0; i < index->description.variables.count; i++)
         VECTOR_PUSH(arena, index->variable_places, (VariablePlace){NO_REGION});
     index->slice_count = 1;
-    index->kernel_drafts = zeros(arena, index->description.kernels.count);
     return status;
 }
 
@@ -91,8 +74,6 @@ void program_index_write(const ProgramIndex *index, Buffer *bytes)
 {
     buffer_append_u64(bytes, index->slice_count);
     write_numbers(&index->kernel_slices, bytes);
-    write_numbers(&index->drafted_slices, bytes);
-    write_numbers(&index->kernel_drafts, bytes);
     VECTOR_EACH (kernel, index->description.kernels) {
         gpulink_kernel_info figures = *kernel;
         figures.name = NULL;
@@ -144,8 +125,6 @@ bool program_index_read(Arena *arena, Bytes bytes, ProgramIndex *index)
     Reader reader = reader_at(bytes, 0);
     *index = (ProgramIndex){.slice_count = reader_u64(&reader)};
     index->kernel_slices = read_numbers(arena, &reader);
-    index->drafted_slices = read_numbers(arena, &reader);
-    index->kernel_drafts = read_numbers(arena, &reader);
     for (size_t i = 0; i < index->kernel_slices.count; i++) {
         gpulink_kernel_info kernel;
         reader_copy(&reader, &kernel, sizeof kernel);

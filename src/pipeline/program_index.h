@@ -16,20 +16,14 @@ typedef struct VariablePlace {
 
 typedef struct ProgramIndex {
     Description description;
-    size_t slice_count; /* without the drafts */
+    size_t slice_count;
     Regions regions;
     VECTOR(VariablePlace) variable_places;
     Numbers kernel_slices;
-    Numbers drafted_slices; /* see program.h; the draft of the nth of these is the nth slice after all others */
-    Numbers kernel_drafts;  /* 0 for a kernel without one */
 } ProgramIndex;
 
 /* The index does not point into the link. */
 ProgramIndex program_index_of_slices(Arena *arena, const Link *link, const Detached *detached, const Slicing *slicing);
-
-/* Gives a draft to each kernel that is long, and holds no state that the draft and its successor would have to share.
- */
-void program_index_add_drafts(Arena *arena, const Slicing *slicing, ProgramIndex *index);
 
 /* One slice with everything that a finished image holds. */
 gpulink_status program_index_of_image(Arena *arena, Bytes image, gpulink_log *log, ProgramIndex *index);

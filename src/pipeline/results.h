@@ -6,9 +6,10 @@
 #include "pipeline/build.h"
 
 typedef enum ResultKind {
-    RESULT_WHOLE, /* its number is the Emit */
-    RESULT_INDEX, /* of a lazy program; it does not depend on the compiler */
-    RESULT_SLICE  /* the image of a lazy program's slice */
+    RESULT_WHOLE,      /* its number is the Emit */
+    RESULT_INDEX,      /* of a lazy program; it does not depend on the compiler */
+    RESULT_SLICE,      /* the image of a lazy program's slice */
+    RESULT_WIDE_KERNEL /* that of one of its kernels in the second tier */
 } ResultKind;
 
 typedef struct Result {

@@ -130,7 +130,8 @@ def test_off_writes_nothing(cache, link, tmp_path):
     assert not cache.exists() and not (tmp_path / "off").exists()
 
 
-def test_a_base_folder_is_only_read(gpulink, cache, link, run, tmp_path):
+def test_a_base_folder_is_only_read(gpulink, cache, link, run, tmp_path, monkeypatch):
+    monkeypatch.setenv("GPULINK_CPU_PATH", "simd")  # a load then has the same slices as a link
     gpulink("precompile", "a.ptx", "-t", "cpu", "--cache", "base")
     before = {entry: entry.stat().st_mtime_ns for entry in (tmp_path / "base").iterdir()}
     assert "parse" not in run("k2", env={"GPULINK_CACHE_BASE": "base"}).stderr

@@ -75,7 +75,7 @@ def test_an_image_runs_on_its_level_and_is_refused_below(gpulink, squares, level
 
 def test_time_names_the_path_and_the_reason(gpulink, squares):
     notes = gpulink("run", squares, "--time", "--check", *LAUNCH).stderr
-    assert "kernel 'squares' takes the thread path: its accesses are checked" in notes
+    assert "kernel 'squares' takes the interpreter: its accesses are checked" in notes
 
 
 def test_an_image_that_needs_an_unknown_routine_is_refused(gpulink, squares, tmp_path):
@@ -89,8 +89,9 @@ def test_unloading_the_library_takes_its_handlers_away(build):
     subprocess.run([sys.executable, "-c", UNLOAD, build / "lib/libgpulink.so"], check=True, timeout=60)
 
 
-def test_random_kernels_give_the_same_results_everywhere(root):
-    command = [sys.executable, root / "tests/random/compare.py", "--first", "30", "--count", "40"]
+@pytest.mark.parametrize("flags", [["--count", "40"], ["--count", "15", "--races"]], ids=["without races", "with races"])
+def test_random_kernels_give_the_same_results_everywhere(root, flags):
+    command = [sys.executable, root / "tests/random/compare.py", "--first", "30", *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "40 kernels agreed" in result.stdout

@@ -1,35 +1,12 @@
-"""Which kernels take the SIMD path, and when."""
+"""Which kernels take the SIMD path."""
 
 import pytest
 
 HEAD = ".version 8.0\n.target sm_80\n.address_size 64\n"
-STEPS = 1000
-
-
-def long_kernel(declarations="", ending=""):
-    """Each thread takes 1,000 steps of x = x * x + 1 from 0, and stores the result in the one word."""
-    return f"""{HEAD}{declarations}
-.visible .entry steps(.param .u64 out)
-{{
-    .reg .b32 %x;
-    .reg .b64 %at;
-    mov.u32 %x, %tid.y;
-    {"mad.lo.u32 %x, %x, %x, 1;" * STEPS}
-    ld.param.u64 %at, [out];
-    st.global.u32 [%at], %x;
-    {ending}
-}}"""
-
-
-def result_of_steps():
-    x = 0
-    for _ in range(STEPS):
-        x = (x * x + 1) % 2**32
-    return str(x)
 
 
 def paths_in(notes):
-    return [line.split(" takes the ")[1].split()[0] for line in notes.splitlines() if " takes the " in line]
+    return [line.split(" takes the ")[1].split()[0].rstrip(":") for line in notes.splitlines() if " takes the " in line]
 
 
 def test_the_hard_cases_are_really_widened(gpulink, root):
@@ -39,25 +16,11 @@ def test_the_hard_cases_are_really_widened(gpulink, root):
         assert set(paths_in(notes)) == {"SIMD"}, program
 
 
-@pytest.mark.parametrize(("grid", "paths"), [("1", ["thread"]), ("64", ["thread", "SIMD"])])
-def test_a_long_kernel_is_widened_only_for_a_large_launch(gpulink, tmp_path, grid, paths):
-    (tmp_path / "long.ptx").write_text(long_kernel())
-    result = gpulink("run", "long.ptx", "-d", "cpu", "-g", grid, "-b", "64", "--cache", "off", "--time", "u32[1]")
-    assert result.stdout.split() == [result_of_steps()]
-    assert paths_in(result.stderr) == paths
-
-
-def test_a_kernel_with_a_variable_of_its_own_is_compiled_once(gpulink, tmp_path):
-    (tmp_path / "long.ptx").write_text(long_kernel("", ".global .u32 launches; red.global.add.u32 [launches], 1;"))
-    result = gpulink("run", "long.ptx", "-d", "cpu", "--cache", "off", "--time", "u32[1]")
-    assert paths_in(result.stderr) == ["SIMD"]
-
-
 def test_a_declined_kernel_is_told_why(gpulink, tmp_path):
     cluster = ".visible .entry meet() { barrier.cluster.arrive; barrier.cluster.wait; }"
     (tmp_path / "meet.ptx").write_text(HEAD.replace("sm_80", "sm_90") + cluster)
     notes = gpulink("link", "meet.ptx", "-t", "cpu", "--cpu-path", "simd", "-o", "image", "--time").stderr
-    assert "takes the thread path: it has a cluster barrier" in notes
+    assert "takes the interpreter: it has a cluster barrier" in notes
 
 
 def ladder(rungs, ending):
@@ -72,7 +35,7 @@ def ladder(rungs, ending):
 
 @pytest.mark.parametrize(
     ("rungs", "ending", "path", "total"),
-    [(40, "", "SIMD", 40 + 39 + 38), (300, "", "thread", 300 + 299 + 298), (300, "exit;", "SIMD", 3)],
+    [(40, "", "SIMD", 40 + 39 + 38), (300, "", "interpreter", 300 + 299 + 298), (300, "exit;", "SIMD", 3)],
 )
 def test_lanes_may_be_at_many_places(gpulink, tmp_path, rungs, ending, path, total):
     (tmp_path / "ladder.ptx").write_text(ladder(rungs, ending))

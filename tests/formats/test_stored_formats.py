@@ -15,5 +15,11 @@ def test_sample(gpulink, amd_interpreter, sample):
     for image in images:
         [kernel] = image["kernels"]
         assert (kernel["name"], kernel["parameters"]) == ("fill", [{"offset": 0, "size": 8}, {"offset": 8, "size": 4}])
-    for device in (None, amd_interpreter()):
+    for device in [None] if sample.name.startswith("cpu-") else [None, amd_interpreter()]:
         assert gpulink("run", sample, "--block", 3, "s32[3]", "s32:5", env=device).stdout.split() == ["5", "6", "7"]
+
+
+def test_checked_code_of_the_first_abi_still_checks(gpulink):
+    sample = Path(__file__).with_name("cpu-1-checked")
+    error = gpulink("run", sample, "--block", 3, "s32[2]", "s32:5", status=1).stderr
+    assert "out-of-bounds global write of 4 bytes" in error

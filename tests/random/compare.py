@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Runs random kernels on the CPU's thread path, on its SIMD path and on the AMD interpreter, and compares the results.
+"""Runs random kernels in the CPU's interpreter, on its SIMD path and on the AMD interpreter, and compares the results.
 
 tests/random/compare.py --count 20000       # exits with 1 if any differ
+tests/random/compare.py --races             # with races inside a converged warp, on the CPU alone
 tests/random/compare.py --show 1234         # prints one seed's kernel
 """
 
@@ -109,9 +110,8 @@ class Runner:
             raise GpulinkError(f"{way}: {error}") from None
 
 
-def compare(runner: Runner, seed: int, ways: list[str]) -> tuple[list[str], str]:
+def compare(runner: Runner, program: Program, ways: list[str]) -> tuple[list[str], str]:
     """The ways that ran the kernel, and what went wrong, if anything."""
-    program = generate(seed)
     ran: list[str] = []
     try:
         wanted = runner.run(program, "threads")
@@ -127,14 +127,14 @@ def compare(runner: Runner, seed: int, ways: list[str]) -> tuple[list[str], str]
     return ran, ""
 
 
-def serve(seeds: range, ways: list[str], level: str | None) -> None:
+def serve(seeds: range, ways: list[str], level: str | None, has_races: bool) -> None:
     runner = Runner(level)
     for seed in seeds:
         signal.alarm(SECONDS_FOR_A_KERNEL)
-        print(json.dumps(compare(runner, seed, ways)), flush=True)
+        print(json.dumps(compare(runner, generate(seed, has_races), ways)), flush=True)
 
 
-def run_batch(seeds: range, ways: list[str], level: str | None) -> Counter[str]:
+def run_batch(seeds: range, flags: list[str]) -> Counter[str]:
     """In a process of its own, so that a crash or a hang costs one seed."""
     architecture = ARCHITECTURES[seeds.start // BATCH % len(ARCHITECTURES)]
     settings = {"AMDSIM_ARCH": architecture, "GPULINK_HIP_LIBRARY": str(BUILD / "tests/libamdhip64.so")}
@@ -142,7 +142,7 @@ def run_batch(seeds: range, ways: list[str], level: str | None) -> Counter[str]:
     while seeds:
         command = [sys.executable, __file__, "--serve", f"--first={seeds.start}", f"--count={len(seeds)}"]
         child = subprocess.run(
-            [*command, *(["--level", level] if level else []), "--against", *ways],
+            [*command, *flags],
             stdout=subprocess.PIPE,
             env={"GPULINK_THREADS": "2", **os.environ, **settings},
             check=False,
@@ -165,22 +165,25 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--against", nargs="+", choices=["simd", "amd"], default=["simd", "amd"])
     parser.add_argument("--level", help="the SIMD path's, such as x86-64-v3; default: this machine's")
+    parser.add_argument("--races", action="store_true", help="also races, which only the CPU's tiers must agree on")
     parser.add_argument("--show", type=int, metavar="SEED")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     if options.show is not None:
-        program = generate(options.show)
+        program = generate(options.show, options.races)
         print(f"// grid {program.grid}, block {program.block}, a and b {program.scalars}\n{program.ptx}")
         return 0
     if options.serve:
-        serve(seeds, options.against, options.level)
+        serve(seeds, options.against, options.level, options.races)
         return 0
+    flags = ["--races", "--against", "simd"] if options.races else ["--against", *options.against]
+    flags += ["--level", options.level] if options.level else []
     starts = range(seeds.start - seeds.start % BATCH, seeds.stop, BATCH)
     batches = [range(max(start, seeds.start), min(start + BATCH, seeds.stop)) for start in starts]
     with ThreadPoolExecutor(options.jobs) as pool:
-        tally = sum(pool.map(lambda batch: run_batch(batch, options.against, options.level), batches), Counter[str]())
-    print(f"{tally['agreed']} kernels agreed and {tally['failed']} failed; beside the thread path,", end=" ")
+        tally = sum(pool.map(lambda batch: run_batch(batch, flags), batches), Counter[str]())
+    print(f"{tally['agreed']} kernels agreed and {tally['failed']} failed; beside the CPU's interpreter,", end=" ")
     print(f"{tally['simd']} ran on the SIMD path and {tally['amd']} on the AMD interpreter")
     return 1 if tally["failed"] else 0
 

@@ -2,6 +2,8 @@
 
 The kernel takes (input, output, counters, a, b). Each thread has a column of the output, which it may use as it goes
 and where it leaves its registers. Atomic operations are of kinds whose order does not matter.
+
+On request the lanes of a converged warp also race, with the results that the CPU's model of a warp gives.
 """
 
 import random
@@ -17,6 +19,8 @@ SCRATCH_ROWS = 4
 OUTPUT_ROWS = SCRATCH_ROWS + len(VALUES) + 3
 RECORDS = 2
 AREA_BYTES = 128 * 32  # one kind of record, for all threads of a block
+CONTESTED_WORDS = 8  # for each warp
+WARPS = 4
 EDGES = [0, 1, 2, 31, 32, 255, 0xFFFF, 0x7FFFFFF0, 0x7FFFFFFF, 0x80000000, 0xFFFFFFE7, 0xFFFFFFFF]
 BLOCKS = [(1, 1, 1), (7, 1, 1), (32, 1, 1), (33, 1, 1), (64, 1, 1), (80, 1, 1), (96, 1, 1), (128, 1, 1), (8, 8, 1),
           (16, 5, 1), (32, 3, 1), (5, 3, 4), (40, 2, 1), (1, 37, 1), (4, 4, 4), (64, 1, 2)]  # fmt: skip
@@ -60,7 +64,7 @@ Statement = Callable[[Place], None]
 
 
 class Writer:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, has_races: bool) -> None:
         self.random = random.Random(seed)
         self.lines: list[str] = []
         self.names = 0
@@ -76,6 +80,9 @@ class Writer:
         self.has_barriers = self.chance(0.6)
         self.has_exits = self.chance(0.5)
         self.has_independent_lanes = self.chance(0.15)
+        self.has_races = has_races
+        self.has_independent_lanes &= not has_races
+        self.contested: list[tuple[str, str]] = []
         self.reads_only_x = self.block[1:] == (1, 1) and self.chance(0.7)
 
     # ---- Pieces ----
@@ -329,6 +336,38 @@ class Writer:
         else:
             self.emit(f"vote.sync.{kind}.pred {self.random.choice(FLAGS)}, {self.condition()}, {place.mask}")
 
+    def race(self, _: Place) -> None:
+        """Lanes update the same few words, some of them in a branch. All load before any stores, and the highest wins."""
+        space, area = self.random.choice(self.contested)
+
+        def word() -> str:
+            return self.element(area, self.below(CONTESTED_WORDS, self.random.choice([None, None, *UNIFORMS])))
+
+        def update() -> None:
+            source = word()
+            old = self.compute(f"ld{space}.u32", f"[{source}]")
+            target, new = source if self.chance(0.6) else word(), self.compute("add.u32", old, self.source())
+            self.emit(f"st{space}.u32 [{target}], {new}")
+            self.mix_in(old)
+
+        if self.chance(0.3):
+            self.two_ways(self.condition(), update, lambda: None)
+        else:
+            update()
+        self.emit("bar.warp.sync 0xffffffff")
+
+    def add_contested_words(self, block: str) -> None:
+        warp = self.compute("shr.u32", "%thread", 5)
+        size = 4 * CONTESTED_WORDS
+        shared = self.element(self.compute("mov.u64", "contested", kind="%w"), warp, size)
+        after_records = self.compute("add.u64", "%output", 4 * self.words_before_contested(), kind="%w")
+        in_global = self.element(after_records, self.compute("mad.lo.u32", block, WARPS, warp), size)
+        self.contested = [(".shared", shared), (".volatile.shared", shared), (".global", in_global), ("", in_global)]
+        self.emit(*(f"st.shared.u32 [{shared}+{offset}], 0" for offset in range(0, size, 4)), "bar.warp.sync -1")
+
+    def words_before_contested(self) -> int:
+        return self.column_words + self.columns // self.threads * RECORDS * AREA_BYTES // 4
+
     # ---- Control ----
 
     def two_ways(self, condition: str, first: Callable[[], None], second: Callable[[], None]) -> None:
@@ -444,6 +483,7 @@ class Writer:
             (bool(place.mask) and self.has_warp_operations, {self.shuffle: 4, self.vote: 3}),
             (may_nest, {self.branch: 7, self.loop: 6, self.loop_with_two_entries: 1, self.switch: 1}),
             (may_nest, {self.strided_loop: 2}),
+            (place.whole_block and self.has_races, {self.race: 12}),
             (bool(place.jumps), {self.jump: 6}),
             (self.has_exits, {self.leave: 2}),
             (self.has_independent_lanes and bool(place.mask), {self.meet_across_branch: 4}),
@@ -491,6 +531,8 @@ class Writer:
         self.emit("st.local.v4.u32 [array], {%v0, %v1, %v2, %v3}")
         for _ in range(RECORDS):
             self.add_record(block)
+        if self.has_races:
+            self.add_contested_words(block)
         if self.has_barriers:
             self.emit(f"st.shared.u32 [{self.shared_word('%thread')}], {noise}")
             self.barrier()
@@ -516,7 +558,7 @@ class Writer:
         ptx = TEMPLATE.format(
             bound=bound, names=self.names + 1, threads=self.threads, areas=RECORDS * AREA_BYTES, body=body
         )
-        words = self.column_words + self.columns // self.threads * RECORDS * AREA_BYTES // 4
+        words = self.words_before_contested() + self.columns // self.threads * WARPS * CONTESTED_WORDS
         a, b = ((self.random.choice(EDGES) - self.random.randint(0, 20)) % 2**32 for _ in range(2))
         data = self.random.randbytes(4 * INPUT_WORDS)
         return Program(ptx, self.grid, self.block, (a, b), data, words)
@@ -552,10 +594,11 @@ NEXT:
     .local .align 16 .u32 array[4];
     .shared .align 4 .u32 board[{threads}];
     .shared .align 8 .b8 areas[{areas}];
+    .shared .align 4 .u32 contested[32];
 {body}
 }}
 """
 
 
-def generate(seed: int) -> Program:
-    return Writer(seed).program()
+def generate(seed: int, has_races: bool = False) -> Program:
+    return Writer(seed, has_races).program()

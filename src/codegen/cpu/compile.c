@@ -1,24 +1,26 @@
-/* Compiles a slice for the CPU: lowers it, gives each kernel to the SIMD path or the thread path, and exports them. */
+/* Compiles a slice for the CPU: lowers it, makes wide code or bytecode of each kernel, and exports them.
+ *
+ * A lazy program's slice comes here twice. With the option first_tier it becomes bytecode. With promoted, which names
+ * one of its kernels, it becomes wide code for that kernel alone, which uses the variables of the first image. */
 #include "codegen/backends.h"
 #include "codegen/cpu/bytecode/bytecode.h"
 #include "codegen/cpu/check/instrument.h"
+#include "codegen/cpu/data_image.h"
+#include "codegen/cpu/exports.h"
 #include "codegen/cpu/long_blocks.h"
 #include "codegen/llvm/extras.h"
 #include "codegen/lower/marks.h"
 #include "codegen/lower/native.h"
 
-#include "target/abi/cpu_bytecode.h"
-
 #include <llvm-c/Target.h>
-#include <llvm-c/Transforms/PassBuilder.h>
 
 #define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 #define SCALAR_ATTRIBUTE "gpulink-scalar"
 
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
-static const char scalar_passes[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
-static const char interpreted_passes[] = "function(sroa,early-cse,simplifycfg)";
-static const char checked_scalar_passes[] = "function(unreachableblockelim,sroa)";
+static const char passes_before_widening[] = "globaldce,always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
+static const char passes_before_translating[] = "function(sroa,early-cse,simplifycfg," BYTECODE_SHAPING_PASSES ")";
+static const char passes_before_checking[] = "function(unreachableblockelim,sroa)";
 static const char final_passes[] = "always-inline,function(sroa,early-cse,simplifycfg),globaldce";
 
 bool cpu_is_scalar(Value function)
@@ -43,7 +45,8 @@ static void run_passes(const CpuModule *cpu, const char *passes)
     codegen_run_passes(cpu->codegen, cpu->ir.module, cpu->machine, passes);
 }
 
-static Lowered lower(CpuModule *cpu, const Module *slice)
+/* `promoted` may be NULL. */
+static Lowered lower(CpuModule *cpu, const Module *slice, bool marks_lines, const char *promoted)
 {
     Codegen *codegen = cpu->codegen;
     LLVMModuleRef module = cpu->ir.module;
@@ -51,20 +54,69 @@ static Lowered lower(CpuModule *cpu, const Module *slice)
     Machine machine = {.processor = PROCESSOR_CPU,
                        .name = "cpu",
                        .native = cpu->level->has_fma ? &cpu_native_forms : NULL,
-                       .marks_lines = cpu->checked};
+                       .marks_lines = marks_lines};
     if (cpu->checked)
         marks_request(&cpu->ir);
     Lowered lowered = {0};
     lower_module(codegen->arena, codegen->reporter, slice, &machine, &cpu->ir, &lowered);
     codegen_stop_on_error(codegen);
+    if (marks_lines && !cpu->checked)
+        bytecode_fold_line_marks(&cpu->ir);
     codegen_verify(codegen, module);
 
-    cpu->kernel_count = lowered.description.kernels.count;
-    cpu->kernels = ARENA_ARRAY(codegen->arena, CpuKernelCode, cpu->kernel_count);
-    for (size_t i = 0; i < cpu->kernel_count; i++)
-        cpu->kernels[i] = (CpuKernelCode){&lowered.kernels[i], &lowered.description.kernels.items[i]};
+    EACH_DEFINITION (function, module) {
+        ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
+        ir_add_attribute(function, "null_pointer_is_valid"); /* so that a store there faults, and is not dropped */
+    }
+    cpu->kernels = ARENA_ARRAY(codegen->arena, CpuKernelCode, lowered.description.kernels.count);
+    for (size_t i = 0; i < lowered.description.kernels.count; i++) {
+        gpulink_kernel_info *info = &lowered.description.kernels.items[i];
+        if (promoted && !string_equal(info->name, promoted))
+            continue;
+        cpu->kernels[cpu->kernel_count++] = (CpuKernelCode){&lowered.kernels[i], info};
+        LLVMSetLinkage(lowered.kernels[i].function, LLVMExternalLinkage);
+    }
     return lowered;
 }
+
+static uint32_t local_bytes(LLVMModuleRef module, Value function)
+{
+    uint64_t bytes = 0;
+    for (Value at = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)); at; at = LLVMGetNextInstruction(at))
+        if (LLVMIsAAllocaInst(at))
+            bytes += LLVMABISizeOfType(LLVMGetModuleDataLayout(module), LLVMGetAllocatedType(at));
+    return (uint32_t)MIN(bytes, UINT32_MAX);
+}
+
+static void note_local_bytes(const CpuModule *cpu)
+{
+    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++)
+        kernel->info->local_bytes = local_bytes(cpu->ir.module, kernel->lowered->function);
+}
+
+/* ---- For the interpreter alone ---- */
+
+static void prepare_to_interpret(CpuModule *cpu, const char *reason)
+{
+    if (cpu->checked) {
+        run_passes(cpu, passes_before_checking);
+        check_instrument(cpu);
+        run_passes(cpu, "globaldce");
+    } else {
+        for (Value function = LLVMGetFirstFunction(cpu->ir.module); function; function = LLVMGetNextFunction(function))
+            if (cpu_routine_of(function) >= 0) /* the device has its own */
+                llvm_drop_definition(function);
+        run_passes(cpu, passes_before_translating);
+        cpu->is_shaped = true;
+    }
+    note_local_bytes(cpu);
+    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
+        kernel->is_interpreted = true;
+        kernel->reason = reason;
+    }
+}
+
+/* ---- Wide code ---- */
 
 /* LLVM's inliner counts a structure as one argument, but each call moves all of it, and is very slow to compile. */
 static bool is_mostly_arguments(Value function)
@@ -94,127 +146,22 @@ static void inline_bulky_calls(const CpuModule *cpu)
         run_passes(cpu, "always-inline,globaldce,function(" SIMPLIFY ")");
 }
 
-static void simplify_scalar_code(const CpuModule *cpu, bool is_interpreted)
+/* With `interprets_rest`, the launches that wide code cannot serve get bytecode. */
+static void widen_kernels(CpuModule *cpu, bool interprets_rest)
 {
-    EACH_DEFINITION (function, cpu->ir.module) {
-        ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
-        ir_add_attribute(function, "null_pointer_is_valid"); /* so that a store there faults, and is not dropped */
-    }
-    for (size_t i = 0; i < cpu->kernel_count; i++)
-        LLVMSetLinkage(cpu->kernels[i].lowered->function, LLVMExternalLinkage);
-    run_passes(cpu, cpu->checked ? checked_scalar_passes : is_interpreted ? interpreted_passes : scalar_passes);
-    if (!cpu->checked && !is_interpreted)
-        inline_bulky_calls(cpu);
-}
-
-static uint32_t local_bytes(LLVMModuleRef module, Value function)
-{
-    uint64_t bytes = 0;
-    for (Value at = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)); at; at = LLVMGetNextInstruction(at))
-        if (LLVMIsAAllocaInst(at))
-            bytes += LLVMABISizeOfType(LLVMGetModuleDataLayout(module), LLVMGetAllocatedType(at));
-    return (uint32_t)MIN(bytes, UINT32_MAX);
-}
-
-static void choose_paths(CpuModule *cpu, const char *wanted)
-{
-    const char *refusal = cpu->checked                      ? "its accesses are checked"
-                          : string_equal(wanted, "threads") ? "the option cpu_path asks for it"
-                          : string_equal(wanted, "draft")   ? "it is long, so wide code can wait for a large launch"
-                                                            : NULL;
-    if (!refusal)
-        simd_compile(cpu);
+    run_passes(cpu, passes_before_widening);
+    inline_bulky_calls(cpu);
+    simd_compile(cpu);
+    note_local_bytes(cpu);
     for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
-        Value scalar = kernel->lowered->function;
-        kernel->info->local_bytes = local_bytes(cpu->ir.module, scalar);
-        kernel->reason = refusal ? refusal : kernel->reason;
         if (kernel->entry)
             LLVMSetLinkage(kernel->entry, LLVMExternalLinkage);
-        if (!kernel->entry || kernel->record.flags & CPU_KERNEL_NEEDS_WHOLE_ROWS)
-            kernel->thread_entry = scalar;
-        else
-            LLVMSetLinkage(scalar, LLVMInternalLinkage);
+        kernel->is_interpreted =
+            interprets_rest && (!kernel->entry || kernel->record.flags & CPU_KERNEL_NEEDS_WHOLE_ROWS);
+        if (!kernel->is_interpreted)
+            LLVMSetLinkage(kernel->lowered->function, LLVMInternalLinkage);
     }
     run_passes(cpu, "globaldce");
-}
-
-static Value add_constant(const CpuModule *cpu, Value contents)
-{
-    Value global = LLVMAddGlobal(cpu->ir.module, LLVMTypeOf(contents), "");
-    LLVMSetInitializer(global, contents);
-    LLVMSetGlobalConstant(global, true);
-    LLVMSetLinkage(global, LLVMPrivateLinkage);
-    LLVMSetAlignment(global, sizeof(uint64_t));
-    return global;
-}
-
-static void shape_for_translation(const CpuModule *cpu)
-{
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    EACH_DEFINITION (function, cpu->ir.module)
-        if (cpu_is_scalar(function) && cpu_routine_of(function) < 0)
-            LLVMCantFail(LLVMRunPassesOnFunction(function, BYTECODE_SHAPING_PASSES, cpu->machine, options));
-    LLVMDisposePassBuilderOptions(options);
-}
-
-static void add_bytecode(const CpuModule *cpu)
-{
-    const Ir *ir = &cpu->ir;
-    shape_for_translation(cpu);
-    Translation translation = bytecode_translate(cpu);
-    VECTOR_EACH (variable, translation.variables)
-        *variable = LLVMConstPtrToInt(*variable, ir->i64);
-    Value addresses =
-        add_constant(cpu, LLVMConstArray2(ir->i64, translation.variables.items, translation.variables.count));
-    Value code = add_constant(
-        cpu, LLVMConstStringInContext2(ir->context, (const char *)translation.code.data, translation.code.size, true));
-    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
-        if (!kernel->thread_entry)
-            continue;
-        Value number = ir_i64(ir, bytecode_function_number(&translation, kernel->thread_entry));
-        kernel->thread_entry =
-            add_constant(cpu, LLVMConstStructInContext(ir->context, VALUES(code, addresses, number), false));
-        kernel->thread_record =
-            (CpuKernel){.path = CPU_PATH_INTERPRETED, .flags = translation.polls ? CPU_KERNEL_POLLS : 0};
-    }
-}
-
-/* What is left of each is the number that stands for its address. */
-static void remove_scalar_functions(const CpuModule *cpu)
-{
-    for (Value function = LLVMGetFirstFunction(cpu->ir.module), next; function; function = next) {
-        next = LLVMGetNextFunction(function);
-        if (!cpu_is_scalar(function))
-            continue;
-        Value address = ir_i64(&cpu->ir, (int64_t)bytecode_function_address(function));
-        LLVMReplaceAllUsesWith(function, LLVMConstIntToPtr(address, LLVMTypeOf(function)));
-        LLVMDeleteFunction(function);
-    }
-}
-
-static Value add_record(const CpuModule *cpu, const CpuKernelCode *kernel, CpuKernel record, Value entry,
-                        Value fallback)
-{
-    const Ir *ir = &cpu->ir;
-    record.abi_version = CPU_ABI_VERSION;
-    record.dynamic_shared_offset = kernel->lowered->dynamic_shared_offset;
-    LLVMSetLinkage(entry, LLVMInternalLinkage);
-    Value numbers = LLVMConstStringInContext2(ir->context, (const char *)&record, offsetof(CpuKernel, entry), true);
-    return add_constant(cpu, LLVMConstStructInContext(ir->context, VALUES(numbers, entry, fallback), false));
-}
-
-static void export_kernel(const CpuModule *cpu, const CpuKernelCode *kernel)
-{
-    Value record = LLVMConstNull(ir_pointer_type(&cpu->ir, ADDRESS_GENERIC));
-    if (kernel->thread_entry)
-        record = add_record(cpu, kernel, kernel->thread_record, kernel->thread_entry, record);
-    if (kernel->entry)
-        record = add_record(cpu, kernel, kernel->record, kernel->entry, record);
-    const char *name = arena_printf(cpu->codegen->arena, CPU_KERNEL_PREFIX "%s", kernel->info->name);
-    LLVMSetValueName2(record, name, strlen(name));
-    LLVMSetLinkage(record, LLVMExternalLinkage);
-    report_note(cpu->codegen->reporter, NULL, "kernel '%s' takes the %s path: %s", kernel->info->name,
-                kernel->entry ? "SIMD" : "thread", kernel->reason);
 }
 
 /* Tuning for a named processor runs a scheduler that takes most of the compile time, and gains nothing. */
@@ -238,43 +185,63 @@ static void move_huge_variables_away(LLVMModuleRef module)
             llvm_allow_far_address(global);
 }
 
+static Bytes generate_code(const CpuModule *cpu, Bytes description)
+{
+    Codegen *codegen = cpu->codegen;
+    LLVMModuleRef module = cpu->ir.module;
+    set_code_attributes(cpu);
+    move_huge_variables_away(module);
+    codegen_verify(codegen, module);
+    run_passes(cpu, final_passes);
+    cpu_cut_long_blocks(module);
+    codegen_add_section(codegen, module, DESCRIPTION_SECTION, description, 8);
+    return codegen_emit(codegen, module, cpu->machine, codegen_emit_option(codegen));
+}
+
+/* ---- The whole ---- */
+
+/* NULL if wide code is wanted. */
+static const char *reason_to_interpret(const Job *job, const char *path)
+{
+    return job_option(job, "check")        ? "its accesses are checked"
+           : string_equal(path, "threads") ? "the option cpu_path asks for it"
+           : job_option(job, "first_tier") ? "wide code is compiled once it has run long enough"
+                                           : NULL;
+}
+
 Bytes cpu_compile(Codegen *codegen, const Module *slice)
 {
     const char *target = codegen_option(codegen, "target", NULL), *path = codegen_option(codegen, "cpu_path", "auto");
+    const char *promoted = job_option(codegen->job, "promoted"), *reason = reason_to_interpret(codegen->job, path);
     LLVMTargetMachineRef machine = codegen_machine(codegen, codegen_machine_spec(codegen, target));
-    LLVMModuleRef module = codegen_module(codegen, "slice", machine);
     CpuModule cpu = {.codegen = codegen,
                      .level = cpu_level_find(target),
                      .machine = machine,
-                     .ir = ir_open(module, codegen_builder(codegen)),
+                     .ir = ir_open(codegen_module(codegen, "slice", machine), codegen_builder(codegen)),
                      .checked = job_option(codegen->job, "check"),
-                     .insists_on_simd = string_equal(path, "simd")};
-    Lowered lowered = lower(&cpu, slice);
+                     .insists_on_simd = promoted || string_equal(path, "simd")};
+    Lowered lowered = lower(&cpu, slice, reason, promoted);
     if (codegen_emit_option(codegen) == EMIT_NOTHING)
         return (Bytes){0};
-    simplify_scalar_code(&cpu, string_equal(path, "threads") || string_equal(path, "draft"));
-    if (cpu.checked)
-        check_instrument(&cpu);
-    choose_paths(&cpu, path);
-    bool needs_bytecode = false;
-    for (size_t i = 0; i < cpu.kernel_count; i++)
-        needs_bytecode |= cpu.kernels[i].thread_entry != NULL;
-    if (needs_bytecode)
-        add_bytecode(&cpu);
-    remove_scalar_functions(&cpu);
+    if (job_option(codegen->job, "first_tier"))
+        cpu_lend_variables(&cpu);
+    if (promoted)
+        cpu_borrow_variables(&cpu);
+    if (reason)
+        prepare_to_interpret(&cpu, reason);
+    else
+        widen_kernels(&cpu, !promoted);
+    cpu_export_kernels(&cpu);
     cpu_use_native_layout(&cpu);
-    for (size_t i = 0; i < cpu.kernel_count; i++)
-        export_kernel(&cpu, &cpu.kernels[i]);
-    set_code_attributes(&cpu);
-    move_huge_variables_away(module);
-    codegen_verify(codegen, module);
-    run_passes(&cpu, final_passes);
-    cpu_cut_long_blocks(module);
+    for (const CpuKernelCode *kernel = cpu.kernels; kernel < cpu.kernels + cpu.kernel_count; kernel++)
+        report_note(codegen->reporter, NULL, "kernel '%s' takes the %s: %s", kernel->info->name,
+                    kernel->entry ? "SIMD path" : "interpreter", kernel->reason);
 
-    Buffer *description = codegen_buffer(codegen);
+    Buffer *record = codegen_buffer(codegen);
     lowered.description.target = cpu.level->target;
     lowered.description.is_checked = cpu.checked;
-    description_write(&lowered.description, description);
-    codegen_add_section(codegen, module, DESCRIPTION_SECTION, codegen_buffer_bytes(codegen, description), 8);
-    return codegen_emit(codegen, module, machine, codegen_emit_option(codegen));
+    description_write(&lowered.description, record);
+    Bytes description = codegen_buffer_bytes(codegen, record);
+    return reason && codegen_emit_option(codegen) == EMIT_IMAGE ? cpu_write_data_image(&cpu, description)
+                                                                : generate_code(&cpu, description);
 }

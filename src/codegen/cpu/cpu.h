@@ -1,4 +1,4 @@
-/* What the CPU's two paths share while a slice is compiled, and how generated code reaches the ABI's structures. */
+/* What the CPU's two tiers share while a slice is compiled, and how generated code reaches the ABI's structures. */
 #ifndef GPULINK_CODEGEN_CPU_CPU_H
 #define GPULINK_CODEGEN_CPU_CPU_H
 
@@ -13,9 +13,8 @@ typedef struct CpuKernelCode {
     gpulink_kernel_info *info;
     Value entry; /* on the SIMD path: void(ptr); NULL if that declines the kernel */
     CpuKernel record;
-    const char *reason; /* why it is not on the SIMD path, or how it runs there */
-    Value thread_entry; /* NULL if the SIMD path serves every launch */
-    CpuKernel thread_record;
+    const char *reason;  /* why it is not on the SIMD path, or how it runs there */
+    bool is_interpreted; /* in all launches or in some */
 } CpuKernelCode;
 
 typedef struct CpuModule {
@@ -25,6 +24,7 @@ typedef struct CpuModule {
     Ir ir;
     bool checked;
     bool insists_on_simd; /* take it wherever it can run, however long that takes to compile */
+    bool is_shaped;       /* the scalar functions have been through BYTECODE_SHAPING_PASSES */
     CpuKernelCode *kernels;
     size_t kernel_count;
 } CpuModule;
@@ -35,9 +35,6 @@ void simd_compile(CpuModule *cpu);
 
 /* A function that came from the lowering. */
 bool cpu_is_scalar(Value function);
-
-/* Turns the scalar functions into the thread path's, and each thread_entry with them. */
-void threads_compile(CpuModule *cpu);
 
 /* From here on every pointer has 64 bits and new allocas are generic, so no pass may see the scalar functions. */
 void cpu_use_native_layout(const CpuModule *cpu);

@@ -52,7 +52,7 @@ Value call_routine(Lowering *lowering, Routine routine, const RoutineArguments *
 {
     const Ir *ir = lowering->ir;
     Value address = store_arguments(lowering, arguments, routines[routine].argument_bytes);
-    if (lowering->machine->processor == PROCESSOR_CPU && !lowering->machine->marks_lines)
+    if (lowering->machine->processor == PROCESSOR_CPU && !marks_are_requested(ir))
         return placeholder_call(ir, PLACEHOLDER_ROUTINE, VALUES(ir_i32(ir, routine), address));
     Value result = ir_call(ir, routines[routine].name, ir->i32, VALUES(address));
     LLVMBasicBlockRef after = ir_if(ir, ir_compare_with(ir, LLVMIntSLT, result, 0));

@@ -1,8 +1,8 @@
 /* A runner: the memory of one cluster, and the fiber that runs one cluster after another in it. */
+#include "device/cpu/abi1/team.h"
 #include "device/cpu/check/checker.h"
 #include "device/cpu/interpreter/interpreter.h"
-#include "device/cpu/team.h"
-#include "target/abi/cpu_bytecode.h"
+#include "device/cpu/promotion.h"
 #include "target/abi/cpu_simd.h"
 
 #include <stdlib.h>
@@ -43,7 +43,7 @@ static uint32_t extend_run(HostThread *host_thread, const CpuBlock *block)
 {
     const Grid *grid = host_thread->grid;
     uint32_t kinds_of_run = CPU_KERNEL_TAKES_RUNS_IN_ORDER | (grid->shared_bytes ? 0 : CPU_KERNEL_TAKES_RUNS);
-    if (!(grid->launch.kernel->flags & kinds_of_run) || grid->cluster_blocks > 1)
+    if (!(block->launch.kernel->flags & kinds_of_run) || grid->cluster_blocks > 1)
         return 0;
     uint64_t left =
         MIN(host_thread->end_cluster - host_thread->next_cluster, grid->launch.grid_size[0] - 1 - block->index[0]);
@@ -101,19 +101,31 @@ static void run_blocks_in_turns(ClusterRunner *runner, uint32_t count)
     }
 }
 
+static void interpret_cluster(ClusterRunner *runner)
+{
+    interpreter_run(runner->interpreter);
+    promotion_count_time(runner, true);
+    if (runner->host_thread->grid->watch.is_stopping)
+        yield_runner(runner, RUNNER_WORKING);
+}
+
 static void run_clusters(void *argument)
 {
     ClusterRunner *runner = argument;
     HostThread *host_thread = runner->host_thread;
     const Grid *grid = host_thread->grid;
     while (grid_has_clusters(host_thread)) {
+        if (runner->code->path == CPU_PATH_INTERPRETED && promotion_is_ready(runner)) {
+            runner->state = RUNNER_OUTDATED;
+            fiber_leave(&host_thread->home, 0);
+        }
         host_thread->clusters_started++;
         place_blocks(runner, grid, host_thread->next_cluster++);
-        if (grid->launch.kernel->path == CPU_PATH_INTERPRETED)
-            interpreter_run(runner->interpreter);
-        else if (grid->launch.kernel->path == CPU_PATH_THREADS)
+        if (runner->code->path == CPU_PATH_INTERPRETED)
+            interpret_cluster(runner);
+        else if (runner->code->path == CPU_PATH_THREADS)
             team_run(runner->team);
-        else if (grid->blocks_take_turns)
+        else if (runner->blocks_take_turns)
             run_blocks_in_turns(runner, grid->cluster_blocks);
         else
             for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++)
@@ -127,7 +139,7 @@ void grid_yield(CpuBlock *block, uint32_t waiting)
 {
     ClusterRunner *runner = runner_of(block);
     RunnerState state = waiting ? RUNNER_WAITING : RUNNER_WORKING;
-    if (runner->host_thread->grid->blocks_take_turns)
+    if (runner->blocks_take_turns)
         fiber_switch(&runner->running->fiber, &runner->fiber, state);
     else
         yield_runner(runner, state);
@@ -149,8 +161,11 @@ void runner_free(ClusterRunner *runner)
 bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
 {
     const Grid *grid = host_thread->grid;
-    const CpuKernel *kernel = grid->launch.kernel;
-    size_t block_fibers = grid->blocks_take_turns ? grid->cluster_blocks : 0;
+    const CpuKernel *kernel = runner->code = promotion_best(grid->kernel, grid->launch.block_size);
+    runner->state = RUNNER_WORKING;
+    runner->blocks_take_turns =
+        kernel->path == CPU_PATH_SIMD && kernel->flags & CPU_KERNEL_POLLS && grid->cluster_blocks > 1;
+    size_t block_fibers = runner->blocks_take_turns ? grid->cluster_blocks : 0;
     size_t scratch_bytes =
         align_up((size_t)howmany(grid->launch.block_threads, CPU_WARP_LANES) * kernel->warp_scratch_bytes, PAGE_BYTES);
     uint8_t *windows = windows_place(&runner->windows, &runner->open_places, grid->cluster_blocks, grid->shared_bytes);
@@ -163,6 +178,7 @@ bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
         uint8_t *scratch = block_fibers ? runner->scratch.data + rank * scratch_bytes : runner->scratch.data;
         runner->blocks[rank] = (Block){
             {grid->launch, window, scratch, .processor = host_thread->seat, .launch_number = grid->number}, runner};
+        runner->blocks[rank].abi.launch.kernel = kernel;
     }
     fiber_prepare(&runner->fiber, runner->stack.data + runner->stack.size, run_clusters, runner);
     if (kernel->path == CPU_PATH_INTERPRETED)

@@ -3,11 +3,12 @@
 #include "base/parallel.h"
 #include "device/cpu/capacity.h"
 #include "device/cpu/check/checker.h"
-#include "device/cpu/loader.h"
 #include "device/cpu/pool.h"
+#include "device/cpu/promotion.h"
 #include "device/cpu/shared_pages.h"
 #include "device/protection.h"
 #include "host/host.h"
+#include "target/abi/cpu_bytecode.h"
 
 #include <stdlib.h>
 
@@ -29,6 +30,7 @@ struct BackendDevice {
 
 struct BackendImage {
     LoadedImage loaded;
+    TieredKernel *kernels; /* that have been asked for */
 };
 
 /* ---- The device ---- */
@@ -54,6 +56,7 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
     cpu_host_name(device->name);
     pool_retain();
     signals_retain();
+    watchdog_retain();
     *info = (gpulink_device_info){.kind = info->kind,
                                   .name = device->name,
                                   .target = cpu_level_host()->target,
@@ -70,6 +73,7 @@ static gpulink_status open_device(const BackendSettings *settings, gpulink_log *
 
 static void close_device(BackendDevice *device)
 {
+    watchdog_release();
     signals_release();
     pool_release();
     grid_free_host_threads(&device->cpu);
@@ -105,6 +109,8 @@ static gpulink_status set_limit(BackendDevice *device, gpulink_limit limit, size
     if (limit == GPULINK_LIMIT_STACK_BYTES && value > MAX_STACK_LIMIT)
         return log_error(log, GPULINK_ERROR_USAGE, "a thread's stack may have %d bytes, not %zu", MAX_STACK_LIMIT,
                          value);
+    if (limit == GPULINK_LIMIT_HEAP_BYTES && value != *setting && device->cpu.heap.has_served_kernels)
+        return log_error(log, GPULINK_ERROR_USAGE, "the size of the heap cannot change once a kernel has used it");
     *setting = value;
     return GPULINK_OK;
 }
@@ -193,6 +199,10 @@ static bool announce_variables(BackendDevice *device, const LoadedImage *image, 
 
 static void unload(BackendDevice *device, BackendImage *image)
 {
+    for (TieredKernel *kernel; (kernel = image->kernels); free(kernel)) {
+        image->kernels = kernel->next_of_image;
+        promotion_end(kernel);
+    }
     announce_variables(device, &image->loaded, false);
     loader_unload(&image->loaded);
     free(image);
@@ -205,7 +215,7 @@ static gpulink_status load(BackendDevice *device, Bytes bytes, const Description
     if (!level || !cpu_level_runs_here(level))
         return log_error(log, GPULINK_ERROR_NO_CODE, "the image is for %s, and this processor can run only up to %s",
                          description->target, cpu_level_host()->target);
-    BackendImage *image = malloc(sizeof *image);
+    BackendImage *image = calloc(1, sizeof *image);
     if (!image)
         return log_out_of_memory(log);
     gpulink_status status =
@@ -223,38 +233,47 @@ static gpulink_status load(BackendDevice *device, Bytes bytes, const Description
     return GPULINK_OK;
 }
 
-/* NULL unless the image exports that many bytes under the prefix and the name. */
-static void *find_export(const LoadedImage *image, const char *prefix, const char *name, size_t size)
+static bool has_known_bytecode(const CpuKernel *code)
 {
-    for (size_t i = 0; i < image->symbols.count; i++) {
-        ElfSymbol symbol = elf_symbol(&image->symbols, i);
-        if (string_starts_with(symbol.name, prefix) && string_equal(symbol.name + strlen(prefix), name))
-            return symbol.entry.st_size >= size ? loader_address(image, &symbol) : NULL;
-    }
-    return NULL;
+    code = code->fallback ? code->fallback : code;
+    return code->path != CPU_PATH_INTERPRETED ||
+           ((const BytecodeEntry *)code->entry)->code->version == BYTECODE_VERSION;
 }
 
 static gpulink_status find_kernel(BackendDevice *device, BackendImage *image, gpulink_kernel_info *info,
                                   gpulink_log *log, BackendKernel **result)
 {
     (void)device;
-    CpuKernel *kernel = find_export(&image->loaded, CPU_KERNEL_PREFIX, info->name, sizeof kernel->abi_version);
+    CpuKernel *kernel = loader_export(&image->loaded, CPU_KERNEL_PREFIX, info->name, sizeof kernel->abi_version);
     if (!kernel || (uintptr_t)kernel % _Alignof(CpuKernel))
         return log_error(log, GPULINK_ERROR_NOT_FOUND, "the image has no code for the kernel '%s'", info->name);
-    if (kernel->abi_version != CPU_ABI_VERSION)
+    if (kernel->abi_version < CPU_OLDEST_ABI_VERSION || kernel->abi_version > CPU_ABI_VERSION)
         return log_error(log, GPULINK_ERROR_UNSUPPORTED,
                          "the kernel '%s' was compiled for version %u of the CPU device, and this is version %d; link "
                          "it again",
                          info->name, kernel->abi_version, CPU_ABI_VERSION);
-    *result = (BackendKernel *)kernel;
+    if (!has_known_bytecode(kernel))
+        return log_error(log, GPULINK_ERROR_UNSUPPORTED,
+                         "the kernel '%s' was compiled for another version of the interpreter; link it again",
+                         info->name);
+    TieredKernel *tiered = malloc(sizeof *tiered);
+    if (!tiered)
+        return log_out_of_memory(log);
+    *tiered = (TieredKernel){kernel, &image->loaded, image->kernels};
+    *result = (BackendKernel *)(image->kernels = tiered);
     return GPULINK_OK;
+}
+
+static void offer_promotion(BackendKernel *kernel, struct Program *program, size_t index, gpulink_log *log)
+{
+    promotion_offer((TieredKernel *)kernel, program, index, log);
 }
 
 static gpulink_status find_variable(BackendDevice *device, BackendImage *image, const char *name, gpulink_log *log,
                                     void **address)
 {
     (void)device;
-    *address = find_export(&image->loaded, "", name, 0);
+    *address = loader_export(&image->loaded, "", name, 0);
     return *address ? GPULINK_OK : log_error(log, GPULINK_ERROR_NOT_FOUND, "the image has no variable '%s'", name);
 }
 
@@ -272,15 +291,16 @@ static gpulink_status occupancy(BackendDevice *device, BackendKernel *kernel, ui
 
 static gpulink_status run(BackendDevice *device, const BackendLaunch *launch, BackendFault *fault)
 {
-    const CpuKernel *kernel = (const CpuKernel *)launch->kernel;
-    if (kernel->flags & CPU_KERNEL_NEEDS_WHOLE_ROWS && warps_span_rows(launch->block))
-        kernel = kernel->fallback;
+    TieredKernel *tiered = (TieredKernel *)launch->kernel;
+    const CpuKernel *kernel = promotion_best(tiered, launch->block);
     uint32_t parameter_bytes = launch->info->parameter_bytes;
     uint8_t room[parameter_bytes + PARAMETER_ALIGNMENT];
     void *parameters = (void *)align_up((uintptr_t)room, PARAMETER_ALIGNMENT);
     if (parameter_bytes)
         memcpy(parameters, launch->parameters, parameter_bytes);
     Grid grid = {.device = &device->cpu,
+                 .kernel = tiered,
+                 .info = launch->info,
                  .launch = {.runtime = &cpu_runtime,
                             .parameters = parameters,
                             .kernel = kernel,
@@ -314,6 +334,7 @@ const Backend cpu_backend = {
     .load = load,
     .unload = unload,
     .kernel = find_kernel,
+    .offer_promotion = offer_promotion,
     .variable = find_variable,
     .occupancy = occupancy,
     .run = run,

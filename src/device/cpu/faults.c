@@ -1,7 +1,6 @@
 /* Records the first fault of a launch, which ends it. */
+#include "device/cpu/abi1/team.h"
 #include "device/cpu/interpreter/interpreter.h"
-#include "device/cpu/team.h"
-#include "target/abi/cpu_bytecode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,19 +15,20 @@ static void describe_place(char *text, size_t size, const CpuBlock *block, uint3
     snprintf(text, size, ", in %sblock (%u,%u,%u)", who, index[0], index[1], index[2]);
 }
 
-/* `block` may be NULL. */
-static void record_fault(Grid *grid, const CpuBlock *block, uint32_t thread, gpulink_status status, uint32_t line,
+/* `block` may be NULL. Returns whether this fault is the first. */
+static bool record_fault(Grid *grid, const CpuBlock *block, uint32_t thread, gpulink_status status, uint32_t line,
                          const char *what)
 {
     int none = GPULINK_OK;
     if (!atomic_compare_exchange_strong(&grid->status, &none, status))
-        return;
+        return false;
     char place[128] = "";
     if (block)
         describe_place(place, sizeof place, block, thread);
     BackendFault *fault = grid->fault;
     fault->line = line;
     snprintf(fault->message, sizeof fault->message, "%.*s%s", (int)(sizeof fault->message - sizeof place), what, place);
+    return true;
 }
 
 void grid_fault(const CpuBlock *block, uint32_t thread, gpulink_status status, uint32_t line, const char *format, ...)
@@ -43,6 +43,16 @@ void grid_fault(const CpuBlock *block, uint32_t thread, gpulink_status status, u
     fiber_leave(&host_thread->home, 0);
 }
 
+static RunningPlace place_of(const ClusterRunner *runner, uintptr_t address)
+{
+    if (runner->code->path == CPU_PATH_INTERPRETED)
+        return interpreter_place(runner->interpreter, address);
+    if (runner->code->path == CPU_PATH_SIMD)
+        return (RunningPlace){runner->running ? &runner->running->abi : NULL, CPU_NO_THREAD};
+    const CpuThread *thread = team_running(runner->team);
+    return (RunningPlace){thread->block, thread_number(thread), thread->line};
+}
+
 void grid_record_signal(const ClusterRunner *runner, const SignalCatch *catch)
 {
     Grid *grid = runner->host_thread->grid;
@@ -55,15 +65,24 @@ void grid_record_signal(const ClusterRunner *runner, const SignalCatch *catch)
     else
         snprintf(what, sizeof what, "illegal access to a wild or misaligned address");
     gpulink_status status = is_access ? GPULINK_FAULT_ADDRESS : GPULINK_FAULT_TRAP;
-    if (grid->launch.kernel->path == CPU_PATH_SIMD) {
-        record_fault(grid, &runner->running->abi, CPU_NO_THREAD, status, 0, what);
-    } else if (grid->launch.kernel->path == CPU_PATH_INTERPRETED) {
-        RunningPlace place = interpreter_place(runner->interpreter, catch->address);
-        record_fault(grid, place.block, place.thread, status, place.line, what);
-    } else {
-        const CpuThread *thread = team_running(runner->team);
-        record_fault(grid, thread->block, thread_number(thread), status, thread->line, what);
-    }
+    RunningPlace place = place_of(runner, catch->address);
+    record_fault(grid, place.block, place.thread, status, place.line, what);
+}
+
+void grid_record_stop(const ClusterRunner *runner)
+{
+    Grid *grid = runner->host_thread->grid;
+    RunningPlace place = place_of(runner, 0);
+    if (!record_fault(grid, place.block, CPU_NO_THREAD, GPULINK_FAULT_DEADLOCK, place.line, grid->watch.reason))
+        return;
+    Buffer warps = {0};
+    if (runner->code->path == CPU_PATH_INTERPRETED)
+        interpreter_describe_warps(runner->interpreter, &warps);
+    else if (runner->code->path == CPU_PATH_SIMD)
+        buffer_append_string(&warps, "; it was in wide code, and GPULINK_CPU_PATH=threads shows where its warps are");
+    size_t length = strlen(grid->fault->message);
+    snprintf(grid->fault->message + length, sizeof grid->fault->message - length, "%s", buffer_text(&warps));
+    buffer_free(&warps);
 }
 
 void grid_lacks_memory(Grid *grid, const char *message)

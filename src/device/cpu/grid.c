@@ -112,10 +112,14 @@ static bool run_round(HostThread *host_thread)
         fiber_switch(&host_thread->home, &runner->fiber, 0);
         signals_catch(NULL);
         cpu_restore_float_mode(host_mode);
+        if (host_thread->grid->watch.is_stopping && runner->state != RUNNER_DONE)
+            grid_record_stop(runner);
         if (host_thread->catch.number)
             grid_record_signal(runner, &host_thread->catch);
         pass_output_on(host_thread);
         all_waiting &= runner->state == RUNNER_WAITING;
+        if (runner->state == RUNNER_OUTDATED && !runner_prepare(runner, host_thread))
+            grid_lacks_memory(host_thread->grid, "there is no memory for a block's stacks and shared memory");
         if (runner->state == RUNNER_DONE)
             retire_runner(host_thread, runner);
     }
@@ -192,7 +196,7 @@ static void work(void *context, unsigned seat)
     *host_thread = (HostThread){
         .grid = grid, .seat = seat, .catch.handler = &host_thread->home, .spare_runners = host_thread->spare_runners};
     SignalState host_signals;
-    bool exposes_stack = grid->launch.kernel->path == CPU_PATH_THREADS; /* SIMD code keeps local memory elsewhere */
+    bool exposes_stack = grid->launch.kernel->path == CPU_PATH_THREADS; /* the others keep local memory apart */
     signals_prepare_thread(&host_signals, exposes_stack ? host_thread->signal_stack : NULL, SIGNAL_STACK_BYTES);
     int protection = grid->checked ? protection_lift() : 0;
     run_runners(host_thread);
@@ -214,15 +218,14 @@ gpulink_status grid_run(Grid *grid)
         grid->cluster_blocks *= grid->launch.cluster_size[axis];
         grid->cluster_count *= grid->clusters_across[axis];
     }
-    const CpuKernel *kernel = grid->launch.kernel;
-    grid->blocks_take_turns =
-        kernel->path == CPU_PATH_SIMD && kernel->flags & CPU_KERNEL_POLLS && grid->cluster_blocks > 1;
     if (grid->cooperative) {
         grid->launch.grid_barrier[0] = (uint32_t)((uintptr_t)&grid->barrier >> 32);
         grid->launch.grid_barrier[1] = (uint32_t)(uintptr_t)&grid->barrier;
     }
     signals_reclaim();
+    watchdog_enter(grid);
     pool_run(work, grid, (unsigned)MIN(grid->launch.processor_count, grid->cluster_count) - 1);
+    watchdog_leave(grid);
     return grid->status;
 }
 

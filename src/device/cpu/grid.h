@@ -9,6 +9,7 @@
 #include "device/cpu/heap.h"
 #include "device/cpu/pages.h"
 #include "device/cpu/signals.h"
+#include "device/cpu/watchdog.h"
 #include "device/cpu/windows.h"
 #include "target/abi/cpu.h"
 
@@ -29,7 +30,9 @@ typedef struct CpuDevice {
 
 typedef struct Grid {
     CpuDevice *device;
-    CpuLaunch launch;
+    struct TieredKernel *kernel;
+    const gpulink_kernel_info *info;
+    CpuLaunch launch;                       /* with the code that it started in */
     uint32_t parameter_bytes, shared_bytes; /* the second is static and dynamic together */
     bool cooperative;
     BackendFault *fault;
@@ -37,8 +40,8 @@ typedef struct Grid {
     struct CheckedLaunch *checked;
     uint32_t cluster_blocks, clusters_across[3];
     uint64_t cluster_count, number;
-    bool blocks_take_turns; /* on the SIMD path, where those of a cluster otherwise run one after another */
-    atomic_int status;      /* of the first fault, which stops every host thread */
+    Watch watch;
+    atomic_int status; /* of the first fault, which stops every host thread */
     _Alignas(64) atomic_uint_fast64_t next_cluster;
     atomic_uint_fast64_t added_runners; /* counts refusals too */
     uint64_t barrier;                   /* for a cooperative launch's own use */
@@ -51,17 +54,25 @@ typedef struct Block {
     bool has_ended;
 } Block;
 
-typedef enum RunnerState { RUNNER_WORKING, RUNNER_WAITING, RUNNER_DONE } RunnerState;
+typedef enum RunnerState {
+    RUNNER_WORKING,
+    RUNNER_WAITING,
+    RUNNER_OUTDATED, /* there is wide code now, for which it must be prepared anew */
+    RUNNER_DONE
+} RunnerState;
 
 typedef struct ClusterRunner {
     struct HostThread *host_thread;
     struct ClusterRunner *prev, *next;
     Fiber fiber;
     RunnerState state;
+    const CpuKernel *code;
+    bool blocks_take_turns; /* on the SIMD path, where those of a cluster otherwise run one after another */
+    uint64_t cluster_started_at;
     Pages stack, scratch, windows;
     OpenPlaces open_places;
     struct Interpreter *interpreter;
-    struct Team *team; /* the thread path's */
+    struct Team *team; /* for ABI 1 */
     Block *running;    /* on the SIMD path */
     struct CheckedCluster *checked;
     Block blocks[CPU_MAX_CLUSTER_BLOCKS];
@@ -80,7 +91,8 @@ typedef struct HostThread {
     uint64_t next_cluster, end_cluster; /* taken from the grid, and not yet started */
     uint64_t share, share_taken_at;
     uint64_t clusters_started;
-    Buffer output; /* what kernels printed */
+    uint64_t counted, uncounted, counted_until; /* nanoseconds in the interpreter; see promotion.c */
+    Buffer output;                              /* what kernels printed */
     struct {
         Range ranges[CHECKED_RANGES]; /* allocations that checks found lately */
         unsigned next;
@@ -104,6 +116,7 @@ void runner_free(ClusterRunner *runner);
 
 /* These end the launch, and return. */
 void grid_record_signal(const ClusterRunner *runner, const SignalCatch *catch);
+void grid_record_stop(const ClusterRunner *runner);
 void grid_lacks_memory(Grid *grid, const char *message);
 
 /* ---- For code that runs in a runner ---- */

@@ -1,10 +1,13 @@
 #include "device/cpu/loader.h"
 
 #include "base/log.h"
+#include "device/cpu/debuggers.h"
 #include "host/host.h"
+#include "target/abi/cpu.h"
 
 #include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #define MAX_IMAGE_BYTES (1ull << 40)
@@ -45,6 +48,16 @@ void *loader_address(const LoadedImage *image, const ElfSymbol *symbol)
     return is_defined ? image->pages.data + entry->st_value : NULL;
 }
 
+void *loader_export(const LoadedImage *image, const char *prefix, const char *name, size_t size)
+{
+    for (size_t i = 0; i < image->symbols.count; i++) {
+        ElfSymbol symbol = elf_symbol(&image->symbols, i);
+        if (string_starts_with(symbol.name, prefix) && string_equal(symbol.name + strlen(prefix), name))
+            return symbol.entry.st_size >= size ? loader_address(image, &symbol) : NULL;
+    }
+    return NULL;
+}
+
 static gpulink_status copy_segments(const ElfFile *elf, gpulink_log *log, LoadedImage *image)
 {
     uint64_t size = 0, alignment = 1;
@@ -75,6 +88,11 @@ static uintptr_t resolve(const LoadedImage *image, const ElfSymbol *symbol)
 {
     if (symbol->entry.st_shndx != SHN_UNDEF)
         return (uintptr_t)loader_address(image, symbol);
+    if (image->lender && string_starts_with(symbol->name, CPU_BORROWED_PREFIX)) {
+        size_t index = strtoul(symbol->name + strlen(CPU_BORROWED_PREFIX), NULL, 10);
+        const uint64_t *table = loader_export(image->lender, "", CPU_VARIABLE_TABLE, (index + 1) * sizeof *table);
+        return table ? table[index] : 0;
+    }
     for (size_t i = 0; i < COUNT_OF(imports); i++)
         if (string_equal(symbol->name, imports[i].name))
             return (uintptr_t)imports[i].routine;
@@ -133,8 +151,17 @@ static bool has_writable_data(const ElfFile *elf)
     return false;
 }
 
-static gpulink_status make_executable(const LoadedImage *image, uint64_t start, uint64_t end, gpulink_log *log)
+void loader_let_run(const LoadedImage *image, bool may_run)
 {
+    if (image->code_end)
+        mprotect(image->pages.data + image->code_start, image->code_end - image->code_start,
+                 PROT_READ | (may_run ? PROT_EXEC : 0));
+}
+
+static gpulink_status make_executable(LoadedImage *image, uint64_t start, uint64_t end, gpulink_log *log)
+{
+    image->code_start = start;
+    image->code_end = end;
     char *base = (char *)image->pages.data;
     __builtin___clear_cache(base + start, base + end);
     if (mprotect(base + start, end - start, PROT_READ | PROT_EXEC) == 0)
@@ -145,7 +172,7 @@ static gpulink_status make_executable(const LoadedImage *image, uint64_t start, 
 
 /* An image that nothing writes to is protected as a whole, so that it and its neighbours count as one mapping. In any
  * other, only code loses the right to be written: the host may write a .const variable among read-only data. */
-static gpulink_status protect_code(const ElfFile *elf, bool has_variables, gpulink_log *log, const LoadedImage *image)
+static gpulink_status protect_code(const ElfFile *elf, bool has_variables, gpulink_log *log, LoadedImage *image)
 {
     if (!has_variables && !has_writable_data(elf))
         return make_executable(image, 0, image->pages.size, log);
@@ -159,7 +186,8 @@ static gpulink_status protect_code(const ElfFile *elf, bool has_variables, gpuli
     return status;
 }
 
-gpulink_status loader_load(Heap *heap, Bytes bytes, bool has_variables, gpulink_log *log, LoadedImage *image)
+/* The image's heap and lender are set. */
+static gpulink_status load(Bytes bytes, bool has_variables, gpulink_log *log, LoadedImage *image)
 {
     ElfFile elf;
     if (!elf_open(bytes, &elf))
@@ -170,7 +198,7 @@ gpulink_status loader_load(Heap *heap, Bytes bytes, bool has_variables, gpulink_
     if (elf_find_section(&elf, ".init_array", &constructors))
         return log_error(log, GPULINK_ERROR_UNSUPPORTED,
                          "the CPU image has constructors, which the device does not run");
-    *image = (LoadedImage){heap, .symbols = elf_symbols(&elf, SHT_DYNSYM)};
+    image->symbols = elf_symbols(&elf, SHT_DYNSYM);
     gpulink_status status = copy_segments(&elf, log, image);
     if (!status)
         status = relocate_all(&elf, log, image);
@@ -178,10 +206,25 @@ gpulink_status loader_load(Heap *heap, Bytes bytes, bool has_variables, gpulink_
         status = protect_code(&elf, has_variables, log, image);
     if (status)
         loader_unload(image);
+    else if (image->code_end)
+        image->debugger_entry = debuggers_announce(&elf, (uintptr_t)image->pages.data);
     return status;
+}
+
+gpulink_status loader_load(Heap *heap, Bytes bytes, bool has_variables, gpulink_log *log, LoadedImage *image)
+{
+    *image = (LoadedImage){heap};
+    return load(bytes, has_variables, log, image);
+}
+
+gpulink_status loader_load_beside(const LoadedImage *lender, Bytes bytes, LoadedImage *image)
+{
+    *image = (LoadedImage){lender->heap, .lender = lender};
+    return load(bytes, false, NULL, image);
 }
 
 void loader_unload(LoadedImage *image)
 {
+    debuggers_withdraw(image->debugger_entry);
     heap_give_back_image_pages(image->heap, &image->pages);
 }

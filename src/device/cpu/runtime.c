@@ -1,11 +1,11 @@
 /* The table of calls that generated code makes, and the built-ins among them. A wild pointer from a kernel faults in
  * here as it would in the kernel, so none is followed while a lock is held. */
 #include "base/device_printf.h"
-#include "device/cpu/check.h"
+#include "device/cpu/abi1/calls.h"
 #include "device/cpu/gangs.h"
+#include "device/cpu/interpreter/interpreter.h"
 #include "device/cpu/pool.h"
 #include "device/cpu/routines.h"
-#include "device/cpu/team.h"
 #include "device/family.h"
 
 enum { OUTPUT_BATCH_BYTES = 16 << 10, ASSERT_TEXT_BYTES = 280 };
@@ -40,9 +40,11 @@ static void *allocate(CpuBlock *block, uint64_t size)
     return heap_allocate(heap_of(block), HEAP_KERNEL, size);
 }
 
-/* Known only in checked code. */
+/* Wide code knows none. */
 static uint32_t current_line(const CpuBlock *block)
 {
+    if (block->launch.kernel->path == CPU_PATH_INTERPRETED)
+        return interpreter_place(runner_of(block)->interpreter, 0).line;
     return block->launch.kernel->path == CPU_PATH_THREADS ? team_running(runner_of(block)->team)->line : 0;
 }
 
@@ -77,19 +79,7 @@ const CpuRuntime cpu_runtime = {
     .assert_fail = assert_fail,
     .fault = fault,
     .yield_block = grid_yield,
-    .shuffle = team_shuffle,
-    .ballot = team_ballot,
-    .warp_sync = team_warp_sync,
-    .barrier_sync = team_barrier_sync,
-    .barrier_arrive = team_barrier_arrive,
-    .cluster_arrive = team_cluster_arrive,
-    .cluster_wait = team_cluster_wait,
-    .converge = team_converge,
-    .yield = team_yield,
-    .exit = team_exit,
-    .check = check_access,
-    .declare_local = check_declare_local,
-    .forget_locals = check_forget_locals,
+    .threads = THREAD_CALLS,
     .simd = &simd_runtime,
     .routine = routine_run,
 };

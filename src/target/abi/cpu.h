@@ -5,10 +5,11 @@
 #ifndef GPULINK_TARGET_ABI_CPU_H
 #define GPULINK_TARGET_ABI_CPU_H
 
-#include "base/common.h"
+#include "target/abi/cpu_threads.h"
 
 enum {
-    CPU_ABI_VERSION = 1,
+    CPU_ABI_VERSION = 2, /* it has all of version 1, and adds bytecode and more calls for wide code */
+    CPU_OLDEST_ABI_VERSION = 1,
     CPU_WINDOW_STRIDE = 1 << 24, /* between the shared windows of a cluster's blocks */
     CPU_MAX_CLUSTER_BLOCKS = 16,
     CPU_MAX_BLOCK_THREADS = 1024,
@@ -19,9 +20,15 @@ enum {
 /* An image exports a CpuKernel under this prefix and each kernel's name. */
 #define CPU_KERNEL_PREFIX "gpulink.kernel."
 
+/* The first image of a lazy program's slice exports the addresses of its variables under the first name. The wide code
+ * that follows it imports each by the prefix and its index. Only the cache stores these images. */
+#define CPU_VARIABLE_TABLE "gpulink.variables"
+#define CPU_BORROWED_PREFIX "gpulink.borrowed."
+
 typedef enum CpuPath {
-    CPU_PATH_THREADS, /* the entry takes a CpuThread, and is that thread */
-    CPU_PATH_SIMD     /* the entry takes a CpuBlock, and runs all of it */
+    CPU_PATH_THREADS,    /* the entry takes a CpuThread, and is that thread; see cpu_threads.h */
+    CPU_PATH_SIMD,       /* the entry takes a CpuBlock, and runs all of it */
+    CPU_PATH_INTERPRETED /* the entry is no function, but the BytecodeEntry of cpu_bytecode.h */
 } CpuPath;
 
 enum {
@@ -68,33 +75,12 @@ typedef struct CpuBlock {
     uint64_t launch_number;
 } CpuBlock;
 
-/* Checked code keeps one of these in the frame of each live local variable. */
-typedef struct CpuLocal {
-    const struct CpuLocal *next;
-    const void *start;
-    uint64_t size;
-} CpuLocal;
-
-typedef struct CpuThread {
-    CpuBlock *block;
-    uint8_t *local; /* its local window, which is its stack; code must keep the stack pointer above this */
-    uint32_t local_bytes;
-    uint32_t index[3];
-    uint32_t lane, warp;
-    uint32_t line;       /* of the PTX, in checked code */
-    uint32_t polls_left; /* a loop that polls memory counts this down, and yields at 0 */
-    uint64_t last_poll;  /* the address plus the value; while it stays the same, the thread is taken to be waiting */
-    const CpuLocal *locals;
-} CpuThread;
-
-typedef enum CpuSpace { CPU_SPACE_GENERIC, CPU_SPACE_GLOBAL, CPU_SPACE_SHARED, CPU_SPACE_LOCAL } CpuSpace;
-
 /* For `thread` where no single thread is to blame. Otherwise it is the thread's number in its block, x first. */
 #define CPU_NO_THREAD UINT32_MAX
 
 /* Most of these are the placeholders of codegen/lower/lowered.h. A fault does not return. */
 typedef struct CpuRuntime {
-    /* ---- For both paths ---- */
+    /* ---- For all code ---- */
     uint64_t (*nanoseconds)(void);
     uint32_t (*print)(CpuBlock *block, const char *format, const void *arguments);
     void *(*allocate)(CpuBlock *block, uint64_t size);
@@ -107,25 +93,7 @@ typedef struct CpuRuntime {
      * nowhere, which makes the device start later blocks sooner. */
     void (*yield_block)(CpuBlock *block, uint32_t waiting);
 
-    /* ---- For the thread path ---- */
-    uint32_t (*shuffle)(CpuThread *thread, uint32_t mask, uint32_t value, uint32_t lane);
-    uint32_t (*ballot)(CpuThread *thread, uint32_t mask, uint32_t predicate);
-    void (*warp_sync)(CpuThread *thread, uint32_t mask);
-    /* Returns the number of threads that came with the predicate true. */
-    uint32_t (*barrier_sync)(CpuThread *thread, uint32_t number, uint32_t threads, uint32_t predicate);
-    void (*barrier_arrive)(CpuThread *thread, uint32_t number, uint32_t threads);
-    void (*cluster_arrive)(CpuThread *thread);
-    void (*cluster_wait)(CpuThread *thread);
-    /* Waits until no lane of the warp can still come here from a deeper call or a lower `order` of this function.
-     * Returns the lanes that go on together. */
-    uint32_t (*converge)(CpuThread *thread, uint32_t order);
-    void (*yield)(CpuThread *thread);
-    void (*exit)(CpuThread *thread);
-    /* Faults unless the thread may make this access. `space` is a CpuSpace. */
-    void (*check)(CpuThread *thread, const void *address, uint32_t size, uint32_t alignment, uint32_t space,
-                  uint32_t writes);
-    void (*declare_local)(CpuThread *thread, CpuLocal *record, const void *start, uint64_t size);
-    void (*forget_locals)(CpuThread *thread, const void *below); /* those whose record lies below this */
+    ThreadCalls threads;
 
     /* ---- For the SIMD path ---- */
     const struct SimdRuntime *simd;

@@ -10,7 +10,6 @@
 
 enum {
     BYTECODE_VERSION = 1,
-    CPU_PATH_INTERPRETED = 2,
     ROW_BYTES = CPU_WARP_LANES * sizeof(uint32_t),
     WIDE_ROW_BYTES = 2 * ROW_BYTES,
     FIRST_ROW = ROW_BYTES, /* the interpreter keeps what comes before it for itself */

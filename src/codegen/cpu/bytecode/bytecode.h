@@ -16,6 +16,9 @@ typedef struct Translation {
     bool polls;              /* some of it may wait for another block */
 } Translation;
 
+/* For a module that has just been lowered with marks_lines: keeps its lines in a form that does not hinder passes. */
+void bytecode_fold_line_marks(const Ir *ir);
+
 /* Takes every scalar function of the module. It ends the job if it meets IR that it does not know. */
 Translation bytecode_translate(const CpuModule *cpu);
 

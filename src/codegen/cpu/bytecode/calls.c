@@ -138,7 +138,8 @@ static Regs translate_intrinsic(Translator *translator, Value call, const char *
         return call_directly(translator, call, DO_TRAP, 0);
     Regs result = {0};
     if (LLVMGetNumArgOperands(call)) {
-        bool is_integer = LLVMGetTypeKind(LLVMTypeOf(LLVMGetOperand(call, 0))) == LLVMIntegerTypeKind;
+        LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(LLVMGetOperand(call, 0)));
+        bool is_integer = kind == LLVMIntegerTypeKind || kind == LLVMPointerTypeKind;
         result = (is_integer ? integer_intrinsic : float_intrinsic)(translator, call, name);
     }
     if (!result.count)

@@ -143,8 +143,40 @@ static Reg magnitude(Translator *translator, Value call)
     return binary_by(translator, DO_AND_32, operand_of(translator, call, 0), sign_bit(call) - 1);
 }
 
+/* Each class is a range of the bits. A test has one bit for each: the two kinds of NaN, and then the others from minus
+ * infinity to plus infinity. */
+static Reg is_of_class(Translator *translator, Value call)
+{
+    unsigned bits = operand_bits(call, 0), fraction_bits = bits == HALF_BITS ? 10 : bits == 32 ? 23 : 52;
+    uint64_t sign = sign_bit(call), normal = 1ull << fraction_bits, infinity = sign - normal,
+             quiet = infinity + normal / 2;
+    const uint64_t ranges[][2] = {{infinity + 1, quiet},
+                                  {quiet, sign},
+                                  {sign + infinity, sign + infinity + 1},
+                                  {sign + normal, sign + infinity},
+                                  {sign + 1, sign + normal},
+                                  {sign, sign + 1},
+                                  {0, 1},
+                                  {1, normal},
+                                  {normal, infinity},
+                                  {infinity, infinity + 1}};
+    uint64_t test = LLVMConstIntGetZExtValue(LLVMGetOperand(call, 1));
+    Reg result = constant(translator, false, 0), unsigned_bits = magnitude(translator, call);
+    for (size_t i = 0; i < COUNT_OF(ranges); i++) {
+        if (!(test >> i & 1))
+            continue;
+        Reg above =
+            binary_by(translator, DO_SUB_32, i < 2 ? unsigned_bits : operand_of(translator, call, 0), ranges[i][0]);
+        Reg width = constant(translator, above->is_wide, ranges[i][1] - ranges[i][0]);
+        result = binary(translator, DO_OR_32, result, compare(translator, DO_ULT_32, above, width));
+    }
+    return result;
+}
+
 static Reg other_intrinsic(Translator *translator, Value call, const char *name)
 {
+    if (string_equal(name, "is.fpclass"))
+        return is_of_class(translator, call);
     if (string_equal(name, "fabs"))
         return magnitude(translator, call);
     if (string_equal(name, "copysign")) {

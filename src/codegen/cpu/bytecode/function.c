@@ -125,6 +125,7 @@ static void translate_instruction(Translator *translator, Value instruction)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
     Regs regs;
+    note_line(translator, instruction);
     switch (opcode) {
     case LLVMPHI: return; /* an earlier block has a branch to it */
     case LLVMBr: translate_branch(translator, instruction); return;

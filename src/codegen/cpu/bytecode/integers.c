@@ -319,6 +319,13 @@ Regs integer_intrinsic(Translator *translator, Value call, const char *name)
     } else if (has_sign_letter && (string_equal(name + 1, "add.sat") || string_equal(name + 1, "sub.sat") ||
                                    strstr(name, ".with.overflow"))) {
         return arithmetic_with_limit(translator, call, name, a, b);
+    } else if (has_sign_letter && string_equal(name + 1, "cmp")) {
+        Reg is_less = integer_compare(translator, name[0] == 's' ? LLVMIntSLT : LLVMIntULT, a, b);
+        Reg is_greater = integer_compare(translator, name[0] == 's' ? LLVMIntSGT : LLVMIntUGT, a, b);
+        Integer order = {binary(translator, DO_SUB_32, is_less, is_greater), NULL, 32};
+        result = integer_resize(translator, order, scalar_bits(LLVMTypeOf(call)), true);
+    } else if (string_equal(name, "ptrmask")) {
+        result = integer_binary(translator, call, LLVMAnd, a, b);
     } else if (string_equal(name, "abs")) {
         Integer negated = integer_binary(translator, call, LLVMSub, integer_like(translator, a, 0), a);
         result = extreme(translator, true, true, a, negated);

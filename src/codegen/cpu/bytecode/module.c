@@ -134,7 +134,8 @@ Translation bytecode_translate(const CpuModule *cpu)
     Bytecode *head = arena_alloc(arena, 1, head_bytes);
     Buffer *code = codegen_buffer(cpu->codegen);
     buffer_pad_to(code, head_bytes);
-    Translator translator = {cpu, arena, LLVMGetModuleDataLayout(cpu->ir.module), &translation};
+    Translator translator = {cpu, arena, LLVMGetModuleDataLayout(cpu->ir.module), &translation,
+                             line_metadata_kind(&cpu->ir)};
     bool *are_kernels = ARENA_ARRAY(arena, bool, sources.count);
     uint32_t callable_operations = 0;
     for (size_t i = 0; i < sources.count; i++) {

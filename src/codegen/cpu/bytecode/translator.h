@@ -61,6 +61,7 @@ typedef struct Translator {
     Arena *arena;
     LLVMTargetDataRef layout;
     Translation *translation;
+    unsigned line_kind;
     Map variable_numbers, callees;
     uint64_t local_bytes;
     bool stack_grows;
@@ -154,6 +155,13 @@ Regs translate_access(Translator *translator, Value instruction);
 /* ---- calls.c ---- */
 
 Regs translate_call(Translator *translator, Value call);
+
+/* ---- lines.c ---- */
+
+unsigned line_metadata_kind(const Ir *ir);
+
+/* Gives the instruction's line to the steps that follow. */
+void note_line(Translator *translator, Value instruction);
 
 /* ---- order.c ---- */
 

@@ -1,8 +1,9 @@
 /* Chooses which lanes of a warp run, and keeps a loop that waits for another thread from starving it. */
 #include "device/cpu/interpreter/warps.h"
+#include "device/cpu/promotion.h"
 
 enum {
-    FUEL = 1 << 14,
+    FUEL = 1 << 12,
     PATIENCE = 256, /* turns of loops that may be waiting, before other warps get to run */
     COST_OF_NO_NEWS = PATIENCE / 8,
     PAUSES_PER_YIELD = 64 /* a loop that keeps reading new things rarely lets its own warp by, since that splits it */
@@ -31,17 +32,26 @@ void warp_make_ready(InterpretedWarp *warp, const Op *op, CallFrame *frame, uint
     warp->ready_count++;
 }
 
+/* A host thread that has to stop does not come back from the yield. */
+static void look_up(InterpretedWarp *warp, const Op *op)
+{
+    ClusterRunner *runner = runner_of(warp->block);
+    const Grid *grid = runner->host_thread->grid;
+    warp->fuel = FUEL;
+    warp->op = op;
+    promotion_count_time(runner, false);
+    if (grid->status || grid->watch.is_stopping)
+        grid_yield(warp->block, false);
+}
+
 const Op *warp_branch(InterpretedWarp *warp, const Op *branch, uint32_t taken)
 {
-    if (warp->fuel < 0) {
-        warp->fuel = FUEL;
-        if (runner_of(warp->block)->host_thread->grid->status)
-            grid_yield(warp->block, false);
-    }
     if (warp->mask & ~taken)
         warp_make_ready(warp, branch + (int32_t)branch->c, warp->frame, warp->mask & ~taken);
     if (taken)
         warp_make_ready(warp, branch + (int32_t)branch->d, warp->frame, taken);
+    if (warp->fuel < 0)
+        look_up(warp, branch);
     return NULL;
 }
 
@@ -77,6 +87,7 @@ void warp_take_turn(InterpretedWarp *warp)
     const Interpreter *interpreter = warp->interpreter;
     if (!warp->has_started) {
         warp->has_started = true;
+        warp->fuel = FUEL;
         warp->patience = PATIENCE;
         memset(warp->stack_used, 0, sizeof warp->stack_used);
         warp_enter(warp, (uint32_t)interpreter->entry->function, NULL, warp->live);

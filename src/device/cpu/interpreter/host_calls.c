@@ -2,8 +2,6 @@
 #include "device/cpu/check/hooks.h"
 #include "device/cpu/interpreter/warps.h"
 
-#pragma weak check_hooks
-
 enum { MAX_HOST_ARGUMENTS = 8 };
 
 static void *pointer(uint64_t address)

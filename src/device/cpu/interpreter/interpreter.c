@@ -115,7 +115,8 @@ bool interpreter_prepare(ClusterRunner *runner)
     const Grid *grid = runner->host_thread->grid;
     free_frames(interpreter);
     interpreter->runner = runner;
-    interpreter->entry = (const BytecodeEntry *)runner->blocks[0].abi.launch.kernel->entry;
+    interpreter->running = NULL;
+    interpreter->entry = (const BytecodeEntry *)runner->code->entry;
     const Bytecode *code = interpreter->entry->code;
     interpreter->table = table_for(code);
     interpreter->block_warps = howmany(grid->launch.block_threads, CPU_WARP_LANES);
@@ -137,35 +138,6 @@ void interpreter_free(Interpreter *interpreter)
     pages_free(&interpreter->stacks);
     free(interpreter->warps);
     free(interpreter);
-}
-
-/* ---- Places ---- */
-
-uint32_t line_of(const InterpretedWarp *warp, const CallFrame *frame, const Op *op)
-{
-    const BytecodeFunction *function = frame->function;
-    if (!function->lines)
-        return 0;
-    return ((const uint32_t *)code_at(warp, function->lines))[op - (const Op *)code_at(warp, function->ops)];
-}
-
-RunningPlace interpreter_place(const Interpreter *interpreter, uintptr_t address)
-{
-    const InterpretedWarp *warp = interpreter->running;
-    const Op *op = warp->op;
-    uint32_t lanes = 0;
-    if (op->code >= DO_LOAD && op->code < DO_EXCHANGE_128) {
-        unsigned kind = DO_LOAD + (op->code - DO_LOAD) / 4 * 4;
-        bool is_shared = kind == DO_LOAD_SHARED || kind == DO_STORE_SHARED;
-        uint64_t offset = kind == DO_ATOMIC ? 0 : (uint64_t)(int32_t)op->c;
-        EACH_BIT (lane, warp->mask) {
-            uint64_t at = read_lane(warp->frame, op->a + !is_shared, lane) + offset;
-            at = is_shared ? (uintptr_t)warp->block->shared + (uint64_t)(int32_t)at : at;
-            lanes |= (uint32_t)(address - at < 1u << (op->code - kind)) << lane;
-        }
-    }
-    return (RunningPlace){warp->block, thread_of_lane(warp, __builtin_ctz(lanes ? lanes : warp->mask)),
-                          line_of(warp, warp->frame, op)};
 }
 
 /* ---- Running ---- */

@@ -25,4 +25,7 @@ typedef struct RunningPlace {
  * the first. */
 RunningPlace interpreter_place(const Interpreter *interpreter, uintptr_t address);
 
+/* For a runner that has yielded: appends what each warp of the block that ran last is doing. */
+void interpreter_describe_warps(const Interpreter *interpreter, Buffer *text);
+
 #endif

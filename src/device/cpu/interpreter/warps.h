@@ -150,7 +150,7 @@ static inline uint32_t thread_of_lane(const InterpretedWarp *warp, unsigned lane
     return warp->number * CPU_WARP_LANES + lane;
 }
 
-/* ---- interpreter.c ---- */
+/* ---- places.c ---- */
 
 uint32_t line_of(const InterpretedWarp *warp, const CallFrame *frame, const Op *op);
 

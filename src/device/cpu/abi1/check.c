@@ -1,6 +1,6 @@
-#include "device/cpu/check.h"
+#include "device/cpu/abi1/check.h"
 
-#include "device/cpu/team.h"
+#include "device/cpu/abi1/team.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* What the threads of the thread path wait for within a block, and when they may go on. This only keeps the books;
+/* What threads wait for within a block, and when they may go on. This only keeps the books;
  * team.c switches between the threads. */
 #ifndef GPULINK_DEVICE_CPU_WARP_H
 #define GPULINK_DEVICE_CPU_WARP_H

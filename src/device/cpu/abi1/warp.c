@@ -1,4 +1,4 @@
-#include "device/cpu/warp.h"
+#include "device/cpu/abi1/warp.h"
 
 /* ---- Warp operations ---- */
 

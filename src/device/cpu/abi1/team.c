@@ -1,8 +1,8 @@
 /* A thread gets a stack when it starts, and the next thread takes that over when it ends. So a kernel that never waits
  * runs as a plain loop on one stack, and one that only meets within warps needs 32. */
-#include "device/cpu/team.h"
+#include "device/cpu/abi1/team.h"
 
-#include "device/cpu/warp.h"
+#include "device/cpu/abi1/warp.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-/* What checked code calls before it touches memory. These are the functions of CpuRuntime. */
+/* What checked code calls before it touches memory. These are among the ThreadCalls. */
 #ifndef GPULINK_DEVICE_CPU_CHECK_H
 #define GPULINK_DEVICE_CPU_CHECK_H
 

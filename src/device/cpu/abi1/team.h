@@ -1,5 +1,5 @@
-/* The thread path. A team is all threads of one cluster, which take turns on one host thread: each runs until it must
- * wait for others. The functions that take a CpuThread are those of CpuRuntime. */
+/* A team is all threads of one cluster, which take turns on one host thread: each runs until it must
+ * wait for others. The functions that take a CpuThread are the ThreadCalls. */
 #ifndef GPULINK_DEVICE_CPU_TEAM_H
 #define GPULINK_DEVICE_CPU_TEAM_H
 

@@ -97,6 +97,7 @@ typedef struct AxisInput {
     Value coordinate, level, size, is_linear;
     Value offset;     /* in texels, or NULL */
     bool is_centered; /* the coordinate is normalized, and 0 is the middle */
+    bool is_of_volume;
 } AxisInput;
 
 Axis texture_axis(const Texture *texture, AxisInput input);

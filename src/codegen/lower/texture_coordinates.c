@@ -6,15 +6,17 @@ enum { POSITION_BITS = TEXTURE_FRACTION_BITS + 1, MAX_TEXELS = 1 << 20, MAX_NORM
 
 /* ---- One axis ---- */
 
-/* How many bits a normalized coordinate keeps after the point. The longer side of a plane decides for both. */
-static Value coordinate_bits(const Texture *texture, unsigned axis, Value level)
+/* How many bits a normalized coordinate keeps after the point. The longest side decides. A depth counts four times, and
+ * alone decides for z. */
+static Value coordinate_bits(const Texture *texture, AxisInput input)
 {
     const Ir *ir = texture->ir;
-    Value side = axis == 2 ? TEXTURE_FIELD(texture, size[2])
-                           : bits_max(ir, TEXTURE_FIELD(texture, size[0]), TEXTURE_FIELD(texture, size[1]), false);
-    Value longest = ir_lshr(ir, side, level);
-    Value fewer = ir_select(ir, ir_compare_with(ir, LLVMIntUGT, longest, axis == 2 ? 1 << 11 : 1 << 13), ir_i32(ir, 22),
-                            ir_i32(ir, 21));
+    Value longest = ir_i32(ir, 0);
+    for (unsigned axis = input.index == 2 ? 2 : 0; axis < 2u + input.is_of_volume; axis++) {
+        Value side = ir_lshr(ir, TEXTURE_FIELD(texture, size[axis]), input.level);
+        longest = bits_max(ir, longest, ir_mul_by(ir, side, axis == 2 ? 4 : 1), false);
+    }
+    Value fewer = ir_select(ir, ir_compare_with(ir, LLVMIntUGT, longest, 1 << 13), ir_i32(ir, 22), ir_i32(ir, 21));
     return ir_select(ir, ir_compare_with(ir, LLVMIntUGT, longest, 1 << 16), ir_i32(ir, 23), fewer);
 }
 
@@ -27,7 +29,7 @@ static Value normalized_position(const Texture *texture, AxisInput input, Value 
         Value periods = ir_intrinsic(ir, "llvm.trunc", VALUES(real_scale(ir, x, 0.5)));
         x = ir_select(ir, repeats, ir_fsub(ir, x, ir_fadd(ir, periods, periods)), x);
     }
-    Value bits = coordinate_bits(texture, input.index, input.level);
+    Value bits = coordinate_bits(texture, input);
     Value cut = real_floor(ir, ir_fmul(ir, real_tame(ir, x, MAX_NORMALIZED), real_power_of_two(ir, bits)));
     if (input.is_centered)
         cut = ir_fadd(ir, cut, real_power_of_two(ir, ir_sub_by(ir, bits, 1)));

@@ -135,9 +135,10 @@ static Visit visit_level(const Sampling *sampling, Value level, Value is_linear)
     for (unsigned i = 0; i < 3; i++) {
         visit.axes[i] = (Axis){{zero, zero}, {no, no}, zero, zero};
         if (sampling->coordinates[i])
-            visit.axes[i] = texture_axis(&sampling->texture,
-                                         (AxisInput){i, sampling->coordinates[i], level, level_size(sampling, i, level),
-                                                     is_linear, sampling->lookup->offsets[i], sampling->is_cube});
+            visit.axes[i] =
+                texture_axis(&sampling->texture,
+                             (AxisInput){i, sampling->coordinates[i], level, level_size(sampling, i, level), is_linear,
+                                         sampling->lookup->offsets[i], sampling->is_cube, sampling->is_volume});
     }
     if (sampling->is_cube) {
         visit.crosses_edges = ir_and(ir, is_linear, TEXTURE_TEST(&sampling->texture, is_seamless));

@@ -116,6 +116,16 @@ static Value encode_normalized(const Ir *ir, Value bits, Value largest, Value is
     return ir_select(ir, real_compare_with(ir, LLVMRealOLT, x, 0), negative, magnitude);
 }
 
+/* The hardware's steps are not evenly spaced. */
+static Value encode_two_bits(const Ir *ir, Value bits)
+{
+    static const double steps[] = {3.0 / 16, 0.5 + 0x1p-24, 13.0 / 16};
+    Value x = ir_bitcast(ir, bits, ir->f32), raw = ir_i32(ir, 0);
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        raw = ir_add(ir, raw, ir_resize(ir, real_compare_with(ir, LLVMRealOGE, x, steps[i]), ir->i32, false));
+    return raw;
+}
+
 static Value encode_half(const Ir *ir, Value bits)
 {
     Value x = ir_bitcast(ir, bits, ir->f32);
@@ -137,11 +147,9 @@ static Value encode_channel(const Texture *surface, unsigned channel, Value bits
                   bits_min(ir, bits, largest, false));
     Value raw = variable_from(ir, saturated);
     LLVMBasicBlockRef next = ir_if(ir, equals(ir, kind, CHANNEL_NORMALIZED));
-    /* A channel of two bits is the top of one of sixteen. */
-    Value has_two_bits = equals(ir, largest, 3);
-    Value encoded =
-        encode_normalized(ir, bits, ir_select(ir, has_two_bits, ir_i32(ir, UINT16_MAX), largest), is_signed);
-    variable_set(ir, raw, ir_select(ir, has_two_bits, ir_lshr_by(ir, encoded, 14), encoded));
+    variable_set(ir, raw,
+                 ir_select(ir, equals(ir, largest, 3), encode_two_bits(ir, bits),
+                           encode_normalized(ir, bits, largest, is_signed)));
     ir_continue_in(ir, next);
     next = ir_if(ir, equals(ir, kind, CHANNEL_HALF));
     variable_set(ir, raw, encode_half(ir, bits));

@@ -44,7 +44,7 @@ include(cmake/Install.cmake)
 
 if(GPULINK_BUILD_TESTS)
   add_subdirectory(tests)
-  foreach(folder tests/amdsim tests/fuzz examples bench/cpu bench/link bench/amd bench/launch)
+  foreach(folder tests/amdsim tests/fuzz examples bench/cpu bench/link bench/amd bench/launch bench/textures)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
       add_subdirectory(${folder})
     endif()

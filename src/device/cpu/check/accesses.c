@@ -204,14 +204,16 @@ static Range locate_global(WarpAccess *access, unsigned lane)
 /* ---- An access ---- */
 
 /* Fills in the offsets and what follows from them. Returns the bits of all addresses together. */
-INLINE uintptr_t survey(WarpAccess *access, const int32_t *offsets, uint32_t lanes)
+INLINE uintptr_t survey(WarpAccess *access, const int32_t *restrict offsets, uint32_t lanes)
 {
     unsigned first = first_lane(lanes);
     int32_t lowest = INT32_MAX, highest = INT32_MIN, bits = 0, anchor = offsets[first];
     uint32_t strays = 0, start = (uint32_t)anchor - (first << WORD_SHIFT);
+    int32_t *restrict kept = access->offsets;
+#pragma GCC ivdep
     for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++) {
         int32_t is_in = lane_is_in(lanes, lane), offset = (offsets[lane] & is_in) | (anchor & ~is_in);
-        access->offsets[lane] = offset;
+        kept[lane] = offset;
         lowest = MIN(lowest, offset);
         highest = MAX(highest, offset);
         bits |= offset;
@@ -315,7 +317,7 @@ INLINE void check_access(const HookCall *call, bool is_shared, bool writes)
         access.value_words[0] = call->arguments[5];
         access.value_words[1] = call->arguments[6];
     } else {
-        memset(call->result, 0, CPU_WARP_LANES * sizeof(uint32_t));
+        fill_result(call, 0);
     }
 
     access.base = (uintptr_t)call->block->shared;

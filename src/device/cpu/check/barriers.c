@@ -193,8 +193,7 @@ void hook_barrier_arrive(const HookCall *call)
             check_alignment(&actor, (ThreadPlace){hook_constant(call, 0), actor.first_thread + first_lane(call->mask)});
         gather_for_block(&actor);
     }
-    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
-        ((uint32_t *)call->result)[lane] = ticket;
+    fill_result(call, ticket);
 }
 
 void hook_barrier_depart(const HookCall *call)

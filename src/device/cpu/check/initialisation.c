@@ -211,8 +211,7 @@ void hook_multiplying(const HookCall *call)
     Actor actor = actor_of(call);
     actor.block->has_accessed = true;
     actor.warp->multiply_line = hook_constant(call, 0);
-    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
-        ((uint32_t *)call->result)[lane] = actor.block->time;
+    fill_result(call, actor.block->time);
 }
 
 void hook_use_accumulator(const HookCall *call)

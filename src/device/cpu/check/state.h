@@ -255,6 +255,16 @@ static inline uint32_t hook_constant(const HookCall *call, unsigned argument)
     return hook_word(call, argument, first_lane(call->mask));
 }
 
+/* Compilers would turn a plain loop into a string instruction, which takes longer than most hooks. */
+INLINE void fill_result(const HookCall *call, uint32_t value)
+{
+    typedef uint32_t FourLanes __attribute__((vector_size(16), aligned(4), may_alias));
+    FourLanes *result = call->result;
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < CPU_WARP_LANES / 4; i++)
+        result[i] = (FourLanes){0} + value;
+}
+
 static inline Stamp actor_stamp(const Actor *actor, unsigned lane)
 {
     return actor->block->first_stamp | (Stamp)actor->block->time << TIME_SHIFT | (actor->first_thread + lane);

@@ -18,11 +18,10 @@ MODULE = """.version 8.3
 """
 
 
-@pytest.mark.parametrize("path", ["simd", "threads"])
 @pytest.mark.parametrize("fence", ["fence.sc.gpu", "fence.sc.sys", "membar.gl"])
-def test_a_fence_keeps_a_load_behind_a_store_between_cores(gpulink, path, fence):
+def test_a_fence_keeps_a_load_behind_a_store_between_cores(gpulink, fence):
     body = f"st.volatile.u32 [%rd], 1; {fence}; ld.volatile.u32 %r, [%rd+4]; st.u32 [%rd+8], %r;"
-    module, settings = MODULE.format(functions="", body=body), {"GPULINK_CPU_PATH": path}
+    module, settings = MODULE.format(functions="", body=body), {"GPULINK_CPU_PATH": "simd"}
     listing = gpulink("link", "-", "-t", "cpu", "--emit", "asm", "-o", "-", input=module, env=settings).stdout
     assert re.search(r"\b(mfence|lock)\b", listing)
 

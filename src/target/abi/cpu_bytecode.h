@@ -100,7 +100,7 @@ typedef enum Operation {
     DO_CLUSTER_ARRIVE,
     DO_CLUSTER_WAIT,
     DO_HOST_CALL, /* the HostCall b, on a list, for each lane in turn */
-    DO_HOOK,      /* the checker's hook b, on a list */
+    DO_HOOK,      /* the checker's hook b, on a list, with its result in d */
     OPERATION_COUNT
 } Operation;
 

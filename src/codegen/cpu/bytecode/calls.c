@@ -47,8 +47,13 @@ static Regs call_with_list(Translator *translator, Value call, Step step)
         VECTOR_EACH (reg, argument)
             VECTOR_PUSH(translator->arena, step.operands, *reg);
     }
-    step.results = new_registers(translator, LLVMTypeOf(call));
-    return add_step(translator, step)->results;
+    Regs results = new_registers(translator, LLVMTypeOf(call));
+    if (step.code == DO_HOOK && results.count)
+        step.d = results.items[0];
+    else
+        step.results = results;
+    add_step(translator, step);
+    return results;
 }
 
 /* Adds a step that takes the call's first arguments as a, b and c. */

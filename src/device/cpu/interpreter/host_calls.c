@@ -48,15 +48,15 @@ static HANDLER(host_call)
 static HANDLER(hook)
 {
     const RowList *list = code_at(warp, op->c);
-    HookCall call = {warp->block, warp->number, warp->mask, .result = warp->interpreter->scratch};
+    HookCall call;
+    call.block = warp->block;
+    call.warp = warp->number;
+    call.mask = warp->mask;
+    call.result = result;
     for (uint32_t i = 0; i < list->operand_count; i++)
         call.arguments[i] = row_at(frame, list->rows[i]);
     warp->op = op;
     check_hooks[op->b](&call);
-    if (list->result_count) {
-        uint32_t row = list->rows[list->operand_count];
-        copy_lanes(row_at(frame, row), call.result, row & ROW_IS_WIDE, warp->mask);
-    }
     return op + 1;
 }
 

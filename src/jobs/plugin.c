@@ -43,26 +43,23 @@ gpulink_status plugin_find(gpulink_log *log, PluginPath *path)
     return found ? GPULINK_OK : GPULINK_ERROR_MISSING_LIBRARY;
 }
 
-static int is_plugin(const struct dirent *entry)
+bool plugin_next_other(const PluginPath *usual, PluginPath *other)
 {
-    return fnmatch("libgpulink-llvm[0-9]*.so", entry->d_name, 0) == 0;
-}
-
-bool plugin_find_other(const PluginPath *usual, size_t number, PluginPath *other)
-{
-    const char *chosen = getenv("GPULINK_PLUGIN"), *name = strrchr(usual->file, '/') + 1;
+    const char *chosen = getenv("GPULINK_PLUGIN"), *usual_name = basename(usual->file);
     if (chosen && *chosen && !file_is_folder(chosen))
         return false;
-    size_t folder_length =
-        (size_t)snprintf(other->file, sizeof other->file, "%.*s", (int)(name - usual->file), usual->file);
-    struct dirent **entries = NULL;
-    size_t seen = 0;
-    for (int i = scandir(other->file, &entries, is_plugin, versionsort); i-- > 0; free(entries[i])) {
-        if (!string_equal(entries[i]->d_name, name) && seen++ == number)
-            snprintf(other->file + folder_length, sizeof other->file - folder_length, "%s", entries[i]->d_name);
+    char folder[PATH_MAX], best[NAME_MAX + 1] = "";
+    snprintf(folder, sizeof folder, "%.*s", (int)(usual_name - usual->file), usual->file);
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        if (fnmatch("libgpulink-llvm[0-9]*.so", name, 0) == 0 && !string_equal(name, usual_name) &&
+            strverscmp(name, best) > 0 && (!*other->file || strverscmp(name, basename(other->file)) < 0))
+            snprintf(best, sizeof best, "%s", name);
     }
-    free(entries);
-    return number < seen;
+    if (listing)
+        closedir(listing);
+    return *best && snprintf(other->file, sizeof other->file, "%s%s", folder, best) < (int)sizeof other->file;
 }
 
 gpulink_status plugin_run(const PluginPath *path, Bytes job, gpulink_log *log, Buffer *result)
@@ -105,11 +102,11 @@ static gpulink_status append_build_id(const PluginPath *path, gpulink_log *log, 
 
 gpulink_status job_plugin_build_id(gpulink_log *log, Buffer *id)
 {
-    PluginPath path, other;
+    PluginPath path, other = {""};
     gpulink_status status = plugin_find(log, &path);
     if (!status)
         status = append_build_id(&path, log, id);
-    for (size_t i = 0; !status && plugin_find_other(&path, i, &other); i++)
+    while (!status && plugin_next_other(&path, &other))
         append_build_id(&other, NULL, id);
     return id->failed ? log_out_of_memory(log) : status;
 }

@@ -19,9 +19,10 @@ typedef struct PluginPath {
 /* The error lists every place searched. */
 gpulink_status plugin_find(gpulink_log *log, PluginPath *path);
 
-/* Plugins of other releases of LLVM may lie beside the one that was found, to read IR that it cannot. This gives them
- * by number, from 0 and the newest first. False past the last, and if GPULINK_PLUGIN names one file. */
-bool plugin_find_other(const PluginPath *usual, size_t number, PluginPath *other);
+/* Plugins of other releases of LLVM may lie beside the one that was found, to read IR that it cannot. This moves
+ * `other` on to the next older of them, or from an empty path to the newest. False past the last, and if
+ * GPULINK_PLUGIN names one file. */
+bool plugin_next_other(const PluginPath *usual, PluginPath *other);
 
 /* Loads the plugin into this process, for good, and runs a job there. */
 gpulink_status plugin_run(const PluginPath *path, Bytes job, gpulink_log *log, Buffer *result);

@@ -186,8 +186,7 @@ static bool may_be_unreadable(const Job *job, const Buffer *result)
 static void ask_other_plugins(const PluginPath *usual, const Job *job, Bytes request, const JobControl *control,
                               Buffer *result)
 {
-    PluginPath other;
-    for (size_t i = 0; may_be_unreadable(job, result) && plugin_find_other(usual, i, &other); i++) {
+    for (PluginPath other = {""}; may_be_unreadable(job, result) && plugin_next_other(usual, &other);) {
         Buffer second = {0};
         Bytes output;
         if (answer(&other, request, control, NULL, &second) == GPULINK_OK && !may_be_unreadable(job, &second) &&

@@ -1,5 +1,6 @@
 /* Opens and closes devices, and keeps what belongs to one as a whole: its limits, its output and its fault. */
 #include "device/host_queue.h"
+#include "device/profile.h"
 #include "device/reports.h"
 #include "device/state.h"
 
@@ -153,6 +154,8 @@ static void free_contents(gpulink_device *device)
     device->queues->device_wait(device->queue_owner, NULL);
     while (!LIST_EMPTY(&device->modules))
         gpulink_module_free(LIST_FIRST(&device->modules));
+    if (profile_is_on)
+        profile_collect(device, true);
     while (!LIST_EMPTY(&device->events))
         gpulink_event_free(LIST_FIRST(&device->events));
     while (!LIST_EMPTY(&device->streams))

@@ -1,13 +1,33 @@
 #include "device/family.h"
 
+#include "device/cpu/promotion.h"
 #include "device/host_queue.h"
+#include "device/profile.h"
 
 #include <stdlib.h>
+
+static unsigned present_tier(const BackendLaunch *launch)
+{
+    uint32_t path = promotion_best((const TieredKernel *)launch->kernel, launch->block)->path;
+    return path == CPU_PATH_SIMD ? TIER_WIDE : path == CPU_PATH_INTERPRETED ? TIER_INTERPRETER : TIER_THREADS;
+}
+
+static void run_profiled(const Family *family, const BackendLaunch *launch)
+{
+    unsigned first_tier = present_tier(launch);
+    uint64_t start = profile_clock();
+    launch_run(family->device, launch);
+    Span span = {start, profile_clock()};
+    profile_launch(launch, first_tier | present_tier(launch), family->stream, span);
+}
 
 static void run_grid(Family *family, BackendLaunch launch)
 {
     launch.family = family;
-    launch_run(family->device, &launch);
+    if (profile_is_on)
+        run_profiled(family, &launch);
+    else
+        launch_run(family->device, &launch);
     family_forget_grid(family);
     STAILQ_CONCAT(&family->ordinary, &family->tails);
     STAILQ_CONCAT(&family->ordinary, &family->waiting);
@@ -31,9 +51,9 @@ static void run_child_kernel(Family *family, const Child *child)
     gpulink_log_free(log);
 }
 
-void family_run(gpulink_device *device, const BackendLaunch *launch)
+void family_run(gpulink_device *device, const void *stream, const BackendLaunch *launch)
 {
-    Family family = {device, ((const LoadedKernel *)launch->info)->program, .lock = PTHREAD_MUTEX_INITIALIZER};
+    Family family = {device, ((const LoadedKernel *)launch->info)->program, stream, .lock = PTHREAD_MUTEX_INITIALIZER};
     STAILQ_INIT(&family.waiting);
     STAILQ_INIT(&family.ordinary);
     STAILQ_INIT(&family.tails);

@@ -32,6 +32,7 @@ typedef STAILQ_HEAD(Children, Child) Children;
 typedef struct Family {
     gpulink_device *device;
     const Program *program;
+    const void *stream;     /* for the profile */
     gpulink_module *module; /* found at the first call of a kernel */
     Children waiting;
 
@@ -48,7 +49,7 @@ typedef struct Family {
 } Family;
 
 /* Runs a launch and all that descends from it. A failure becomes the device's fault. */
-void family_run(gpulink_device *device, const BackendLaunch *launch);
+void family_run(gpulink_device *device, const void *stream, const BackendLaunch *launch);
 
 /* ---- family_calls.c ---- */
 

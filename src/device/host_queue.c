@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "device/family.h"
+#include "device/profile.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -80,19 +81,32 @@ static bool can_start(const Stream *stream)
     return job && !stream->running && !(job->kind == JOB_AWAIT && job->marker->stream);
 }
 
-/* After a fault only the host's calls still run, since they may be what frees their contexts. */
-static void perform(gpulink_device *device, const Job *job)
+static void transfer(const Stream *stream, const Job *job)
 {
+    bool is_copy = job->kind == JOB_COPY;
+    gpulink_box box = is_copy ? job->copy.box : job->fill.box;
+    uint64_t start = profile_is_on ? profile_clock() : 0;
+    if (is_copy)
+        host_copy(stream->queues->device, &job->copy);
+    else
+        host_fill(stream->queues->device, &job->fill);
+    if (profile_is_on)
+        profile_transfer(is_copy ? "copy" : "fill", box.width * box.height * box.depth, stream,
+                         (Span){start, profile_clock()});
+}
+
+/* After a fault only the host's calls still run, since they may be what frees their contexts. */
+static void perform(const Stream *stream, const Job *job)
+{
+    gpulink_device *device = stream->queues->device;
     if (job->kind == JOB_CALL)
         job->call.function(job->call.context);
     else if (device->fault)
         return;
     else if (job->kind == JOB_LAUNCH)
-        family_run(device, &job->launch);
-    else if (job->kind == JOB_COPY)
-        host_copy(device, &job->copy);
+        family_run(device, stream, &job->launch);
     else
-        host_fill(device, &job->fill);
+        transfer(stream, job);
 }
 
 static void reach_marker(Queues *queues, Marker *marker)
@@ -118,7 +132,7 @@ static void run_first_job(Stream *stream)
         marker_release(job->marker);
     } else {
         pthread_mutex_unlock(&queues->lock);
-        perform(queues->device, job);
+        perform(stream, job);
         pthread_mutex_lock(&queues->lock);
     }
     stream->running = false;

@@ -1,5 +1,6 @@
 /* Launches: holds one against the limits of the kernel and the device, packs its arguments and queues it; and says
  * where in the user's files a kernel faulted. */
+#include "device/profile.h"
 #include "device/state.h"
 
 #include <inttypes.h>
@@ -164,7 +165,11 @@ static gpulink_status queue_launch(gpulink_device *device, BackendStream *stream
     for (uint32_t i = 0; i < info->parameter_count; i++)
         memcpy(packed + info->parameters[i].offset, find_argument(info, launch, i), info->parameters[i].size);
     checked.parameters = packed;
-    return device_queued(device, device->queues->launch(device->queue_owner, stream, &checked, log), log);
+    bool is_timed = profile_is_on && !device->backend->run;
+    struct TimedLaunch *timed = is_timed ? profile_begin_launch(device, launch->stream, &checked) : NULL;
+    gpulink_status status = device->queues->launch(device->queue_owner, stream, &checked, log);
+    profile_end_launch(timed, !status);
+    return device_queued(device, status, log);
 }
 
 gpulink_status launch_prepare(gpulink_kernel *kernel, const gpulink_launch *launch, gpulink_log *log,

@@ -1,6 +1,7 @@
 /* Lazy modules: a slice of the program is compiled and loaded when one of its kernels or variables is first wanted. */
 #include "base/map.h"
 #include "container/constructors.h"
+#include "device/profile.h"
 #include "device/regions.h"
 #include "device/state.h"
 #include "target/abi/texture.h"
@@ -66,7 +67,10 @@ static gpulink_status open_program(gpulink_module *module, const gpulink_input *
     for (size_t i = 0; i < count; i++)
         all[i] = options[i];
     all[count] = module->device->check ? "check" : NULL;
+    uint64_t start = profile_clock();
     gpulink_status status = program_open(inputs, input_count, module->device->info.target, all, log, &module->program);
+    if (profile_is_on)
+        profile_compile("(linking)", (Span){start, profile_clock()}, false);
     free(all);
     return status;
 }
@@ -152,6 +156,8 @@ void gpulink_module_free(gpulink_module *module)
     if (has_loaded_slice(module->tables) || regions_are_in_use(&module->tables->regions))
         gpulink_device_wait(device, NULL);
     run_own_kernel(module, DESTRUCTORS_KERNEL, NULL);
+    if (profile_is_on && has_loaded_slice(module->tables))
+        profile_collect(device, false);
     pthread_mutex_lock(&device->lock);
     LIST_REMOVE(module, link);
     pthread_mutex_unlock(&device->lock);
@@ -241,6 +247,7 @@ gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const Lo
     gpulink_module *module = kernel->module;
     if ((*loaded = kernel->loaded))
         return GPULINK_OK;
+    uint64_t start = profile_clock();
     size_t index = program_kernel_slice(module->program, kernel->index);
     LoadedSlice *slice = &module->tables->slices[index];
     pthread_mutex_lock(&slice->lock);
@@ -249,6 +256,8 @@ gpulink_status kernel_resolve(gpulink_kernel *kernel, gpulink_log *log, const Lo
         status = load_kernel(kernel, index, log);
     pthread_mutex_unlock(&slice->lock);
     *loaded = kernel->loaded;
+    if (profile_is_on && !status)
+        profile_compile((*loaded)->info.name, (Span){start, profile_clock()}, false);
     return status;
 }
 

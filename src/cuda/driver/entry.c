@@ -70,10 +70,7 @@ CUresult entry_address(const char *name, void **address, int version, cuuint64_t
                        CUdriverProcAddressQueryResult *outcome)
 {
     REQUIRE(name && address && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
-    if (version > DRIVER_VERSION) {
-        call_explain("this driver has version %d, and '%s' was asked for as of %d", DRIVER_VERSION, name, version);
-        return CUDA_ERROR_INVALID_VALUE;
-    }
+    REQUIRE(version <= DRIVER_VERSION); /* programs probe for newer calls, so this needs no message */
     const Entry *best = NULL;
     bool is_known = false;
     for (const Entry *entry = entries; entry < entries + COUNT_OF(entries); entry++) {

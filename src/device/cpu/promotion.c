@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "device/cpu/pool.h"
+#include "device/profile.h"
 #include "pipeline/program.h"
 #include "target/abi/cpu_bytecode.h"
 
@@ -52,8 +53,12 @@ void promotion_offer(TieredKernel *kernel, Program *program, size_t index, gpuli
 static void *compile(void *context)
 {
     TieredKernel *kernel = context;
+    uint64_t start = profile_clock();
     if (!program_make_wide_image(kernel->program, kernel->index, &kernel->is_cancelled, NULL, &kernel->wide_bytes))
         load_wide_code(kernel);
+    if (profile_is_on)
+        profile_compile(program_description(kernel->program)->kernels.items[kernel->index].name,
+                        (Span){start, profile_clock()}, true);
     kernel->promotion = PROMOTION_NONE;
     return NULL;
 }

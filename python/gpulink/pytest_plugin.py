@@ -131,7 +131,8 @@ def start(config: pytest.Config, options: argparse.Namespace) -> None:
     ctypes.CDLL(DRIVER_ALIAS)
     for name in added:
         folders = [""] if "/" in name else environment["LD_LIBRARY_PATH"].split(":")
-        ctypes.CDLL(next(path for each in folders if os.path.exists(path := os.path.join(each, name))))
+        paths = [os.path.join(each, name) for each in folders]
+        ctypes.CDLL(next(filter(os.path.exists, paths)), ctypes.RTLD_GLOBAL)
     _adapters.install()
 
     watcher = Watcher(reports, users_reports and os.path.abspath(users_reports))

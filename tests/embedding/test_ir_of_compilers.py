@@ -298,6 +298,8 @@ def test_unreadable_newer_ir_names_both_versions(tools, refused):
     own = tools("llvm-config", "--version").strip()
     errors = refused(kernel("store float +inf, ptr %p\nteleport"), "-t", "cpu")
     assert "k.ll:4:1" in errors and f"looks newer than gpulink's LLVM {own}" in errors and "LLVM 23 or later" in errors
+    changed = "store float +inf, ptr %p\ncall void @llvm.nvvm.bar.warp.sync(i64 0, i64 0)"
+    assert "looks newer" in refused(kernel(changed) + "declare void @llvm.nvvm.bar.warp.sync(i64, i64)", "-t", "cpu")
     assert "LLVM 31 or later" in refused(kernel("teleport") + '!0 = !{!"clang version 31.1.0"}', "-t", "cpu")
 
 

@@ -103,10 +103,6 @@ static void check_processor(const Linking *linking, const Input *input)
             codegen_fail_in(linking->codegen, GPULINK_ERROR_NO_CODE, input->source.name,
                             "'%s' was compiled for %s, not for %s", global_name(function), own, linking->target);
     }
-    const char *stated = user_module_target(linking->codegen, input->module);
-    if (*stated && !container_code_runs_on(stated, linking->target))
-        codegen_fail_in(linking->codegen, GPULINK_ERROR_NO_CODE, input->source.name,
-                        "this IR was compiled for %s, not for %s", stated, linking->target);
 }
 
 static void start_program(Linking *linking)

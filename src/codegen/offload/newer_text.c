@@ -23,6 +23,7 @@ typedef struct Scan {
     Buffer *output;
     const struct FloatType *type;
     unsigned newer_major;
+    const char *processor;
 } Scan;
 
 /* Replaces the text from `start` to the scan's place. */
@@ -57,8 +58,8 @@ static void respell_bits(Scan *scan, const char *start, const char *digits)
 /* +inf, -qnan, +nan(0x1) and +snan(0x1). */
 static void respell_special(Scan *scan, const char *start, const char *word)
 {
-    int payload = *scan->next == '(' ? (int)strspn(scan->next, "(0123456789abcdefABCDEFx") : 0;
-    if (payload && scan->next[payload++] != ')')
+    int payload = *scan->next == '(' ? (int)strspn(scan->next, "(0123456789abcdefABCDEFx") + 1 : 0;
+    if (payload && scan->next[payload - 1] != ')')
         return;
     const char *text = arena_printf(scan->codegen->arena, "%s%s%.*s", *word == '-' ? "-" : "",
                                     word + 1 + (word[1] == 'q'), payload, scan->next);
@@ -91,9 +92,9 @@ static bool is_fraction(const char *word)
     word += strspn(word, digits);
     if (!*word)
         return !is_hexadecimal;
-    if (tolower((unsigned char)*word++) != (is_hexadecimal ? 'p' : 'e'))
+    if (tolower((unsigned char)*word) != (is_hexadecimal ? 'p' : 'e'))
         return false;
-    word += *word == '+' || *word == '-';
+    word += word[1] == '+' || word[1] == '-' ? 2 : 1;
     return *word && !word[strspn(word, "0123456789")];
 }
 
@@ -134,19 +135,18 @@ static void respell_subnormal_modes(Scan *scan, const char *start)
     replace(scan, start, attributes);
 }
 
-/* "amdgpu9.42-amd-amdhsa" names its processor too. That is kept as the last part of the triple, for check_processor. */
+/* "amdgpu9.42-amd-amdhsa" names its processor too, gfx942. A shorter version names a family. */
 static void respell_triple(Scan *scan)
 {
     const char *start = scan->next + strspn(scan->next, " =");
     if (!string_starts_with(start, "\"amdgpu"))
         return;
-    const char *version = start + strlen("\"amdgpu");
-    int version_length = (int)strcspn(version, "-\"\n"), rest_length = (int)strcspn(version + version_length, "\"\n");
-    scan->next = version + version_length + rest_length;
-    scan->next += *scan->next == '"';
-    replace(scan, start,
-            arena_printf(scan->codegen->arena, "\"amdgcn%.*s" AMD_VERSION_MARK "%.*s\"", rest_length,
-                         version + version_length, version_length, version));
+    const char *major = start + strlen("\"amdgpu"), *dot = major + strspn(major, "0123456789");
+    const char *system = major + strcspn(major, "-\"\n"), *end = system + strcspn(system, "\"\n");
+    if (*dot == '.' && (size_t)(system - dot) == strlen(".42"))
+        scan->processor = arena_printf(scan->codegen->arena, "gfx%.*s%.2s", (int)(dot - major), major, dot + 1);
+    scan->next = end + (*end == '"');
+    replace(scan, start, arena_printf(scan->codegen->arena, "\"amdgcn%.*s", (int)(scan->next - system), system));
 }
 
 /* ---- The scan ---- */
@@ -216,5 +216,5 @@ Respelled respell_newer_text(Codegen *codegen, Bytes text)
         buffer_append(scan.output, scan.copied, text.size - (size_t)(scan.copied - start));
         text = codegen_buffer_bytes(codegen, scan.output);
     }
-    return (Respelled){text, scan.newer_major > GPULINK_LLVM_MAJOR ? scan.newer_major : 0};
+    return (Respelled){text, scan.newer_major > GPULINK_LLVM_MAJOR ? scan.newer_major : 0, scan.processor};
 }

@@ -4,12 +4,10 @@
 
 #include "codegen/codegen.h"
 
-/* The triple "amdgpu9.42-amd-amdhsa" becomes "amdgcn-amd-amdhsa", this mark, and "9.42". */
-#define AMD_VERSION_MARK "-isa"
-
 typedef struct Respelled {
-    Bytes text;           /* each line stays where it was */
-    unsigned newer_major; /* the oldest LLVM that can have written it, if that is newer than gpulink's; or 0 */
+    Bytes text;            /* each line stays where it was */
+    unsigned newer_major;  /* the oldest LLVM that can have written it, if that is newer than gpulink's; or 0 */
+    const char *processor; /* "gfx942", if the triple named that; or NULL */
 } Respelled;
 
 /* Writes what later releases spell differently, but mean alike, as gpulink's LLVM reads it. */

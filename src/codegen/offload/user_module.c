@@ -44,14 +44,24 @@ const char *user_module_host_processor(LLVMModuleRef module)
 
 typedef struct Parsing {
     Codegen *codegen;
-    JobInput input;
+    const char *name;
+    Respelled respelled;
     LLVMModuleRef module;
 } Parsing;
 
 static gpulink_status parse_text(void *context)
 {
     Parsing *parsing = context;
-    parsing->module = codegen_parse_module(parsing->codegen, parsing->input, false);
+    Codegen *codegen = parsing->codegen;
+    const char *processor = parsing->respelled.processor;
+    parsing->module = codegen_parse_module(codegen, (JobInput){parsing->name, parsing->respelled.text}, false);
+    FOR_EACH_FUNCTION (function, parsing->module) {
+        if (processor && !LLVMIsDeclaration(function) && !*function_text_attribute(codegen, function, "target-cpu"))
+            ir_add_text_attribute(function, "target-cpu", processor);
+    }
+    /* An intrinsic that a later release has changed is found only now. */
+    if (parsing->respelled.newer_major)
+        user_module_verify(codegen, parsing->module, parsing->name);
     return GPULINK_OK;
 }
 
@@ -60,7 +70,7 @@ LLVMModuleRef user_module_parse(Codegen *codegen, JobInput input, bool lazily)
     if (container_identify(input.bytes) != CONTENT_LLVM_TEXT)
         return codegen_parse_module(codegen, input, lazily);
     Respelled respelled = respell_newer_text(codegen, input.bytes);
-    Parsing parsing = {codegen, {input.name, respelled.text}};
+    Parsing parsing = {codegen, input.name, respelled};
     gpulink_status status = arena_guard(codegen->arena, codegen->log, parse_text, &parsing);
     if (status == GPULINK_OK)
         return parsing.module;
@@ -88,16 +98,6 @@ LLVMModuleRef user_module_read(Codegen *codegen, JobInput input)
     return module;
 }
 
-/* "9.42" is gfx942 and "9.0a" gfx90a. A shorter version names a family, and no processor. */
-static const char *processor_of_triple(Codegen *codegen, const char *triple)
-{
-    const char *mark = strstr(triple, AMD_VERSION_MARK), *dot = mark ? strchr(mark, '.') : NULL;
-    if (!dot || strlen(dot) != strlen(".42"))
-        return "";
-    const char *major = mark + strlen(AMD_VERSION_MARK);
-    return arena_printf(codegen->arena, "gfx%.*s%s", (int)(dot - major), major, dot + 1);
-}
-
 const char *user_module_target(Codegen *codegen, LLVMModuleRef module)
 {
     Family family = user_module_family(module);
@@ -108,7 +108,7 @@ const char *user_module_target(Codegen *codegen, LLVMModuleRef module)
         if (!LLVMIsDeclaration(function) && family_of_target(processor) == family)
             return processor;
     }
-    return processor_of_triple(codegen, LLVMGetTarget(module));
+    return "";
 }
 
 Globals user_module_globals(Codegen *codegen, LLVMModuleRef module)

@@ -197,6 +197,8 @@ static void analyse_instruction(Flow *flow, TrackedInstruction *node)
         note_read(flow, &instruction->operands[0], false);
     else if (instruction->operand_count)
         note_write(flow, &instruction->operands[0], node, instruction->guard);
+    if (instruction->mnemonic->opcode == OP_TCGEN05 && instruction_has_modifier(instruction, "red"))
+        note_write(flow, &instruction->operands[1], NULL, instruction->guard);
 }
 
 static bool ends_run(Opcode opcode)

@@ -308,12 +308,15 @@ static Value committed_mbarrier(Lowering *lowering)
     return ir_select(ir, is_small, as_shared, shared_pointer(lowering, operand, window));
 }
 
+/* The hardware's products take time, in which other warps see the phases that have passed. Programs rely on that, as
+ * a warp that misses a phase waits for ever. So other warps get a turn first. */
 static void commit(Lowering *lowering)
 {
     const Ir *ir = lowering->ir;
     take(lowering, "mbarrier::arrive::one");
     take_type(lowering);
     Value mbarrier = committed_mbarrier(lowering);
+    placeholder_call(ir, PLACEHOLDER_SLEEP, VALUES(ir_i32(ir, 0)));
     if (!take(lowering, "multicast::cluster")) {
         arrive_after_work(lowering, mbarrier);
         return;

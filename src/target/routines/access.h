@@ -36,6 +36,23 @@ static inline Unit load_shared_unit(SharedWindow window, uint32_t offset)
     return (Unit){SHARED(Word64, window, offset)[0], SHARED(Word64, window, offset)[1]};
 }
 
+static inline Unit load_global_unit(uint64_t address)
+{
+    return (Unit){GLOBAL(Word64, address)[0], GLOBAL(Word64, address)[1]};
+}
+
+static inline void store_shared_unit(SharedWindow window, uint32_t offset, Unit unit)
+{
+    SHARED(Word64, window, offset)[0] = unit.low;
+    SHARED(Word64, window, offset)[1] = unit.high;
+}
+
+static inline void store_global_unit(uint64_t address, Unit unit)
+{
+    GLOBAL(Word64, address)[0] = unit.low;
+    GLOBAL(Word64, address)[1] = unit.high;
+}
+
 /* Of up to 16 bits. */
 static inline uint32_t unit_field(Unit unit, uint32_t position, uint32_t count)
 {

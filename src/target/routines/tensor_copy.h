@@ -53,7 +53,7 @@ static inline void walk_pixels(RowWalk *walk, const TensorMap *map, const Tensor
 
 static inline void start_walk(RowWalk *walk, const TensorMap *map, const TensorCopy *copy)
 {
-    for (uint32_t i = 0; i < copy->rank; i++) {
+    for (uint32_t i = 0; i < TENSOR_MAX_RANK; i++) {
         walk->at[i] = copy->at[i];
         walk->steps[i] = 0;
     }
@@ -159,7 +159,7 @@ static inline Unit load_unit(const RowShape *shape, TensorRow row, int64_t at)
     uint32_t inside = row.size - at < shape->unit_bytes ? (uint32_t)(row.size - at) : shape->unit_bytes;
     Unit unit = {0, 0};
     if (inside == TENSOR_UNIT_BYTES)
-        unit = (Unit){GLOBAL(Word64, address)[0], GLOBAL(Word64, address)[1]};
+        unit = load_global_unit(address);
     for (uint32_t i = 0; i < inside % TENSOR_UNIT_BYTES; i++)
         unit = unit_with_field(unit, 8 * i, GLOBAL(uint8_t, address)[i]);
     if (shape->rounds)
@@ -173,8 +173,7 @@ static inline Unit load_unit(const RowShape *shape, TensorRow row, int64_t at)
 static inline void store_unit(const RowShape *shape, uint64_t address, Unit unit)
 {
     if (shape->unit_bytes == TENSOR_UNIT_BYTES) {
-        GLOBAL(Word64, address)[0] = unit.low;
-        GLOBAL(Word64, address)[1] = unit.high;
+        store_global_unit(address, unit);
         return;
     }
     Unit packed = {0, 0};
@@ -192,15 +191,40 @@ static inline void move_row(SharedWindow window, Routine routine, CopyReduction 
     for (uint32_t i = 0; i < shape->units; i++, at += shape->unit_bytes, shared += TENSOR_UNIT_BYTES) {
         uint32_t place = swizzled(shape, shared);
         if (routine == ROUTINE_TENSOR_LOAD) {
-            Unit unit = flipped_if_due(shape, shared, load_unit(shape, row, at));
-            SHARED(Word64, window, place)[0] = unit.low;
-            SHARED(Word64, window, place)[1] = unit.high;
+            store_shared_unit(window, place, flipped_if_due(shape, shared, load_unit(shape, row, at)));
         } else if (at >= 0 && at < row.size) {
             Unit unit = flipped_if_due(shape, shared, load_shared_unit(window, place));
             if (routine == ROUTINE_TENSOR_STORE)
                 store_unit(shape, row.address + (uint64_t)at, unit);
             else
                 reduce_unit(shape->element, reduction, row.address + (uint64_t)at, unit);
+        }
+    }
+}
+
+/* ---- The usual case: rows that lie wholly inside the tensor, and move as they are ---- */
+
+/* How many there are from this one on, before the walk leaves dimension 1. */
+static inline uint32_t count_plain_rows(const TensorMap *map, const RowShape *shape, const RowWalk *walk, TensorRow row)
+{
+    if (map->kind != MAP_TILED || map->interleave || walk->steps[1] != 1 || shape->unit_bytes != TENSOR_UNIT_BYTES ||
+        shape->rounds || shape->flips_halves || row.start < 0 ||
+        row.start + (int64_t)shape->units * TENSOR_UNIT_BYTES > row.size)
+        return 0;
+    int64_t size = (int64_t)map->last_index[1] + 1;
+    return (uint32_t)((walk->end[1] < size ? walk->end[1] : size) - walk->at[1]);
+}
+
+static inline void move_plain_rows(SharedWindow window, bool loads, RowShape shape, uint64_t address, uint64_t stride,
+                                   uint32_t shared, uint32_t rows)
+{
+    for (; rows > 0; rows--, address += stride, shared += shape.pitch) {
+        for (uint32_t at = 0; at < shape.units * TENSOR_UNIT_BYTES; at += TENSOR_UNIT_BYTES) {
+            uint32_t place = swizzled(&shape, shared + at);
+            if (loads)
+                store_shared_unit(window, place, load_global_unit(address + at));
+            else
+                store_global_unit(address + at, load_shared_unit(window, place));
         }
     }
 }
@@ -247,11 +271,20 @@ static inline int32_t copy_tensor(SharedWindow window, const TensorCopy *copy, R
     if (!shape.units || shape.units * TENSOR_UNIT_BYTES > shape.pitch ||
         (uint64_t)walk.rows * shape.pitch > COPY_MAX_BYTES)
         return -ROUTINE_FAULT_BAD_MAP;
-    for (uint32_t row = 0; row < walk.rows; row++) {
+    for (uint32_t number = 0; number < walk.rows; number++) {
         if (copy->mode == COPY_FOUR_ROWS)
-            walk.at[1] = copy->at[1 + row];
-        move_row(window, routine, copy->reduction, &shape, locate_row(map, &shape, walk.at, copy->rank),
-                 (uint32_t)copy->shared + row * shape.pitch);
+            walk.at[1] = copy->at[1 + number];
+        TensorRow row = locate_row(map, &shape, walk.at, copy->rank);
+        uint32_t shared = (uint32_t)copy->shared + number * shape.pitch;
+        uint32_t plain = routine == ROUTINE_TENSOR_REDUCE ? 0 : count_plain_rows(map, &shape, &walk, row);
+        if (plain) {
+            move_plain_rows(window, routine == ROUTINE_TENSOR_LOAD, shape, row.address + (uint64_t)row.start,
+                            map->strides[0], shared, plain);
+            number += plain - 1;
+            walk.at[1] += plain - 1;
+        } else {
+            move_row(window, routine, copy->reduction, &shape, row, shared);
+        }
         walk_on(&walk, copy->rank);
     }
     return (int32_t)(walk.rows * shape.units * shape.unit_bytes);

@@ -62,9 +62,9 @@ def test_each_call_takes_what_nvidias_does(root, cuda_toolkit):
 
 
 def test_the_drivers_functions_are_declared_as_in_its_header(root, cuda_toolkit):
-    headers = sorted((root / "src/cuda/runtime").glob("driver_api.h"))
+    headers = sorted((root / "src/cuda/runtime").glob("driver_*.h"))
     text = "".join(re.sub(r"^#include.*", "", header.read_text(), flags=re.MULTILINE) for header in headers)
-    assert text.count("CUresult cu") > 45
+    assert text.count("CUresult cu") > 60
     compile_source(root, cuda_toolkit, "c", "#include <cuda.h>\n" + text, "-fsyntax-only")
 
 

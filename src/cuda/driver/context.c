@@ -30,6 +30,10 @@ __attribute__((constructor)) static void create_stack_key(void)
 static Context primary = {.lock = PTHREAD_MUTEX_INITIALIZER};
 static pthread_mutex_t primary_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* Of the limits that mean nothing here: the depth of waits in kernels, their pending launches, and the size of a fetch.
+ */
+static const size_t default_limits[CU_LIMIT_MAX] = {[CU_LIMIT_MALLOC_HEAP_SIZE + 1] = 2, 2048, 64};
+
 static CUresult activate(Context *context)
 {
     gpulink_device *device;
@@ -39,6 +43,7 @@ static CUresult activate(Context *context)
         gpulink_device_free(device);
         return result;
     }
+    memcpy(context->limits, default_limits, sizeof context->limits);
     context->id = unique_id();
     context->fault = CUDA_SUCCESS;
     context->device = device;
@@ -61,7 +66,6 @@ static void deactivate(Context *context)
     streams_end_context(context);
     memory_end_context(context);
     context->cache_config = 0;
-    memset(context->limits, 0, sizeof context->limits);
     gpulink_device_free(atomic_exchange(&context->device, NULL));
 }
 

@@ -97,16 +97,15 @@ int main() {
   ((CUresult(*)(CUcontext*))address)(&primary);
   TRY(cudaGetDriverEntryPointByVersion("cuNothing", &address, 12000, cudaEnableDefault, &found));
   printf("found %d, null %d\n", found, !address);
+  TRY(cudaMemcpyFromSymbol(&n, shared_total, 4));
+  TRY(cudaGetSymbolSize(&size, shared_total));
+  printf("total %d, and %d in %zu bytes\n", shared_total, n, size);
   cuCtxCreate(&own, nullptr, 0, 0);
   showCounter();
   cuCtxGetCurrent(&current);
-  printf("still the driver's context %d, total %d\n", current == own, shared_total);
+  printf("still the driver's context %d\n", current == own);
   TRY(cudaSetDevice(0));
   cuCtxGetCurrent(&current);
   printf("primary again %d\n", current == primary);
   showCounter();
-  printf("total %d\n", shared_total);
-  TRY(cudaMemcpyFromSymbol(&n, shared_total, 4));
-  TRY(cudaGetSymbolSize(&size, shared_total));
-  printf("%d in %zu bytes\n", n, size);
 }

@@ -2,7 +2,7 @@
  * the signature that the program declared, which makes the call that target/abi/device_calls.h describes. */
 #include "pipeline/device_runtime.h"
 
-#include "link/uses.h"
+#include "container/elf.h"
 #include "pipeline/steps.h"
 #include "ptx/support.h"
 #include "target/abi/device_calls.h"
@@ -29,6 +29,20 @@ bool device_runtime_replaces(const Build *build, const Piece *piece)
     return build->target && !build->compiler->is_for_nvidia && build->inputs.count > 1 &&
            piece->content == CONTENT_PTX &&
            memmem(piece->bytes.data, MIN(piece->bytes.size, DECLARATION_BYTES), mark, strlen(mark));
+}
+
+bool device_runtime_must_link(const Build *build, const Piece *piece)
+{
+    ElfFile elf;
+    if (build->goal != GOAL_LAZY || piece->content != CONTENT_CUBIN || !elf_open(piece->bytes, &elf))
+        return false;
+    ElfSymbols symbols = elf_symbols(&elf, SHT_SYMTAB);
+    for (size_t i = 0; i < symbols.count; i++) {
+        ElfSymbol symbol = elf_symbol(&symbols, i);
+        if (symbol.entry.st_shndx == SHN_UNDEF && string_equal(symbol.name, "cudaGraphSetConditional"))
+            return true;
+    }
+    return false;
 }
 
 static bool is_named(const Symbol *symbol, const char *name)

@@ -8,6 +8,10 @@
 /* Whether the piece is the PTX of libcudadevrt.a, in a build that has gpulink's functions in its place. */
 bool device_runtime_replaces(const Build *build, const Piece *piece);
 
+/* Whether the piece is a cubin that leaves cudaGraphSetConditional to NVIDIA's driver, although one of gpulink's
+ * devices is to load it. That driver knows nothing of gpulink's handles. */
+bool device_runtime_must_link(const Build *build, const Piece *piece);
+
 /* The modules that define what the build's units and members lack. */
 Pieces device_runtime_pieces(Build *build);
 

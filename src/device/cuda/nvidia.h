@@ -62,6 +62,9 @@ typedef struct NvidiaCopy {
     CALL(cuMemHostUnregister, void *)                                                                                  \
     CALL(cuMemcpyAsync, void *, const void *, size_t, void *)                                                          \
     CALL(cuMemcpy3DAsync_v2, const NvidiaCopy *, void *)                                                               \
+    CALL(cuMemsetD8Async, void *, unsigned char, size_t, void *)                                                       \
+    CALL(cuMemsetD16Async, void *, unsigned short, size_t, void *)                                                     \
+    CALL(cuMemsetD32Async, void *, unsigned, size_t, void *)                                                           \
     CALL(cuMemsetD2D8Async, void *, size_t, unsigned char, size_t, size_t, void *)                                     \
     CALL(cuMemsetD2D16Async, void *, size_t, unsigned short, size_t, size_t, void *)                                   \
     CALL(cuMemsetD2D32Async, void *, size_t, unsigned, size_t, size_t, void *)                                         \

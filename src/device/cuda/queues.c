@@ -53,6 +53,17 @@ static gpulink_status copy(BackendDevice *device, BackendStream *stream, const B
     return NVIDIA_CALL(device, log, cuMemcpy3DAsync_v2, &copy, stream);
 }
 
+/* A row may be longer than any pitch. */
+static gpulink_status fill_row(BackendDevice *device, BackendStream *stream, const BackendFill *fill, gpulink_log *log)
+{
+    size_t count = fill->box.width / fill->element_size;
+    if (fill->element_size == 1)
+        return NVIDIA_CALL(device, log, cuMemsetD8Async, fill->destination, (uint8_t)fill->value, count, stream);
+    if (fill->element_size == 2)
+        return NVIDIA_CALL(device, log, cuMemsetD16Async, fill->destination, (uint16_t)fill->value, count, stream);
+    return NVIDIA_CALL(device, log, cuMemsetD32Async, fill->destination, fill->value, count, stream);
+}
+
 static gpulink_status fill_slice(BackendDevice *device, BackendStream *stream, const BackendFill *fill, size_t slice,
                                  gpulink_log *log)
 {
@@ -67,6 +78,8 @@ static gpulink_status fill_slice(BackendDevice *device, BackendStream *stream, c
 
 static gpulink_status fill(BackendDevice *device, BackendStream *stream, const BackendFill *given, gpulink_log *log)
 {
+    if (box_is_one_row(given->box))
+        return fill_row(device, stream, given, log);
     gpulink_status status = GPULINK_OK;
     for (size_t slice = 0; slice < given->box.depth && !status; slice++)
         status = fill_slice(device, stream, given, slice, log);

@@ -25,44 +25,67 @@ typedef struct Argument {
         int32_t integer;
         float real;
     } scalar;
-    void *before, *after; /* a buffer around the first launch */
+    void *before; /* what a buffer holds at first */
+    void *buffer; /* which all contestants work in */
 } Argument;
 
 typedef struct Workload {
-    const char *name, *folder; /* the kernel is in FOLDER/NAME.ptx */
+    const char *name; /* the kernel's */
+    const char *file; /* its PTX, without the extension; the same with .cu is its OpenCL source, if it is portable */
+    bool is_portable;
     int size;
     uint32_t grid[2], block[2], shared_bytes;
     bool (*is_right)(const struct Workload *workload);
-    double bytes, flops; /* whichever bounds it; the other is 0 */
+    void (*in_c)(const struct Workload *workload);      /* the same job, by any algorithm; or NULL */
+    void (*in_onednn)(const struct Workload *workload); /* or NULL */
     Argument arguments[MAX_ARGUMENTS];
 } Workload;
 
-enum { CLASSIC_COUNT = 10, LARGE_COUNT = 3, TRITON_COUNT = 2 };
+#define INPUT(Type, index) ((const Type *)workload->arguments[index].before)
+#define BUFFER(Type, index) ((Type *)workload->arguments[index].buffer)
 
-/* The ten of bench/kernels; three of those at sizes that fill many cores; and the Triton kernels. */
-Workload workload_classic(size_t index);
-Workload workload_large(size_t index);
-Workload workload_triton(size_t index);
+enum { THREADS = 256, HEADS = 4, HEAD_SIZE = 64 };
 
-void workload_allocate(Workload *workload);
+/* Workloads that share a table. The last has no name. */
+const Workload *classic_workloads(void);
+const Workload *framework_workloads(void);
+const Workload *matrix_workloads(void);
+const Workload *barrier_workloads(void);
+
+/* Fills each argument's `before`. */
+void workload_fill(Workload *workload);
 void workload_free(Workload *workload);
 
-/* Each checks the result of the first launch, and returns the best time of a launch in milliseconds. */
-double run_on_gpulink(Workload *workload, const char *cpu_path);
-double run_on_pocl(Workload *workload);
+bool is_near(double value, double wanted, double absolute);
 
-/* The two are close, and depend on what the cache holds, so they take turns on the same buffers. */
-double run_saxpy_beside_c(Workload *workload, int threads, double *c_milliseconds);
+/* ---- Contestants. Each uses as many threads as the process may run on. ---- */
 
-/* What the machine can do with so many threads, in plain C. */
-double machine_saxpy_milliseconds(int threads, float *x, float *y, size_t count);
-double machine_bytes_per_second(int threads);
-double machine_flops(int threads);
+/* It also gives the workload its buffers, which go when it stops. */
+typedef struct GpulinkRun GpulinkRun;
+GpulinkRun *on_gpulink_start(Workload *workload);
+void on_gpulink_launch(GpulinkRun *run);
+void on_gpulink_stop(GpulinkRun *run);
 
-double now_in_milliseconds(void);
+/* NULL if no OpenCL runtime for the CPU is installed. */
+typedef struct OpenclRun OpenclRun;
+OpenclRun *on_opencl_start(const Workload *workload);
+void on_opencl_launch(OpenclRun *run);
+void on_opencl_stop(OpenclRun *run);
 
-/* The best of as many calls as fit into a few tenths of a second. */
-double best_milliseconds(void (*work)(void *context), void *context);
+/* False if the library is not installed. It makes the f32 copies of the inputs that oneDNN is given. */
+bool on_onednn_start(const Workload *workload);
+void matmul_in_onednn(const Workload *workload);
+void attention_in_onednn(const Workload *workload);
+
+#define JOBS_IN_C(X)                                                                                                   \
+    X(saxpy)                                                                                                           \
+    X(stencil) X(transpose) X(sgemm) X(reduce) X(scan) X(histogram) X(nbody) X(mandelbrot) X(blackscholes) X(add)      \
+        X(swiglu) X(rmsnorm) X(cumsum) X(bias_relu) X(gelu) X(row_mean) X(cub_reduce) X(dot) X(softmax) X(layernorm)
+#define X(name) void name##_in_c(const Workload *workload);
+JOBS_IN_C(X)
+#undef X
+
+void softmax_of_row(const float *in, float *out, int count);
 
 void *allocate_or_fail(size_t bytes);
 __attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);

@@ -1,171 +1,211 @@
-/* Times the CPU device beside PoCL, plain C and its own thread path, and prints Markdown tables. Both PoCL and gpulink
- * fix their number of threads when they start, so each number is measured in a process of its own.
+/* Times the CPU device beside Intel's OpenCL runtime, plain C and oneDNN, and prints Markdown tables. The contestants
+ * take turns in the same buffers, and each one's result is checked first. They use every core that the process may run
+ * on. On one core the clock is processor time, so that other work on the machine matters little.
  *
- * Usage, from the repository's root: bench_cpu TSV_FILE [KERNEL...] */
+ * Usage, from the repository's root: bench_cpu TSV_FILE [TABLE | KERNEL]... */
 #include "bench.h"
 
 #include <math.h>
 #include <sched.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <time.h>
 
-/* In milliseconds; 0 for what was left out. */
-typedef struct Results {
-    int threads;
-    double bytes_per_second, flops, c_saxpy;
-    double gpulink[CLASSIC_COUNT], pocl[CLASSIC_COUNT];
-    double large[LARGE_COUNT];
-    double simd[TRITON_COUNT], thread_path[TRITON_COUNT];
-} Results;
+enum { TURNS = 5, LEAST_LAUNCHES = 2, MILLISECONDS_OF_TURN = 30, PAGE = 4096 };
 
-static bool is_wanted(char **names, const char *name)
+typedef enum Contestant { GPULINK, OPENCL, PLAIN_C, ONEDNN, CONTESTANTS } Contestant;
+static const char *const contestant_names[] = {"gpulink", "Intel's OpenCL", "plain C", "oneDNN"};
+
+typedef struct Table {
+    const char *name;
+    const Workload *(*workloads)(void);
+    bool has[CONTESTANTS];
+} Table;
+
+typedef struct Contest {
+    Workload workload;
+    GpulinkRun *gpulink;
+    OpenclRun *opencl;
+    bool takes_part[CONTESTANTS];
+    double best[CONTESTANTS]; /* in milliseconds */
+} Contest;
+
+static int cores;
+
+void fail(const char *format, ...)
 {
-    bool wanted = !*names;
-    for (; *names; names++)
-        wanted |= strcmp(*names, name) == 0;
-    return wanted;
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    exit(1);
+}
+
+void *allocate_or_fail(size_t bytes)
+{
+    void *memory;
+    if (posix_memalign(&memory, PAGE, bytes) != 0)
+        fail("out of memory");
+    return memory;
 }
 
 /* ---- Measuring ---- */
 
-static void measure_classics(Results *results, char **names)
+static double now_in_milliseconds(void)
 {
-    for (size_t i = 0; i < CLASSIC_COUNT; i++) {
-        Workload workload = workload_classic(i);
-        if (!is_wanted(names, workload.name) && !is_wanted(names, "classic"))
-            continue;
-        workload_allocate(&workload);
-        results->gpulink[i] = i == 0 ? run_saxpy_beside_c(&workload, results->threads, &results->c_saxpy)
-                                     : run_on_gpulink(&workload, NULL);
-        if (getenv("POCL"))
-            results->pocl[i] = run_on_pocl(&workload);
-        workload_free(&workload);
+    struct timespec time;
+    clock_gettime(cores == 1 ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
+
+static void launch(Contest *contest, Contestant who)
+{
+    switch (who) {
+    case GPULINK: on_gpulink_launch(contest->gpulink); break;
+    case OPENCL: on_opencl_launch(contest->opencl); break;
+    case PLAIN_C: contest->workload.in_c(&contest->workload); break;
+    default: contest->workload.in_onednn(&contest->workload);
     }
 }
 
-static void measure(Results *results, char **names, bool all_cores)
+static void check_result(Contest *contest, Contestant who)
 {
-    char threads[16];
-    snprintf(threads, sizeof threads, "%d", results->threads);
-    setenv("GPULINK_THREADS", threads, true);
-    setenv("POCL_CPU_MAX_CU_COUNT", threads, true);
-    results->bytes_per_second = machine_bytes_per_second(results->threads);
-    results->flops = machine_flops(results->threads);
-    measure_classics(results, names);
-    if (results->c_saxpy)
-        results->bytes_per_second = fmax(results->bytes_per_second, workload_classic(0).bytes / results->c_saxpy * 1e3);
-    for (size_t i = 0; i < LARGE_COUNT && is_wanted(names, "scaling"); i++) {
-        Workload workload = workload_large(i);
-        workload_allocate(&workload);
-        results->large[i] = run_on_gpulink(&workload, NULL);
-        workload_free(&workload);
-    }
-    for (size_t i = 0; i < TRITON_COUNT && all_cores && is_wanted(names, "triton"); i++) {
-        Workload workload = workload_triton(i);
-        workload_allocate(&workload);
-        results->simd[i] = run_on_gpulink(&workload, NULL);
-        results->thread_path[i] = run_on_gpulink(&workload, "threads");
-        workload_free(&workload);
+    const Workload *workload = &contest->workload;
+    for (const Argument *argument = workload->arguments; argument < workload->arguments + MAX_ARGUMENTS; argument++)
+        if (argument->bytes)
+            memcpy(argument->buffer, argument->before, argument->bytes);
+    launch(contest, who);
+    if (!workload->is_right(workload))
+        fail("%s: the result of %s is wrong", workload->name, contestant_names[who]);
+}
+
+static void take_turn(Contest *contest, Contestant who)
+{
+    double start = now_in_milliseconds(), deadline = start + MILLISECONDS_OF_TURN;
+    for (int launches = 0; launches < LEAST_LAUNCHES || start < deadline; launches++) {
+        launch(contest, who);
+        double end = now_in_milliseconds();
+        contest->best[who] = fmin(contest->best[who], end - start);
+        start = end;
     }
 }
 
-static void measure_in_child(Results *results, char **names, bool all_cores)
+/* With BENCH_PEERS=off, gpulink runs alone, as a profile wants it. */
+static Contest measure(const Workload *workload)
 {
-    pid_t child = fork();
-    if (child == 0) {
-        measure(results, names, all_cores);
-        _exit(0);
+    Contest contest = {*workload, .takes_part[GPULINK] = true};
+    workload_fill(&contest.workload);
+    contest.gpulink = on_gpulink_start(&contest.workload);
+    const char *peers = getenv("BENCH_PEERS");
+    if (!peers || strcmp(peers, "off") != 0) {
+        contest.opencl = workload->is_portable ? on_opencl_start(&contest.workload) : NULL;
+        contest.takes_part[OPENCL] = contest.opencl;
+        contest.takes_part[PLAIN_C] = workload->in_c;
+        contest.takes_part[ONEDNN] = workload->in_onednn && on_onednn_start(&contest.workload);
     }
-    int status;
-    if (child < 0 || waitpid(child, &status, 0) != child || status != 0)
-        fail("the benchmark failed with %d threads", results->threads);
+    for (Contestant who = GPULINK; who < CONTESTANTS; who++) {
+        contest.best[who] = INFINITY;
+        if (contest.takes_part[who])
+            check_result(&contest, who);
+    }
+    for (int turn = 0; turn < TURNS; turn++)
+        for (Contestant who = GPULINK; who < CONTESTANTS; who++)
+            if (contest.takes_part[who])
+                take_turn(&contest, who);
+    if (contest.opencl)
+        on_opencl_stop(contest.opencl);
+    on_gpulink_stop(contest.gpulink);
+    workload_free(&contest.workload);
+    return contest;
 }
 
 /* ---- Tables ---- */
 
-static void print_share(const Results *results, const Workload *workload, double milliseconds)
+static bool is_wanted(char **names, const Table *table, const Workload *workload)
 {
-    double share = workload->bytes ? workload->bytes / results->bytes_per_second : workload->flops / results->flops;
-    printf(" %.0f%% of %s |\n", share / milliseconds * 1e5, workload->bytes ? "bandwidth" : "FMA peak");
+    bool wanted = !*names;
+    for (; *names; names++)
+        wanted |= strcmp(*names, table->name) == 0 || strcmp(*names, workload->name) == 0;
+    return wanted;
 }
 
-static void print_classics(const Results *results, FILE *ratios)
+static void print_head(const Table *table)
 {
-    printf("\n%d thread%s: %.1f GB/s, %.0f GFLOP/s\n\n", results->threads, results->threads == 1 ? "" : "s",
-           results->bytes_per_second / 1e9, results->flops / 1e9);
-    printf("| kernel | gpulink, ms | PoCL, ms | speed-up | share |\n| --- | ---: | ---: | ---: | --- |\n");
-    double logarithms = 0;
-    int count = 0;
-    for (size_t i = 0; i < CLASSIC_COUNT; i++) {
-        Workload workload = workload_classic(i);
-        double own = results->gpulink[i], pocl = results->pocl[i];
-        if (!own)
-            continue;
-        printf("| %s | %.2f |", workload.name, own);
-        if (pocl) {
-            printf(" %.2f | %.2f |", pocl, pocl / own);
-            fprintf(ratios, "%s\t%d\t%.3f\t%.3f\t%.2f\n", workload.name, results->threads, own, pocl, pocl / own);
-            logarithms += log(pocl / own);
-            count++;
-        } else {
+    printf("\n| %s, %d core%s | block | gpulink, ms |", table->name, cores, cores == 1 ? "" : "s");
+    for (Contestant peer = OPENCL; peer < CONTESTANTS; peer++)
+        if (table->has[peer])
+            printf(" %s, ms | speed-up |", contestant_names[peer]);
+    printf("\n| --- | --- | ---: |");
+    for (Contestant peer = OPENCL; peer < CONTESTANTS; peer++)
+        printf("%s", table->has[peer] ? " ---: | ---: |" : "");
+    putchar('\n');
+}
+
+static void print_row(const Table *table, const Contest *contest, FILE *ratios)
+{
+    const Workload *workload = &contest->workload;
+    printf("| %s | %u × %u | %.2f |", workload->name, workload->block[0], workload->block[1], contest->best[GPULINK]);
+    for (Contestant peer = OPENCL; peer < CONTESTANTS; peer++) {
+        double ratio = contest->best[peer] / contest->best[GPULINK];
+        if (contest->takes_part[peer]) {
+            printf(" %.2f | %.2f |", contest->best[peer], ratio);
+            fprintf(ratios, "%s\t%s\t%d\t%s\t%.3f\n", table->name, workload->name, cores, contestant_names[peer],
+                    ratio);
+        } else if (table->has[peer]) {
             printf(" skipped | |");
         }
-        print_share(results, &workload, own);
     }
-    if (count)
-        printf("| geometric mean | | | **%.2f** | |\n", exp(logarithms / count));
-    if (results->c_saxpy)
-        printf("\nsaxpy runs at %.0f%% of a vectorised C loop (%.2f ms).\n",
-               100 * results->c_saxpy / results->gpulink[0], results->c_saxpy);
+    putchar('\n');
+    fflush(stdout);
 }
 
-static void print_scaling(const Results *one, const Results *all)
+static void print_means(const Table *table, const double *logarithms, int count)
 {
-    printf("\n| kernel | size | 1 thread, ms | %d threads, ms | speed-up |\n| --- | ---: | ---: | ---: | ---: |\n",
-           all->threads);
-    for (size_t i = 0; i < LARGE_COUNT; i++)
-        printf("| %s | %d | %.1f | %.1f | %.1f |\n", workload_large(i).name, workload_large(i).size, one->large[i],
-               all->large[i], one->large[i] / all->large[i]);
+    printf("| geometric mean | | %.2f |", exp(logarithms[GPULINK] / count));
+    for (Contestant peer = OPENCL; peer < CONTESTANTS; peer++)
+        if (table->has[peer] && isfinite(logarithms[peer]))
+            printf(" %.2f | **%.2f** |", exp(logarithms[peer] / count),
+                   exp((logarithms[peer] - logarithms[GPULINK]) / count));
+        else if (table->has[peer])
+            printf(" | |");
+    putchar('\n');
 }
 
-static void print_triton(const Results *results)
+static void run_table(const Table *table, char **names, FILE *ratios)
 {
-    printf("\n| Triton kernel, %d threads | SIMD path, ms | thread path, ms | speed-up | share |\n"
-           "| --- | ---: | ---: | ---: | --- |\n",
-           results->threads);
-    for (size_t i = 0; i < TRITON_COUNT; i++) {
-        Workload workload = workload_triton(i);
-        printf("| %s | %.1f | %.0f | %.1f |", workload.name, results->simd[i], results->thread_path[i],
-               results->thread_path[i] / results->simd[i]);
-        print_share(results, &workload, results->simd[i]);
+    double logarithms[CONTESTANTS] = {0};
+    int count = 0;
+    for (const Workload *workload = table->workloads(); workload->name; workload++) {
+        if (!is_wanted(names, table, workload))
+            continue;
+        if (count++ == 0)
+            print_head(table);
+        Contest contest = measure(workload);
+        print_row(table, &contest, ratios);
+        for (Contestant who = GPULINK; who < CONTESTANTS; who++)
+            logarithms[who] += log(contest.best[who]);
     }
+    if (count > 1)
+        print_means(table, logarithms, count);
 }
 
 int main(int argc, char **argv)
 {
-    FILE *ratios = argc > 1 ? fopen(argv[1], "w") : NULL;
-    if (!ratios)
-        fail("usage: bench_cpu TSV_FILE [classic | scaling | triton | KERNEL]...");
-    cpu_set_t cores;
-    Results *results = mmap(NULL, 2 * sizeof *results, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (results == MAP_FAILED || sched_getaffinity(0, sizeof cores, &cores) != 0)
-        fail("cannot set up");
-    results[0].threads = 1;
-    results[1].threads = CPU_COUNT(&cores);
-    int count = results[1].threads > 1 ? 2 : 1;
-    for (int i = 0; i < count; i++)
-        measure_in_child(&results[i], argv + 2, i == count - 1);
-
-    fprintf(ratios, "kernel\tthreads\tgpulink_ms\tpocl_ms\tspeed_up\n");
-    for (int i = 0; i < count; i++)
-        print_classics(&results[i], ratios);
-    if (count == 2 && results[0].large[0])
-        print_scaling(&results[0], &results[1]);
-    if (results[count - 1].simd[0])
-        print_triton(&results[count - 1]);
+    static const Table tables[] = {
+        {"classic", classic_workloads, {[OPENCL] = true, [PLAIN_C] = true}},
+        {"frameworks", framework_workloads, {[PLAIN_C] = true}},
+        {"matrices", matrix_workloads, {[ONEDNN] = true}},
+        {"barriers", barrier_workloads},
+    };
+    FILE *ratios = argc > 1 ? fopen(argv[1], "a") : NULL;
+    cpu_set_t allowed;
+    if (!ratios || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        fail("usage: bench_cpu TSV_FILE [classic | frameworks | matrices | barriers | KERNEL]...");
+    cores = CPU_COUNT(&allowed);
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+        run_table(&tables[i], argv + 2, ratios);
     return fclose(ratios) == 0 ? 0 : 1;
 }

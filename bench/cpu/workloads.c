@@ -1,17 +1,14 @@
 /* The launches of bench/kernels/README.md and of the Triton kernels, each with a model in plain C. Where the model is
  * slow, it checks a sample of the results. */
-#include "bench.h"
+#include "launches.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { M = 1 << 20, THREADS = 256, SAMPLES = 4096, HEADS = 4, HEAD_SIZE = 64 };
+enum { SAMPLES = 4096 };
 
-#define INPUT(Type, index) ((const Type *)workload->arguments[index].before)
-#define OUTPUT(Type, index) ((const Type *)workload->arguments[index].after)
-
-static bool is_near(double value, double wanted, double absolute)
+bool is_near(double value, double wanted, double absolute)
 {
     return fabs(value - wanted) <= absolute + 1e-4 * fabs(wanted);
 }
@@ -28,7 +25,7 @@ static bool saxpy_is_right(const Workload *workload)
 {
     bool right = true;
     for (int i = 0; i < workload->size; i++)
-        right &= is_near(OUTPUT(float, 1)[i], 2.0 * INPUT(float, 0)[i] + INPUT(float, 1)[i], 1e-4);
+        right &= is_near(BUFFER(float, 1)[i], 2.0 * INPUT(float, 0)[i] + INPUT(float, 1)[i], 1e-4);
     return right;
 }
 
@@ -39,7 +36,7 @@ static bool stencil_is_right(const Workload *workload)
     for (int i = 0; i < n * n; i++) {
         const float *in = INPUT(float, 0) + i;
         bool inside = i % n > 0 && i % n < n - 1 && i / n > 0 && i / n < n - 1;
-        right &= is_near(OUTPUT(float, 1)[i], inside ? 0.5 * *in + 0.125 * (in[-1] + in[1] + in[-n] + in[n]) : 0, 1e-4);
+        right &= is_near(BUFFER(float, 1)[i], inside ? 0.5 * *in + 0.125 * (in[-1] + in[1] + in[-n] + in[n]) : 0, 1e-4);
     }
     return right;
 }
@@ -49,7 +46,7 @@ static bool transpose_is_right(const Workload *workload)
     bool right = true;
     int n = workload->size;
     for (int i = 0; i < n * n; i++)
-        right &= OUTPUT(float, 1)[i] == INPUT(float, 0)[i % n * n + i / n];
+        right &= BUFFER(float, 1)[i] == INPUT(float, 0)[i % n * n + i / n];
     return right;
 }
 
@@ -61,7 +58,7 @@ static bool sgemm_is_right(const Workload *workload)
         double sum = 0;
         for (size_t k = 0; k < n; k++)
             sum += INPUT(float, 0)[i / n * n + k] * INPUT(float, 1)[k * n + i % n];
-        right &= is_near(OUTPUT(float, 2)[i], sum, 1e-4);
+        right &= is_near(BUFFER(float, 2)[i], sum, 1e-4);
     }
     return right;
 }
@@ -73,7 +70,7 @@ static bool reduce_is_right(const Workload *workload)
         double sum = 0;
         for (int i = 0; i < THREADS; i++)
             sum += INPUT(float, 0)[block * THREADS + i];
-        right &= is_near(OUTPUT(float, 1)[block], sum, 1e-4);
+        right &= is_near(BUFFER(float, 1)[block], sum, 1e-4);
     }
     return right;
 }
@@ -84,7 +81,7 @@ static bool scan_is_right(const Workload *workload)
     uint32_t sum = 0;
     for (int i = 0; i < workload->size; i++) {
         sum = (i % THREADS ? sum : 0) + INPUT(uint32_t, 0)[i];
-        right &= OUTPUT(uint32_t, 1)[i] == sum;
+        right &= BUFFER(uint32_t, 1)[i] == sum;
     }
     return right;
 }
@@ -94,7 +91,7 @@ static bool histogram_is_right(const Workload *workload)
     uint32_t bins[THREADS] = {0};
     for (int i = 0; i < workload->size; i++)
         bins[INPUT(uint32_t, 0)[i] % THREADS]++;
-    return memcmp(bins, OUTPUT(uint32_t, 1), sizeof bins) == 0;
+    return memcmp(bins, BUFFER(uint32_t, 1), sizeof bins) == 0;
 }
 
 static bool nbody_is_right(const Workload *workload)
@@ -109,7 +106,7 @@ static bool nbody_is_right(const Workload *workload)
             double square = dx * dx + dy * dy + dz * dz + 0.01;
             sum += (other[i % 3] - own[i % 3]) * other[3] / (square * sqrt(square));
         }
-        right &= is_near(OUTPUT(float, 1)[i], sum, 1e-2 * (double)n / 4096);
+        right &= is_near(BUFFER(float, 1)[i], sum, 1e-2 * (double)n / 4096);
     }
     return right;
 }
@@ -131,7 +128,7 @@ static bool mandelbrot_is_right(const Workload *workload)
 {
     int n = workload->size, checked = 0, different = 0;
     for (int i = 0; i < n * n; i += (int)sample_step((size_t)n * n, 16 * SAMPLES), checked++)
-        different += OUTPUT(int32_t, 0)[i] != escape_count(i, n);
+        different += BUFFER(int32_t, 0)[i] != escape_count(i, n);
     return different < checked / 200;
 }
 
@@ -143,8 +140,8 @@ static bool blackscholes_is_right(const Workload *workload)
         double spread = 0.3 * sqrt(years), d = (log(spot / strike) + (0.02 + 0.5 * 0.3 * 0.3) * years) / spread;
         double p1 = erfc(-d / M_SQRT2) / 2, p2 = erfc((spread - d) / M_SQRT2) / 2,
                discounted = strike * exp(-0.02 * years);
-        right &= is_near(OUTPUT(float, 3)[i], spot * p1 - discounted * p2, 1e-4) &&
-                 is_near(OUTPUT(float, 4)[i], discounted * (1 - p2) - spot * (1 - p1), 1e-4);
+        right &= is_near(BUFFER(float, 3)[i], spot * p1 - discounted * p2, 1e-4) &&
+                 is_near(BUFFER(float, 4)[i], discounted * (1 - p2) - spot * (1 - p1), 1e-4);
     }
     return right;
 }
@@ -163,7 +160,7 @@ static bool matmul_is_right(const Workload *workload)
     size_t n = workload->size;
     for (size_t i = 0; i < n * n; i += sample_step(n * n, SAMPLES)) {
         double sum = dot_of_halves(INPUT(_Float16, 0) + i / n * n, INPUT(_Float16, 1) + i % n, n, n);
-        right &= is_near((float)OUTPUT(_Float16, 2)[i], sum, 1e-3 + 1e-3 * fabs(sum));
+        right &= is_near((float)BUFFER(_Float16, 2)[i], sum, 1e-3 + 1e-3 * fabs(sum));
     }
     return right;
 }
@@ -180,87 +177,59 @@ static bool attention_is_right(const Workload *workload)
             weight += exp(score / sqrt(HEAD_SIZE));
             sum += exp(score / sqrt(HEAD_SIZE)) * (float)INPUT(_Float16, 2)[row + column];
         }
-        right &= is_near((float)OUTPUT(_Float16, 3)[i], sum / weight, 2e-3);
+        right &= is_near((float)BUFFER(_Float16, 3)[i], sum / weight, 2e-3);
     }
     return right;
 }
 
 /* ---- Launches ---- */
 
-#define REALS(count, low, high) {CONTENT_FLOATS, (size_t)(count) * 4, low, high}
-#define FLOATS(count) REALS(count, 0, 1)
-#define HALVES(count, bound) {CONTENT_HALVES, (size_t)(count) * 2, -(bound), bound}
-#define WORDS(count) {CONTENT_WORDS, (size_t)(count) * 4}
-#define ZEROS(count) {CONTENT_ZEROS, (size_t)(count) * 4}
-#define INTEGER(value) {CONTENT_SCALAR, .scalar.integer = (value)}
-#define REAL(value) {CONTENT_SCALAR, .scalar.real = (value)}
-#define KERNEL(id, n) .name = #id, .folder = "bench/kernels", .size = (n), .is_right = id##_is_right
-#define TRITON(id, n) .name = #id, .folder = "bench/cpu/programs", .size = (n), .is_right = id##_is_right
+#define KERNEL(id, n)                                                                                                  \
+    .name = #id, .file = "bench/kernels/" #id, .is_portable = true, .size = (n), .is_right = id##_is_right,            \
+    .in_c = id##_in_c
+#define TRITON(id, n)                                                                                                  \
+    .name = #id, .file = "bench/cpu/programs/" #id, .size = (n), .is_right = id##_is_right, .in_onednn = id##_in_onednn
 
-static Workload sgemm(int n)
+const Workload *classic_workloads(void)
 {
-    return (Workload){KERNEL(sgemm, n), .grid = {n / 16, n / 16}, .block = {16, 16}, .flops = 2.0 * n * n * n,
-                      .arguments = {FLOATS(n * n), FLOATS(n * n), ZEROS(n * n), INTEGER(n)}};
-}
-
-/* A pair of bodies takes 19 operations, if the inverse square root is one. */
-static Workload nbody(int n)
-{
-    return (Workload){KERNEL(nbody, n), .grid = {n / THREADS, 1}, .block = {THREADS, 1}, .flops = 19.0 * n * n,
-                      .arguments = {FLOATS(4 * n), ZEROS(3 * n), INTEGER(n)}};
-}
-
-/* A turn takes 8 operations. */
-static Workload mandelbrot(int n)
-{
-    double turns = 0;
-    for (int i = 0; i < 256 * 256; i++)
-        turns += escape_count(i, 256) / 65536.0 * n * n;
-    return (Workload){KERNEL(mandelbrot, n), .grid = {n / 32, n / 8}, .block = {32, 8}, .flops = 8 * turns,
-                      .arguments = {ZEROS(n * n), INTEGER(n), INTEGER(256)}};
-}
-
-Workload workload_classic(size_t index)
-{
-    const Workload all[CLASSIC_COUNT] = {
-        {KERNEL(saxpy, 4 * M), .grid = {16384, 1}, .block = {256, 1}, .bytes = 48.0 * M,
+    static const Workload all[] = {
+        {KERNEL(saxpy, 4 * M), .grid = {16384, 1}, .block = {256, 1},
          .arguments = {FLOATS(4 * M), FLOATS(4 * M), REAL(2), INTEGER(4 * M)}},
-        {KERNEL(stencil, 2048), .grid = {64, 256}, .block = {32, 8}, .bytes = 32.0 * M,
+        {KERNEL(stencil, 2048), .grid = {64, 256}, .block = {32, 8},
          .arguments = {FLOATS(4 * M), ZEROS(4 * M), INTEGER(2048), INTEGER(2048)}},
-        {KERNEL(transpose, 2048), .grid = {64, 64}, .block = {32, 8}, .bytes = 32.0 * M,
+        {KERNEL(transpose, 2048), .grid = {64, 64}, .block = {32, 8},
          .arguments = {FLOATS(4 * M), ZEROS(4 * M), INTEGER(2048)}},
-        sgemm(512),
-        {KERNEL(reduce, 4 * M), .grid = {16384, 1}, .block = {256, 1}, .bytes = 16.0 * M,
+        {KERNEL(sgemm, 512), .grid = {32, 32}, .block = {16, 16},
+         .arguments = {FLOATS(512 * 512), FLOATS(512 * 512), ZEROS(512 * 512), INTEGER(512)}},
+        {KERNEL(reduce, 4 * M), .grid = {16384, 1}, .block = {256, 1},
          .arguments = {FLOATS(4 * M), ZEROS(16384), INTEGER(4 * M)}},
-        {KERNEL(scan, 4 * M), .grid = {16384, 1}, .block = {256, 1}, .bytes = 32.0 * M,
+        {KERNEL(scan, 4 * M), .grid = {16384, 1}, .block = {256, 1},
          .arguments = {WORDS(4 * M), ZEROS(4 * M), INTEGER(4 * M)}},
-        {KERNEL(histogram, 4 * M), .grid = {1024, 1}, .block = {256, 1}, .bytes = 16.0 * M,
+        {KERNEL(histogram, 4 * M), .grid = {1024, 1}, .block = {256, 1},
          .arguments = {WORDS(4 * M), ZEROS(256), INTEGER(4 * M), INTEGER(262144)}},
-        nbody(4096),
-        mandelbrot(1024),
-        {KERNEL(blackscholes, M), .grid = {4096, 1}, .block = {256, 1}, .bytes = 20.0 * M,
+        {KERNEL(nbody, 4096), .grid = {16, 1}, .block = {256, 1},
+         .arguments = {FLOATS(4 * 4096), ZEROS(3 * 4096), INTEGER(4096)}},
+        {KERNEL(mandelbrot, 1024), .grid = {32, 128}, .block = {32, 8},
+         .arguments = {ZEROS(M), INTEGER(1024), INTEGER(256)}},
+        {KERNEL(blackscholes, M), .grid = {4096, 1}, .block = {256, 1},
          .arguments = {REALS(M, 5, 30), REALS(M, 1, 100), REALS(M, 0.25f, 10), ZEROS(M), ZEROS(M), REAL(0.02f),
                        REAL(0.3f), INTEGER(M)}},
+        {0},
     };
-    return all[index];
+    return all;
 }
 
-Workload workload_large(size_t index)
-{
-    return index == 0 ? nbody(32768) : index == 1 ? mandelbrot(4096) : sgemm(2048);
-}
-
-Workload workload_triton(size_t index)
+const Workload *matrix_workloads(void)
 {
     enum { N = 1024, VALUES = HEADS * N * HEAD_SIZE };
-    const Workload all[TRITON_COUNT] = {
+    static const Workload all[] = {
         {TRITON(matmul, N), .grid = {N / 128, N / 128}, .block = {128, 1}, .shared_bytes = 32768,
-         .flops = 2.0 * N * N * N, .arguments = {HALVES(N * N, 1), HALVES(N * N, 1), ZEROS(N * N / 2), INTEGER(N)}},
+         .arguments = {HALVES(N * N, 1), HALVES(N * N, 1), ZEROS(N * N / 2), INTEGER(N)}},
         {TRITON(attention, N), .grid = {N / 64, HEADS}, .block = {128, 1}, .shared_bytes = 32768,
-         .flops = 4.0 * VALUES * N,
          .arguments = {HALVES(VALUES, 3), HALVES(VALUES, 3), HALVES(VALUES, 1), ZEROS(VALUES / 2), INTEGER(N)}},
+        {0},
     };
-    return all[index];
+    return all;
 }
 
 /* ---- Buffers ---- */
@@ -279,20 +248,17 @@ static void fill(const Argument *argument)
     }
 }
 
-void workload_allocate(Workload *workload)
+void workload_fill(Workload *workload)
 {
     for (Argument *argument = workload->arguments; argument < workload->arguments + MAX_ARGUMENTS; argument++)
         if (argument->bytes) {
             argument->before = allocate_or_fail(argument->bytes);
-            argument->after = allocate_or_fail(argument->bytes);
             fill(argument);
         }
 }
 
 void workload_free(Workload *workload)
 {
-    for (Argument *argument = workload->arguments; argument < workload->arguments + MAX_ARGUMENTS; argument++) {
+    for (Argument *argument = workload->arguments; argument < workload->arguments + MAX_ARGUMENTS; argument++)
         free(argument->before);
-        free(argument->after);
-    }
 }

@@ -4,6 +4,7 @@
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 #include <cub/block/block_store.cuh>
+#include <cuda/barrier>
 
 #define KERNEL extern "C" __global__ void
 constexpr int THREADS = 256, ITEMS = 4;
@@ -99,4 +100,23 @@ KERNEL layernorm(const float *in, const float *weights, const float *biases, flo
     float scale = rsqrtf(block_sum(squares) / n + 1e-5f);
     for (int i = threadIdx.x; i < n; i += blockDim.x)
         out[i] = (in[i] - mean) * scale * weights[i] + biases[i];
+}
+
+/* Threads swap values through shared memory, and meet at a cuda::barrier, whatever the block's shape. */
+KERNEL meet(unsigned *out, int rounds)
+{
+#pragma nv_diag_suppress static_var_with_dynamic_init
+    __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+    __shared__ unsigned values[THREADS];
+    unsigned t = threadIdx.y * blockDim.x + threadIdx.x, value = t;
+    if (t == 0)
+        init(&barrier, THREADS);
+    __syncthreads();
+    for (int round = 0; round < rounds; round++) {
+        values[t] = value;
+        barrier.arrive_and_wait();
+        value += values[t ^ (THREADS - 1)] / 2 + t;
+        barrier.arrive_and_wait();
+    }
+    out[blockIdx.x * THREADS + t] = value;
 }

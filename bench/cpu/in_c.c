@@ -3,6 +3,7 @@
 #include "bench.h"
 
 #include <math.h>
+#include <string.h>
 
 #define PARALLEL _Pragma("omp parallel for")
 #define FLOATS(index) BUFFER(float, index)
@@ -53,23 +54,24 @@ void transpose_in_c(const Workload *workload)
 
 void sgemm_in_c(const Workload *workload)
 {
-    enum { WIDTH = 64 };
+    enum { WIDTH = 32, HEIGHT = 2 };
+    typedef float Strip __attribute__((vector_size(WIDTH / 4 * sizeof(float)), aligned(4)));
     size_t n = workload->size;
     const float *a = FLOATS(0), *b = FLOATS(1);
     PARALLEL
     for (size_t left = 0; left < n; left += WIDTH) {
-        float panel[n][WIDTH];
+        Strip panel[n][4];
         for (size_t k = 0; k < n; k++)
-            for (size_t x = 0; x < WIDTH; x++)
-                panel[k][x] = b[k * n + left + x];
-        for (size_t row = 0; row < n; row++) {
-            float sums[WIDTH] = {0};
+            memcpy(panel[k], b + k * n + left, sizeof panel[k]);
+        for (size_t row = 0; row < n; row += HEIGHT) {
+            Strip sums[HEIGHT * 4] = {0};
             for (size_t k = 0; k < n; k++)
-#pragma GCC unroll 64
-                for (size_t x = 0; x < WIDTH; x++)
-                    sums[x] += a[row * n + k] * panel[k][x];
-            for (size_t x = 0; x < WIDTH; x++)
-                FLOATS(2)[row * n + left + x] = sums[x];
+#pragma GCC unroll 8
+                for (size_t i = 0; i < HEIGHT * 4; i++)
+                    sums[i] += a[(row + i / 4) * n + k] * panel[k][i % 4];
+#pragma GCC unroll 8
+            for (size_t i = 0; i < HEIGHT * 4; i++)
+                ((Strip *)(FLOATS(2) + (row + i / 4) * n + left))[i % 4] = sums[i];
         }
     }
 }
@@ -145,12 +147,15 @@ void mandelbrot_in_c(const Workload *workload)
     for (int first = 0; first < n * n; first += STRIP) {
         int y = first / n, counts[STRIP] = {0};
         float pixel = 3.0f / (float)n, ci = (float)y * pixel - 1.5f, zr[STRIP] = {0}, zi[STRIP] = {0};
+        float cr[STRIP];
+        for (int i = 0; i < STRIP; i++)
+            cr[i] = (float)(first % n + i) * pixel - 2;
         for (int turn = 0, any = 1; any && turn < limit; turn++) {
             any = 0;
-#pragma omp simd reduction(| : any)
+#pragma GCC unroll 1
             for (int i = 0; i < STRIP; i++) {
-                int goes_on = (counts[i] == turn) & (zr[i] * zr[i] + zi[i] * zi[i] <= 4);
-                float next = zr[i] * zr[i] - zi[i] * zi[i] + ((float)(first % n + i) * pixel - 2);
+                int goes_on = (counts[i] == turn ? 1 : 0) & (zr[i] * zr[i] + zi[i] * zi[i] <= 4 ? 1 : 0);
+                float next = zr[i] * zr[i] - zi[i] * zi[i] + cr[i];
                 zi[i] = 2 * zr[i] * zi[i] + ci;
                 zr[i] = next;
                 counts[i] += goes_on;

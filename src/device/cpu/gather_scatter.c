@@ -120,6 +120,14 @@ CPU_VECTOR_CLONES static void spread(int64_t *restrict offsets, uint32_t first, 
         offsets[lane] = (int64_t)(((uint64_t)(first + (uint32_t)steps[lane] + bias) - bias) * (uint64_t)scale);
 }
 
+static void copy(uint8_t *to, const int64_t *to_offsets, uint8_t *from, const int64_t *from_offsets, uint32_t lanes)
+{
+    for (; lanes; lanes &= lanes - 1) {
+        size_t lane = __builtin_ctz(lanes);
+        *(Words4 *)address(to, to_offsets[lane]) = *(Words4 *)address(from, from_offsets[lane]);
+    }
+}
+
 extern const SimdWarpRoutine simd_warp_routines[];
 
 #define BY_COUNT(name, size) {name##_##size##x1, name##_##size##x2, name##_##size##x4}
@@ -133,4 +141,5 @@ const SimdRuntime simd_runtime = {
     .scatter = BY_SIZE(scatter),
     .warp_routines = simd_warp_routines,
     .misaligned = gangs_misaligned,
+    .copy = copy,
 };

@@ -3,12 +3,11 @@
 #include "device/cpu/windows.h"
 
 #include "target/abi/cpu_simd.h"
+#include "target/routines/routines.h"
 
 enum {
     WINDOW_ALIGNMENT = 1024, /* the most that a swizzled tile needs, also of its generic address */
-    GAP_BYTES = roundup(500 << 10, PAGE_BYTES),
-    TENSOR_MEMORY_OFFSET = 8 << 20, /* from each window */
-    TENSOR_MEMORY_BYTES = 384 << 10
+    GAP_BYTES = roundup(500 << 10, PAGE_BYTES)
 };
 
 /* The place after the last is never opened. */
@@ -20,7 +19,8 @@ static size_t place_of(size_t size_class)
 static bool open_place(const Pages *pages, size_t start, size_t size)
 {
     return pages_open(pages, start, size) &&
-           pages_open(pages, start + TENSOR_MEMORY_OFFSET, size + TENSOR_MEMORY_BYTES);
+           pages_open(pages, start + TENSOR_MEMORY_OFFSET,
+                      align_up(size + TENSOR_MEMORY_BYTES + TENSOR_SCRATCH_BYTES, PAGE_BYTES));
 }
 
 uint8_t *windows_place(Pages *pages, OpenPlaces *open, unsigned count, uint32_t bytes)

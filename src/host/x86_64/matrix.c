@@ -157,6 +157,128 @@ ROUTINE void multiply(SimdRow *results, const SimdRow *operands, uint8_t *shared
     }
 }
 
+/* ---- Runs of products ----
+ *
+ * The sums stay as they lie in their registers, where a lane has its row's even or odd column of a pair. So for each
+ * k, A is spread to give every lane its row's element, and B's four even or four odd columns repeat in every row. */
+
+typedef float SpreadRow[CPU_WARP_LANES];
+
+/* The lanes of a chain's C, and its factors. */
+typedef struct ChainOperands {
+    const SimdRow *sums[4];
+    const SpreadRow *a[2];                 /* for the upper and the lower eight rows, a row for each k of all steps */
+    const __m256 *b[WARP_MAX_CHAIN_STEPS]; /* for each k of a step, the even columns and then the odd */
+    size_t steps, depth;
+} ChainOperands;
+
+static size_t depth_of(WarpFormat format)
+{
+    return format == WARP_FORMAT_TF32 ? 4 : format <= WARP_FORMAT_BF16 ? 8 : MAX_DEPTH;
+}
+
+ROUTINE void widen_any(float *elements, const uint32_t *words, WarpFormat format)
+{
+    switch (format) {
+    case WARP_FORMAT_F16: widen_all(elements, words, WARP_FORMAT_F16, 8); break;
+    case WARP_FORMAT_BF16: widen_all(elements, words, WARP_FORMAT_BF16, 8); break;
+    case WARP_FORMAT_TF32: widen_all(elements, words, WARP_FORMAT_TF32, 4); break;
+    default: widen_bytes(elements, words, format);
+    }
+}
+
+ROUTINE void spread_register(SpreadRow *spread, const uint32_t *words, WarpFormat format, size_t depth)
+{
+    _Alignas(32) float a[ROWS * MAX_DEPTH];
+    widen_any(a, words, format);
+    for (size_t k = 0; k < depth; k += 4) {
+        UNROLLED
+        for (size_t row = 0; row < ROWS; row += 2) {
+            __m256 four = _mm256_loadu2_m128(a + (row + 1) * depth + k, a + row * depth + k);
+            _mm256_store_ps(spread[k] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0x00));
+            _mm256_store_ps(spread[k + 1] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0x55));
+            _mm256_store_ps(spread[k + 2] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0xaa));
+            _mm256_store_ps(spread[k + 3] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0xff));
+        }
+    }
+}
+
+/* Both widths keep eight vectors of sums: four of A by B's even and odd columns. AVX2 takes one half at a time. */
+#define DEFINE_ADD_PRODUCTS(name, features, Vector, repeat, multiply_add)                                              \
+    static __attribute__((target(features))) void name(SimdRow *results, const ChainOperands *chain)                   \
+    {                                                                                                                  \
+        enum { PER_ROW = sizeof(SimdRow) / sizeof(Vector), AT_ONCE = 4 };                                              \
+        for (size_t half = 0; half < 2; half += AT_ONCE / PER_ROW) {                                                   \
+            Vector sums[AT_ONCE][2];                                                                                   \
+            UNROLLED                                                                                                   \
+            for (size_t i = 0; i < 2 * AT_ONCE; i++)                                                                   \
+                sums[i / 2][i % 2] =                                                                                   \
+                    ((const Vector *)chain->sums[2 * (half + i / 2 / PER_ROW) + i % 2])[i / 2 % PER_ROW];              \
+            for (size_t step = 0, at = 0; step < chain->steps; step++)                                                 \
+                for (const __m256 *b = chain->b[step], *end = b + chain->depth; b < end; b++, at++) {                  \
+                    Vector even = repeat((const __m128 *)b), odd = repeat((const __m128 *)b + 1);                      \
+                    UNROLLED                                                                                           \
+                    for (size_t i = 0; i < AT_ONCE; i++) {                                                             \
+                        Vector a = ((const Vector *)chain->a[half + i / PER_ROW][at])[i % PER_ROW];                    \
+                        __asm__("" : "+v"(a)); /* or it is loaded twice */                                             \
+                        sums[i][0] = multiply_add(a, even, sums[i][0]);                                                \
+                        sums[i][1] = multiply_add(a, odd, sums[i][1]);                                                 \
+                    }                                                                                                  \
+                }                                                                                                      \
+            UNROLLED                                                                                                   \
+            for (size_t i = 0; i < 2 * AT_ONCE; i++)                                                                   \
+                ((Vector *)results[2 * (half + i / 2 / PER_ROW) + i % 2])[i / 2 % PER_ROW] = sums[i / 2][i % 2];       \
+        }                                                                                                              \
+    }
+#define REPEAT_IN_512(four) _mm512_broadcast_f32x4(*(four))
+DEFINE_ADD_PRODUCTS(add_products_256, "avx2,fma", __m256, _mm256_broadcast_ps, _mm256_fmadd_ps)
+DEFINE_ADD_PRODUCTS(add_products_512, "avx512f", __m512, REPEAT_IN_512, _mm512_fmadd_ps)
+
+/* The products of a chain of bytes, and their sums, are still exact in floats. */
+ROUTINE void add_integer_sums(SimdRow *results, const SimdRow *operands, const WarpChain *chain)
+{
+    for (size_t i = 0; i < COUNT_OF(chain->c); i++)
+        for (size_t at = 0; at < sizeof(SimdRow) / sizeof(__m256i); at++) {
+            __m256i *sum = (__m256i *)results[i] + at;
+            *sum = _mm256_add_epi32(_mm256_cvtps_epi32(_mm256_castsi256_ps(*sum)),
+                                    ((const __m256i *)operands[chain->c[i]])[at]);
+        }
+}
+
+ROUTINE void multiply_many(SimdRow *results, const SimdRow *operands, uint8_t *table)
+{
+    static _Alignas(64) const SimdRow zeros;
+    const WarpProducts *products = (const WarpProducts *)table;
+    size_t depth = depth_of(products->a_format);
+    bool is_integer = products->a_format >= WARP_FORMAT_S8;
+    _Alignas(64) SpreadRow a[2][WARP_MAX_CHAIN_STEPS * MAX_DEPTH];
+    __m256 b[WARP_MAX_B_REGISTERS * MAX_DEPTH];
+    for (size_t i = 0; i < products->b_count; i++) {
+        _Alignas(32) float columns[ROWS * MAX_DEPTH];
+        widen_any(columns, operands[products->b[i]], products->b_format);
+        transpose_columns(b + i * depth, columns, depth);
+    }
+    for (const WarpChain *chain = products->chains; chain < products->chains + products->chain_count; chain++) {
+        bool has_new_a = chain == products->chains || chain->step_count != chain[-1].step_count ||
+                         memcmp(chain->a, chain[-1].a, sizeof chain->a) != 0;
+        for (size_t i = 0; has_new_a && i < 2 * (size_t)chain->step_count; i++)
+            spread_register(a[i % 2] + i / 2 * depth, operands[chain->a[i / 2][i % 2]], products->a_format, depth);
+        ChainOperands factors;
+        factors.a[0] = a[0];
+        factors.a[1] = a[1];
+        factors.steps = chain->step_count;
+        factors.depth = depth;
+        for (size_t i = 0; i < COUNT_OF(chain->c); i++)
+            factors.sums[i] = is_integer ? &zeros : &operands[chain->c[i]];
+        for (size_t step = 0; step < chain->step_count; step++)
+            factors.b[step] = b + chain->b[step] * depth;
+        (__builtin_cpu_supports("avx512f") ? add_products_512 : add_products_256)(results, &factors);
+        if (is_integer)
+            add_integer_sums(results, operands, chain);
+        results += COUNT_OF(chain->c);
+    }
+}
+
 /* ---- Loads and stores ---- */
 
 /* Three rounds of interleaving transpose eight rows of eight halves. */
@@ -213,4 +335,5 @@ const SimdWarpRoutine simd_warp_routines[WARP_ROUTINE_COUNT] = {
     [WARP_ROUTINE_MULTIPLY] = multiply,
     [WARP_ROUTINE_LOAD] = load_matrices,
     [WARP_ROUTINE_STORE] = store_matrices,
+    [WARP_ROUTINE_MULTIPLY_MANY] = multiply_many,
 };

@@ -8,7 +8,7 @@
 #include "target/abi/cpu.h"
 
 enum {
-    SIMD_MAX_OPERANDS = 160, /* of a warp routine, and also its results */
+    SIMD_MAX_OPERANDS = 256, /* of a warp routine, and also its results */
     SIMD_PATIENCE = 256,
     SIMD_SHARED_SLACK = 1024 /* generated code may load, and store back unchanged, this far outside a shared window */
 };
@@ -109,6 +109,8 @@ typedef struct SimdRuntime {
     const SimdWarpRoutine *warp_routines;
     /* Ends the launch, for an access whose address is no multiple of `alignment`. */
     void (*misaligned)(CpuBlock *block, uint32_t alignment);
+    /* Copies 16 bytes for each of `lanes`, between memory that does not overlap. */
+    void (*copy)(uint8_t *to, const int64_t *to_offsets, uint8_t *from, const int64_t *from_offsets, uint32_t lanes);
 } SimdRuntime;
 
 #endif

@@ -3,6 +3,8 @@
 #ifndef GPULINK_TARGET_ABI_CPU_WARP_ROUTINES_H
 #define GPULINK_TARGET_ABI_CPU_WARP_ROUTINES_H
 
+#include <stdint.h>
+
 typedef enum WarpRoutine {
     /* (form, C's four registers, then for each step A's two and B's one): the four of A * B + C, as in mma.m16n8. */
     WARP_ROUTINE_MULTIPLY,
@@ -10,8 +12,28 @@ typedef enum WarpRoutine {
     WARP_ROUTINE_LOAD,
     /* (form, address, a register for each matrix), as in stmatrix. */
     WARP_ROUTINE_STORE,
+    /* A run of products in one, with the same bits. In place of shared memory it gets a WarpProducts. */
+    WARP_ROUTINE_MULTIPLY_MANY,
     WARP_ROUTINE_COUNT
 } WarpRoutine;
+
+enum { WARP_MAX_CHAIN_STEPS = 8, WARP_MAX_B_REGISTERS = 64 };
+
+/* All steps that add to one C, whose result is four registers. A's and C's registers are numbers of operands. */
+typedef struct WarpChain {
+    uint8_t c[4];
+    uint8_t step_count;
+    uint8_t a[WARP_MAX_CHAIN_STEPS][2];
+    uint8_t b[WARP_MAX_CHAIN_STEPS]; /* places in WarpProducts.b */
+} WarpChain;
+
+/* The results are the chains', in order. Chains with the same A should be neighbours. */
+typedef struct WarpProducts {
+    uint8_t a_format, b_format;
+    uint8_t b_count, chain_count;
+    uint8_t b[WARP_MAX_B_REGISTERS]; /* numbers of operands */
+    WarpChain chains[];
+} WarpProducts;
 
 /* The sums are floats, or 32-bit integers for the last two. */
 typedef enum WarpFormat {

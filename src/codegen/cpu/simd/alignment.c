@@ -230,7 +230,7 @@ static bool lanes_agree(LaneShape shape, unsigned alignment)
     uint64_t scale = shape.kind == SHAPE_EXTENDED ? (uint64_t)shape.scale : 1, differences = 0;
     for (unsigned lane = 0; shape.steps && lane < WARP_SIZE; lane++)
         differences |= (uint64_t)shape.steps[lane] * scale;
-    return shape.kind != SHAPE_VARYING && differences % alignment == 0;
+    return shape.kind < SHAPE_BY_ROW && differences % alignment == 0;
 }
 
 static Value is_aligned(Emitter *emitter, AlignmentTest test)

@@ -147,7 +147,6 @@ static void visit(Analysis *analysis, PlanNode *node)
 
 bool plan_analyse(Plan *plan)
 {
-    plan->nodes.items[0]->may_be_split = plan->variant.starts_split;
     plan->nodes.items[0]->may_have_gaps = !plan->variant.starts_full;
     for (Analysis analysis = {plan, true}; analysis.changed;) {
         analysis.changed = false;

@@ -6,9 +6,7 @@
 enum {
     MAX_SIZE = 12000,           /* beyond this, wide code takes seconds to compile */
     MAX_INSISTED_SIZE = 400000, /* beyond this, inlining has run away */
-    MAX_SIZE_FOR_WARP_WIDTH = 200,
-    MAX_SIZE_FOR_TWO_FORMS = 400,
-    MAX_SIZE_FOR_TWO_REGISTERS = 600,
+    MAX_SIZE_FOR_THREE_FORMS = 1500,
 };
 enum { HALF_WARP = 16, QUARTER_WARP = 8, MAX_FRAME_BYTES = 4 << 20 };
 
@@ -83,47 +81,31 @@ static void inline_and_shape(const CpuModule *cpu, const Ir *copy)
 
 /* ---- Forms ---- */
 
-/* The first serves blocks whose rows are whole warps, and all others too unless there is a second. */
+/* A block runs the first that suits it, and the last serves all that are left. */
 typedef struct Forms {
-    Variant variants[2];
+    Variant variants[3];
     unsigned count;
-    bool needs_whole_rows; /* then the thread path serves the others */
+    bool needs_whole_rows; /* then blocks whose warps span rows are left to the fallback */
 } Forms;
 
-/* Several registers to a value hide latency and spread the cost of control, but a long kernel has no need of that, and
- * its compile time grows with their number. */
-static unsigned best_width(const CpuModule *cpu, const Scalar *scalar)
+static Variant variant_for_shape(const uint32_t *shape)
 {
-    if (scalar->needs_warps || scalar->size <= MAX_SIZE_FOR_WARP_WIDTH)
-        return WARP_SIZE;
-    unsigned lanes = cpu->level->vector_bits >= 512 ? HALF_WARP : QUARTER_WARP;
-    return scalar->size <= MAX_SIZE_FOR_TWO_REGISTERS ? 2 * lanes : lanes;
-}
-
-static Forms forms_for_required_shape(Variant variant, const uint32_t *shape)
-{
-    while (!variant.whole_warps && variant.width > QUARTER_WARP && shape[0] % variant.width)
-        variant.width /= 2;
-    variant.row_limit = shape[0];
-    variant.starts_full = shape[0] % variant.width == 0;
-    variant.starts_split = variant.whole_warps && warps_span_rows(shape);
-    return (Forms){{variant}, 1};
+    bool starts_full = shape[0] * shape[1] * shape[2] % WARP_SIZE == 0;
+    bool has_even_rows = shape[0] == HALF_WARP || shape[0] == QUARTER_WARP;
+    return (Variant){!warps_span_rows(shape) ? WARP_SIZE : has_even_rows ? shape[0] : ANY_ROWS, starts_full, shape[0]};
 }
 
 /* A kernel that reads only x will hardly be launched with short rows, and one that reads y may well be. */
-static Forms choose_forms(const CpuModule *cpu, const Scalar *scalar, const gpulink_kernel_info *info)
+static Forms choose_forms(const Scalar *scalar, const gpulink_kernel_info *info)
 {
-    Variant best = {best_width(cpu, scalar), scalar->needs_warps, .row_limit = CPU_MAX_BLOCK_THREADS}, general = best;
-    if (info->required_block[0] && !(scalar->needs_lockstep && warps_span_rows(info->required_block)))
-        return forms_for_required_shape(best, info->required_block);
-    if (!scalar->reads_rows || scalar->needs_lockstep || best.width < WARP_SIZE)
-        return (Forms){{best}, 1, scalar->needs_warps};
-    if (scalar->needs_warps)
-        general.starts_split = true;
-    else
-        general.width = HALF_WARP;
-    best.starts_full = true;
-    return scalar->size <= MAX_SIZE_FOR_TWO_FORMS ? (Forms){{best, general}, 2} : (Forms){{general}, 1};
+    if (info->required_block[0])
+        return (Forms){{variant_for_shape(info->required_block)}, 1};
+    Variant whole = {WARP_SIZE, scalar->reads_rows, CPU_MAX_BLOCK_THREADS}, any = {ANY_ROWS};
+    if (!scalar->reads_rows)
+        return (Forms){{whole}, 1, true};
+    if (scalar->size > MAX_SIZE_FOR_THREE_FORMS)
+        return (Forms){{whole, any}, 2};
+    return (Forms){{whole, {HALF_WARP, true, HALF_WARP}, any}, 3};
 }
 
 /* ---- Entries ---- */
@@ -138,7 +120,18 @@ static void call_form(const Ir *ir, Value block, const WideKernel *form)
     LLVMBuildRetVoid(ir->builder);
 }
 
-static Value build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const WideKernel *forms, unsigned count)
+/* For any form but the last, each of which starts full. */
+static Value suits_block(const Ir *ir, Value block, Variant variant)
+{
+    Value x = cpu_block_special(ir, block, SPECIAL_BLOCK_SIZE_X);
+    if (variant.row_lanes == WARP_SIZE)
+        return ir_compare_with(ir, LLVMIntEQ, ir_urem_by(ir, x, WARP_SIZE), 0);
+    Value threads = cpu_load_fixed(ir, ir->i32, block, offsetof(CpuBlock, launch.block_threads));
+    return ir_and(ir, ir_compare_with(ir, LLVMIntEQ, x, variant.row_lanes),
+                  ir_compare_with(ir, LLVMIntEQ, ir_urem_by(ir, threads, WARP_SIZE), 0));
+}
+
+static Value build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const Forms *forms, const WideKernel *wide)
 {
     const Ir *ir = &cpu->ir;
     LLVMTypeRef pointer = ir_pointer_type(ir, ADDRESS_GENERIC);
@@ -146,36 +139,31 @@ static Value build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, cons
                                   LLVMFunctionType(ir->none, &pointer, 1, false));
     Value block = LLVMGetParam(entry, 0);
     LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, entry, ""));
-    if (count == 2) {
-        Value rest = ir_urem_by(ir, cpu_block_special(ir, block, SPECIAL_BLOCK_SIZE_X), WARP_SIZE);
-        LLVMBasicBlockRef whole_rows = ir_if(ir, ir_compare_with(ir, LLVMIntNE, rest, 0));
-        call_form(ir, block, &forms[1]);
-        LLVMPositionBuilderAtEnd(ir->builder, whole_rows);
+    for (unsigned i = 0; i + 1 < forms->count; i++) {
+        LLVMBasicBlockRef otherwise = ir_if(ir, suits_block(ir, block, forms->variants[i]));
+        call_form(ir, block, &wide[i]);
+        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
     }
-    call_form(ir, block, &forms[0]);
+    call_form(ir, block, &wide[forms->count - 1]);
     return entry;
 }
 
 static const char *describe(Arena *arena, const Forms *forms, const WideKernel *first)
 {
-    const Variant *last = &forms->variants[forms->count - 1];
-    return arena_printf(arena, "%u lanes%s%s%s", forms->variants[0].width,
-                        last->width != forms->variants[0].width ? ", or 16 in short rows" : "",
-                        first->program ? arena_printf(arena, "; waits in frames of %u bytes", first->frame_bytes) : "",
-                        forms->needs_whole_rows ? "; the thread path if a warp spans two rows" : "");
+    const char *waits = first->program ? "waits" : first->frame_bytes ? "runs from barrier to barrier" : NULL;
+    return arena_printf(arena, "%u form%s%s%s", forms->count, forms->count == 1 ? "" : "s",
+                        waits ? arena_printf(arena, "; %s in frames of %u bytes", waits, first->frame_bytes) : "",
+                        forms->needs_whole_rows ? "; not for a block whose warps span rows" : "");
 }
 
 static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
 {
     Arena *arena = cpu->codegen->arena;
-    Forms forms = choose_forms(cpu, scalar, kernel->info);
-    if (forms.needs_whole_rows && warps_span_rows(kernel->info->required_block)) {
-        kernel->reason = "it can tell which lanes run together, and its warps span rows";
-        return;
-    }
+    Forms forms = choose_forms(scalar, kernel->info);
     CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.needs_whole_rows ? CPU_KERNEL_NEEDS_WHOLE_ROWS : 0};
     WideKernel wide[COUNT_OF(forms.variants)] = {0};
     uint32_t frame_bytes = 0;
+    bool is_scheduled = false;
     for (unsigned i = 0; i < forms.count; i++) {
         Plan plan = {arena, &cpu->ir, scalar, forms.variants[i]};
         plan_build_graph(&plan);
@@ -183,7 +171,9 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
             kernel->reason = "its lanes can be in too many places at once";
             return;
         }
+        plan_find_regions(&plan);
         wide[i] = emit_kernel(cpu, &plan);
+        is_scheduled |= wide[i].program != NULL;
         frame_bytes = MAX(frame_bytes, wide[i].frame_bytes);
         record.stack_bytes = MAX(record.stack_bytes, wide[i].stack_bytes);
         record.flags |= wide[i].polls ? CPU_KERNEL_POLLS : 0;
@@ -192,11 +182,12 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
         kernel->reason = "too many of its values are live where it waits";
         return;
     }
-    /* Each lane may come to be a gang of its own. */
-    record.warp_scratch_bytes = WARP_SIZE * (scalar->local_bytes + frame_bytes);
-    record.flags |= frame_bytes == 0 && !scalar->prints ? CPU_KERNEL_TAKES_RUNS : 0;
+    /* Under the scheduler, each lane may come to be a gang of its own. */
+    record.warp_scratch_bytes = WARP_SIZE * scalar->local_bytes + (is_scheduled ? WARP_SIZE : 1) * frame_bytes;
+    if (!is_scheduled && !scalar->prints)
+        record.flags |= frame_bytes ? CPU_KERNEL_TAKES_RUNS_IN_ORDER : CPU_KERNEL_TAKES_RUNS;
     kernel->record = record;
-    kernel->entry = build_entry(cpu, kernel, wide, forms.count);
+    kernel->entry = build_entry(cpu, kernel, &forms, wide);
     kernel->reason = describe(arena, &forms, &wide[0]);
 }
 

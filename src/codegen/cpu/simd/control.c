@@ -28,17 +28,39 @@ static void clear_pending(Emitter *emitter, PlanNodes frontier, PlanNodes except
             emit_set(emitter, LLVMConstNull(emitter->mask_type), pending_at(emitter, *node));
 }
 
+static LLVMBasicBlockRef start_of(Emitter *emitter, const PlanNode *node, bool is_full)
+{
+    is_full |= node_is_full(node);
+    LLVMBasicBlockRef *start = &emitter->starts[node->order][is_full];
+    if (!*start) {
+        *start = LLVMAppendBasicBlockInContext(emitter->ir->context, emitter->function, "");
+        VECTOR_PUSH(emitter->plan->arena, emitter->unbuilt, (NodeCopy){node, is_full});
+    }
+    return *start;
+}
+
+/* What is built next runs only if some lane is missing. */
+static void leave_if_full(Emitter *emitter, const PlanNode *node, Value lanes)
+{
+    LLVMBasicBlockRef otherwise = ir_block(emitter->ir);
+    emit_likely_branch(emitter, ir_compare_with(emitter->ir, LLVMIntEQ, lanes, -1), start_of(emitter, node, true),
+                       otherwise);
+    LLVMPositionBuilderAtEnd(emitter->ir->builder, otherwise);
+}
+
 /* `last` is as from plan_pending_after. */
 static void go_to_lowest(Emitter *emitter, PlanNodes pending, size_t last)
 {
     const Ir *ir = emitter->ir;
     for (size_t i = 0; i < pending.count; i++) {
         const PlanNode *node = pending.items[i];
+        if (emitter->region && !region_holds(emitter->region, node))
+            continue;
         Value lanes = load_mask(emitter, pending_at(emitter, node));
         LLVMBasicBlockRef otherwise = i + 1 == last ? NULL : ir_if(ir, has_lanes(emitter, lanes));
         emit_set(emitter, lanes, emitter->entering);
         clear_pending(emitter, node->frontier, pending);
-        LLVMBuildBr(ir->builder, emitter->starts[node->order]);
+        LLVMBuildBr(ir->builder, start_of(emitter, node, false));
         if (!otherwise)
             return;
         LLVMPositionBuilderAtEnd(ir->builder, otherwise);
@@ -98,27 +120,80 @@ static void go_together(Emitter *emitter, PlanNode *const *target)
     go_on(emitter, target, 1);
 }
 
-static void leave_node(Emitter *emitter)
+/* With all lanes here, none is pending anywhere, and no phi needs blending. */
+static void go_full(Emitter *emitter, const PlanNode *to)
+{
+    const Ir *ir = emitter->ir;
+    if (emitter->region)
+        emit_region_shortcut(emitter, to);
+    if (to->only_exits) {
+        LLVMBuildBr(ir->builder, emitter->gang_ends);
+        return;
+    }
+    write_phis(emitter, to, read_incoming(emitter, to), NULL);
+    if (!emitter->has_copies) {
+        emit_set(emitter, emitter->active, emitter->entering);
+        clear_pending(emitter, to->frontier, (PlanNodes){0});
+    }
+    LLVMBuildBr(ir->builder, start_of(emitter, to, emitter->has_copies));
+}
+
+static void go_undivided(Emitter *emitter, PlanNode *const *target)
+{
+    if (emitter->is_full)
+        go_full(emitter, *target);
+    else
+        go_together(emitter, target);
+}
+
+/* What is built next runs only if the lanes of the full gang do part. */
+static void go_full_if_agreed(Emitter *emitter, Value taken)
+{
+    const Ir *ir = emitter->ir;
+    PlanNode *const *to = emitter->node->successors;
+    LLVMBasicBlockRef parts = ir_block(ir), agrees = ir_block(ir);
+    emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntULE, ir_add_by(ir, taken, 1), 1), agrees, parts);
+    LLVMPositionBuilderAtEnd(ir->builder, agrees);
+    LLVMBasicBlockRef otherwise = ir_if(ir, has_lanes(emitter, taken));
+    go_full(emitter, to[0]);
+    LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+    go_full(emitter, to[1]);
+    LLVMPositionBuilderAtEnd(ir->builder, parts);
+}
+
+static void go_both_ways(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
     const PlanNode *node = emitter->node;
     PlanNode *const *to = node->successors;
-    if (node->successor_count == 0) {
+    Value taken = ir_and(ir, wide_bits(emitter, wide_of(emitter, LLVMGetCondition(node->terminator))), emitter->active);
+    if (emitter->is_full && emitter->has_copies && !LLVMIsConstant(taken))
+        go_full_if_agreed(emitter, taken);
+    if (emitter->is_full)
+        clear_pending(emitter, node_body_frontier(node), (PlanNodes){0});
+    const Wide *first = read_incoming(emitter, to[0]), *second = read_incoming(emitter, to[1]);
+    take_edge(emitter, to[0], to[1], first, taken);
+    take_edge(emitter, to[1], to[0], second, ir_xor(ir, emitter->active, taken));
+    go_on(emitter, to, 2);
+}
+
+static void leave_node(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    const PlanNode *node = emitter->node;
+    if (node->successor_count == 0 && emitter->is_full) {
+        LLVMBuildBr(ir->builder, emitter->gang_ends);
+    } else if (node->successor_count == 0) {
         go_on(emitter, NULL, 0);
     } else if (node->successor_count == 1) {
-        go_together(emitter, to);
+        go_undivided(emitter, node->successors);
     } else if (!node->diverges) {
         LLVMBasicBlockRef otherwise = ir_if(ir, wide_of(emitter, LLVMGetCondition(node->terminator)).base);
-        go_together(emitter, to);
+        go_undivided(emitter, node->successors);
         LLVMPositionBuilderAtEnd(ir->builder, otherwise);
-        go_together(emitter, to + 1);
+        go_undivided(emitter, node->successors + 1);
     } else {
-        Value taken =
-            ir_and(ir, wide_bits(emitter, wide_of(emitter, LLVMGetCondition(node->terminator))), emitter->active);
-        const Wide *first = read_incoming(emitter, to[0]), *second = read_incoming(emitter, to[1]);
-        take_edge(emitter, to[0], to[1], first, taken);
-        take_edge(emitter, to[1], to[0], second, ir_xor(ir, emitter->active, taken));
-        go_on(emitter, to, 2);
+        go_both_ways(emitter);
     }
 }
 
@@ -167,13 +242,13 @@ void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count)
     const PlanNode *node = emitter->node;
     uint32_t resume = add_point(emitter, wait, operand_count);
     GANG_STORE(emitter, resume, ir_i32(ir, resume));
-    if (!node_is_full(node))
+    if (!emitter->is_full)
         GANG_STORE(emitter, lanes, emitter->active);
     if (wait == SIMD_WAIT_BARRIER && emitter->plan->scalar->plain_barriers)
         emit_set(emitter, ir_constant(ir->i1, 1), emitter->at_barrier);
     else
         emit_set(emitter, ir_i32(ir, 1), emit_field(emitter, emitter->round, offsetof(SimdRound, needs_scheduler)));
-    if (node->frontier.count)
+    if (node->frontier.count && !emitter->is_full)
         split_off(emitter);
     else
         LLVMBuildBr(ir->builder, emitter->next_gang);
@@ -181,21 +256,79 @@ void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count)
     clear_pending(emitter, node_body_frontier(node), (PlanNodes){0});
 }
 
-/* ---- PlanNodes ---- */
+/* ---- Nodes ---- */
 
-void emit_node(Emitter *emitter, const PlanNode *node)
+/* Whether lanes that had parted may be together again at its start: after a branch, a loop or a wait. */
+static bool gathers_lanes(const PlanNode *node)
 {
-    LLVMPositionBuilderAtEnd(emitter->ir->builder, emitter->starts[node->order]);
+    unsigned ways_in = 0;
+    VECTOR_EACH (from, node->predecessors) {
+        if (nodes_contain((*from)->frontier, node) || node_may_wait(*from))
+            return true;
+        ways_in += (*from)->order < node->order;
+    }
+    return ways_in > 1;
+}
+
+static void begin_node(Emitter *emitter, const PlanNode *node, Value lanes)
+{
     emitter->node = node;
     emitter->position = 0;
-    emitter->active = load_mask(emitter, emitter->entering);
-    if (node->polls || node->wait)
-        emit_wait(emitter);
-    if (node_is_full(node))
+    emitter->is_full = !lanes;
+    emitter->active = lanes ? lanes : ir_constant(emitter->mask_type, -1);
+    if (!lanes && node->polls) /* it is read back after the poll */
+        emit_set(emitter, emitter->active, emitter->entering);
+}
+
+static void finish_node(Emitter *emitter)
+{
+    const PlanNode *node = emitter->node;
+    if (emitter->is_full)
         emitter->active = ir_constant(emitter->mask_type, -1);
     if (node->retries)
         emit_retry_loop(emitter);
     for (; !node->retries && emitter->position < node->instructions.count; emitter->position++)
         emit_instruction(emitter, node->instructions.items[emitter->position]);
     leave_node(emitter);
+}
+
+static void emit_copy(Emitter *emitter, NodeCopy copy)
+{
+    const PlanNode *node = copy.node;
+    LLVMPositionBuilderAtEnd(emitter->ir->builder, emitter->starts[node->order][copy.is_full]);
+    begin_node(emitter, node, copy.is_full ? NULL : load_mask(emitter, emitter->entering));
+    if (emitter->region && node_always_waits(node)) {
+        emit_region_end(emitter);
+        return;
+    }
+    if (!copy.is_full && emitter->has_copies && gathers_lanes(node))
+        leave_if_full(emitter, node, emitter->active);
+    if (node->polls || node->wait)
+        emit_wait(emitter);
+    finish_node(emitter);
+}
+
+void emit_enter(Emitter *emitter, Value lanes)
+{
+    const PlanNode *first = emitter->plan->nodes.items[0];
+    if (emitter->has_copies && !node_is_full(first))
+        leave_if_full(emitter, first, lanes);
+    emit_set(emitter, lanes, emitter->entering);
+    LLVMBuildBr(emitter->ir->builder, start_of(emitter, first, false));
+}
+
+void emit_after_barrier(Emitter *emitter, const PlanNode *node, Value lanes)
+{
+    begin_node(emitter, node, lanes);
+    emitter->position = 1;
+    finish_node(emitter);
+}
+
+void emit_reached_nodes(Emitter *emitter)
+{
+    for (size_t i = 0; i < emitter->unbuilt.count; i++)
+        emit_copy(emitter, emitter->unbuilt.items[i]);
+    VECTOR_EACH (copy, emitter->unbuilt) /* the next region builds its own */
+        emitter->starts[copy->node->order][copy->is_full] = NULL;
+    emitter->unbuilt.count = 0;
 }

@@ -1,5 +1,8 @@
 /* Builds the wide function of a plan. A mask is an integer with a bit for each lane, and no code runs with an empty
- * one, so whatever is uniform can be done once, as it stands. */
+ * one, so whatever is uniform can be done once, as it stands.
+ *
+ * Most branches that could part a warp never do. So a node has up to two copies: one for a full gang, with no masks
+ * and no blending, and one for any lanes. Both use the same variables, and a gang passes freely between them. */
 #ifndef GPULINK_CODEGEN_CPU_SIMD_EMIT_H
 #define GPULINK_CODEGEN_CPU_SIMD_EMIT_H
 
@@ -10,7 +13,13 @@ typedef struct Wide {
     LaneShape shape;
     Value base, index;
     Value vector, bits;
+    const struct Wide *rows; /* with SHAPE_BY_ROW; each is right in its own row's lanes */
 } Wide;
+
+static inline Wide wide_in_row(Wide wide, unsigned row)
+{
+    return wide.rows ? wide.rows[row] : wide;
+}
 
 /* One part of a variable: an alloca, or else a slot of the frame. */
 typedef struct Cell {
@@ -21,7 +30,7 @@ typedef struct Cell {
 
 typedef struct Home {
     Wide current; /* for users in its own node */
-    Cell cells[2];
+    Cell *cells;  /* the value or its base, and then any index; for each row in turn if it has rows */
     unsigned cell_count;
 
     struct Record *record; /* of an access that is made together with its neighbours */
@@ -30,31 +39,52 @@ typedef struct Home {
 /* The scratch buffer is this many rows; the second half takes results. */
 enum { SCRATCH_ROWS = 2 * SIMD_MAX_OPERANDS };
 
+/* A reciprocal with so many bits, rounded up, divides any thread's number exactly. */
+enum { ROW_RECIPROCAL_BITS = 20 };
+
+/* The copies of a node are built when something first jumps to them. */
+typedef struct NodeCopy {
+    const PlanNode *node;
+    bool is_full;
+} NodeCopy;
+
 typedef struct Emitter {
     const CpuModule *cpu;
     const Ir *ir;
     Plan *plan;
-    unsigned width;
+    unsigned width; /* of vectors: a warp, or one of its rows while that is moved alone */
     LLVMTypeRef mask_type, pointer;
     Map tables;
 
     Value function, block;
-    Value round; /* NULL if gangs never wait: then each is run to its end, without a frame */
+    bool has_frames;       /* otherwise gangs never wait, and each is run to its end */
+    Value round;           /* NULL unless the runtime schedules the gangs */
+    struct Region *region; /* the one that is being built, if the kernel runs in regions */
     Value gang, scratch;
-    Value block_x; /* in a run of blocks */
+    Value row_reciprocals[2];     /* of the block's x and y, for a warp that spans rows */
+    Value first_block_x, block_x; /* in a run of blocks */
     uint32_t frame_bytes;
     VECTOR(SimdPoint) points;
     VECTOR(SimdSlot) slots;
 
     /* Control. The arrays have an item for each node. */
-    LLVMBasicBlockRef *starts, next_gang, gang_ends;
+    bool has_copies; /* otherwise only nodes that are always full are built for a full gang */
+    LLVMBasicBlockRef (*starts)[2], next_gang, gang_ends;
+    VECTOR(NodeCopy) unbuilt;
     LLVMBasicBlockRef misaligned[9]; /* where that fault is raised, by the logarithm of the alignment */
     Value *pending, entering, at_barrier, dispatch;
 
     const PlanNode *node;
     size_t position; /* of the instruction in the node */
+    bool is_full;    /* all lanes of the warp are active */
     Value active;
 } Emitter;
+
+/* Whether other lanes of the warp may still have to come to the node's warp operation. */
+static inline bool emit_may_meet(const Emitter *emitter)
+{
+    return !emitter->is_full && node_may_wait(emitter->node);
+}
 
 typedef struct WideKernel {
     Value function; /* void(block), or with a program, its `run` */
@@ -65,6 +95,38 @@ typedef struct WideKernel {
 } WideKernel;
 
 WideKernel emit_kernel(const CpuModule *cpu, Plan *plan);
+
+/* ---- function.c ---- */
+
+/* for (index = first; index < end; index += step), where the first turn is certain. */
+typedef struct Counter {
+    Value variable, index;
+    LLVMBasicBlockRef loop;
+} Counter;
+
+/* What is built between these runs for each block of the run. */
+Counter begin_blocks(Emitter *emitter);
+void end_blocks(const Emitter *emitter, Counter blocks);
+
+/* Loops over the block's gangs by z, y and x. The second function fills in the current gang's head, and returns its
+ * lanes, as an i32. */
+Counter begin_axis(const Emitter *emitter);
+Value describe_gang(const Emitter *emitter, Counter x, Counter y, Counter z);
+void end_axis(const Emitter *emitter, Counter counter, unsigned axis);
+
+/* A blend reads what was there, which would otherwise keep the last gang's values alive. */
+void emit_forget_variables(const Emitter *emitter, PlanNodes nodes);
+
+/* ---- regions.c ---- */
+
+void emit_regions(Emitter *emitter);
+bool region_holds(const struct Region *region, const PlanNode *node);
+
+/* The gang has come to the current node's barrier. */
+void emit_region_end(Emitter *emitter);
+
+/* All lanes of a full gang take this edge of the current node. That may tell that later gangs have nothing to do. */
+void emit_region_shortcut(Emitter *emitter, const PlanNode *to);
 
 /* ---- values.c ---- */
 
@@ -143,6 +205,9 @@ void emit_likely_branch(const Emitter *emitter, Value condition, LLVMBasicBlockR
 
 void emit_instruction(Emitter *emitter, const Fact *fact);
 
+/* The mask of a comparison such as `i < n`, by a few scalar operations; NULL for any other. */
+Value emit_bound_check(Emitter *emitter, Value comparison, const Wide *operands);
+
 /* A load, a store or an atomic operation. */
 void emit_access(Emitter *emitter, const Fact *fact);
 
@@ -198,7 +263,14 @@ void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count);
 /* Starts the code that a gang with this `resume` goes on at. */
 void emit_resume_here(Emitter *emitter, uint32_t resume);
 
-void emit_node(Emitter *emitter, const PlanNode *node);
+/* Jumps to the first node with these lanes. */
+void emit_enter(Emitter *emitter, Value lanes);
+
+/* A region's first node, from after its barrier. `lanes` is NULL for a full gang. */
+void emit_after_barrier(Emitter *emitter, const PlanNode *node, Value lanes);
+
+/* Builds all copies that have been jumped to, and those that they jump to. */
+void emit_reached_nodes(Emitter *emitter);
 
 /* ---- The host's codegen/vectors.c ---- */
 
@@ -206,6 +278,7 @@ void emit_node(Emitter *emitter, const PlanNode *node);
 Value emit_native_permute(const Emitter *emitter, Value values, Value lanes);
 
 bool emit_has_mask_registers(const Emitter *emitter);
+bool emit_has_two_source_permutes(const Emitter *emitter);             /* of any words of two whole vectors */
 bool emit_has_gathers(const Emitter *emitter, unsigned element_bytes); /* and scatters */
 bool emit_has_masked_moves(const Emitter *emitter, unsigned element_bytes);
 

@@ -1,15 +1,19 @@
-/* What surrounds the nodes in the wide function. If gangs never wait, that is a loop over the block's rows. Otherwise
- * it is a loop over frames that resumes each where it stopped. */
+/* What surrounds the nodes in the wide function. If gangs never wait, that is a loop over the block's rows. If they
+ * only meet at barriers that they all come to together, it is a loop for each region; see regions.c. Otherwise it is a
+ * loop over frames that resumes each where it stopped. */
 #include "codegen/cpu/simd/emit.h"
 
-/* A blend reads what was there, which would otherwise keep the last gang's values alive. */
-static void forget_variables(const Emitter *emitter)
+/* Beyond so many instructions, a second copy of them costs more to compile than it is likely to save. */
+enum { MAX_COPIED_INSTRUCTIONS = 2500 };
+
+void emit_forget_variables(const Emitter *emitter, PlanNodes nodes)
 {
     unsigned seen = ++emitter->plan->mark;
-    VECTOR_EACH (node, emitter->plan->nodes)
+    VECTOR_EACH (node, nodes)
         VECTOR_EACH (entry, (*node)->live) {
             Fact *fact = *entry;
-            for (unsigned i = 0; !fact->in_frame && fact->mark != seen && i < fact->home->cell_count; i++)
+            bool outlives_gang = fact->in_frame || fact->is_common;
+            for (unsigned i = 0; !outlives_gang && fact->mark != seen && i < fact->home->cell_count; i++)
                 emit_set(emitter, LLVMGetUndef(fact->home->cells[i].type), fact->home->cells[i].variable);
             fact->mark = seen;
         }
@@ -20,14 +24,24 @@ static Value block_size(const Emitter *emitter, unsigned axis)
     return cpu_block_special(emitter->ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
 }
 
-/* for (index = first; index < end; index += step), where the first turn is certain. */
-typedef struct Counter {
-    Value variable, index;
-    LLVMBasicBlockRef loop;
-} Counter;
-
-static Counter begin_count(const Emitter *emitter, Value variable, Value first)
+static Value block_threads(const Emitter *emitter)
 {
+    return cpu_load_fixed(emitter->ir, emitter->ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
+}
+
+/* Where warps span rows, each warp is taken as a row. */
+static Value extent_of(const Emitter *emitter, unsigned axis)
+{
+    const Ir *ir = emitter->ir;
+    if (!plan_spans_rows(emitter->plan))
+        return block_size(emitter, axis);
+    return axis == 1 ? ir_udiv_by(ir, ir_add_by(ir, block_threads(emitter), WARP_SIZE - 1), WARP_SIZE)
+                     : ir_i32(ir, axis == 0 ? WARP_SIZE : 1);
+}
+
+static Counter begin_count(const Emitter *emitter, Value first)
+{
+    Value variable = ir_variable(emitter->ir, emitter->ir->i32);
     emit_set(emitter, first, variable);
     LLVMBasicBlockRef loop = ir_do(emitter->ir);
     return (Counter){variable, ir_load(emitter->ir, emitter->ir->i32, variable, 4), loop};
@@ -40,22 +54,44 @@ static void end_count(const Emitter *emitter, Counter counter, unsigned step, Va
     ir_while(emitter->ir, counter.loop, ir_compare(emitter->ir, LLVMIntULT, next, end));
 }
 
-static Counter begin_axis(const Emitter *emitter, unsigned axis)
+Counter begin_axis(const Emitter *emitter)
 {
-    Value variable = emit_field(emitter, emitter->gang, offsetof(SimdGang, index) + axis * sizeof(uint32_t));
-    return begin_count(emitter, variable, ir_i32(emitter->ir, 0));
+    return begin_count(emitter, ir_i32(emitter->ir, 0));
 }
 
-static void start_row_gang(Emitter *emitter, Value x, Value y, Value z, Value last_lanes)
+void end_axis(const Emitter *emitter, Counter counter, unsigned axis)
+{
+    end_count(emitter, counter, axis == 0 ? WARP_SIZE : 1, extent_of(emitter, axis));
+}
+
+Counter begin_blocks(Emitter *emitter)
+{
+    Counter blocks = begin_count(emitter, emitter->first_block_x);
+    emitter->block_x = blocks.index;
+    emit_set(emitter, blocks.index, emit_field(emitter, emitter->block, offsetof(CpuBlock, index))); /* for a fault */
+    return blocks;
+}
+
+void end_blocks(const Emitter *emitter, Counter blocks)
 {
     const Ir *ir = emitter->ir;
-    Value rows = ir_add(ir, ir_mul(ir, z, block_size(emitter, 1)), y);
-    GANG_STORE(emitter, thread, ir_add(ir, ir_mul(ir, rows, block_size(emitter, 0)), x));
-    Value is_whole = ir_compare(ir, LLVMIntULE, ir_add_by(ir, x, emitter->width), block_size(emitter, 0));
-    Value lanes = ir_select(ir, is_whole, ir_i32(ir, -1), last_lanes);
-    emit_set(emitter, ir_resize(ir, lanes, emitter->mask_type, false), emitter->entering);
-    forget_variables(emitter);
-    LLVMBuildBr(ir->builder, emitter->starts[0]);
+    Value length = cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, run_length));
+    end_count(emitter, blocks, 1, ir_add(ir, emitter->first_block_x, length));
+}
+
+Value describe_gang(const Emitter *emitter, Counter x, Counter y, Counter z)
+{
+    const Ir *ir = emitter->ir;
+    Value rows = ir_add(ir, ir_mul(ir, z.index, extent_of(emitter, 1)), y.index);
+    Value thread = ir_add(ir, ir_mul(ir, rows, extent_of(emitter, 0)), x.index);
+    GANG_STORE(emitter, index[0], x.index);
+    GANG_STORE(emitter, index[1], y.index);
+    GANG_STORE(emitter, index[2], z.index);
+    GANG_STORE(emitter, thread, thread);
+    /* A block whose warps span no rows has a part of one only if it is a single row. */
+    Value left = ir_sub(ir, block_threads(emitter), thread);
+    Value some = ir_sub_by(ir, ir_shl(ir, ir_i32(ir, 1), ir_urem_by(ir, block_threads(emitter), WARP_SIZE)), 1);
+    return ir_select(ir, ir_compare_with(ir, LLVMIntUGE, left, WARP_SIZE), ir_i32(ir, -1), some);
 }
 
 /* The gang's head is a variable here. Each row is taken through a whole run of blocks, as it tends to lie in memory. */
@@ -63,24 +99,20 @@ static void loop_over_rows(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
     emitter->gang = ir_variable(ir, LLVMArrayType2(ir->i32, sizeof(SimdGang) / sizeof(uint32_t)));
-    Value block_x = emit_field(emitter, emitter->block, offsetof(CpuBlock, index)),
-          first = ir_load(ir, ir->i32, block_x, 4);
-    Value end = ir_add(ir, first, cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, run_length)));
-    Value last_lanes =
-        ir_sub_by(ir, ir_shl(ir, ir_i32(ir, 1), ir_urem_by(ir, block_size(emitter, 0), emitter->width)), 1);
-    Counter z = begin_axis(emitter, 2);
-    Counter y = begin_axis(emitter, 1);
-    Counter block = begin_count(emitter, ir_variable(ir, ir->i32), first);
-    emitter->block_x = block.index;
-    emit_set(emitter, block.index, block_x); /* for the message of a fault */
-    Counter x = begin_axis(emitter, 0);
-    start_row_gang(emitter, x.index, y.index, z.index, last_lanes);
+    emitter->gang_ends = ir_block(ir);
+    Counter z = begin_axis(emitter);
+    Counter y = begin_axis(emitter);
+    Counter blocks = begin_blocks(emitter);
+    Counter x = begin_axis(emitter);
+    emit_forget_variables(emitter, emitter->plan->nodes);
+    emit_enter(emitter, describe_gang(emitter, x, y, z));
+    emit_reached_nodes(emitter);
 
     LLVMPositionBuilderAtEnd(ir->builder, emitter->gang_ends);
-    end_count(emitter, x, emitter->width, block_size(emitter, 0));
-    end_count(emitter, block, 1, end);
-    end_count(emitter, y, 1, block_size(emitter, 1));
-    end_count(emitter, z, 1, block_size(emitter, 2));
+    end_axis(emitter, x, 0);
+    end_blocks(emitter, blocks);
+    end_axis(emitter, y, 1);
+    end_axis(emitter, z, 2);
     LLVMBuildRetVoid(ir->builder);
 }
 
@@ -91,16 +123,18 @@ static void loop_over_frames(Emitter *emitter)
     Value first = ir_load(ir, emitter->pointer, emit_field(emitter, emitter->round, offsetof(SimdRound, gangs)), 8);
     Value end = ir_load(ir, emitter->pointer, emit_field(emitter, emitter->round, offsetof(SimdRound, end)), 8);
     emitter->at_barrier = ir_variable(ir, ir->i1);
+    emitter->gang_ends = ir_block(ir);
     emitter->next_gang = LLVMAppendBasicBlockInContext(ir->context, emitter->function, "");
     LLVMBasicBlockRef round = ir_do(ir);
     emit_set(emitter, first, cursor);
     emit_set(emitter, ir_constant(ir->i1, 0), emitter->at_barrier);
     LLVMBasicBlockRef gang = ir_do(ir);
     emitter->gang = LLVMBuildLoad2(ir->builder, emitter->pointer, cursor, "");
-    forget_variables(emitter);
+    emit_forget_variables(emitter, emitter->plan->nodes);
     emitter->dispatch = LLVMBuildSwitch(ir->builder, GANG_LOAD(emitter, resume), emitter->next_gang, 4);
     emit_resume_here(emitter, SIMD_RESUME_START);
-    LLVMBuildBr(ir->builder, emitter->starts[0]);
+    emit_enter(emitter, emitter->active);
+    emit_reached_nodes(emitter);
 
     LLVMPositionBuilderAtEnd(ir->builder, emitter->gang_ends);
     GANG_STORE(emitter, resume, ir_i32(ir, SIMD_RESUME_IDLE));
@@ -120,8 +154,8 @@ static Value describe_program(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
     const Plan *plan = emitter->plan;
-    uint32_t flags =
-        (plan->variant.whole_warps ? SIMD_WHOLE_WARPS : 0) | (plan->scalar->plain_barriers ? SIMD_PLAIN_BARRIERS : 0);
+    uint32_t flags = SIMD_WHOLE_WARPS | (plan_spans_rows(plan) ? SIMD_SPANS_ROWS : 0) |
+                     (plan->scalar->plain_barriers ? SIMD_PLAIN_BARRIERS : 0);
     Value members[] = {emitter->function,
                        emit_table(emitter, emitter->points.items, emitter->points.count * sizeof(SimdPoint)),
                        emit_table(emitter, emitter->slots.items, emitter->slots.count * sizeof(SimdSlot)),
@@ -137,26 +171,29 @@ static Value describe_program(Emitter *emitter)
     return program;
 }
 
-static void open_function(Emitter *emitter, bool waits)
+static void open_function(Emitter *emitter, bool is_scheduled)
 {
     const Ir *ir = emitter->ir;
     Arena *arena = emitter->plan->arena;
     size_t length, count = emitter->plan->nodes.count;
     const char *name = LLVMGetValueName2(emitter->plan->scalar->function, &length);
     LLVMTypeRef parameters[] = {emitter->pointer, emitter->pointer};
-    emitter->function = LLVMAddFunction(ir->module, arena_printf(arena, "%s.x%u", name, emitter->width),
-                                        LLVMFunctionType(ir->none, parameters, 1 + waits, false));
+    emitter->function =
+        LLVMAddFunction(ir->module, arena_printf(arena, "%s.x%u", name, emitter->plan->variant.row_lanes),
+                        LLVMFunctionType(ir->none, parameters, 1 + is_scheduled, false));
     LLVMSetLinkage(emitter->function, LLVMInternalLinkage);
     ir_add_attribute(emitter->function, "nounwind");
     ir_add_text_attribute(emitter->function, "no-jump-tables", "true"); /* plain branches are predicted better */
     emitter->block = LLVMGetParam(emitter->function, 0);
-    emitter->round = waits ? LLVMGetParam(emitter->function, 1) : NULL;
+    emitter->round = is_scheduled ? LLVMGetParam(emitter->function, 1) : NULL;
     LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, emitter->function, ""));
-    emitter->starts = ARENA_ARRAY(arena, LLVMBasicBlockRef, count);
+    emitter->starts = (LLVMBasicBlockRef(*)[2])ARENA_ARRAY(arena, LLVMBasicBlockRef, 2 * count);
     emitter->pending = ARENA_ARRAY(arena, Value, count);
-    for (size_t i = 0; i < count; i++)
-        emitter->starts[i] = LLVMAppendBasicBlockInContext(ir->context, emitter->function, "");
-    emitter->gang_ends = LLVMAppendBasicBlockInContext(ir->context, emitter->function, "");
+    emitter->first_block_x = ir_load(ir, ir->i32, emit_field(emitter, emitter->block, offsetof(CpuBlock, index)), 4);
+    for (unsigned axis = 0; plan_spans_rows(emitter->plan) && axis < COUNT_OF(emitter->row_reciprocals); axis++) {
+        Value size = block_size(emitter, axis);
+        emitter->row_reciprocals[axis] = ir_udiv(ir, ir_add_by(ir, size, (1 << ROW_RECIPROCAL_BITS) - 1), size);
+    }
     emitter->entering = ir_variable(ir, emitter->mask_type);
     emitter->scratch = ir_variable(ir, LLVMArrayType2(ir->i8, SCRATCH_ROWS * sizeof(SimdRow)));
     LLVMSetAlignment(emitter->scratch, 64);
@@ -165,26 +202,28 @@ static void open_function(Emitter *emitter, bool waits)
 WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
 {
     const Ir *ir = &cpu->ir;
-    unsigned width = plan->variant.width;
-    Emitter emitter = {cpu, ir, plan, width, ir_integer_type(ir, width), ir_pointer_type(ir, ADDRESS_GENERIC)};
+    Emitter emitter = {cpu, ir, plan, WARP_SIZE, ir->i32, ir_pointer_type(ir, ADDRESS_GENERIC)};
     WideKernel kernel = {0};
-    bool waits = plan->variant.starts_split;
-    VECTOR_EACH (node, plan->nodes)
-        waits |= node_may_wait(*node);
-    open_function(&emitter, waits);
+    size_t copied = 0;
+    VECTOR_EACH (node, plan->nodes) {
+        emitter.has_frames |= node_may_wait(*node);
+        copied += node_is_full(*node) ? 0 : (*node)->instructions.count + (*node)->phis.count + 1;
+    }
+    emitter.has_copies = copied <= MAX_COPIED_INSTRUCTIONS && plan->variant.row_lanes != ANY_ROWS;
+    open_function(&emitter, emitter.has_frames && !plan->of_block);
     emit_allocate_homes(&emitter);
-    if (waits)
+    if (emitter.round)
         loop_over_frames(&emitter);
+    else if (emitter.has_frames)
+        emit_regions(&emitter);
     else
         loop_over_rows(&emitter);
-    VECTOR_EACH (node, plan->nodes)
-        emit_node(&emitter, *node);
     VECTOR_EACH (point, emitter.points)
         kernel.polls |= point->wait == SIMD_WAIT_YIELD;
     kernel.function = emitter.function;
-    kernel.program = waits ? describe_program(&emitter) : NULL;
-    kernel.frame_bytes = waits ? emitter.frame_bytes : 0;
-    /* At worst every value is spilled, and has 16 bytes a lane. */
-    kernel.stack_bytes = MIN(SCRATCH_ROWS * sizeof(SimdRow) + plan->scalar->size * width * 16, INT32_MAX);
+    kernel.program = emitter.round ? describe_program(&emitter) : NULL;
+    kernel.frame_bytes = emitter.has_frames ? emitter.frame_bytes : 0;
+    /* At worst every value is spilled in each of its copies, and has 16 bytes a lane. */
+    kernel.stack_bytes = MIN(SCRATCH_ROWS * sizeof(SimdRow) + plan->scalar->size * 4 * WARP_SIZE * 16, INT32_MAX);
     return kernel;
 }

@@ -40,15 +40,15 @@ static Wide operand_of(Emitter *emitter, Value instruction, unsigned index)
     return wide_of(emitter, LLVMGetOperand(instruction, index));
 }
 
-static Wide on_bases(Emitter *emitter, const Fact *fact)
+static Wide on_bases_of_row(Emitter *emitter, const Fact *fact, unsigned row)
 {
     const Ir *ir = emitter->ir;
     Value instruction = fact->value, bases[MAX_OPERANDS] = {0};
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
     LLVMTypeRef type = simd_lane_type(ir, LLVMTypeOf(instruction));
-    Wide result = {fact->computed}, first = {0};
+    Wide result = {shape_in_row(fact->computed)}, first = {0};
     for (unsigned i = simd_operand_count(instruction); i-- > 0;) {
-        first = operand_of(emitter, instruction, i);
+        first = wide_in_row(operand_of(emitter, instruction, i), row);
         bases[i] = first.base;
         result.index = first.index ? first.index : result.index;
     }
@@ -60,7 +60,7 @@ static Wide on_bases(Emitter *emitter, const Fact *fact)
         result.base = ir_i64(ir, 0);
     } else if (result.shape.kind != SHAPE_EXTENDED && result.index) {
         Value scaled = ir_mul_by(ir, ir_resize(ir, first.index, type, false), first.shape.scale);
-        result = (Wide){fact->computed, ir_add(ir, ir_resize(ir, first.base, type, false), scaled)};
+        result = (Wide){result.shape, ir_add(ir, ir_resize(ir, first.base, type, false), scaled)};
     } else {
         if (is_bitwise && first.shape.kind == SHAPE_AFFINE && LLVMIsAConstantInt(LLVMGetOperand(instruction, 1)))
             bases[1] = ir_and_by(ir, bases[1], (int64_t)first.shape.base_bits);
@@ -69,67 +69,14 @@ static Wide on_bases(Emitter *emitter, const Fact *fact)
     return result;
 }
 
-/* ---- Comparisons of an index with a bound ---- */
-
-/* The lanes below `count`, an i64 of any size. */
-static Value first_lanes(const Emitter *emitter, Value count)
+static Wide on_bases(Emitter *emitter, const Fact *fact)
 {
-    const Ir *ir = emitter->ir;
-    count = ir_intrinsic(ir, "llvm.smax", VALUES(count, ir_i64(ir, 0)));
-    count = ir_intrinsic(ir, "llvm.smin", VALUES(count, ir_i64(ir, WARP_SIZE)));
-    return ir_resize(ir, ir_sub_by(ir, ir_shl(ir, ir_i64(ir, 1), count), 1), emitter->mask_type, false);
-}
-
-/* The lanes where index + lane < bound + extra. */
-static Value lanes_below(Emitter *emitter, Wide index, Value bound, bool extra, bool is_signed)
-{
-    const Ir *ir = emitter->ir;
-    Value first = ir_resize(ir, LLVMBuildFreeze(ir->builder, index.base, ""), ir->i64, is_signed);
-    Value room = ir_sub(
-        ir, ir_add_by(ir, ir_resize(ir, LLVMBuildFreeze(ir->builder, bound, ""), ir->i64, is_signed), extra), first);
-    if (!(index.shape.base_bits & (emitter->width - 1)))
-        return first_lanes(emitter, room);
-    /* Unless all fit, the index may wrap between two lanes, and those after that start again from the least number. */
-    Value result = ir_variable(ir, emitter->mask_type);
-    LLVMBuildStore(ir->builder, ir_constant(emitter->mask_type, -1), result);
-    LLVMBasicBlockRef after = ir_block(ir), some = ir_block(ir);
-    emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntSGE, room, emitter->width), after, some);
-    LLVMPositionBuilderAtEnd(ir->builder, some);
-    Value lanes = first_lanes(emitter, room), before = ir_sub(ir, ir_i64(ir, is_signed ? 1ll << 31 : 1ll << 32), first);
-    LLVMBuildStore(ir->builder, lanes, result);
-    LLVMBasicBlockRef wraps = ir_block(ir);
-    emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntSGE, before, emitter->width), after, wraps);
-    LLVMPositionBuilderAtEnd(ir->builder, wraps);
-    Value wrapped =
-        ir_and(ir, first_lanes(emitter, ir_add_by(ir, room, 1ll << 32)), ir_not(ir, first_lanes(emitter, before)));
-    LLVMBuildStore(ir->builder, ir_or(ir, lanes, wrapped), result);
-    ir_continue_in(ir, after);
-    return LLVMBuildLoad2(ir->builder, emitter->mask_type, result, "");
-}
-
-static bool counts_lanes(Emitter *emitter, Wide value)
-{
-    return value.shape.kind == SHAPE_AFFINE && value.shape.steps == shape_stride(emitter->plan, 1) &&
-           LLVMTypeOf(value.base) == emitter->ir->i32;
-}
-
-/* As in `i < n`, whose mask takes a few scalar operations. NULL for any other instruction. */
-static Value bound_check(Emitter *emitter, Value instruction, const Wide *operands)
-{
-    LLVMIntPredicate predicate = LLVMGetICmpPredicate(instruction);
-    if (!LLVMIsAICmpInst(instruction) || predicate == LLVMIntEQ || predicate == LLVMIntNE)
-        return NULL;
-    bool is_second = operands[0].shape.kind == SHAPE_UNIFORM;
-    if (!counts_lanes(emitter, operands[is_second]) || operands[!is_second].shape.kind != SHAPE_UNIFORM)
-        return NULL;
-    bool is_less =
-        predicate == LLVMIntULT || predicate == LLVMIntULE || predicate == LLVMIntSLT || predicate == LLVMIntSLE;
-    bool is_strict =
-        predicate == LLVMIntULT || predicate == LLVMIntUGT || predicate == LLVMIntSLT || predicate == LLVMIntSGT;
-    bool wants_low_lanes = is_less != is_second;
-    Value lanes = lanes_below(emitter, operands[is_second], operands[!is_second].base, wants_low_lanes != is_strict,
-                              predicate >= LLVMIntSGT);
-    return wants_low_lanes ? lanes : ir_not(emitter->ir, lanes);
+    if (fact->computed.kind != SHAPE_BY_ROW)
+        return on_bases_of_row(emitter, fact, 0);
+    Wide *rows = ARENA_ARRAY(emitter->plan->arena, Wide, plan_rows(emitter->plan));
+    for (unsigned row = 0; row < plan_rows(emitter->plan); row++)
+        rows[row] = on_bases_of_row(emitter, fact, row);
+    return (Wide){fact->computed, .rows = rows};
 }
 
 /* ---- Results that vary ---- */
@@ -156,16 +103,15 @@ static Value logic_on_bits(Emitter *emitter, Value instruction, const Wide *oper
 static Wide on_vectors(Emitter *emitter, Value instruction)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
-    bool divides = (opcode == LLVMSDiv || opcode == LLVMUDiv || opcode == LLVMSRem || opcode == LLVMURem) &&
-                   !LLVMIsAConstantInt(LLVMGetOperand(instruction, 1));
-    if (opcode == LLVMFRem || divides) /* an idle lane could trap */
+    if (opcode == LLVMFRem || simd_may_trap(instruction)) /* in an idle lane */
         return emit_lane_by_lane(emitter, instruction);
     Wide operands[3] = {0};
     Value vectors[3] = {0};
     unsigned count = simd_operand_count(instruction);
     for (unsigned i = 0; i < count; i++)
         operands[i] = operand_of(emitter, instruction, i);
-    Value bits = logic_on_bits(emitter, instruction, operands);
+    Value bits = LLVMIsAICmpInst(instruction) ? emit_bound_check(emitter, instruction, operands)
+                                              : logic_on_bits(emitter, instruction, operands);
     if (bits)
         return (Wide){{SHAPE_VARYING}, .bits = bits};
     for (unsigned i = 0; i < count; i++)
@@ -174,7 +120,7 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
                          : wide_vector(emitter, operands[i]);
     Value vector =
         simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction)));
-    return (Wide){{SHAPE_VARYING}, .vector = vector, .bits = bound_check(emitter, instruction, operands)};
+    return wide_varying(vector);
 }
 
 /* ---- Intrinsics ---- */
@@ -231,13 +177,55 @@ static Value special_base(Emitter *emitter, Special special)
     }
 }
 
+/* Of a thread's number, or a vector of those, by the block's size along x or y. */
+static Value quotient(const Emitter *emitter, Value number, unsigned axis, Value *remainder)
+{
+    const Ir *ir = emitter->ir;
+    Value size = cpu_block_special(ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
+    Value reciprocal = emitter->row_reciprocals[axis];
+    if (LLVMTypeOf(number) != ir->i32) {
+        size = emit_splat(emitter, size);
+        reciprocal = emit_splat(emitter, reciprocal);
+    }
+    Value result = ir_lshr_by(ir, ir_mul(ir, number, reciprocal), ROW_RECIPROCAL_BITS);
+    *remainder = ir_sub(ir, number, ir_mul(ir, result, size));
+    return result;
+}
+
+/* The thread's index along an axis, where a warp spans rows. */
+static Wide index_from_number(Emitter *emitter, const Fact *fact, unsigned axis)
+{
+    const Ir *ir = emitter->ir;
+    const Plan *plan = emitter->plan;
+    Value first = GANG_LOAD(emitter, thread), index[3];
+    if (plan->variant.row_lanes == ANY_ROWS) {
+        Value numbers = wide_vector(emitter, (Wide){{SHAPE_AFFINE, .steps = shape_stride(emitter->plan, 1)}, first});
+        index[2] = quotient(emitter, quotient(emitter, numbers, 0, &index[0]), 1, &index[1]);
+        return wide_varying(index[axis]);
+    }
+    Wide *rows = ARENA_ARRAY(plan->arena, Wide, plan_rows(plan));
+    for (unsigned row = 0; row < plan_rows(plan); row++) {
+        index[2] = quotient(emitter, ir_add_by(ir, ir_udiv_by(ir, first, plan->variant.row_lanes), row), 1, &index[1]);
+        rows[row] = (Wide){shape_in_row(fact->computed), index[axis]};
+    }
+    return (Wide){fact->computed, .rows = rows};
+}
+
+static Wide read_special(Emitter *emitter, const Fact *fact)
+{
+    Special special = LLVMConstIntGetZExtValue(LLVMGetOperand(fact->value, 0));
+    if (special <= SPECIAL_THREAD_X + 2 && plan_spans_rows(emitter->plan))
+        return index_from_number(emitter, fact, special - SPECIAL_THREAD_X);
+    return (Wide){fact->computed, special_base(emitter, special)};
+}
+
 Value emit_window(const Emitter *emitter, unsigned space)
 {
     const Ir *ir = emitter->ir;
     if (space == ADDRESS_SHARED)
         return cpu_load_fixed(ir, ir->i64, emitter->block, offsetof(CpuBlock, shared));
     Value scratch = cpu_load_fixed(ir, ir->i64, emitter->block, offsetof(CpuBlock, scratch));
-    if (!emitter->round) /* one gang after another uses the same memory */
+    if (!emitter->has_frames) /* one gang after another uses the same memory */
         return scratch;
     Value thread = ir_resize(ir, GANG_LOAD(emitter, thread), ir->i64, false);
     return ir_add(ir, scratch, ir_mul_by(ir, thread, simd_local_stride(emitter->plan->scalar)));
@@ -261,8 +249,7 @@ static Wide widen_call(Emitter *emitter, const Fact *fact)
     const Ir *ir = emitter->ir;
     Value call = fact->value;
     switch (placeholder_called_by(call)) {
-    case PLACEHOLDER_SPECIAL:
-        return (Wide){fact->computed, special_base(emitter, LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0)))};
+    case PLACEHOLDER_SPECIAL: return read_special(emitter, fact);
     case PLACEHOLDER_PARAMETERS:
         return wide_uniform(cpu_load_fixed(ir, ir->i64, emitter->block, offsetof(CpuBlock, launch.parameters)));
     case PLACEHOLDER_IS_SHARED: return lies_in_window(emitter, fact, ADDRESS_SHARED);

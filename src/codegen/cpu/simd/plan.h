@@ -20,11 +20,11 @@ typedef struct Scalar {
     size_t size; /* in instructions */
     uint32_t local_bytes;
     bool interleaves_locals; /* word by word; otherwise each thread's lie together */
-    bool needs_warps;        /* it can tell which threads share a warp */
-    bool needs_lockstep;     /* it can tell which lanes run together, so a warp must start as one gang */
+    bool needs_warps;        /* it has warp operations, or asks for its lane or warp */
     bool reads_rows;         /* it reads the thread's y or z */
     bool plain_barriers;     /* each of them is barrier 0, for all threads */
     bool prints;             /* then its blocks had better not be interleaved */
+    Map products;            /* a table for each call of WARP_ROUTINE_MULTIPLY_MANY, as Bytes */
 } Scalar;
 
 enum { LOCAL_WORD_BYTES = 4 };
@@ -48,6 +48,7 @@ void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
 bool simd_is_aggregate(Value value);
 
 void simd_dispatch_indirect_calls(Arena *arena, const Ir *ir);
+void simd_fuse_products(Arena *arena, const Ir *ir, Scalar *scalar);
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
 void simd_interleave_locals(Arena *arena, const Ir *ir, Scalar *scalar);
 
@@ -63,6 +64,9 @@ const char *simd_callee_name(Value value);
 
 /* The integer that stands for a pointer; any other type itself. */
 LLVMTypeRef simd_lane_type(const Ir *ir, LLVMTypeRef type);
+
+/* A division by what may be zero. */
+bool simd_may_trap(Value instruction);
 
 /* Or may have any other effect. */
 bool simd_touches_memory(Value instruction);
@@ -84,6 +88,7 @@ typedef enum LaneShapeKind {
     SHAPE_UNIFORM,  /* base */
     SHAPE_AFFINE,   /* base + steps[lane] */
     SHAPE_EXTENDED, /* base + scale * (index + steps[lane]), where the inner sum wraps at 32 bits */
+    SHAPE_BY_ROW,   /* one of the above, with a base and an index for each row of the block that the warp spans */
     SHAPE_VARYING
 } LaneShapeKind;
 
@@ -93,7 +98,15 @@ typedef struct LaneShape {
     uint64_t base_bits; /* those that may be set in the base */
     int64_t scale;
     const int64_t *steps; /* equal steps are the same array */
+    LaneShapeKind row_kind;
 } LaneShape;
+
+static inline LaneShape shape_in_row(LaneShape shape)
+{
+    if (shape.kind == SHAPE_BY_ROW)
+        shape.kind = shape.row_kind;
+    return shape;
+}
 
 /* Then the steps are the lanes' values. */
 static inline bool shape_is_constant(LaneShape shape)
@@ -120,6 +133,7 @@ typedef struct Fact {
     bool is_variable;   /* it is a phi, or is used in another node */
     bool is_blended;    /* some write of it must spare other lanes */
     bool in_frame;      /* it is live at a point where gangs wait */
+    bool is_common;     /* it is live there, but the same in all gangs, and so is kept once */
     struct Residue *residue;
     AlignmentTest test;  /* before an access */
     PlanNodes tested_in; /* as the root of such a test */
@@ -148,16 +162,18 @@ typedef struct PlanNode {
     PlanNodes frontier; /* at its start, in order */
     bool diverges;      /* its lanes may take different branches */
     bool may_be_split;  /* lanes of the warp may be in other gangs */
-    bool may_have_gaps; /* the gang may have fewer lanes than its width */
+    bool may_have_gaps; /* the gang may have fewer lanes than a warp */
 } PlanNode;
 
+/* The blocks that one form of a kernel serves. A gang always starts as a whole warp. */
 typedef struct Variant {
-    unsigned width;
-    bool whole_warps;
-    bool starts_split; /* a warp may span rows, and then starts as a gang for each */
+    unsigned row_lanes; /* WARP_SIZE if no warp spans rows; the length of a row, if it is 16 or 8; else ANY_ROWS */
     bool starts_full;
     uint32_t row_limit; /* above every x */
+    bool is_one_gang;   /* only for analysis: the whole block is taken as one gang, so uniform means common to it */
 } Variant;
+
+enum { ANY_ROWS = 1, MAX_ROWS = 4 };
 
 typedef struct Plan {
     Arena *arena;
@@ -167,7 +183,19 @@ typedef struct Plan {
     PlanNodes nodes; /* in order */
     Map facts, steps;
     unsigned mark;
+    const struct Plan *of_block; /* the plan of the block as one gang, if the kernel runs in regions; else NULL */
 } Plan;
+
+static inline bool plan_spans_rows(const Plan *plan)
+{
+    return plan->variant.row_lanes < WARP_SIZE;
+}
+
+/* Of a value whose shape is SHAPE_BY_ROW. */
+static inline unsigned plan_rows(const Plan *plan)
+{
+    return WARP_SIZE / plan->variant.row_lanes;
+}
 
 /* Fills in the nodes, their order and their live values. */
 void plan_build_graph(Plan *plan);
@@ -176,6 +204,9 @@ void plan_alignment_tests(Plan *plan);
 
 /* Fills in frontiers and shapes. Gives up, with false, if a frontier grows too large. */
 bool plan_analyse(Plan *plan);
+
+/* Sets of_block, and finds the common values, if all threads of a block go from one barrier to the next together. */
+void plan_find_regions(Plan *plan);
 
 /* NULL for a constant. */
 static inline Fact *plan_fact(const Plan *plan, Value value)
@@ -221,7 +252,7 @@ LaneShape shape_meet(LaneShape old, LaneShape incoming);
 const int64_t *shape_stride(Plan *plan, int64_t stride);
 
 /* The steps as a constant vector. */
-Value shape_steps_vector(const Plan *plan, const int64_t *steps, LLVMTypeRef element);
+Value shape_steps_vector(const int64_t *steps, LLVMTypeRef element);
 
 /* Builds the same operation as an instruction that is no call, access or phi, on scalars or on vectors. */
 Value simd_build_operation(const Ir *ir, Value instruction, Value *operands, LLVMTypeRef result);

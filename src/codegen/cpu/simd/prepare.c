@@ -109,7 +109,7 @@ static const char *survey_call(Scalar *scalar, Value call)
             scalar->plain_barriers = false;
         }
         return NULL;
-    case PLACEHOLDER_ACTIVE_MASK: scalar->needs_lockstep = true; return NULL;
+    case PLACEHOLDER_ACTIVE_MASK:
     case PLACEHOLDER_SHUFFLE:
     case PLACEHOLDER_BALLOT:
     case PLACEHOLDER_WARP_SYNC: scalar->needs_warps = true; return NULL;
@@ -160,8 +160,6 @@ static const char *survey(Scalar *scalar, Value instruction)
                        LLVMGetInstructionParent(instruction) == LLVMGetEntryBasicBlock(scalar->function)
                    ? NULL
                    : "it has alloca";
-    case LLVMLoad:
-    case LLVMStore: scalar->needs_lockstep |= cpu_relies_on_lockstep(instruction); return NULL;
     case LLVMSwitch:
     case LLVMIndirectBr: return "it has a jump table";
     default: return NULL;
@@ -181,7 +179,7 @@ const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
             return objection;
         scalar->size++;
     }
-    scalar->needs_warps |= scalar->needs_lockstep;
+    simd_fuse_products(arena, ir, scalar);
     simd_flatten_pointers(ir, scalar);
     simd_interleave_locals(arena, ir, scalar);
     return scalar->local_bytes > MAX_LOCAL_BYTES ? "it has too much local memory" : NULL;

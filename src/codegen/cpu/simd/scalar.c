@@ -120,6 +120,7 @@ static Value scalar_call(const Emitter *emitter, Value call, Value *operands, Va
     case PLACEHOLDER_NANOSECONDS: return CPU_CALL(ir, block, nanoseconds, ir->i64, NULL, 0);
     case PLACEHOLDER_VPRINTF: return CPU_CALL(ir, block, print, ir->i32, VALUES(block, operands[0], operands[1]));
     case PLACEHOLDER_MALLOC: return CPU_CALL(ir, block, allocate, ir->i64, VALUES(block, operands[0]));
+    case PLACEHOLDER_ROUTINE: return CPU_CALL(ir, block, routine, ir->i32, VALUES(block, operands[0], operands[1]));
     case PLACEHOLDER_FREE:
         return CPU_CALL(ir, block, release, ir->none, VALUES(block, thread_number(emitter, lane), operands[0]));
     case PLACEHOLDER_ASSERTFAIL:
@@ -205,8 +206,33 @@ void end_lanes(const Emitter *emitter, LaneLoop loop)
     ir_while(ir, loop.start, ir_compare_with(ir, LLVMIntNE, rest, 0));
 }
 
+/* An atomic operation whose result is not used is so short that the loop would cost more than it. */
+static void update_all_lanes(Emitter *emitter, Value update)
+{
+    enum { UNROLLED = 8 };
+    const Ir *ir = emitter->ir;
+    Column addresses = column_of(emitter, LLVMGetOperand(update, 0)),
+           values = column_of(emitter, LLVMGetOperand(update, 1));
+    Value counter = ir_variable(ir, ir->i64);
+    emit_set(emitter, ir_i64(ir, 0), counter);
+    LLVMBasicBlockRef loop = ir_do(ir);
+    Value first = ir_load(ir, ir->i64, counter, 8), next = ir_add_by(ir, first, UNROLLED);
+    for (unsigned i = 0; i < UNROLLED; i++) {
+        Value lane = ir_add_by(ir, first, i);
+        emit_scalar(emitter, update,
+                    (Value[]){column_read(emitter, addresses, lane), column_read(emitter, values, lane)}, lane);
+    }
+    emit_set(emitter, next, counter);
+    ir_while(ir, loop, ir_compare_with(ir, LLVMIntULT, next, WARP_SIZE));
+}
+
 Wide emit_lane_by_lane(Emitter *emitter, Value instruction)
 {
+    if (emitter->is_full && LLVMIsAAtomicRMWInst(instruction) && !LLVMGetFirstUse(instruction) &&
+        LLVMGetTypeKind(LLVMTypeOf(instruction)) == LLVMIntegerTypeKind) {
+        update_all_lanes(emitter, instruction);
+        return wide_varying(NULL);
+    }
     const Ir *ir = emitter->ir;
     unsigned count = simd_operand_count(instruction);
     Column columns[MAX_OPERANDS] = {0};

@@ -46,10 +46,10 @@ static const int64_t *steps_of(LaneShape shape)
     return shape.steps ? shape.steps : no_steps;
 }
 
-static uint64_t step_bits(const Plan *plan, LaneShape shape, unsigned bits)
+static uint64_t step_bits(LaneShape shape, unsigned bits)
 {
     uint64_t all = 0;
-    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         all |= (uint64_t)steps_of(shape)[lane];
     return all & low_bits(bits);
 }
@@ -57,7 +57,7 @@ static uint64_t step_bits(const Plan *plan, LaneShape shape, unsigned bits)
 static const int64_t *intern(Plan *plan, const uint64_t *steps, unsigned bits)
 {
     int64_t normal[WARP_SIZE] = {0};
-    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         normal[lane] = sign_extend(steps[lane], bits);
     void **known = map_slot(&plan->steps, plan->arena, normal, sizeof normal);
     if (!*known)
@@ -68,7 +68,7 @@ static const int64_t *intern(Plan *plan, const uint64_t *steps, unsigned bits)
 static LaneShape linear(Plan *plan, uint64_t base_bits, const uint64_t *steps, unsigned bits)
 {
     LaneShape shape = {SHAPE_UNIFORM, .base_bits = base_bits & low_bits(bits)};
-    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         if (steps[lane] & low_bits(bits))
             return (LaneShape){SHAPE_AFFINE, .base_bits = shape.base_bits, .steps = intern(plan, steps, bits)};
     return shape;
@@ -82,12 +82,12 @@ const int64_t *shape_stride(Plan *plan, int64_t stride)
     return intern(plan, steps, 64);
 }
 
-Value shape_steps_vector(const Plan *plan, const int64_t *steps, LLVMTypeRef element)
+Value shape_steps_vector(const int64_t *steps, LLVMTypeRef element)
 {
     Value lanes[WARP_SIZE];
-    for (unsigned lane = 0; lane < plan->variant.width; lane++)
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         lanes[lane] = ir_constant(element, steps[lane]);
-    return LLVMConstVector(lanes, plan->variant.width);
+    return LLVMConstVector(lanes, WARP_SIZE);
 }
 
 LaneShape shape_of(const Plan *plan, Value value)
@@ -100,8 +100,24 @@ LaneShape shape_of(const Plan *plan, Value value)
     return any_uniform;
 }
 
+static LaneShape by_row(LaneShape shape)
+{
+    if (shape.kind >= SHAPE_BY_ROW || shape_is_constant(shape))
+        return shape;
+    shape.row_kind = shape.kind;
+    shape.kind = SHAPE_BY_ROW;
+    return shape;
+}
+
+static LaneShape operand_in_row(const Plan *plan, Value instruction, unsigned index)
+{
+    return shape_in_row(shape_of(plan, LLVMGetOperand(instruction, index)));
+}
+
 LaneShape shape_meet(LaneShape old, LaneShape incoming)
 {
+    if (old.kind == SHAPE_BY_ROW || incoming.kind == SHAPE_BY_ROW)
+        return by_row(shape_meet(shape_in_row(old), shape_in_row(incoming)));
     if (old.kind != SHAPE_UNKNOWN && (old.kind != incoming.kind || old.steps != incoming.steps ||
                                       old.scale != incoming.scale || old.is_signed != incoming.is_signed))
         return varying;
@@ -131,16 +147,16 @@ static LaneShape folded(const Operation *operation)
         LLVMTypeRef type = simd_lane_type(plan->ir, LLVMTypeOf(operand));
         LaneShape shape = shape_of(plan, operand);
         if (shape_is_constant(shape))
-            operands[i] = shape_steps_vector(plan, shape.steps, type);
+            operands[i] = shape_steps_vector(shape.steps, type);
         else if (LLVMIsAConstantInt(operand) && integer_bits(plan, operand))
-            operands[i] = ir_constant(LLVMVectorType(type, plan->variant.width), LLVMConstIntGetSExtValue(operand));
+            operands[i] = ir_constant(LLVMVectorType(type, WARP_SIZE), LLVMConstIntGetSExtValue(operand));
         else
             return varying;
     }
-    LLVMTypeRef type = LLVMVectorType(ir_integer_type(plan->ir, operation->bits), plan->variant.width);
+    LLVMTypeRef type = LLVMVectorType(ir_integer_type(plan->ir, operation->bits), WARP_SIZE);
     Value vector = simd_build_operation(plan->ir, instruction, operands, type);
     uint64_t steps[WARP_SIZE];
-    for (unsigned lane = 0; lane < plan->variant.width; lane++) {
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         Value element = LLVMGetAggregateElement(vector, lane);
         steps[lane] = element && LLVMIsAConstantInt(element) ? LLVMConstIntGetZExtValue(element) : 0; /* or poison */
     }
@@ -185,7 +201,7 @@ static LaneShape bitwise(const Operation *operation, LLVMOpcode opcode)
         number = b.base_bits & ~a.base_bits;
         b.base_bits &= a.base_bits;
     }
-    uint64_t in_steps = step_bits(plan, a, operation->bits) | step_bits(plan, b, operation->bits);
+    uint64_t in_steps = step_bits(a, operation->bits) | step_bits(b, operation->bits);
     if (a.kind == SHAPE_EXTENDED || b.kind == SHAPE_EXTENDED || ((a.base_bits | b.base_bits) & in_steps))
         return varying;
     uint64_t steps[WARP_SIZE];
@@ -198,15 +214,15 @@ static LaneShape bitwise(const Operation *operation, LLVMOpcode opcode)
 }
 
 /* The steps neither carry into the base nor reach its sign. */
-static bool is_separate(const Plan *plan, LaneShape shape, unsigned bits)
+static bool is_separate(LaneShape shape, unsigned bits)
 {
-    return shape.kind != SHAPE_EXTENDED && !(step_bits(plan, shape, bits) & (shape.base_bits | 1ull << (bits - 1)));
+    return shape.kind != SHAPE_EXTENDED && !(step_bits(shape, bits) & (shape.base_bits | 1ull << (bits - 1)));
 }
 
 static LaneShape right_shift(const Operation *operation, unsigned count, bool is_signed)
 {
     LaneShape a = operation->a;
-    if (!is_separate(operation->plan, a, operation->bits))
+    if (!is_separate(a, operation->bits))
         return varying;
     uint64_t steps[WARP_SIZE], bits = a.base_bits & low_bits(operation->bits);
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
@@ -229,7 +245,7 @@ static LaneShape resized(const Operation *operation, bool is_signed)
         return to <= 32 ? linear(plan, UINT64_MAX, steps, to) : varying;
     if (to < from)
         return linear(plan, a.base_bits, steps, to);
-    if (is_separate(plan, a, from))
+    if (is_separate(a, from))
         return linear(plan, is_signed ? (uint64_t)sign_extend(a.base_bits, from) : a.base_bits & low_bits(from), steps,
                       to);
     /* Lane 0 may be idle and below zero, which a signed sum takes in its stride. */
@@ -243,7 +259,7 @@ static LaneShape comparison(const Operation *operation)
     if (!operation->constant || operation->a.kind != SHAPE_AFFINE)
         return varying;
     unsigned bits = integer_bits(operation->plan, operation->constant);
-    uint64_t bound = operation->b.base_bits, spread = step_bits(operation->plan, operation->a, bits);
+    uint64_t bound = operation->b.base_bits, spread = step_bits(operation->a, bits);
     uint64_t range = spread ? UINT64_MAX >> __builtin_clzll(spread) : 0;
     switch (LLVMGetICmpPredicate(operation->instruction)) {
     case LLVMIntEQ:
@@ -261,7 +277,7 @@ static LaneShape chosen(const Operation *operation)
 {
     if (operation->a.kind != SHAPE_UNIFORM || operation->b.kind == SHAPE_EXTENDED)
         return varying;
-    LaneShape other = shape_of(operation->plan, LLVMGetOperand(operation->instruction, 2)), shape = operation->b;
+    LaneShape other = operand_in_row(operation->plan, operation->instruction, 2), shape = operation->b;
     shape.base_bits |= other.base_bits;
     return shape.kind == other.kind && shape.steps == other.steps ? shape : varying;
 }
@@ -300,11 +316,16 @@ static LaneShape special(Plan *plan, uint64_t which)
     const Variant *variant = &plan->variant;
     if (which == SPECIAL_LANE)
         return (LaneShape){SHAPE_AFFINE, .steps = shape_stride(plan, 1)};
-    if (which != SPECIAL_THREAD_X)
+    if (which > SPECIAL_THREAD_X + 2 || (which != SPECIAL_THREAD_X && !plan_spans_rows(plan)))
         return any_uniform;
-    uint64_t bits = low_bits(32 - __builtin_clz(MAX(variant->row_limit - 1, 1))) & ~(uint64_t)(variant->width - 1);
-    return (LaneShape){SHAPE_AFFINE, .base_bits = variant->starts_split ? UINT32_MAX : bits,
-                       .steps = shape_stride(plan, 1)};
+    if (variant->row_lanes == ANY_ROWS)
+        return varying;
+    if (which != SPECIAL_THREAD_X)
+        return by_row((LaneShape){SHAPE_UNIFORM, .base_bits = CPU_MAX_BLOCK_THREADS - 1});
+    uint64_t steps[WARP_SIZE], bits = low_bits(32 - __builtin_clz(MAX(variant->row_limit - 1, 1)));
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = lane % variant->row_lanes;
+    return (LaneShape){SHAPE_AFFINE, .base_bits = bits & ~(uint64_t)(WARP_SIZE - 1), .steps = intern(plan, steps, 64)};
 }
 
 static bool operand_is_uniform(const Plan *plan, Value instruction, unsigned index)
@@ -327,6 +348,7 @@ static LaneShape call_result(Plan *plan, const Fact *fact, bool uniform_operands
     case PLACEHOLDER_VPRINTF:
     case PLACEHOLDER_ASSERTFAIL:
     case PLACEHOLDER_MALLOC:
+    case PLACEHOLDER_ROUTINE:
     case PLACEHOLDER_FREE: return varying;
     case PLACEHOLDER_NONE:
         if (string_equal(simd_callee_name(call), LOCAL_WINDOW_NAME))
@@ -339,6 +361,52 @@ static LaneShape call_result(Plan *plan, const Fact *fact, bool uniform_operands
     return is_uniform ? any_uniform : varying;
 }
 
+/* Warps run at different times, so they may find different values in any memory but constants. */
+static bool is_same_in_all_warps(Value instruction)
+{
+    switch (placeholder_called_by(instruction)) {
+    case PLACEHOLDER_SPECIAL: {
+        uint64_t which = LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0));
+        return which > SPECIAL_THREAD_X + 2 && which != SPECIAL_LANE && which != SPECIAL_WARP;
+    }
+    case PLACEHOLDER_PARAMETERS: return true;
+    default: break;
+    }
+    if (LLVMIsALoadInst(instruction))
+        return cpu_space_of(cpu_accessed_pointer(instruction)) == ADDRESS_CONSTANT;
+    return !simd_touches_memory(instruction) || string_equal(simd_callee_name(instruction), SHARED_WINDOW_NAME);
+}
+
+bool simd_may_trap(Value instruction)
+{
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    return (opcode == LLVMSDiv || opcode == LLVMUDiv || opcode == LLVMSRem || opcode == LLVMURem) &&
+           !LLVMIsAConstantInt(LLVMGetOperand(instruction, 1));
+}
+
+static LaneShape arithmetic_result(Plan *plan, Value instruction, bool differs_by_row)
+{
+    unsigned count = simd_operand_count(instruction);
+    LaneShapeKind worst = SHAPE_UNIFORM;
+    for (unsigned i = 0; i < count; i++)
+        worst = MAX(worst, operand_in_row(plan, instruction, i).kind);
+    Operation operation = {plan, instruction, integer_bits(plan, instruction)};
+    LaneShape shape = varying;
+    if (operation.bits) {
+        operation.a = operand_in_row(plan, instruction, 0);
+        Value second = count > 1 ? LLVMGetOperand(instruction, 1) : NULL;
+        operation.b = second ? operand_in_row(plan, instruction, 1) : any_uniform;
+        operation.constant = second && LLVMIsAConstantInt(second) && integer_bits(plan, second) ? second : NULL;
+        if (worst == SHAPE_AFFINE)
+            shape = folded(&operation);
+        if (shape.kind == SHAPE_VARYING)
+            shape = integer_result(&operation);
+    }
+    if (worst == SHAPE_UNIFORM && shape.kind != SHAPE_UNIFORM)
+        shape = any_uniform;
+    return differs_by_row ? by_row(shape) : shape;
+}
+
 LaneShape shape_of_result(Plan *plan, const Fact *fact)
 {
     Value instruction = fact->value, pointer = cpu_accessed_pointer(instruction);
@@ -346,23 +414,15 @@ LaneShape shape_of_result(Plan *plan, const Fact *fact)
     LaneShapeKind worst = SHAPE_UNIFORM;
     for (unsigned i = 0; i < count; i++)
         worst = MAX(worst, shape_of(plan, LLVMGetOperand(instruction, i)).kind);
+    if (plan->variant.is_one_gang)
+        return worst == SHAPE_UNIFORM && is_same_in_all_warps(instruction) ? any_uniform : varying;
     if (LLVMIsACallInst(instruction))
         return call_result(plan, fact, worst == SHAPE_UNIFORM);
     if (pointer) {
         bool once = LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
         return once && worst == SHAPE_UNIFORM && cpu_space_of(pointer) != ADDRESS_LOCAL ? any_uniform : varying;
     }
-    Operation operation = {plan, instruction, integer_bits(plan, instruction)};
-    LaneShape shape = varying;
-    if (operation.bits && worst != SHAPE_VARYING) {
-        operation.a = shape_of(plan, LLVMGetOperand(instruction, 0));
-        Value second = count > 1 ? LLVMGetOperand(instruction, 1) : NULL;
-        operation.b = second ? shape_of(plan, second) : any_uniform;
-        operation.constant = second && LLVMIsAConstantInt(second) && integer_bits(plan, second) ? second : NULL;
-        if (worst == SHAPE_AFFINE)
-            shape = folded(&operation);
-        if (shape.kind == SHAPE_VARYING)
-            shape = integer_result(&operation);
-    }
-    return worst == SHAPE_UNIFORM && shape.kind != SHAPE_UNIFORM ? any_uniform : shape;
+    if (worst == SHAPE_VARYING || (worst == SHAPE_BY_ROW && simd_may_trap(instruction))) /* a row may be idle */
+        return varying;
+    return arithmetic_result(plan, instruction, worst == SHAPE_BY_ROW);
 }

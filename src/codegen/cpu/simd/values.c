@@ -45,19 +45,32 @@ Value emit_mask_to_vector(const Emitter *emitter, Value mask)
     int64_t powers[WARP_SIZE];
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         powers[lane] = 1ll << lane;
-    Value own = shape_steps_vector(emitter->plan, powers, ir->i32);
+    Value own = shape_steps_vector(powers, ir->i32);
     return ir_compare(ir, LLVMIntEQ, ir_and(ir, emit_splat(emitter, ir_resize(ir, mask, ir->i32, false)), own), own);
 }
 
 static Value plus_steps(Emitter *emitter, Value base, const int64_t *steps)
 {
-    return ir_add(emitter->ir, emit_splat(emitter, base), shape_steps_vector(emitter->plan, steps, LLVMTypeOf(base)));
+    return ir_add(emitter->ir, emit_splat(emitter, base), shape_steps_vector(steps, LLVMTypeOf(base)));
+}
+
+static Value join_rows(Emitter *emitter, const Wide *rows)
+{
+    Value all = wide_vector(emitter, rows[0]);
+    for (unsigned row = 1; row < plan_rows(emitter->plan); row++) {
+        unsigned order[WARP_SIZE];
+        for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+            order[lane] = lane + (lane / emitter->plan->variant.row_lanes == row ? WARP_SIZE : 0);
+        all = emit_pick(emitter, all, wide_vector(emitter, rows[row]), order, WARP_SIZE);
+    }
+    return all;
 }
 
 Value wide_vector(Emitter *emitter, Wide wide)
 {
     const Ir *ir = emitter->ir;
     switch (wide.shape.kind) {
+    case SHAPE_BY_ROW: return join_rows(emitter, wide.rows);
     case SHAPE_UNIFORM: return emit_splat(emitter, wide.base);
     case SHAPE_AFFINE: return plus_steps(emitter, wide.base, wide.shape.steps);
     case SHAPE_EXTENDED: {
@@ -150,20 +163,28 @@ static void add_cell(Emitter *emitter, const Fact *fact, LLVMTypeRef type, SimdS
         cell->variable = ir_variable(emitter->ir, type);
 }
 
+static unsigned row_count(const Emitter *emitter, const Fact *fact)
+{
+    return fact->shape.kind == SHAPE_BY_ROW ? plan_rows(emitter->plan) : 1;
+}
+
 static void make_home(Emitter *emitter, Fact *fact)
 {
     LLVMTypeRef type = simd_lane_type(emitter->ir, LLVMTypeOf(fact->value));
     fact->home = ARENA_NEW(emitter->plan->arena, Home);
     if (!fact->is_variable || shape_is_constant(fact->shape))
         return;
-    if (fact->shape.kind != SHAPE_VARYING)
+    unsigned rows = row_count(emitter, fact);
+    fact->home->cells = ARENA_ARRAY(emitter->plan->arena, Cell, (size_t)2 * rows);
+    for (unsigned row = 0; fact->shape.kind != SHAPE_VARYING && row < rows; row++) {
         add_cell(emitter, fact, type, SIMD_SLOT_SCALAR);
-    else if (type == emitter->ir->i1)
+        if (shape_in_row(fact->shape).kind == SHAPE_EXTENDED)
+            add_cell(emitter, fact, emitter->ir->i32, SIMD_SLOT_SCALAR);
+    }
+    if (fact->shape.kind == SHAPE_VARYING && type == emitter->ir->i1)
         add_cell(emitter, fact, emitter->mask_type, SIMD_SLOT_BITS);
-    else
+    else if (fact->shape.kind == SHAPE_VARYING)
         add_cell(emitter, fact, emit_vector_type(emitter, type), SIMD_SLOT_VECTOR);
-    if (fact->shape.kind == SHAPE_EXTENDED)
-        add_cell(emitter, fact, emitter->ir->i32, SIMD_SLOT_SCALAR);
 }
 
 static void place_in_frame(Emitter *emitter, const Fact *fact, bool vectors)
@@ -230,26 +251,44 @@ static Value translate_constant(const Emitter *emitter, Value constant)
     return LLVMBuildFreeze(emitter->ir->builder, LLVMConstPtrToInt(global, type), "");
 }
 
+static Wide read_row(const Emitter *emitter, const Fact *fact, size_t row)
+{
+    Wide wide = {shape_in_row(fact->shape)};
+    const Cell *cells = fact->home->cells + (wide.shape.kind == SHAPE_EXTENDED ? 2 * row : row);
+    wide.base = read_cell(emitter, cells);
+    wide.index = wide.shape.kind == SHAPE_EXTENDED ? read_cell(emitter, cells + 1) : NULL;
+    return wide;
+}
+
+static void write_row(const Emitter *emitter, const Fact *fact, size_t row, Wide value)
+{
+    bool has_index = shape_in_row(fact->shape).kind == SHAPE_EXTENDED;
+    const Cell *cells = fact->home->cells + (has_index ? 2 * row : row);
+    write_cell(emitter, cells, value.base);
+    if (has_index)
+        write_cell(emitter, cells + 1, value.index);
+}
+
 Wide wide_of(Emitter *emitter, Value scalar)
 {
     const Fact *fact = plan_fact(emitter->plan, scalar);
     if (!fact)
         return wide_uniform(translate_constant(emitter, scalar));
-    Wide wide = {fact->shape};
-    const Cell *cells = fact->home->cells;
     if (shape_is_constant(fact->shape))
-        wide.base = LLVMConstNull(simd_lane_type(emitter->ir, LLVMTypeOf(scalar)));
-    else if (fact->node == emitter->node && !LLVMIsAPHINode(scalar))
-        wide = fact->home->current;
-    else if (fact->shape.kind != SHAPE_VARYING)
-        wide.base = read_cell(emitter, &cells[0]);
-    else if (cells[0].slot.kind == SIMD_SLOT_BITS)
-        wide.bits = read_cell(emitter, &cells[0]);
-    else
-        wide.vector = read_cell(emitter, &cells[0]);
-    if (wide.shape.kind == SHAPE_EXTENDED && !wide.index)
-        wide.index = read_cell(emitter, &cells[1]);
-    return wide;
+        return (Wide){fact->shape, LLVMConstNull(simd_lane_type(emitter->ir, LLVMTypeOf(scalar)))};
+    if (fact->node == emitter->node && !LLVMIsAPHINode(scalar))
+        return fact->home->current;
+    if (fact->shape.kind == SHAPE_VARYING) {
+        Value whole = read_cell(emitter, fact->home->cells);
+        return fact->home->cells->slot.kind == SIMD_SLOT_BITS ? (Wide){fact->shape, .bits = whole}
+                                                              : wide_varying(whole);
+    }
+    if (fact->shape.kind != SHAPE_BY_ROW)
+        return read_row(emitter, fact, 0);
+    Wide *rows = ARENA_ARRAY(emitter->plan->arena, Wide, plan_rows(emitter->plan));
+    for (unsigned row = 0; row < plan_rows(emitter->plan); row++)
+        rows[row] = read_row(emitter, fact, row);
+    return (Wide){fact->shape, .rows = rows};
 }
 
 void emit_write(Emitter *emitter, const Fact *fact, Wide value, Value mask)
@@ -258,19 +297,20 @@ void emit_write(Emitter *emitter, const Fact *fact, Wide value, Value mask)
     const Cell *cell = fact->home->cells;
     if (fact->home->cell_count == 0)
         return;
-    Value whole = value.base;
     if (cell->slot.kind == SIMD_SLOT_BITS) {
-        whole = wide_bits(emitter, value);
+        Value whole = wide_bits(emitter, value);
         if (mask)
             whole = ir_or(ir, ir_and(ir, whole, mask), ir_and(ir, read_cell(emitter, cell), ir_not(ir, mask)));
+        write_cell(emitter, cell, whole);
     } else if (cell->slot.kind == SIMD_SLOT_VECTOR) {
-        whole = wide_vector(emitter, value);
+        Value whole = wide_vector(emitter, value);
         if (mask)
             whole = ir_select(ir, emit_mask_to_vector(emitter, mask), whole, read_cell(emitter, cell));
+        write_cell(emitter, cell, whole);
+    } else {
+        for (unsigned row = 0; row < row_count(emitter, fact); row++)
+            write_row(emitter, fact, row, wide_in_row(value, row));
     }
-    write_cell(emitter, cell, whole);
-    if (fact->shape.kind == SHAPE_EXTENDED)
-        write_cell(emitter, cell + 1, value.index);
 }
 
 void emit_define(Emitter *emitter, const Fact *fact, Wide value)
@@ -280,7 +320,7 @@ void emit_define(Emitter *emitter, const Fact *fact, Wide value)
         value = wide_varying(wide_vector(emitter, value));
     value.shape = fact->shape;
     fact->home->current = value;
-    emit_write(emitter, fact, value, fact->is_blended ? emitter->active : NULL);
+    emit_write(emitter, fact, value, fact->is_blended && !emitter->is_full ? emitter->active : NULL);
 }
 
 /* ---- Calls and branches ---- */

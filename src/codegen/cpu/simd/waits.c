@@ -110,7 +110,7 @@ static Value named_lanes(Emitter *emitter, Wide members)
 static void meet(Emitter *emitter, SimdWait wait, Wide members, Value *operands, unsigned count)
 {
     const Ir *ir = emitter->ir;
-    if (!node_may_wait(emitter->node))
+    if (!emit_may_meet(emitter))
         return;
     Value absent = ir_and(ir, GANG_LOAD(emitter, present), ir_not(ir, emitter->active));
     Value all_here = ir_compare_with(ir, LLVMIntEQ, ir_and(ir, named_lanes(emitter, members), absent), 0);
@@ -160,7 +160,7 @@ static Wide shuffle(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
     Wide value = argument(emitter, 1);
-    if (value.shape.kind == SHAPE_UNIFORM && !node_may_wait(emitter->node))
+    if (value.shape.kind == SHAPE_UNIFORM && !emit_may_meet(emitter))
         return value;
     Value values = LLVMBuildFreeze(ir->builder, wide_vector(emitter, value), "");
     meet(emitter, SIMD_WAIT_SHUFFLE, argument(emitter, 0), &values, 1);
@@ -174,7 +174,7 @@ static Wide ballot(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;
     Value votes = ir_and(ir, wide_bits(emitter, argument(emitter, 1)), emitter->active);
-    if (node_may_wait(emitter->node)) {
+    if (emit_may_meet(emitter)) {
         Value row = ir_resize(ir, emit_mask_to_vector(emitter, votes), emit_vector_type(emitter, ir->i32), true);
         meet(emitter, SIMD_WAIT_BALLOT, argument(emitter, 0), &row, 1);
         votes = wide_bits(emitter, wide_varying(ir_compare_with(ir, LLVMIntSLT, row, 0)));
@@ -198,8 +198,11 @@ static void call_routine(Emitter *emitter, int number)
         emit_store_padded(emitter, operands[i], emit_scratch_row(emitter, i));
     Value results = emit_scratch_row(emitter, SIMD_MAX_OPERANDS); /* no earlier: a wait resumes from the entry */
     Value routines = emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, warp_routines));
+    const Bytes *products = map_get_pointer(&emitter->plan->scalar->products, call);
+    Value memory =
+        products ? emit_table(emitter, products->data, products->size) : emit_window(emitter, ADDRESS_SHARED);
     emit_call_pointer(ir, cpu_load_fixed(ir, emitter->pointer, routines, number * sizeof(SimdWarpRoutine)),
-                      VALUES(results, emitter->scratch, emit_window(emitter, ADDRESS_SHARED)));
+                      VALUES(results, emitter->scratch, memory));
     LLVMTypeRef row = emit_vector_type(emitter, ir->i32);
     if (LLVMTypeOf(call) == ir->i32)
         emit_define(emitter, waiting_fact(emitter), wide_varying(emit_load_padded(emitter, row, results)));

@@ -59,6 +59,11 @@ bool emit_has_mask_registers(const Emitter *emitter)
     return avx_bits(emitter) >= 512;
 }
 
+bool emit_has_two_source_permutes(const Emitter *emitter)
+{
+    return avx_bits(emitter) >= 512;
+}
+
 /* AVX2 has gathers too, but on many processors they are slower than a load for each lane. */
 bool emit_has_gathers(const Emitter *emitter, unsigned element_bytes)
 {

@@ -1,0 +1,457 @@
+/* Moves a record for each lane. If the lanes' steps are known and small, the whole span that they cover moves as
+ * vectors, and shuffles sort its elements into lanes. A warp that spans rows may have such a span for each. Otherwise a
+ * gather or a scatter does it, the processor's or the runtime's. */
+#include "codegen/cpu/simd/access.h"
+
+enum {
+    OFFSETS_ROW = 8,                 /* of the scratch buffer, after the fields; a copy has a second two rows on */
+    MAX_SIZE_FOR_INLINE_QUADS = 3000 /* in instructions of the kernel */
+};
+
+/* The elements that the records cover, from the lowest. */
+typedef struct Span {
+    int64_t start;
+    unsigned length;
+    unsigned first[WARP_SIZE]; /* each lane's */
+} Span;
+
+typedef struct Access {
+    const Record *record;
+    Addresses addresses;
+    Span span;
+    Value pointer; /* to the span; NULL for records that move as quads */
+    const struct Access *rows;
+} Access;
+
+/* A store needs every element of the span exactly once; a load may skip and repeat some. */
+static bool find_span(const Emitter *emitter, const Record *record, const Addresses *addresses, Span *span)
+{
+    if (addresses->offsets || (is_quad(record) && !emit_has_two_source_permutes(emitter)))
+        return false;
+    *span = (Span){addresses->steps[0]};
+    for (unsigned lane = 0; lane < emitter->width; lane++)
+        span->start = MIN(span->start, addresses->steps[lane]);
+    bool taken[MAX_SPAN] = {0};
+    for (unsigned lane = 0; lane < emitter->width; lane++) {
+        int64_t offset = addresses->steps[lane] - span->start;
+        if (offset % record->size || offset / record->size + record->count > MAX_SPAN)
+            return false;
+        span->first[lane] = offset / record->size;
+        span->length = MAX(span->length, span->first[lane] + record->count);
+        for (unsigned field = 0; field < record->count; field++) {
+            if (record->stores && taken[span->first[lane] + field])
+                return false;
+            taken[span->first[lane] + field] = true;
+        }
+    }
+    return record->stores ? span->length == emitter->width * record->count
+                          : span->length <= emitter->width * record->count * 4;
+}
+
+static bool is_contiguous(const Emitter *emitter, const Record *record, const Span *span)
+{
+    bool contiguous = record->count == 1;
+    for (unsigned lane = 0; lane < emitter->width; lane++)
+        contiguous &= span->first[lane] == lane;
+    return contiguous;
+}
+
+/* ---- All lanes at once. `fields` holds a vector of record->type for each field. ---- */
+
+static Value part_of(const Emitter *emitter, Value a, Value b, unsigned first, unsigned count)
+{
+    unsigned order[MAX_SPAN];
+    for (unsigned i = 0; i < count; i++)
+        order[i] = first + i;
+    return emit_pick(emitter, a, b, order, count);
+}
+
+/* Of a power of two of vectors. */
+static Value join_vectors(const Emitter *emitter, const Value *vectors, unsigned count)
+{
+    if (count == 1)
+        return vectors[0];
+    Value low = join_vectors(emitter, vectors, count / 2), high = join_vectors(emitter, vectors + count / 2, count / 2);
+    return part_of(emitter, low, high, 0, 2 * LLVMGetVectorSize(LLVMTypeOf(low)));
+}
+
+/* Within each half of four vectors of eight words. */
+static void transpose_quads(const Emitter *emitter, Value *v)
+{
+    static const unsigned words[2][8] = {{0, 8, 1, 9, 4, 12, 5, 13}, {2, 10, 3, 11, 6, 14, 7, 15}};
+    static const unsigned pairs[2][8] = {{0, 1, 8, 9, 4, 5, 12, 13}, {2, 3, 10, 11, 6, 7, 14, 15}};
+    Value mixed[4];
+    for (unsigned i = 0; i < 4; i++)
+        mixed[i] = emit_pick(emitter, v[i & 2], v[i | 1], words[i % 2], 8);
+    for (unsigned i = 0; i < 4; i++)
+        v[i] = emit_pick(emitter, mixed[i / 2], mixed[i / 2 + 2], pairs[i % 2], 8);
+}
+
+static Value record_of_lane(const Emitter *emitter, const Access *access, Value base, unsigned lane)
+{
+    return ir_offset(emitter->ir, base, ir_i64(emitter->ir, access->addresses.steps[lane]));
+}
+
+static void store_eight_quads(const Emitter *emitter, const Access *access, Value base, unsigned first, Value *v)
+{
+    static const unsigned halves[2][8] = {{0, 1, 2, 3, 8, 9, 10, 11}, {4, 5, 6, 7, 12, 13, 14, 15}};
+    const int64_t *steps = access->addresses.steps + first;
+    transpose_quads(emitter, v);
+    for (unsigned lane = 0; lane < 8; lane++) {
+        bool is_pair = lane % 2 == 0 && steps[lane + 1] == steps[lane] + 16;
+        Value quads = emit_pick(emitter, v[lane % 4], v[lane % 4 | 1], halves[lane / 4], is_pair ? 8 : 4);
+        ir_store(emitter->ir, quads, record_of_lane(emitter, access, base, first + lane), 1);
+        lane += is_pair;
+    }
+}
+
+/* Each lane's record is half a vector, wherever it lies, so eight lanes take one transposition. */
+static void move_quads(Emitter *emitter, const Access *access, Value *fields)
+{
+    const Ir *ir = emitter->ir;
+    Value base = ir_to_pointer(ir, access->addresses.base, emitter->pointer), groups[MAX_FIELDS][WARP_SIZE / 8];
+    LLVMTypeRef quad = LLVMVectorType(access->record->type, 4);
+    for (unsigned first = 0; first < emitter->width; first += 8) {
+        Value v[4];
+        if (access->record->stores) {
+            for (unsigned i = 0; i < 4; i++)
+                v[i] = part_of(emitter, fields[i], NULL, first, 8);
+            store_eight_quads(emitter, access, base, first, v);
+            continue;
+        }
+        for (unsigned i = 0; i < 4; i++) {
+            Value low = ir_load(ir, quad, record_of_lane(emitter, access, base, first + i), 1);
+            v[i] =
+                part_of(emitter, low, ir_load(ir, quad, record_of_lane(emitter, access, base, first + i + 4), 1), 0, 8);
+        }
+        transpose_quads(emitter, v);
+        for (unsigned i = 0; i < 4; i++)
+            groups[i][first / 8] = v[i];
+    }
+    for (unsigned i = 0; !access->record->stores && i < 4; i++)
+        fields[i] = join_vectors(emitter, groups[i], emitter->width / 8);
+}
+
+static void move_span(Emitter *emitter, const Access *access, Value *fields)
+{
+    const Ir *ir = emitter->ir;
+    const Record *record = access->record;
+    const Span *span = &access->span;
+    Value pointer = access->pointer;
+    unsigned order[MAX_SPAN];
+    bool is_observed = cpu_is_observed(record->fields[0]->value);
+    if (record->stores) {
+        for (unsigned field = 0; field < record->count; field++)
+            for (unsigned lane = 0; lane < emitter->width; lane++)
+                order[span->first[lane] + field] = field * emitter->width + lane;
+        Value all = emit_pick(emitter, join_vectors(emitter, fields, record->count), NULL, order, span->length);
+        LLVMSetVolatile(ir_store(ir, all, pointer, 1), is_observed);
+        return;
+    }
+    Value all = ir_load(ir, LLVMVectorType(record->type, span->length), pointer, 1);
+    LLVMSetVolatile(all, is_observed);
+    for (unsigned field = 0; field < record->count; field++) {
+        for (unsigned lane = 0; lane < emitter->width; lane++)
+            order[lane] = span->first[lane] + field;
+        fields[field] = emit_pick(emitter, all, NULL, order, emitter->width);
+    }
+}
+
+static void move_all_lanes(Emitter *emitter, const Access *access, Value *fields)
+{
+    (access->pointer ? move_span : move_quads)(emitter, access, fields);
+}
+
+/* The same emitter, for the lanes of one row as a gang of their own. */
+static Emitter narrowed_to_row(const Emitter *emitter)
+{
+    Emitter narrow = *emitter;
+    narrow.width = emitter->plan->variant.row_lanes;
+    return narrow;
+}
+
+static void move_rows(Emitter *emitter, const Access *access, Value *fields)
+{
+    const Record *record = access->record;
+    Emitter narrow = narrowed_to_row(emitter);
+    Value parts[MAX_FIELDS][MAX_ROWS];
+    for (unsigned row = 0; row < plan_rows(emitter->plan); row++) {
+        Value in_row[MAX_FIELDS] = {0};
+        for (unsigned i = 0; record->stores && i < record->count; i++)
+            in_row[i] = part_of(emitter, fields[i], NULL, row * narrow.width, narrow.width);
+        move_all_lanes(&narrow, &access->rows[row], in_row);
+        for (unsigned i = 0; i < record->count; i++)
+            parts[i][row] = in_row[i];
+    }
+    for (unsigned i = 0; !record->stores && i < record->count; i++)
+        fields[i] = join_vectors(emitter, parts[i], plan_rows(emitter->plan));
+}
+
+/* ---- Any lanes ---- */
+
+/* Calls one of LLVM's masked loads or stores, with a pointer or a vector of them. */
+static void move_under_mask(Emitter *emitter, const Record *record, const char *name, Value where, Value *field)
+{
+    const Ir *ir = emitter->ir;
+    LLVMTypeRef types[] = {emit_vector_type(emitter, record->type), LLVMTypeOf(where)};
+    Value function = LLVMGetIntrinsicDeclaration(ir->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
+    Value mask = emit_mask_to_vector(emitter, emitter->active);
+    if (record->stores)
+        ir_call_function(ir, function, VALUES(*field, where, mask));
+    else
+        *field = ir_call_function(ir, function, VALUES(where, mask, LLVMConstNull(types[0])));
+}
+
+static void move_masked(Emitter *emitter, const Access *access, Value *field)
+{
+    const Record *record = access->record;
+    move_under_mask(emitter, record, record->stores ? "llvm.masked.store" : "llvm.masked.load", access->pointer, field);
+}
+
+/* Only one host thread sees this memory, and it has room round it. So idle lanes may load, and store what is there. */
+static bool tolerates_idle_lanes(const Record *record)
+{
+    return record->space == ADDRESS_SHARED || record->is_interleaved;
+}
+
+static void store_blended(Emitter *emitter, const Access *access, Value *field)
+{
+    const Ir *ir = emitter->ir;
+    Value pointer = access->pointer, value = *field;
+    Value old = ir_load(ir, LLVMTypeOf(value), pointer, 1);
+    LLVMSetVolatile(old, true); /* or LLVM would make a masked store of this, which is slower */
+    ir_store(ir, ir_select(ir, emit_mask_to_vector(emitter, emitter->active), value, old), pointer, 1);
+}
+
+/* What the offsets of offsets_in_memory are from. */
+static Value exact_base(const Addresses *addresses)
+{
+    return addresses->holds ? addresses->extended.base : addresses->base;
+}
+
+static Value offsets_in_memory(Emitter *emitter, const Addresses *addresses, size_t scratch_row)
+{
+    const Ir *ir = emitter->ir;
+    Value row = emit_scratch_row(emitter, scratch_row);
+    LaneShape shape = addresses->extended.shape;
+    if (addresses->offsets)
+        emit_store_padded(emitter, addresses->offsets, row);
+    else if (addresses->holds)
+        emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, spread)),
+                          VALUES(row, addresses->extended.index,
+                                 emit_table(emitter, shape.steps, sizeof addresses->steps), ir_i64(ir, shape.scale),
+                                 ir_i32(ir, shape.is_signed)));
+    else
+        return emit_table(emitter, addresses->steps, sizeof addresses->steps);
+    return row;
+}
+
+static void move_in_runtime(Emitter *emitter, const Access *access, Value *fields)
+{
+    const Ir *ir = emitter->ir;
+    const Record *record = access->record;
+    const Addresses *addresses = &access->addresses;
+    size_t size = __builtin_ctz(record->size), count = __builtin_ctz(record->count);
+    size_t routine = (record->stores ? offsetof(SimdRuntime, scatter) : offsetof(SimdRuntime, gather)) +
+                     size * sizeof(SimdTransfer[3]) + count * sizeof(SimdTransfer);
+    Value offsets = offsets_in_memory(emitter, addresses, OFFSETS_ROW), rows[MAX_FIELDS];
+    for (unsigned field = 0; field < record->count; field++) {
+        rows[field] = emit_field(emitter, emitter->scratch, (size_t)field * record->size * WARP_SIZE);
+        if (record->stores)
+            emit_store_padded(emitter, fields[field], rows[field]);
+    }
+    emit_call_pointer(
+        ir, emit_runtime_member(ir, emitter->block, routine),
+        VALUES(emitter->scratch, exact_base(addresses), offsets, ir_resize(ir, emitter->active, ir->i32, false)));
+    for (unsigned field = 0; !record->stores && field < record->count; field++)
+        fields[field] = emit_load_padded(emitter, emit_vector_type(emitter, record->type), rows[field]);
+}
+
+static void gather_or_scatter(Emitter *emitter, const Access *access, Value *field)
+{
+    const Ir *ir = emitter->ir;
+    const Record *record = access->record;
+    const Addresses *addresses = &access->addresses;
+    Value base = addresses->base, offsets = addresses->offsets;
+    if (addresses->holds) {
+        Wide relative = addresses->extended;
+        base = relative.base;
+        relative.base = ir_i64(ir, 0);
+        offsets = wide_vector(emitter, relative);
+    } else if (!offsets) {
+        offsets = shape_steps_vector(addresses->steps, ir->i64);
+    }
+    if (record->space == ADDRESS_SHARED || record->space == ADDRESS_LOCAL) /* twice as many fit into a register */
+        offsets = ir_resize(ir, offsets, emit_vector_type(emitter, ir->i32), true);
+    Value pointers = ir_offset(ir, ir_to_pointer(ir, base, emitter->pointer), offsets);
+    move_under_mask(emitter, record, record->stores ? "llvm.masked.scatter" : "llvm.masked.gather", pointers, field);
+}
+
+static void move_anywhere(Emitter *emitter, const Access *access, Value *fields)
+{
+    const Record *record = access->record;
+    if (record->count == 1 && emit_has_gathers(emitter, record->size) && !cpu_is_observed(record->fields[0]->value))
+        gather_or_scatter(emitter, access, fields);
+    else
+        move_in_runtime(emitter, access, fields);
+}
+
+static Wide address_of(Emitter *emitter, const Record *record)
+{
+    return wide_of(emitter, cpu_accessed_pointer(record->fields[0]->value));
+}
+
+/* For an access that has been located only row by row. */
+static void locate_and_move(Emitter *emitter, const Access *by_row, Value *fields)
+{
+    Access access = {by_row->record, locate_records(emitter, by_row->record, address_of(emitter, by_row->record))};
+    move_anywhere(emitter, &access, fields);
+}
+
+void copy_record(Emitter *emitter, const Record *record)
+{
+    const Ir *ir = emitter->ir;
+    Addresses to = locate_records(emitter, record, address_of(emitter, record));
+    Addresses from = locate_records(emitter, record->source, address_of(emitter, record->source));
+    Value to_offsets = offsets_in_memory(emitter, &to, OFFSETS_ROW);
+    Value from_offsets = offsets_in_memory(emitter, &from, OFFSETS_ROW + 2);
+    emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, copy)),
+                      VALUES(exact_base(&to), to_offsets, exact_base(&from), from_offsets, emitter->active));
+}
+
+/* ---- Choosing ---- */
+
+typedef void Way(Emitter *emitter, const Access *access, Value *fields);
+
+/* Takes the first way if `condition` is true or NULL. */
+static void choose_way(Emitter *emitter, const Access *access, Value *fields, Value condition, Way *usual, Way *rare)
+{
+    const Ir *ir = emitter->ir;
+    if (!condition) {
+        usual(emitter, access, fields);
+        return;
+    }
+    LLVMBasicBlockRef after = ir_block(ir), blocks[] = {ir_block(ir), ir_block(ir)};
+    Value results[2][MAX_FIELDS];
+    emit_likely_branch(emitter, condition, blocks[0], blocks[1]);
+    for (int way = 0; way < 2; way++) {
+        LLVMPositionBuilderAtEnd(ir->builder, blocks[way]);
+        memcpy((void *)results[way], (const void *)fields, sizeof results[way]);
+        (way ? rare : usual)(emitter, access, results[way]);
+        blocks[way] = LLVMGetInsertBlock(ir->builder);
+        ir_continue_in(ir, after);
+    }
+    for (unsigned field = 0; !access->record->stores && field < access->record->count; field++) {
+        fields[field] = LLVMBuildPhi(ir->builder, LLVMTypeOf(results[0][field]), "");
+        LLVMAddIncoming(fields[field], (Value[]){results[0][field], results[1][field]}, blocks, 2);
+    }
+}
+
+/* Either may be NULL, for true. */
+static Value both(const Ir *ir, Value a, Value b)
+{
+    return a && b ? ir_and(ir, a, b) : a ? a : b;
+}
+
+/* Takes the first way if all lanes are active and `holds` is true or NULL. A full gang runs its own copy, if any. */
+static void choose_by_lanes(Emitter *emitter, const Access *access, Value *fields, Value holds, Way *all, Way *some)
+{
+    if (!emitter->is_full && emitter->has_copies) {
+        some(emitter, access, fields);
+        return;
+    }
+    Value has_all = emitter->is_full ? NULL : ir_compare_with(emitter->ir, LLVMIntEQ, emitter->active, -1);
+    choose_way(emitter, access, fields, both(emitter->ir, holds, has_all), all, some);
+}
+
+static void move_some_lanes(Emitter *emitter, const Access *access, Value *fields)
+{
+    const Record *record = access->record;
+    bool can_mask = emit_has_masked_moves(emitter, record->size) && !cpu_is_observed(record->fields[0]->value);
+    if (!is_contiguous(emitter, record, &access->span) || (!tolerates_idle_lanes(record) && !can_mask))
+        move_anywhere(emitter, access, fields);
+    else if (tolerates_idle_lanes(record))
+        store_blended(emitter, access, fields);
+    else
+        choose_way(emitter, access, fields, access->addresses.holds, move_masked, move_anywhere);
+}
+
+/* The gang or the block beside this one will want what follows. The rows of a tile are short and far apart, so the
+ * processor does not see that coming; and a stream has so much code between its loads that it sees it late. */
+static void prefetch_beyond(const Emitter *emitter, const Access *access)
+{
+    enum { LINE_BYTES = 64, KEEP = 3, DATA = 1 };
+    enum { IN_TILE = 3, IN_STREAM = 76 }; /* in lines; exactly one page would compete for the same set of the cache */
+    const Ir *ir = emitter->ir;
+    unsigned bytes = access->span.length * access->record->size;
+    unsigned ahead = (emitter->plan->scalar->reads_rows ? IN_TILE : IN_STREAM) * LINE_BYTES;
+    for (unsigned at = 0; bytes == 2 * LINE_BYTES && at < bytes; at += LINE_BYTES)
+        ir_intrinsic(ir, "llvm.prefetch",
+                     VALUES(emit_field(emitter, access->pointer, ahead + at), ir_i32(ir, 0), ir_i32(ir, KEEP),
+                            ir_i32(ir, DATA)));
+}
+
+static bool must_spare_idle_lanes(const Emitter *emitter, const Record *record)
+{
+    if (emitter->is_full || (tolerates_idle_lanes(record) && !record->stores))
+        return false;
+    /* A gang that never waits has its local memory to itself, and lanes that are pending nowhere have ended. */
+    return !record->is_interleaved || emitter->has_frames || emitter->node->frontier.count;
+}
+
+/* Whether move_all_lanes can do it. */
+static bool plan_inline_move(const Emitter *emitter, Access *access)
+{
+    const Ir *ir = emitter->ir;
+    if (!find_span(emitter, access->record, &access->addresses, &access->span))
+        return is_quad(access->record) && !access->addresses.offsets &&
+               emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_QUADS;
+    access->pointer = ir_to_pointer(ir, ir_add_by(ir, access->addresses.base, access->span.start), emitter->pointer);
+    return true;
+}
+
+static void move_by_row(Emitter *emitter, const Record *record, Wide address, Value *fields)
+{
+    Access rows[MAX_ROWS], access = {record, .rows = rows};
+    Emitter narrow = narrowed_to_row(emitter);
+    Value holds = NULL;
+    for (size_t row = 0; row < plan_rows(emitter->plan); row++) {
+        rows[row] = (Access){record, locate_records(emitter, record, address.rows[row])};
+        int64_t *steps = rows[row].addresses.steps;
+        memmove(steps, steps + row * narrow.width, narrow.width * sizeof *steps);
+        if (!plan_inline_move(&narrow, &rows[row])) {
+            locate_and_move(emitter, &access, fields);
+            return;
+        }
+        holds = both(emitter->ir, holds, rows[row].addresses.holds);
+    }
+    choose_by_lanes(emitter, &access, fields, holds, move_rows, locate_and_move);
+}
+
+void move_record(Emitter *emitter, const Record *record, Value *fields)
+{
+    Wide address = address_of(emitter, record);
+    if (address.rows && record->space != ADDRESS_LOCAL) {
+        move_by_row(emitter, record, address, fields);
+        return;
+    }
+    Access access = {record, locate_records(emitter, record, address)};
+    if (!plan_inline_move(emitter, &access)) {
+        move_anywhere(emitter, &access, fields);
+        return;
+    }
+    if (!access.pointer) {
+        choose_by_lanes(emitter, &access, fields, access.addresses.holds, move_quads, move_anywhere);
+        return;
+    }
+    if (record->space == ADDRESS_GLOBAL && (emitter->is_full || !emitter->has_copies))
+        prefetch_beyond(emitter, &access);
+    /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
+    Value holds = access.addresses.holds;
+    if (!must_spare_idle_lanes(emitter, record))
+        choose_way(emitter, &access, fields, holds, move_span, move_anywhere);
+    else if (record->is_interleaved) /* arrays are often copied whole, and so many branches are slow to compile */
+        store_blended(emitter, &access, fields);
+    else
+        choose_by_lanes(emitter, &access, fields, holds, move_span, move_some_lanes);
+}

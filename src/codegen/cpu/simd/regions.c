@@ -1,0 +1,371 @@
+/* Runs a kernel whose threads all go from one barrier to the next together, as most do. A region is the code that
+ * can be reached from a barrier, or from the start, up to the next barriers. Each becomes a plain loop over the block's
+ * gangs, with its own copy of nodes that it shares with others, and the scheduler has no part in it.
+ *
+ * Whether threads stay together is found by planning the whole block as one gang: no lane may then be pending elsewhere
+ * at a barrier. What is uniform in that plan is common to all gangs, and is kept once instead of in each frame. */
+#include "codegen/cpu/simd/emit.h"
+
+/* In instructions: the copies may be as large as the kernel, and this much more. */
+enum { COPYING_ALLOWANCE = 300 };
+
+/* A common value that the region changes. Each gang starts from the old one. */
+typedef struct ChangedValue {
+    const Fact *fact;
+    Value before, after; /* a value, and a variable */
+} ChangedValue;
+
+typedef struct Region {
+    const PlanNode *start;
+    PlanNodes nodes; /* the first is the start; the barriers that it ends at are among them */
+    size_t *visits;  /* for each node of the kernel, 1 plus the order of the last start that led to it */
+    VECTOR(ChangedValue) changed;
+    LLVMBasicBlockRef *entries;       /* of the kernel's regions, by the order of their starts */
+    Value next_start, last_gang;      /* variables */
+    const PlanNode *guard, *idle_way; /* gangs after one that goes from the first to the second have nothing to do */
+} Region;
+
+static bool starts_region(const PlanNode *node)
+{
+    return node->order == 0 || node_always_waits(node);
+}
+
+bool region_holds(const Region *region, const PlanNode *node)
+{
+    return region->visits[node->order] == region->start->order + 1;
+}
+
+/* Returns its size in instructions. A region that comes back to its own barrier lists that twice. */
+static size_t collect_region(const Plan *plan, Region *region, PlanNode *start)
+{
+    size_t size = 0;
+    region->start = start;
+    region->nodes.count = 0;
+    VECTOR_PUSH(plan->arena, region->nodes, start);
+    for (size_t i = 0; i < region->nodes.count; i++) {
+        const PlanNode *node = region->nodes.items[i];
+        if (i > 0 && starts_region(node))
+            continue;
+        size += node->instructions.count + 1;
+        for (PlanNode *const *to = node->successors; to < node->successors + node->successor_count; to++)
+            if (!region_holds(region, *to)) {
+                region->visits[(*to)->order] = start->order + 1;
+                VECTOR_PUSH(plan->arena, region->nodes, *to);
+            }
+    }
+    return size;
+}
+
+/* ---- Planning ---- */
+
+static bool waits_only_at_barriers(const Plan *plan)
+{
+    bool any = false;
+    VECTOR_EACH (node, plan->nodes) {
+        if (node_may_wait(*node) &&
+            ((*node)->polls || placeholder_called_by((*node)->wait) != PLACEHOLDER_BARRIER_SYNC))
+            return false;
+        any |= node_may_wait(*node);
+    }
+    return any && plan->scalar->plain_barriers;
+}
+
+static bool is_worth_copying(const Plan *plan)
+{
+    Region region = {.visits = ARENA_ARRAY(plan->arena, size_t, plan->nodes.count)};
+    size_t size = 0, limit = 2 * plan->scalar->size + COPYING_ALLOWANCE;
+    VECTOR_EACH (node, plan->nodes)
+        if (starts_region(*node) && size <= limit)
+            size += collect_region(plan, &region, *node);
+    return size <= limit;
+}
+
+static bool is_common(const Plan *plan, Value value)
+{
+    return shape_of(plan->of_block, value).kind == SHAPE_UNIFORM;
+}
+
+void plan_find_regions(Plan *plan)
+{
+    if (!waits_only_at_barriers(plan) || !is_worth_copying(plan))
+        return;
+    Plan *block = ARENA_NEW(plan->arena, Plan);
+    *block = (Plan){plan->arena, plan->ir, plan->scalar, {WARP_SIZE, .is_one_gang = true}};
+    plan_build_graph(block);
+    if (!plan_analyse(block))
+        return;
+    VECTOR_EACH (node, block->nodes)
+        if (node_always_waits(*node) && ((*node)->frontier.count || plan->nodes.items[(*node)->order]->frontier.count))
+            return;
+    plan->of_block = block;
+    VECTOR_EACH (node, plan->nodes)
+        for (size_t i = 0; node_always_waits(*node) && i < (*node)->live.count; i++) {
+            Fact *fact = (*node)->live.items[i];
+            fact->is_common = fact->shape.kind == SHAPE_UNIFORM && is_common(plan, fact->value);
+            fact->in_frame = !fact->is_common;
+        }
+}
+
+/* ---- Gangs that have nothing to do ---- */
+
+/* In a branch on `x < n` or `x == 0`, the way that all later threads take once a whole gang has; otherwise NULL. */
+static const PlanNode *way_of_later_threads(const Plan *plan, const PlanNode *node)
+{
+    Value condition = LLVMGetCondition(node->terminator);
+    if (!LLVMIsAICmpInst(condition))
+        return NULL;
+    bool is_second = is_common(plan, LLVMGetOperand(condition, 0));
+    Value x = LLVMGetOperand(condition, is_second), bound = LLVMGetOperand(condition, !is_second);
+    if (placeholder_called_by(x) != PLACEHOLDER_SPECIAL ||
+        LLVMConstIntGetZExtValue(LLVMGetOperand(x, 0)) != SPECIAL_THREAD_X || !is_common(plan, bound))
+        return NULL;
+    switch (LLVMGetICmpPredicate(condition)) {
+    case LLVMIntEQ: return LLVMIsNull(bound) ? node->successors[1] : NULL;
+    case LLVMIntNE: return LLVMIsNull(bound) ? node->successors[0] : NULL;
+    case LLVMIntULT:
+    case LLVMIntULE:
+    case LLVMIntSLT:
+    case LLVMIntSLE: return node->successors[!is_second];
+    default: return node->successors[is_second];
+    }
+}
+
+/* Whether running it leaves no trace in memory or in the gang's frame. */
+static bool is_inert(const PlanNode *node)
+{
+    bool inert = true;
+    VECTOR_EACH (phi, node->phis)
+        inert &= !(*phi)->in_frame;
+    VECTOR_EACH (fact, node->instructions) {
+        Value value = (*fact)->value;
+        bool is_harmless = placeholder_called_by(value) == PLACEHOLDER_BARRIER_SYNC ||
+                           placeholder_called_by(value) == PLACEHOLDER_SPECIAL;
+        inert &= !(*fact)->in_frame && (is_harmless || !simd_touches_memory(value));
+    }
+    return inert;
+}
+
+/* Finds a guard such that a gang which it turns away does nothing in all of the region. Such a gang may end only if
+ * the whole block does, since the gangs that are skipped are not marked as ended. */
+static void find_guard(Plan *plan, Region *region)
+{
+    PlanNodes path = {0};
+    const PlanNode *guard = NULL, *idle_way = NULL;
+    unsigned seen = ++plan->mark;
+    bool ends = false, has_barrier = false, loops = false;
+    region->guard = NULL;
+    VECTOR_PUSH(plan->arena, path, region->nodes.items[0]);
+    for (size_t i = 0; i < path.count; i++) {
+        const PlanNode *node = path.items[i];
+        if (i > 0 && starts_region(node))
+            continue;
+        if (!is_inert(node))
+            return;
+        ends |= node->successor_count == 0;
+        if (node->successor_count == 2 && !is_common(plan, LLVMGetCondition(node->terminator))) {
+            if (guard)
+                return;
+            guard = node;
+            idle_way = way_of_later_threads(plan, node);
+        }
+        for (PlanNode *const *to = node->successors; to < node->successors + node->successor_count; to++) {
+            if (node == guard && *to != idle_way)
+                continue;
+            loops |= (*to)->mark == seen && guard && (*to)->order <= guard->order && !starts_region(*to);
+            if ((*to)->mark != seen)
+                VECTOR_PUSH(plan->arena, path, *to);
+            (*to)->mark = seen;
+        }
+    }
+    for (size_t i = 1; i < region->nodes.count; i++)
+        has_barrier |= starts_region(region->nodes.items[i]);
+    if (idle_way && !loops && !(ends && has_barrier)) {
+        region->guard = guard;
+        region->idle_way = idle_way;
+    }
+}
+
+/* Only in a block of one row does x go up from gang to gang. */
+void emit_region_shortcut(Emitter *emitter, const PlanNode *to)
+{
+    const Ir *ir = emitter->ir;
+    const Region *region = emitter->region;
+    if (emitter->node != region->guard || to != region->idle_way)
+        return;
+    Value threads = cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
+    Value is_one_row = ir_compare(ir, LLVMIntEQ, cpu_block_special(ir, emitter->block, SPECIAL_BLOCK_SIZE_X), threads);
+    Value last = LLVMBuildLoad2(ir->builder, emitter->pointer, region->last_gang, "");
+    emit_set(emitter, ir_select(ir, is_one_row, emitter->gang, last), region->last_gang);
+}
+
+/* ---- Common values ---- */
+
+static Value read_common(const Emitter *emitter, const Fact *fact, Value variable)
+{
+    return LLVMBuildLoad2(emitter->ir->builder, fact->home->cells->type, variable, "");
+}
+
+static void note_changed(Emitter *emitter, const Fact *fact)
+{
+    if (!fact->is_common)
+        return;
+    ChangedValue changed = {fact, read_common(emitter, fact, fact->home->cells->variable),
+                            ir_variable(emitter->ir, fact->home->cells->type)};
+    emit_set(emitter, changed.before, changed.after);
+    VECTOR_PUSH(emitter->plan->arena, emitter->region->changed, changed);
+}
+
+static void find_changed_values(Emitter *emitter)
+{
+    Region *region = emitter->region;
+    region->changed.count = 0;
+    for (size_t i = 0; i < region->nodes.count; i++) {
+        const PlanNode *node = region->nodes.items[i];
+        if (i > 0 && starts_region(node))
+            continue;
+        VECTOR_EACH (phi, node->phis)
+            note_changed(emitter, *phi);
+        VECTOR_EACH (fact, node->instructions)
+            note_changed(emitter, *fact);
+    }
+}
+
+void emit_region_end(Emitter *emitter)
+{
+    const Region *region = emitter->region;
+    VECTOR_EACH (changed, region->changed)
+        emit_set(emitter, read_common(emitter, changed->fact, changed->fact->home->cells->variable), changed->after);
+    emit_set(emitter, ir_i32(emitter->ir, (int64_t)emitter->node->order), region->next_start);
+    if (!emitter->is_full)
+        GANG_STORE(emitter, lanes, emitter->active);
+    LLVMBuildBr(emitter->ir->builder, emitter->next_gang);
+}
+
+/* ---- The loops ---- */
+
+static void resume_gang(Emitter *emitter, const PlanNode *start)
+{
+    const Ir *ir = emitter->ir;
+    if (start->order == 0) {
+        Value lanes = GANG_LOAD(emitter, present);
+        GANG_STORE(emitter, lanes, lanes);
+        emit_enter(emitter, lanes);
+        return;
+    }
+    Value lanes = GANG_LOAD(emitter, lanes);
+    if (node_is_full(start) || emitter->has_copies) {
+        LLVMBasicBlockRef otherwise = ir_block(ir), full = ir_block(ir);
+        emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntEQ, lanes, -1), full, otherwise);
+        LLVMPositionBuilderAtEnd(ir->builder, full);
+        emit_after_barrier(emitter, start, NULL);
+        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+    }
+    if (!node_is_full(start)) {
+        LLVMBasicBlockRef has_ended = ir_if(ir, ir_compare_with(ir, LLVMIntNE, lanes, 0));
+        emit_after_barrier(emitter, start, lanes);
+        LLVMPositionBuilderAtEnd(ir->builder, has_ended);
+    }
+    LLVMBuildBr(ir->builder, emitter->next_gang);
+}
+
+/* If no gang came to a barrier, all have ended. */
+static void go_to_next_region(const Emitter *emitter, LLVMBasicBlockRef block_ends)
+{
+    const Ir *ir = emitter->ir;
+    const Region *region = emitter->region;
+    VECTOR_EACH (changed, region->changed)
+        emit_set(emitter, read_common(emitter, changed->fact, changed->after), changed->fact->home->cells->variable);
+    Value choice = LLVMBuildSwitch(ir->builder, ir_load(ir, ir->i32, region->next_start, 4), block_ends, 1);
+    for (size_t i = 1; i < region->nodes.count; i++) {
+        const PlanNode *node = region->nodes.items[i];
+        if (starts_region(node))
+            LLVMAddCase(choice, ir_i32(ir, (int64_t)node->order), region->entries[node->order]);
+    }
+}
+
+static void loop_over_gangs(Emitter *emitter, Value first, Value last)
+{
+    const Ir *ir = emitter->ir;
+    Region *region = emitter->region;
+    Value cursor = ir_variable(ir, emitter->pointer);
+    emitter->next_gang = ir_block(ir);
+    emitter->gang_ends = ir_block(ir);
+    find_changed_values(emitter);
+    emit_set(emitter, ir_i32(ir, 0), region->next_start);
+    emit_set(emitter, first, cursor);
+    emit_set(emitter, last, region->last_gang);
+
+    LLVMBasicBlockRef loop = ir_do(ir);
+    Value gang = emitter->gang = LLVMBuildLoad2(ir->builder, emitter->pointer, cursor, "");
+    VECTOR_EACH (changed, region->changed)
+        emit_set(emitter, changed->before, changed->fact->home->cells->variable);
+    emit_forget_variables(emitter, region->nodes);
+    resume_gang(emitter, region->start);
+    emit_reached_nodes(emitter);
+
+    LLVMPositionBuilderAtEnd(ir->builder, emitter->gang_ends);
+    GANG_STORE(emitter, lanes, ir_i32(ir, 0));
+    ir_continue_in(ir, emitter->next_gang);
+    emit_set(emitter, emit_field(emitter, gang, emitter->frame_bytes), cursor);
+    Value end = LLVMBuildLoad2(ir->builder, emitter->pointer, region->last_gang, "");
+    ir_while(ir, loop, ir_compare(ir, LLVMIntNE, gang, end));
+}
+
+/* The heads of the frames serve all blocks of the run. Returns the last. */
+static Value start_frames(Emitter *emitter, Value first)
+{
+    const Ir *ir = emitter->ir;
+    Value cursor = ir_variable(ir, emitter->pointer);
+    emit_set(emitter, first, cursor);
+    Counter z = begin_axis(emitter);
+    Counter y = begin_axis(emitter);
+    Counter x = begin_axis(emitter);
+    emitter->gang = LLVMBuildLoad2(ir->builder, emitter->pointer, cursor, "");
+    GANG_STORE(emitter, present, describe_gang(emitter, x, y, z));
+    emit_set(emitter, emit_field(emitter, emitter->gang, emitter->frame_bytes), cursor);
+    end_axis(emitter, x, 0);
+    end_axis(emitter, y, 1);
+    end_axis(emitter, z, 2);
+    return emitter->gang;
+}
+
+/* The scratch holds the threads' local memory, and then the frames. */
+static Value first_frame(const Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    Value threads = cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
+    Value lanes = ir_resize(ir, ir_and_by(ir, ir_add_by(ir, threads, WARP_SIZE - 1), -WARP_SIZE), ir->i64, false);
+    return ir_offset(ir, cpu_load_fixed(ir, emitter->pointer, emitter->block, offsetof(CpuBlock, scratch)),
+                     ir_mul_by(ir, lanes, emitter->plan->scalar->local_bytes));
+}
+
+void emit_regions(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    Plan *plan = emitter->plan;
+    Region region = {.visits = ARENA_ARRAY(plan->arena, size_t, plan->nodes.count),
+                     .entries = ARENA_ARRAY(plan->arena, LLVMBasicBlockRef, plan->nodes.count),
+                     .next_start = ir_variable(ir, ir->i32),
+                     .last_gang = ir_variable(ir, emitter->pointer)};
+    emitter->region = &region;
+    Value first = first_frame(emitter), last = start_frames(emitter, first);
+    Counter blocks = begin_blocks(emitter);
+    LLVMBasicBlockRef block_ends = ir_block(ir);
+    VECTOR_EACH (node, plan->nodes)
+        region.entries[(*node)->order] = starts_region(*node) ? ir_block(ir) : NULL;
+    LLVMBuildBr(ir->builder, region.entries[0]);
+    VECTOR_EACH (node, plan->nodes) {
+        if (!starts_region(*node))
+            continue;
+        collect_region(plan, &region, *node);
+        if ((*node)->order > 0)
+            find_guard(plan, &region);
+        LLVMPositionBuilderAtEnd(ir->builder, region.entries[(*node)->order]);
+        loop_over_gangs(emitter, first, last);
+        go_to_next_region(emitter, block_ends);
+    }
+    LLVMPositionBuilderAtEnd(ir->builder, block_ends);
+    end_blocks(emitter, blocks);
+    LLVMBuildRetVoid(ir->builder);
+    emitter->region = NULL;
+}

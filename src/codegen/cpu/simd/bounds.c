@@ -2,24 +2,12 @@
  * index tell, so the lanes are compared one by one only in the gang that holds the bound. */
 #include "codegen/cpu/simd/emit.h"
 
-enum { MAX_SPREAD = 1 << 14, MAX_USES_FOLLOWED = 3 };
+enum { MAX_SPREAD = 1 << 14 };
 
 /* Each lane's value lies between the first two, in the order of the comparison, if the third is true. */
 typedef struct LaneRange {
     Value least, greatest, holds;
 } LaneRange;
-
-/* Whether it ends up as a mask. For a select, a vector comparison is better. */
-static bool is_wanted_as_mask(const Plan *plan, Value predicate, unsigned depth)
-{
-    bool wanted = plan_fact(plan, predicate)->is_variable;
-    for (LLVMUseRef use = LLVMGetFirstUse(predicate); use && !wanted; use = LLVMGetNextUse(use)) {
-        Value user = LLVMGetUser(use);
-        wanted = LLVMIsABranchInst(user) || (LLVMTypeOf(user) == plan->ir->i1 && depth < MAX_USES_FOLLOWED &&
-                                             plan_fact(plan, user) && is_wanted_as_mask(plan, user, depth + 1));
-    }
-    return wanted;
-}
 
 /* The greatest step, or -1 if any is negative or large. */
 static int64_t spread_of(LaneShape shape)
@@ -65,7 +53,8 @@ static Value equal_lane(const Ir *ir, Wide index, Value bound)
     return ir_select(ir, ir_compare_with(ir, LLVMIntULT, lane, WARP_SIZE), bit, ir_i32(ir, 0));
 }
 
-static Value by_ranges(Emitter *emitter, LLVMIntPredicate predicate, const Wide *operands, bool index_is_second)
+static void compare_ranges(Emitter *emitter, LLVMIntPredicate predicate, const Wide *operands, bool index_is_second,
+                           Wide *result)
 {
     const Ir *ir = emitter->ir;
     Wide index = operands[index_is_second];
@@ -82,32 +71,51 @@ static Value by_ranges(Emitter *emitter, LLVMIntPredicate predicate, const Wide 
         }
         agree = ir_and(ir, agree, range.holds);
     }
-    Value masks[2] = {ir_resize(ir, first, emitter->mask_type, true)};
-    LLVMBasicBlockRef after = ir_block(ir), ways[] = {LLVMGetInsertBlock(ir->builder), ir_block(ir)};
-    emit_likely_branch(emitter, agree, after, ways[1]);
-    LLVMPositionBuilderAtEnd(ir->builder, ways[1]);
-    Value a = wide_vector(emitter, operands[0]), b = wide_vector(emitter, operands[1]);
-    masks[1] = wide_bits(emitter, wide_varying(ir_compare(ir, predicate, a, b)));
-    ir_continue_in(ir, after);
-    Value mask = LLVMBuildPhi(ir->builder, emitter->mask_type, "");
-    LLVMAddIncoming(mask, masks, ways, 2);
-    return mask;
+    result->agree = agree;
+    result->outcome = first;
 }
 
-Value emit_bound_check(Emitter *emitter, Value comparison, const Wide *operands)
+static void compare_with_bound(Emitter *emitter, Value comparison, const Wide *operands, Wide *result)
 {
     const Ir *ir = emitter->ir;
     bool index_is_second = operands[0].shape.kind == SHAPE_UNIFORM;
     Wide index = operands[index_is_second], bound = operands[!index_is_second];
     if (index.shape.kind == SHAPE_VARYING || bound.shape.kind != SHAPE_UNIFORM ||
         (LLVMTypeOf(bound.base) != ir->i32 && LLVMTypeOf(bound.base) != ir->i64) ||
-        spread_of(shape_in_row(index.shape)) < 0 || !is_wanted_as_mask(emitter->plan, comparison, 0))
-        return NULL;
+        spread_of(shape_in_row(index.shape)) < 0)
+        return;
     LLVMIntPredicate predicate = LLVMGetICmpPredicate(comparison);
-    if (predicate != LLVMIntEQ && predicate != LLVMIntNE)
-        return by_ranges(emitter, predicate, operands, index_is_second);
-    if (index.shape.kind != SHAPE_AFFINE || index.shape.steps != shape_stride(emitter->plan, 1))
-        return NULL;
-    Value lane = equal_lane(ir, index, bound.base);
-    return predicate == LLVMIntEQ ? lane : ir_not(ir, lane);
+    if (predicate != LLVMIntEQ && predicate != LLVMIntNE) {
+        compare_ranges(emitter, predicate, operands, index_is_second, result);
+    } else if (index.shape.kind == SHAPE_AFFINE && index.shape.steps == shape_stride(emitter->plan, 1)) {
+        Value lane = equal_lane(ir, index, bound.base);
+        result->bits = predicate == LLVMIntEQ ? lane : ir_not(ir, lane);
+    }
+}
+
+static bool wide_may_agree(Wide predicate)
+{
+    return predicate.agree || predicate.shape.kind == SHAPE_UNIFORM;
+}
+
+/* Lanes that agree on all operands agree on the result. */
+static void combine_outcomes(const Ir *ir, Value instruction, const Wide *operands, Wide *result)
+{
+    Value outcomes[3] = {0}, agree = ir_constant(ir->i1, 1);
+    for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
+        if (LLVMTypeOf(LLVMGetOperand(instruction, i)) != ir->i1 || !wide_may_agree(operands[i]))
+            return;
+        outcomes[i] = operands[i].agree ? operands[i].outcome : LLVMBuildFreeze(ir->builder, operands[i].base, "");
+        agree = operands[i].agree ? ir_and(ir, operands[i].agree, agree) : agree;
+    }
+    result->agree = agree;
+    result->outcome = simd_build_operation(ir, instruction, outcomes, ir->i1);
+}
+
+void emit_bound_check(Emitter *emitter, Value instruction, const Wide *operands, Wide *result)
+{
+    if (LLVMIsAICmpInst(instruction))
+        compare_with_bound(emitter, instruction, operands, result);
+    else if (LLVMTypeOf(instruction) == emitter->ir->i1)
+        combine_outcomes(emitter->ir, instruction, operands, result);
 }

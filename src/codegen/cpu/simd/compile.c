@@ -74,6 +74,11 @@ static void inline_and_shape(const CpuModule *cpu, const Ir *copy)
     codegen_run_passes(cpu->codegen, copy->module, cpu->machine, "globaldce");
     if (mark_for_inlining(copy->module))
         codegen_run_passes(cpu->codegen, copy->module, cpu->machine, inlining_passes);
+    bool has_flattened = false;
+    for (Value function = LLVMGetFirstFunction(copy->module); function; function = LLVMGetNextFunction(function))
+        has_flattened |= simd_flatten_short_branches(copy, function);
+    if (has_flattened)
+        codegen_run_passes(cpu->codegen, copy->module, cpu->machine, "function(simplifycfg)");
     for (Value function = LLVMGetFirstFunction(copy->module); function; function = LLVMGetNextFunction(function))
         simd_split_aggregates(cpu->codegen->arena, copy, function);
     codegen_run_passes(cpu->codegen, copy->module, cpu->machine, shaping_passes);

@@ -120,6 +120,22 @@ static void go_together(Emitter *emitter, PlanNode *const *target)
     go_on(emitter, target, 1);
 }
 
+/* Unless one phi takes the value of another, each can be written as it is read, which spares many registers. */
+static void write_all_lanes_of_phis(Emitter *emitter, const PlanNode *to)
+{
+    bool takes_phi = false;
+    VECTOR_EACH (phi, to->phis) {
+        const Fact *incoming = plan_fact(emitter->plan, plan_incoming((*phi)->value, emitter->node));
+        takes_phi |= incoming && incoming->node == to && LLVMIsAPHINode(incoming->value);
+    }
+    if (takes_phi) {
+        write_phis(emitter, to, read_incoming(emitter, to), NULL);
+        return;
+    }
+    VECTOR_EACH (phi, to->phis)
+        emit_write(emitter, *phi, wide_of(emitter, plan_incoming((*phi)->value, emitter->node)), NULL);
+}
+
 /* With all lanes here, none is pending anywhere, and no phi needs blending. */
 static void go_full(Emitter *emitter, const PlanNode *to)
 {
@@ -130,7 +146,7 @@ static void go_full(Emitter *emitter, const PlanNode *to)
         LLVMBuildBr(ir->builder, emitter->gang_ends);
         return;
     }
-    write_phis(emitter, to, read_incoming(emitter, to), NULL);
+    write_all_lanes_of_phis(emitter, to);
     if (!emitter->has_copies) {
         emit_set(emitter, emitter->active, emitter->entering);
         clear_pending(emitter, to->frontier, (PlanNodes){0});
@@ -147,14 +163,14 @@ static void go_undivided(Emitter *emitter, PlanNode *const *target)
 }
 
 /* What is built next runs only if the lanes of the full gang do part. */
-static void go_full_if_agreed(Emitter *emitter, Value taken)
+static void go_full_if_agreed(Emitter *emitter, Value agree, Value outcome)
 {
     const Ir *ir = emitter->ir;
     PlanNode *const *to = emitter->node->successors;
     LLVMBasicBlockRef parts = ir_block(ir), agrees = ir_block(ir);
-    emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntULE, ir_add_by(ir, taken, 1), 1), agrees, parts);
+    emit_likely_branch(emitter, agree, agrees, parts);
     LLVMPositionBuilderAtEnd(ir->builder, agrees);
-    LLVMBasicBlockRef otherwise = ir_if(ir, has_lanes(emitter, taken));
+    LLVMBasicBlockRef otherwise = ir_if(ir, outcome);
     go_full(emitter, to[0]);
     LLVMPositionBuilderAtEnd(ir->builder, otherwise);
     go_full(emitter, to[1]);
@@ -166,9 +182,17 @@ static void go_both_ways(Emitter *emitter)
     const Ir *ir = emitter->ir;
     const PlanNode *node = emitter->node;
     PlanNode *const *to = node->successors;
-    Value taken = ir_and(ir, wide_bits(emitter, wide_of(emitter, LLVMGetCondition(node->terminator))), emitter->active);
-    if (emitter->is_full && emitter->has_copies && !LLVMIsConstant(taken))
-        go_full_if_agreed(emitter, taken);
+    Wide condition = wide_of(emitter, LLVMGetCondition(node->terminator));
+    bool may_stay_full = emitter->is_full && emitter->has_copies && !shape_is_constant(condition.shape);
+    if (may_stay_full && condition.agree) {
+        go_full_if_agreed(emitter, condition.agree, condition.outcome);
+        condition.agree = NULL;
+        may_stay_full = false;
+    }
+    Value taken = ir_and(ir, wide_bits(emitter, condition), emitter->active);
+    if (may_stay_full)
+        go_full_if_agreed(emitter, ir_compare_with(ir, LLVMIntULE, ir_add_by(ir, taken, 1), 1),
+                          has_lanes(emitter, taken));
     if (emitter->is_full)
         clear_pending(emitter, node_body_frontier(node), (PlanNodes){0});
     const Wide *first = read_incoming(emitter, to[0]), *second = read_incoming(emitter, to[1]);

@@ -14,6 +14,9 @@ typedef struct Wide {
     Value base, index;
     Value vector, bits;
     const struct Wide *rows; /* with SHAPE_BY_ROW; each is right in its own row's lanes */
+    Value agree, outcome;    /* of an i1 that varies: if the first is true, all lanes have the second */
+    Value row;               /* a routine's result, as a vector of `row_type`, is loaded from here when it is needed */
+    LLVMTypeRef row_type;
 } Wide;
 
 static inline Wide wide_in_row(Wide wide, unsigned row)
@@ -205,8 +208,8 @@ void emit_likely_branch(const Emitter *emitter, Value condition, LLVMBasicBlockR
 
 void emit_instruction(Emitter *emitter, const Fact *fact);
 
-/* The mask of a comparison such as `i < n`, by a few scalar operations; NULL for any other. */
-Value emit_bound_check(Emitter *emitter, Value comparison, const Wide *operands);
+/* Adds to a predicate's vector what a few scalar operations tell of it, as they do of `i < n`. */
+void emit_bound_check(Emitter *emitter, Value instruction, const Wide *operands, Wide *result);
 
 /* A load, a store or an atomic operation. */
 void emit_access(Emitter *emitter, const Fact *fact);

@@ -139,8 +139,7 @@ Addresses locate_records(Emitter *emitter, const Record *record, Wide address)
         addresses.steps[lane] = stride * lane;
     if (address.shape.kind >= SHAPE_BY_ROW || !steps_are_small(emitter, address.shape)) {
         Value offsets = ir_resize(ir, wide_vector(emitter, address), emit_vector_type(emitter, ir->i64), true);
-        addresses.offsets =
-            stride ? ir_add(ir, offsets, shape_steps_vector(addresses.steps, ir->i64)) : offsets;
+        addresses.offsets = stride ? ir_add(ir, offsets, shape_steps_vector(addresses.steps, ir->i64)) : offsets;
     } else if (address.shape.kind == SHAPE_EXTENDED) {
         locate_extended(emitter, address, &addresses);
     } else {
@@ -233,6 +232,21 @@ static void find_copy(Emitter *emitter, Record *loaded)
     stored->source = copies ? loaded : NULL;
 }
 
+/* When all lanes store to one address, the highest wins. */
+static bool stores_once(Emitter *emitter, Value access)
+{
+    const Ir *ir = emitter->ir;
+    Value pointer = cpu_accessed_pointer(access);
+    if (!LLVMIsAStoreInst(access) || shape_of(emitter->plan, pointer).kind != SHAPE_UNIFORM ||
+        cpu_space_of(pointer) == ADDRESS_LOCAL)
+        return false;
+    Value lane =
+        ir_xor_by(ir, ir_intrinsic(ir, "llvm.ctlz", VALUES(emitter->active, ir_constant(ir->i1, 1))), WARP_SIZE - 1);
+    Value value = LLVMBuildExtractElement(ir->builder, vector_of(emitter, LLVMGetOperand(access, 0)), lane, "");
+    emit_scalar(emitter, access, (Value[]){value, wide_of(emitter, pointer).base}, NULL);
+    return true;
+}
+
 void emit_access(Emitter *emitter, const Fact *fact)
 {
     emit_alignment_test(emitter, fact);
@@ -245,7 +259,7 @@ void emit_access(Emitter *emitter, const Fact *fact)
         emit_define(emitter, fact, emit_atomic_update(emitter, fact->value));
     } else if (!can_be_vector(emitter, fact->value)) {
         emit_define(emitter, fact, emit_lane_by_lane(emitter, fact->value));
-    } else {
+    } else if (fact->home->record || !stores_once(emitter, fact->value)) {
         if (!fact->home->record)
             find_copy(emitter, start_record(emitter, emitter->position));
         const Record *record = fact->home->record;

@@ -383,12 +383,16 @@ static void prefetch_beyond(const Emitter *emitter, const Access *access)
     enum { LINE_BYTES = 64, KEEP = 3, DATA = 1 };
     enum { IN_TILE = 3, IN_STREAM = 76 }; /* in lines; exactly one page would compete for the same set of the cache */
     const Ir *ir = emitter->ir;
-    unsigned bytes = access->span.length * access->record->size;
-    unsigned ahead = (emitter->plan->scalar->reads_rows ? IN_TILE : IN_STREAM) * LINE_BYTES;
-    for (unsigned at = 0; bytes == 2 * LINE_BYTES && at < bytes; at += LINE_BYTES)
+    const Record *record = access->record;
+    int64_t bytes = (int64_t)record->count * record->size * WARP_SIZE;
+    const int64_t *steps = access->addresses.steps;
+    if (bytes < 2 * (int64_t)LINE_BYTES || steps[WARP_SIZE - 1] - steps[0] != bytes - bytes / WARP_SIZE)
+        return;
+    int64_t ahead = (int64_t)(emitter->plan->scalar->reads_rows ? IN_TILE : IN_STREAM) * LINE_BYTES;
+    Value first = ir_to_pointer(ir, ir_add_by(ir, access->addresses.base, steps[0] + ahead), emitter->pointer);
+    for (int64_t at = 0; at < bytes; at += LINE_BYTES)
         ir_intrinsic(ir, "llvm.prefetch",
-                     VALUES(emit_field(emitter, access->pointer, ahead + at), ir_i32(ir, 0), ir_i32(ir, KEEP),
-                            ir_i32(ir, DATA)));
+                     VALUES(emit_field(emitter, first, at), ir_i32(ir, 0), ir_i32(ir, KEEP), ir_i32(ir, DATA)));
 }
 
 static bool must_spare_idle_lanes(const Emitter *emitter, const Record *record)
@@ -440,12 +444,13 @@ void move_record(Emitter *emitter, const Record *record, Value *fields)
         move_anywhere(emitter, &access, fields);
         return;
     }
+    if (record->space == ADDRESS_GLOBAL && (emitter->is_full || !emitter->has_copies) &&
+        emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_QUADS)
+        prefetch_beyond(emitter, &access);
     if (!access.pointer) {
         choose_by_lanes(emitter, &access, fields, access.addresses.holds, move_quads, move_anywhere);
         return;
     }
-    if (record->space == ADDRESS_GLOBAL && (emitter->is_full || !emitter->has_copies))
-        prefetch_beyond(emitter, &access);
     /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
     Value holds = access.addresses.holds;
     if (!must_spare_idle_lanes(emitter, record))

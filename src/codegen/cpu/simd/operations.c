@@ -89,10 +89,12 @@ static Value logic_on_bits(Emitter *emitter, Value instruction, const Wide *oper
     if (LLVMTypeOf(instruction) != ir->i1 ||
         (opcode != LLVMAnd && opcode != LLVMOr && opcode != LLVMXor && opcode != LLVMSelect))
         return NULL;
-    bool prefers_bits = false;
-    for (unsigned i = 0; i < simd_operand_count(instruction); i++)
+    bool prefers_bits = false, may_agree = true;
+    for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
         prefers_bits |= operands[i].bits || (operands[i].base && !LLVMIsAConstant(operands[i].base));
-    if (!prefers_bits)
+        may_agree &= operands[i].agree || operands[i].shape.kind == SHAPE_UNIFORM;
+    }
+    if (!prefers_bits || may_agree)
         return NULL;
     Value a = wide_bits(emitter, operands[0]), b = wide_bits(emitter, operands[1]);
     if (opcode != LLVMSelect)
@@ -110,8 +112,10 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
     unsigned count = simd_operand_count(instruction);
     for (unsigned i = 0; i < count; i++)
         operands[i] = operand_of(emitter, instruction, i);
-    Value bits = LLVMIsAICmpInst(instruction) ? emit_bound_check(emitter, instruction, operands)
-                                              : logic_on_bits(emitter, instruction, operands);
+    if (opcode == LLVMBitCast && operands[0].row)
+        return (Wide){
+            {SHAPE_VARYING}, .row = operands[0].row, .row_type = emit_vector_type(emitter, LLVMTypeOf(instruction))};
+    Value bits = logic_on_bits(emitter, instruction, operands);
     if (bits)
         return (Wide){{SHAPE_VARYING}, .bits = bits};
     for (unsigned i = 0; i < count; i++)
@@ -120,7 +124,9 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
                          : wide_vector(emitter, operands[i]);
     Value vector =
         simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction)));
-    return wide_varying(vector);
+    Wide result = wide_varying(vector);
+    emit_bound_check(emitter, instruction, operands, &result);
+    return result;
 }
 
 /* ---- Intrinsics ---- */
@@ -144,6 +150,11 @@ static VectorForm vector_form(Value call)
                 callee[strlen("llvm.") + strcspn(name, " ")] == '.')
                 return form;
     return FORM_NONE;
+}
+
+bool simd_has_vector_form(Value call)
+{
+    return LLVMIsAIntrinsicInst(call) && vector_form(call) != FORM_NONE;
 }
 
 static Wide vector_call(Emitter *emitter, Value call)

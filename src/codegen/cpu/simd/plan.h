@@ -25,6 +25,7 @@ typedef struct Scalar {
     bool plain_barriers;     /* each of them is barrier 0, for all threads */
     bool prints;             /* then its blocks had better not be interleaved */
     Map products;            /* a table for each call of WARP_ROUTINE_MULTIPLY_MANY, as Bytes */
+    unsigned fused_calls;
 } Scalar;
 
 enum { LOCAL_WORD_BYTES = 4 };
@@ -47,6 +48,9 @@ const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
 void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
 bool simd_is_aggregate(Value value);
 
+/* Turns branches round a little arithmetic into selects. Returns whether there were any. */
+bool simd_flatten_short_branches(const Ir *ir, Value function);
+
 void simd_dispatch_indirect_calls(Arena *arena, const Ir *ir);
 void simd_fuse_products(Arena *arena, const Ir *ir, Scalar *scalar);
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
@@ -64,6 +68,9 @@ const char *simd_callee_name(Value value);
 
 /* The integer that stands for a pointer; any other type itself. */
 LLVMTypeRef simd_lane_type(const Ir *ir, LLVMTypeRef type);
+
+/* Whether a call is of an intrinsic that takes vectors too. */
+bool simd_has_vector_form(Value call);
 
 /* A division by what may be zero. */
 bool simd_may_trap(Value instruction);

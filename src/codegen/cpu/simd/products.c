@@ -65,6 +65,8 @@ static bool uses_run(const ProductRun *run, Value instruction, unsigned first_op
 static uint8_t place_of_operand(ProductRun *run, Value operand)
 {
     size_t place = 0;
+    while (LLVMIsABitCastInst(operand) && LLVMTypeOf(LLVMGetOperand(operand, 0)) == run->ir->f32)
+        operand = LLVMGetOperand(operand, 0); /* a cast would be one more copy of the row */
     while (place < run->operands.count && run->operands.items[place] != operand)
         place++;
     if (place == run->operands.count)
@@ -160,7 +162,9 @@ static Value call_routine(ProductRun *run)
 {
     const Ir *ir = run->ir;
     unsigned chain_count = run->head.chain_count;
-    const char *name = arena_printf(run->arena, "gpulink.simd.products.%zu.%u", run->operands.count, chain_count);
+    const char *name =
+        arena_printf(run->arena, "gpulink.simd.products.%s.%u.%u",
+                     LLVMGetValueName2(run->scalar->function, &(size_t){0}), run->scalar->fused_calls++, chain_count);
     Value call = ir_call(ir, name, LLVMArrayType2(ir->i32, (uint64_t)chain_count * SUMS), run->operands.items,
                          (unsigned)run->operands.count);
     ir_add_text_attribute(LLVMGetCalledValue(call), "gpulink-warp-routine",
@@ -228,4 +232,7 @@ void simd_fuse_products(Arena *arena, const Ir *ir, Scalar *scalar)
             end_run(&run, at);
         }
     }
+    EACH_INSTRUCTION (at, scalar->function)
+        if (LLVMIsABitCastInst(at) && !LLVMGetFirstUse(at))
+            LLVMInstructionEraseFromParent(at);
 }

@@ -78,8 +78,26 @@ Value wide_vector(Emitter *emitter, Wide wide)
                               wide.shape.is_signed);
         return ir_add(ir, emit_splat(emitter, wide.base), ir_mul_by(ir, sum, wide.shape.scale));
     }
-    default: return wide.vector ? wide.vector : emit_mask_to_vector(emitter, wide.bits);
+    default:
+        if (wide.row)
+            return emit_load_padded(emitter, wide.row_type, wide.row);
+        return wide.vector ? wide.vector : emit_mask_to_vector(emitter, wide.bits);
     }
+}
+
+/* LLVM moves the vector's computation into the way that is seldom taken, if only that needs it. */
+static Value bits_unless_agreed(Emitter *emitter, Wide wide)
+{
+    const Ir *ir = emitter->ir;
+    Value masks[2] = {ir_resize(ir, wide.outcome, emitter->mask_type, true)};
+    LLVMBasicBlockRef after = ir_block(ir), ways[] = {LLVMGetInsertBlock(ir->builder), ir_block(ir)};
+    emit_likely_branch(emitter, wide.agree, after, ways[1]);
+    LLVMPositionBuilderAtEnd(ir->builder, ways[1]);
+    masks[1] = wide_bits(emitter, wide_varying(wide.vector));
+    ir_continue_in(ir, after);
+    Value mask = LLVMBuildPhi(ir->builder, emitter->mask_type, "");
+    LLVMAddIncoming(mask, masks, ways, 2);
+    return mask;
 }
 
 Value wide_bits(Emitter *emitter, Wide wide)
@@ -87,6 +105,8 @@ Value wide_bits(Emitter *emitter, Wide wide)
     const Ir *ir = emitter->ir;
     if (wide.bits)
         return wide.bits;
+    if (wide.agree)
+        return bits_unless_agreed(emitter, wide);
     if (shape_is_constant(wide.shape)) {
         int64_t bits = 0;
         for (unsigned lane = 0; lane < emitter->width; lane++)

@@ -191,11 +191,13 @@ static void call_routine(Emitter *emitter, int number)
     const Ir *ir = emitter->ir;
     Value call = emitter->node->wait, operands[SIMD_MAX_OPERANDS];
     unsigned count = simd_operand_count(call);
-    for (unsigned i = 0; i < count; i++)
-        operands[i] = wide_vector(emitter, argument(emitter, i));
+    bool may_meet = emit_may_meet(emitter);
+    for (unsigned i = 0; may_meet && i < count; i++)
+        operands[i] = ir_bitcast(ir, wide_vector(emitter, argument(emitter, i)), emit_vector_type(emitter, ir->i32));
     meet(emitter, SIMD_WAIT_ROUTINE + number, wide_uniform(ir_i32(ir, -1)), operands, count);
     for (unsigned i = 0; i < count; i++)
-        emit_store_padded(emitter, operands[i], emit_scratch_row(emitter, i));
+        emit_store_padded(emitter, may_meet ? operands[i] : wide_vector(emitter, argument(emitter, i)),
+                          emit_scratch_row(emitter, i));
     Value results = emit_scratch_row(emitter, SIMD_MAX_OPERANDS); /* no earlier: a wait resumes from the entry */
     Value routines = emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, warp_routines));
     const Bytes *products = map_get_pointer(&emitter->plan->scalar->products, call);
@@ -211,7 +213,7 @@ static void call_routine(Emitter *emitter, int number)
         if (!LLVMIsAExtractValueInst(fact->value))
             break;
         Value result = emit_field(emitter, results, *LLVMGetIndices(fact->value) * sizeof(SimdRow));
-        emit_define(emitter, fact, wide_varying(emit_load_padded(emitter, row, result)));
+        emit_define(emitter, fact, (Wide){{SHAPE_VARYING}, .row = result, .row_type = row});
     }
 }
 

@@ -1,10 +1,11 @@
-"""Draws the CPU benchmark's speed-ups over PoCL on one thread. usage: chart.py RATIOS.tsv CHART.svg"""
+"""Draws the CPU benchmark's speed-ups over Intel's OpenCL on one core. usage: chart.py RATIOS.tsv CHART.svg"""
 
 import csv
 import math
 import sys
 from pathlib import Path
 
+PEER = "Intel's OpenCL"  # the strongest that runs the same kernels
 WIDTH, LABELS, LONGEST_BAR, TOP, ROW = 640, 130, 450, 44, 24
 
 
@@ -27,10 +28,10 @@ def draw(ratios: dict[str, float]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 24}" font-family="sans-serif" '
         'font-size="13" fill="#222">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="12" y="24" font-weight="bold">GPU kernels on one CPU thread: times faster than PoCL 7.1</text>',
+        f'<text x="12" y="24" font-weight="bold">GPU kernels on one CPU core: times faster than {PEER}</text>',
         *bars,
         f'<path d="M{parity:.0f} {TOP - 4}V{bottom}" stroke="#222" stroke-dasharray="3"/>',
-        f'<text x="{parity:.0f}" y="{bottom + 14}" text-anchor="middle">PoCL</text>',
+        f'<text x="{parity:.0f}" y="{bottom + 14}" text-anchor="middle">{PEER}</text>',
         "</svg>",
     ]
     return "\n".join(lines) + "\n"
@@ -39,10 +40,10 @@ def draw(ratios: dict[str, float]) -> str:
 def main() -> None:
     table, chart = map(Path, sys.argv[1:])
     rows = csv.DictReader(table.read_text().splitlines(), delimiter="\t")
-    ratios = {row["kernel"]: float(row["speed_up"]) for row in rows if row["threads"] == "1"}
+    ratios = {row["kernel"]: float(row["speed_up"]) for row in rows if (row["cores"], row["peer"]) == ("1", PEER)}
     if ratios:
         chart.write_text(draw(ratios))
-    print(f"drew {chart}" if ratios else "the chart was skipped: PoCL did not run")
+    print(f"drew {chart}" if ratios else f"the chart was skipped: {PEER} did not run")
 
 
 if __name__ == "__main__":

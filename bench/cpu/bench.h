@@ -63,7 +63,8 @@ bool is_near(double value, double wanted, double absolute);
 /* It also gives the workload its buffers, which go when it stops. */
 typedef struct GpulinkRun GpulinkRun;
 GpulinkRun *on_gpulink_start(Workload *workload);
-void on_gpulink_launch(GpulinkRun *run);
+typedef enum Tier { TIER_SIMD, TIER_INTERPRETER } Tier; /* the second only for a portable workload */
+void on_gpulink_launch(GpulinkRun *run, Tier tier);
 void on_gpulink_stop(GpulinkRun *run);
 
 /* NULL if no OpenCL runtime for the CPU is installed. */
@@ -79,8 +80,9 @@ void attention_in_onednn(const Workload *workload);
 
 #define JOBS_IN_C(X)                                                                                                   \
     X(saxpy)                                                                                                           \
-    X(stencil) X(transpose) X(sgemm) X(reduce) X(scan) X(histogram) X(nbody) X(mandelbrot) X(blackscholes) X(add)      \
-        X(swiglu) X(rmsnorm) X(cumsum) X(bias_relu) X(gelu) X(row_mean) X(cub_reduce) X(dot) X(softmax) X(layernorm)
+    X(stencil)                                                                                                         \
+    X(transpose) X(sgemm) X(reduce) X(scan) X(histogram) X(nbody) X(mandelbrot) X(blackscholes) X(add) X(swiglu)       \
+        X(rmsnorm) X(cumsum) X(bias_relu) X(gelu) X(row_mean) X(cub_reduce) X(dot) X(softmax) X(layernorm)
 #define X(name) void name##_in_c(const Workload *workload);
 JOBS_IN_C(X)
 #undef X

@@ -13,10 +13,10 @@
 #include <string.h>
 #include <time.h>
 
-enum { TURNS = 5, LEAST_LAUNCHES = 2, MILLISECONDS_OF_TURN = 30, PAGE = 4096 };
+enum { TURNS = 4, LEAST_LAUNCHES = 2, MILLISECONDS_OF_TURN = 25, PAGE = 4096 };
 
-typedef enum Contestant { GPULINK, OPENCL, PLAIN_C, ONEDNN, CONTESTANTS } Contestant;
-static const char *const contestant_names[] = {"gpulink", "Intel's OpenCL", "plain C", "oneDNN"};
+typedef enum Contestant { GPULINK, OPENCL, PLAIN_C, ONEDNN, INTERPRETER, CONTESTANTS } Contestant;
+static const char *const contestant_names[] = {"gpulink", "Intel's OpenCL", "plain C", "oneDNN", "the interpreter"};
 
 typedef struct Table {
     const char *name;
@@ -64,7 +64,8 @@ static double now_in_milliseconds(void)
 static void launch(Contest *contest, Contestant who)
 {
     switch (who) {
-    case GPULINK: on_gpulink_launch(contest->gpulink); break;
+    case GPULINK: on_gpulink_launch(contest->gpulink, TIER_SIMD); break;
+    case INTERPRETER: on_gpulink_launch(contest->gpulink, TIER_INTERPRETER); break;
     case OPENCL: on_opencl_launch(contest->opencl); break;
     case PLAIN_C: contest->workload.in_c(&contest->workload); break;
     default: contest->workload.in_onednn(&contest->workload);
@@ -103,6 +104,7 @@ static Contest measure(const Workload *workload)
     if (!peers || strcmp(peers, "off") != 0) {
         contest.opencl = workload->is_portable ? on_opencl_start(&contest.workload) : NULL;
         contest.takes_part[OPENCL] = contest.opencl;
+        contest.takes_part[INTERPRETER] = workload->is_portable;
         contest.takes_part[PLAIN_C] = workload->in_c;
         contest.takes_part[ONEDNN] = workload->in_onednn && on_onednn_start(&contest.workload);
     }
@@ -195,7 +197,7 @@ static void run_table(const Table *table, char **names, FILE *ratios)
 int main(int argc, char **argv)
 {
     static const Table tables[] = {
-        {"classic", classic_workloads, {[OPENCL] = true, [PLAIN_C] = true}},
+        {"classic", classic_workloads, {[OPENCL] = true, [PLAIN_C] = true, [INTERPRETER] = true}},
         {"frameworks", framework_workloads, {[PLAIN_C] = true}},
         {"matrices", matrix_workloads, {[ONEDNN] = true}},
         {"barriers", barrier_workloads},

@@ -1,15 +1,18 @@
 /* PTX to an AMD code object: the pipeline. */
 #include "codegen/amdgpu/amdgpu.h"
 #include "codegen/backends.h"
+#include "codegen/llvm/large_kernels.h"
 #include "codegen/lower/native.h"
 
 #include <stdlib.h>
 
 enum { CODE_OBJECT_VERSION = 500 }; /* the oldest with hidden launch arguments; ROCm 6 and 7 load it */
 enum { PAGE_BYTES = 4096 };
+enum { LONGEST_BLOCK = 1000 }; /* in instructions; enough for the scheduler to hide the latency of memory */
 
 /* PTX has mostly been optimised once already, so a short pipeline gives code as good as a long one. */
-static const char clean_up[] = "function(mem2reg,sroa,early-cse,simplifycfg),always-inline,cgscc(inline),globaldce";
+static const char clean_up[] = "function(mem2reg,sroa,early-cse,simplifycfg)";
+static const char inline_calls[] = "always-inline,cgscc(inline),globaldce";
 static const char inline_runtime[] = "always-inline,globaldce";
 static const char optimise[] =
     "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,infer-address-spaces),"
@@ -131,6 +134,8 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     amdgpu_link_runtime(&gpu, RUNTIME_BARRIERS);
     codegen_verify(codegen, ir.module);
     run_passes(&gpu, clean_up);
+    llvm_inline_single_calls(ir.module);
+    run_passes(&gpu, inline_calls);
 
     amdgpu_check_stack(&gpu);
     amdgpu_watch_for_faults(&gpu);
@@ -143,5 +148,6 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     amdgpu_resolve_warp_operations(&gpu);
     codegen_verify(codegen, ir.module);
     run_passes(&gpu, optimise);
+    llvm_cut_long_blocks(ir.module, LONGEST_BLOCK);
     return codegen_emit(codegen, ir.module, machine, codegen_emit_option(codegen));
 }

@@ -1,5 +1,5 @@
 /* Matrix instructions for a whole warp at once, in AVX2. A register of all lanes is, as it lies in memory, eight rows
- * of 16 bytes. Sums are formed in the same order as on the thread path, and so have the same bits. */
+ * of 16 bytes. Sums are formed in the same order as in the portable lowering, and so have the same bits. */
 #include "target/abi/cpu_simd.h"
 #include "target/abi/cpu_warp_routines.h"
 

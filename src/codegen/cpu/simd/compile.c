@@ -1,5 +1,5 @@
 /* The SIMD path: chooses the kernels that take it and the forms that each is widened in, and builds their entries. The
- * scalar code is prepared in a copy of the module, so the thread path still finds it as it was. */
+ * scalar code is prepared in a copy of the module, so the interpreter still finds it as it was. */
 #include "codegen/cpu/simd/emit.h"
 
 /* In scalar instructions, after inlining. */

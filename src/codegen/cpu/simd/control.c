@@ -132,8 +132,12 @@ static void write_all_lanes_of_phis(Emitter *emitter, const PlanNode *to)
         write_phis(emitter, to, read_incoming(emitter, to), NULL);
         return;
     }
-    VECTOR_EACH (phi, to->phis)
-        emit_write(emitter, *phi, wide_of(emitter, plan_incoming((*phi)->value, emitter->node)), NULL);
+    VECTOR_EACH (phi, to->phis) {
+        Value incoming = plan_incoming((*phi)->value, emitter->node);
+        const Fact *fact = plan_fact(emitter->plan, incoming);
+        if (!fact || fact->slot_owner != *phi)
+            emit_write(emitter, *phi, wide_of(emitter, incoming), NULL);
+    }
 }
 
 /* With all lanes here, none is pending anywhere, and no phi needs blending. */

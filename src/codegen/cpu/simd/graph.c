@@ -37,7 +37,7 @@ static PlanNode *cut_block(Plan *plan, LLVMBasicBlockRef block)
             node->wait = at;
         }
         Fact *fact = ARENA_NEW(plan->arena, Fact);
-        *fact = (Fact){at, node, .is_variable = LLVMIsAPHINode(at)};
+        *fact = (Fact){at, node, node->instructions.count, .is_variable = LLVMIsAPHINode(at)};
         map_put_pointer(&plan->facts, plan->arena, at, fact);
         if (fact->is_variable)
             VECTOR_PUSH(plan->arena, node->phis, fact);

@@ -135,12 +135,14 @@ typedef struct AlignmentTest {
 typedef struct Fact {
     Value value;
     struct PlanNode *node;
-    LaneShape computed; /* as the instruction gives it */
-    LaneShape shape;    /* as its users see it */
-    bool is_variable;   /* it is a phi, or is used in another node */
-    bool is_blended;    /* some write of it must spare other lanes */
-    bool in_frame;      /* it is live at a point where gangs wait */
-    bool is_common;     /* it is live there, but the same in all gangs, and so is kept once */
+    size_t position;               /* among the node's instructions */
+    LaneShape computed;            /* as the instruction gives it */
+    LaneShape shape;               /* as its users see it */
+    bool is_variable;              /* it is a phi, or is used in another node */
+    bool is_blended;               /* some write of it must spare other lanes */
+    bool in_frame;                 /* it is live at a point where gangs wait */
+    bool is_common;                /* it is live there, but the same in all gangs, and so is kept once */
+    const struct Fact *slot_owner; /* a phi that takes it, and whose place in the frame it may use */
     struct Residue *residue;
     AlignmentTest test;  /* before an access */
     PlanNodes tested_in; /* as the root of such a test */

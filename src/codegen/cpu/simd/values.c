@@ -209,12 +209,65 @@ static void make_home(Emitter *emitter, Fact *fact)
 
 static void place_in_frame(Emitter *emitter, const Fact *fact, bool vectors)
 {
-    for (unsigned i = 0; fact->in_frame && i < fact->home->cell_count; i++) {
+    for (unsigned i = 0; fact->in_frame && !fact->slot_owner && i < fact->home->cell_count; i++) {
         Cell *cell = &fact->home->cells[i];
         if (is_vector(cell->type) != vectors)
             continue;
         cell->slot.offset = align_up(emitter->frame_bytes, stored_alignment(emitter, cell->type));
         emitter->frame_bytes = cell->slot.offset + stored_bytes(emitter, cell->type);
+    }
+}
+
+/* Whether the phi's old value is done with once `next` is computed. Accesses may be put off, to move as one record. */
+static bool is_last_needed_before(const Plan *plan, const Fact *phi, const Fact *next)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(phi->value); use; use = LLVMGetNextUse(use)) {
+        const Fact *user = plan_fact(plan, LLVMGetUser(use));
+        if (!user || LLVMIsAPHINode(user->value) ||
+            (user->node == next->node && (user->position > next->position || cpu_accessed_pointer(user->value))))
+            return false;
+    }
+    return phi->tested_in.count == 0;
+}
+
+static bool may_share_slot(const Fact *fact)
+{
+    return fact && fact->in_frame && fact->shape.kind == SHAPE_VARYING && !fact->is_blended &&
+           fact->node->frontier.count == 0 && !fact->node->retries;
+}
+
+static void keep_apart_if_live(const Plan *plan, Fact *fact)
+{
+    if (fact->slot_owner && fact->slot_owner->mark == plan->mark)
+        fact->slot_owner = NULL;
+}
+
+/* A sum that a loop carries across its barriers would be in the frame twice, as the phi and as its next value. */
+static void share_slots(Plan *plan)
+{
+    VECTOR_EACH (entry, plan->nodes) {
+        const PlanNode *head = *entry, *latch = NULL;
+        VECTOR_EACH (from, head->predecessors)
+            latch = (*from)->order >= head->order ? *from : latch;
+        for (size_t i = 0; latch && i < head->phis.count; i++) {
+            const Fact *phi = head->phis.items[i];
+            Fact *next = plan_fact(plan, plan_incoming(phi->value, latch));
+            if (may_share_slot(phi) && may_share_slot(next) && !LLVMIsAPHINode(next->value) &&
+                is_last_needed_before(plan, phi, next))
+                next->slot_owner = phi;
+        }
+    }
+    VECTOR_EACH (entry, plan->nodes) {
+        PlanNode *node = *entry;
+        plan_mark_live(plan, node->frontier, node);
+        VECTOR_EACH (fact, node->live)
+            keep_apart_if_live(plan, *fact);
+        plan_mark_live(plan, (PlanNodes){0}, NULL);
+        for (unsigned i = 0; i < node->successor_count; i++)
+            VECTOR_EACH (fact, node->successors[i]->live)
+                (*fact)->mark = plan->mark;
+        VECTOR_EACH (fact, node->instructions)
+            keep_apart_if_live(plan, *fact);
     }
 }
 
@@ -232,12 +285,16 @@ void emit_allocate_homes(Emitter *emitter)
             rows = MAX(rows, 1 + simd_operand_count(node->wait));
     }
     emitter->frame_bytes = sizeof(SimdGang) + rows * sizeof(SimdRow);
+    share_slots(emitter->plan);
     VECTOR_EACH (fact, facts) {
         make_home(emitter, *fact);
         place_in_frame(emitter, *fact, false);
     }
     VECTOR_EACH (fact, facts)
         place_in_frame(emitter, *fact, true);
+    VECTOR_EACH (fact, facts)
+        if ((*fact)->slot_owner)
+            (*fact)->home->cells = (*fact)->slot_owner->home->cells;
     emitter->frame_bytes = align_up(emitter->frame_bytes, VECTOR_ALIGNMENT);
 }
 

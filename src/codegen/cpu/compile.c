@@ -7,8 +7,8 @@
 #include "codegen/cpu/check/instrument.h"
 #include "codegen/cpu/data_image.h"
 #include "codegen/cpu/exports.h"
-#include "codegen/cpu/long_blocks.h"
 #include "codegen/llvm/extras.h"
+#include "codegen/llvm/large_kernels.h"
 #include "codegen/lower/marks.h"
 #include "codegen/lower/native.h"
 
@@ -17,8 +17,10 @@
 #define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 #define SCALAR_ATTRIBUTE "gpulink-scalar"
 
+enum { LONGEST_BLOCK = 500 }; /* in instructions */
+
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
-static const char passes_before_widening[] = "globaldce,always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
+static const char passes_before_widening[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
 static const char passes_before_translating[] = "function(sroa,early-cse,simplifycfg," BYTECODE_SHAPING_PASSES ")";
 static const char passes_before_checking[] = "function(unreachableblockelim,sroa)";
 static const char final_passes[] = "always-inline,function(sroa,early-cse,simplifycfg),globaldce";
@@ -149,6 +151,8 @@ static void inline_bulky_calls(const CpuModule *cpu)
 /* With `interprets_rest`, the launches that wide code cannot serve get bytecode. */
 static void widen_kernels(CpuModule *cpu, bool interprets_rest)
 {
+    run_passes(cpu, "globaldce,function(sroa)");
+    llvm_inline_single_calls(cpu->ir.module);
     run_passes(cpu, passes_before_widening);
     inline_bulky_calls(cpu);
     simd_compile(cpu);
@@ -193,7 +197,7 @@ static Bytes generate_code(const CpuModule *cpu, Bytes description)
     move_huge_variables_away(module);
     codegen_verify(codegen, module);
     run_passes(cpu, final_passes);
-    cpu_cut_long_blocks(module);
+    llvm_cut_long_blocks(module, LONGEST_BLOCK);
     codegen_add_section(codegen, module, DESCRIPTION_SECTION, description, 8);
     return codegen_emit(codegen, module, cpu->machine, codegen_emit_option(codegen));
 }

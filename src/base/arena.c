@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include "base/log.h"
+#include "base/parallel.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,6 +23,21 @@ void arena_free(Arena *arena)
         arena->chunks = previous;
     }
     *arena = (Arena){.exit = arena->exit};
+}
+
+Arena arena_for_thread(size_t expected_bytes)
+{
+    return (Arena){.reserved = 2 * expected_bytes};
+}
+
+void arena_adopt(Arena *arena, Arena *other)
+{
+    struct ArenaChunk **oldest = &other->chunks;
+    while (*oldest)
+        oldest = &(*oldest)->previous;
+    *oldest = arena->chunks;
+    arena->chunks = other->chunks;
+    *other = (Arena){0};
 }
 
 gpulink_status arena_guard(Arena *arena, gpulink_log *log, gpulink_status (*body)(void *context), void *context)

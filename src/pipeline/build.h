@@ -41,6 +41,7 @@ struct Build {
     const Piece *finished; /* the one input, if it is loadable already; then nothing is linked */
     Names unread_members;  /* of archives, each with its reason */
     IrModules ir_modules;
+    Map checked_modules; /* whose instructions were found valid as they were parsed */
     Map invalid_modules;
     Detached detached;
     Slicing slicing;

@@ -4,6 +4,7 @@
 #include "link/inline.h"
 #include "link/resources.h"
 #include "pipeline/steps.h"
+#include "ptx/parallel.h"
 
 gpulink_status resolve_symbols(Build *build)
 {
@@ -28,7 +29,8 @@ static bool ask_compiler(void *context)
 void check_instructions(Build *build, const Module *module)
 {
     SecondOpinion opinion = {ask_compiler, &(Question){build, module}};
-    ptx_check(&build->arena, &build->reporter, module, build->compiler->accepts ? &opinion : NULL);
+    (map_get_pointer(&build->checked_modules, module) ? ptx_check_rest : ptx_check)(
+        &build->arena, &build->reporter, module, build->compiler->accepts ? &opinion : NULL);
 }
 
 static void check_module(Build *build, const Module *module)

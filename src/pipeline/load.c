@@ -5,6 +5,7 @@
 #include "pipeline/carried_ptx.h"
 #include "pipeline/device_runtime.h"
 #include "pipeline/steps.h"
+#include "ptx/parallel.h"
 
 static const Source *source_of(Build *build, const Input *input, const Piece *piece)
 {
@@ -21,7 +22,11 @@ static gpulink_status parse_ptx(Build *build, const Input *input, Unit *unit, gp
 {
     const Source *source = source_of(build, input, &unit->piece);
     Reporter reporter = {.log = log, .sources = build->reporter.sources};
-    unit->module = ptx_parse(&build->arena, &reporter, source);
+    unit->module = ptx_parse_on_threads(&build->arena, source, build->request->threads);
+    if (unit->module)
+        map_put_pointer(&build->checked_modules, &build->arena, unit->module, build);
+    else
+        unit->module = ptx_parse(&build->arena, &reporter, source);
     return reporter.status;
 }
 

@@ -1,6 +1,7 @@
 /* Holds instructions against the table. A mnemonic is matched once, which leaves a few forms whose rules each of its
  * instructions is tried against. */
 #include "ptx/checker.h"
+#include "ptx/parallel.h"
 
 bool checker_fail(Checker *checker, Place place, const char *format, ...)
 {
@@ -210,15 +211,33 @@ static bool second_opinion_accepts(Checker *checker)
 }
 
 /* A newer PTX may have any modifier or operand; its compiler judges what the table does not know. */
-static void check_instruction(Checker *checker)
+static bool has_a_form(Checker *checker, const Instruction *instruction)
 {
-    Instruction *instruction = (Instruction *)&checker->statement->instruction;
     Mnemonic *mnemonic = (Mnemonic *)instruction->mnemonic;
-    checker->is_quiet = true;
     if (!mnemonic->is_matched)
         mnemonic->candidates = find_candidates(checker, mnemonic);
     mnemonic->is_matched = true;
-    bool has_form = choose_form(checker, mnemonic->candidates, instruction) || ptx_may_hold_unknowns(checker->header);
+    return choose_form(checker, mnemonic->candidates, instruction) || ptx_may_hold_unknowns(checker->header);
+}
+
+bool is_plainly_valid(Arena *arena, const Header *header, const Symbol *function)
+{
+    Checker checker = {arena, .header = header, function, .is_quiet = true};
+    VECTOR_EACH (statement, function->function->body) {
+        checker.statement = statement;
+        if (statement->kind == STATEMENT_INSTRUCTION &&
+            !(has_a_form(&checker, &statement->instruction) && check_guard(&checker, statement->instruction.guard)))
+            return false;
+    }
+    return true;
+}
+
+static void check_instruction(Checker *checker)
+{
+    Instruction *instruction = (Instruction *)&checker->statement->instruction;
+    const Mnemonic *mnemonic = instruction->mnemonic;
+    checker->is_quiet = true;
+    bool has_form = has_a_form(checker, instruction);
     bool is_otherwise_valid =
         check_guard(checker, instruction->guard) && (mnemonic->opcode != OP_CALL || check_call(checker, instruction));
     bool is_listed = !has_form && is_otherwise_valid && is_listed_quirk(checker, instruction);
@@ -248,7 +267,8 @@ static void check_tunings(Checker *checker, const Symbol *symbol)
         checker_fail(checker, symbol->place, "a .noreturn function cannot have a result");
 }
 
-void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const SecondOpinion *second_opinion)
+static void check_module(Arena *arena, Reporter *reporter, const Module *module, const SecondOpinion *second_opinion,
+                         bool only_calls)
 {
     const Header *header = &module->header;
     if (header->version > PTX_NEWEST_VERSION)
@@ -264,8 +284,19 @@ void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const Sec
         check_tunings(&checker, *symbol);
         VECTOR_EACH (statement, (*symbol)->function->body) {
             checker.statement = statement;
-            if (statement->kind == STATEMENT_INSTRUCTION && reporter->error_count <= REPORTER_MAX_ERRORS)
+            if (statement->kind == STATEMENT_INSTRUCTION && reporter->error_count <= REPORTER_MAX_ERRORS &&
+                (!only_calls || statement->instruction.mnemonic->opcode == OP_CALL))
                 check_instruction(&checker);
         }
     }
+}
+
+void ptx_check(Arena *arena, Reporter *reporter, const Module *module, const SecondOpinion *second_opinion)
+{
+    check_module(arena, reporter, module, second_opinion, false);
+}
+
+void ptx_check_rest(Arena *arena, Reporter *reporter, const Module *module, const SecondOpinion *second_opinion)
+{
+    check_module(arena, reporter, module, second_opinion, true);
 }

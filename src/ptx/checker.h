@@ -34,6 +34,9 @@ const Candidate *find_candidates(Checker *checker, const Mnemonic *mnemonic);
 /* The first that the instruction suits, or NULL. */
 const Candidate *choose_form(Checker *checker, const Candidate *candidate, const Instruction *instruction);
 
+/* Whether ptx_check would say nothing of a function's instructions, leaving aside what its calls call. */
+bool is_plainly_valid(Arena *arena, const Header *header, const Symbol *function);
+
 /* Returns false, for the caller to return. */
 bool checker_fail(Checker *checker, Place place, const char *format, ...) PRINTF_LIKE(3);
 

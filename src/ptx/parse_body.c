@@ -11,7 +11,8 @@ static void grow_statements(Parser *parser)
 {
     enum { BYTES_PER_STATEMENT = 24, LARGEST_GUESS = 1 << 22 };
     size_t kept = parser->statements.count - parser->body_start;
-    size_t guess = MIN((size_t)(parser->end - parser->token.text) / BYTES_PER_STATEMENT, LARGEST_GUESS);
+    const char *end = parser->apart ? MAX(parser->apart->end, parser->token.text) : parser->end;
+    size_t guess = MIN((size_t)(end - parser->token.text) / BYTES_PER_STATEMENT, LARGEST_GUESS);
     size_t capacity = kept + MAX(guess, kept / 2) + 16;
     Statement *items = ARENA_ARRAY(parser->arena, Statement, capacity);
     if (kept > 0)
@@ -239,7 +240,7 @@ static void parse_unknown_directive(Parser *parser)
     Mnemonic *mnemonic = ARENA_NEW(parser->arena, Mnemonic);
     mnemonic->text =
         arena_printf(parser->arena, "%.*s %s", (int)name.length, name.text, parse_rest_of_directive(parser));
-    mnemonic->index = parser->module->mnemonic_count++;
+    mnemonic->index = __atomic_fetch_add(&parser->module->mnemonic_count, 1, __ATOMIC_RELAXED);
     parser_add_statement(parser, &(Statement){STATEMENT_INSTRUCTION, name.text, .instruction = {mnemonic}});
 }
 

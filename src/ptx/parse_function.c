@@ -162,8 +162,10 @@ void parse_function(Parser *parser, Linkage linkage)
                               token_is(&parser->token, ".section") || token_is(&parser->token, ".pragma");
     if (!symbol->is_defined && !accept(parser, ';') && !precedes_directive && !ends_module)
         parser_fail_expected(parser, "'{' or ';'");
-    parser_declare_global(parser, symbol);
-    if (symbol->is_defined && !parser->failure)
+    Symbol *declared = parser_declare_global(parser, symbol);
+    if (symbol->is_defined && !parser->failure && parser->skipped)
+        parser_skip_body(parser, declared);
+    else if (symbol->is_defined && !parser->failure)
         parse_body(parser);
     leave_function(parser, outer);
 }

@@ -39,7 +39,7 @@ static const Mnemonic *find_mnemonic(Parser *parser, Bytes spelling)
             return NULL;
         }
         mnemonic = *slot = modernize_mnemonic(parser->arena, &parser->module->header, mnemonic);
-        mnemonic->index = parser->module->mnemonic_count++;
+        mnemonic->index = __atomic_fetch_add(&parser->module->mnemonic_count, 1, __ATOMIC_RELAXED);
     }
     return *slot;
 }

@@ -59,7 +59,7 @@ void parse_later_target(Parser *parser)
 {
     Header *header = &parser->module->header, later = *header;
     parse_target(parser, &later);
-    if (later.sm >= header->sm)
+    if (parser_may_change_module(parser) && later.sm >= header->sm)
         *header = later;
 }
 
@@ -137,7 +137,8 @@ static void parse_file(Parser *parser)
         file.name = arena_printf(parser->arena, "%s/%.*s", file.name, (int)within.length - 2, within.text + 1);
     for (int i = 0; i < 2 && accept(parser, ','); i++)
         parse_integer(parser);
-    VECTOR_PUSH(parser->arena, parser->module->files, file);
+    if (parser_may_change_module(parser))
+        VECTOR_PUSH(parser->arena, parser->module->files, file);
 }
 
 /* Numbers, labels and sections, added and subtracted. */
@@ -306,23 +307,30 @@ static void refuse_bare_returns(Parser *parser, Bytes text)
         parser_fail(parser, (Place)comment, "the lines end with CR alone, which ends no comment; use LF or CRLF");
 }
 
+bool parse_module(Parser *parser)
+{
+    Module *module = parser->module;
+    Bytes text = trim((Bytes){(const uint8_t *)module->source->text, module->source->size});
+    start(parser, (const char *)text.data, text.size);
+    refuse_bare_returns(parser, text);
+    parse_header(parser, &module->header);
+    if (parser->failure)
+        return false;
+    while (parser->token.kind != TOKEN_END)
+        parse_top_level(parser);
+    check_aliases(parser);
+    modernize_header(&module->header);
+    return true;
+}
+
 Module *ptx_parse(Arena *arena, Reporter *reporter, const Source *source)
 {
     size_t earlier_errors = reporter->error_count;
     Module *module = ARENA_NEW(arena, Module);
     module->source = source;
     Parser parser = {.arena = arena, .reporter = reporter, .module = module, .scopes.arena = arena};
-    Bytes text = trim((Bytes){(const uint8_t *)source->text, source->size});
-    start(&parser, (const char *)text.data, text.size);
-
-    refuse_bare_returns(&parser, text);
-    parse_header(&parser, &module->header);
-    if (parser.failure)
+    if (!parse_module(&parser))
         return NULL;
-    while (parser.token.kind != TOKEN_END)
-        parse_top_level(&parser);
-    check_aliases(&parser);
-    modernize_header(&module->header);
     if (reporter->error_count == earlier_errors)
         return module;
     ptx_check(arena, reporter, module, NULL); /* on the statements that were understood */

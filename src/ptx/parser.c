@@ -113,6 +113,13 @@ void parser_recover(Parser *parser, Place start)
         skip_statement(parser, failure);
 }
 
+bool parser_may_change_module(Parser *parser)
+{
+    if (parser->apart)
+        parser_fail(parser, parser->token.text, "this body must be parsed in its turn");
+    return !parser->apart;
+}
+
 bool parser_descend(Parser *parser)
 {
     if (++parser->nesting > LIMIT_NESTING)
@@ -239,10 +246,12 @@ Symbol *parser_new_symbol(Parser *parser, SymbolKind kind, const Token *name)
 Symbol *parser_use(Parser *parser, const Token *name, uint32_t *number)
 {
     Binding *binding = scope_find(&parser->scopes, name->text, name->length, number);
+    if (!binding && parser->apart)
+        binding = parser_bind_global(parser, name);
     Symbol *symbol = binding ? binding->symbol : NULL;
     if (!symbol)
         return NULL;
-    if (!symbol->first_use)
+    if (!(parser->apart && binding->depth == 0) && !symbol->first_use)
         symbol->first_use = name->text;
     if (binding->depth == 0 && parser->function && binding->last_user != parser->function) {
         binding->last_user = parser->function;
@@ -304,7 +313,7 @@ static void merge_declaration(Symbol *first, const Symbol *later)
 
 Symbol *parser_declare_global(Parser *parser, Symbol *symbol)
 {
-    if (parser->failure)
+    if (parser->failure || !parser_may_change_module(parser))
         return symbol;
     Module *module = parser->module;
     Symbol *first = map_get_string(&module->symbols_by_name, symbol->name);
@@ -320,6 +329,10 @@ Symbol *parser_declare_global(Parser *parser, Symbol *symbol)
     } else if (!parser_declarations_agree(first, symbol)) {
         parser_fail(parser, symbol->place, "'%s' does not match its earlier declaration", symbol->name);
         report_note(parser->reporter, first->place, "it was declared here");
+    } else if (parser->skipped && symbol->kind == SYMBOL_VARIABLE &&
+               (first->variable->type != symbol->variable->type ||
+                first->variable->vector != symbol->variable->vector)) {
+        parser_fail(parser, symbol->place, "the bodies before this must see the earlier type");
     } else {
         merge_declaration(first, symbol);
         return first;

@@ -10,6 +10,19 @@
 
 enum { WARP_SZ = 32 };
 
+/* A function's body that is parsed apart from the rest of its module; see parallel.c. */
+typedef struct SkippedBody {
+    Symbol *symbol;
+    const char *start, *end; /* with the braces */
+    uint32_t visible_count;  /* of the module's symbols, which are those that were declared before it */
+} SkippedBody;
+typedef VECTOR(SkippedBody) SkippedBodies;
+
+typedef struct FirstUse {
+    Symbol *symbol;
+    Place place;
+} FirstUse;
+
 typedef struct Parser {
     Arena *arena;
     Reporter *reporter;
@@ -37,6 +50,10 @@ typedef struct Parser {
 
     VECTOR(Operand) operands; /* a stack of unfinished lists */
     VECTOR(uint8_t) bytes;    /* of an unfinished initialiser or text */
+
+    SkippedBodies *skipped;      /* if set, bodies are listed here instead of being parsed */
+    const SkippedBody *apart;    /* if set, this is being parsed while other threads read the module */
+    VECTOR(FirstUse) first_uses; /* of the module's symbols, for such bodies */
 } Parser;
 
 /* ---- parser.c ---- */
@@ -83,6 +100,9 @@ void parser_fail_duplicate(Parser *parser, Place place, const Symbol *first);
 
 /* After a failure, skips the rest of the statement that began at `start`. */
 void parser_recover(Parser *parser, Place start);
+
+/* Call it before changing the module. That fails in a body that is parsed apart. */
+bool parser_may_change_module(Parser *parser);
 
 /* Counts one more level of nesting, which the caller takes back. False past the limit. */
 bool parser_descend(Parser *parser);
@@ -174,6 +194,9 @@ Symbol *parse_function_name(Parser *parser);
 
 /* ---- parse_module.c ---- */
 
+/* Fills in the parser's module from its source. False if not even the header could be read. */
+bool parse_module(Parser *parser);
+
 bool parser_at_declaration(const Parser *parser);
 
 /* A variable, a function or a .file, in a module or a body. */
@@ -182,5 +205,12 @@ void parse_later_target(Parser *parser);
 
 /* Whether a directive of a newer PTX begins here, which gpulink can only pass on. */
 bool parser_at_unknown_directive(const Parser *parser);
+
+/* ---- parallel.c ---- */
+
+void parser_skip_body(Parser *parser, Symbol *symbol);
+
+/* For a body that is parsed apart: brings the module's symbol of this name into scope, or gives NULL. */
+Binding *parser_bind_global(Parser *parser, const Token *name);
 
 #endif

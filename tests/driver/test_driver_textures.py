@@ -24,7 +24,9 @@ def textures(cuda):
 
 def run_script(build, name, *arguments, settings):
     command = [sys.executable, HERE / name, library_path(build), *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings, timeout=300, check=False)
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | settings, timeout=300, check=False
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout.splitlines()
 
@@ -83,7 +85,9 @@ def test_a_sampler_of_its_own_decides_the_modes(textures):
         .global .samplerref how = {filter_mode = linear, addr_mode_0 = clamp_to_border, addr_mode_1 = mirror};"""
     queries = "; txq.filter_mode.b32 r1, [how]; txq.addr_mode_0.b32 r2, [how]; txq.addr_mode_1.b32 r3, [how]"
     text = api.kernel_text(FETCH.format("image, how") + queries, variables, "sm_80, texmode_independent")
-    textures.call("cuTexRefSetArray", textures.get("cuModuleGetTexRef", textures.module(text), b"image"), square(textures), 1)
+    textures.call(
+        "cuTexRefSetArray", textures.get("cuModuleGetTexRef", textures.module(text), b"image"), square(textures), 1
+    )
     results = textures.run(text, 0, [(1.25, 1.75), (-0.25, 1.5), (5.5, 1.5)])
     assert list(struct.iter_unpack("f3i", results)) == [(value, 1, 4, 1) for value in (5.75, 1, 0)]
 
@@ -154,7 +158,10 @@ def test_compressed_formats_are_refused(textures):
     [
         ("uninitialized", "read(api.array_resource(t.array(4, 4)))"),
         ("bounds", "read(api.pitched_resource(t.upload(bytes(32)), 4, 4, 32))"),
-        ("race", "t.run(store, t.get('cuSurfObjectCreate', api.array_resource(square(t))), [(0, i) for i in range(64)])"),
+        (
+            "race",
+            "t.run(store, t.get('cuSurfObjectCreate', api.array_resource(square(t))), [(0, i) for i in range(64)])",
+        ),
     ],
 )
 def test_the_checker_sees_texels(build, word, program):

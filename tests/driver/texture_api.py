@@ -6,7 +6,19 @@ from ctypes import byref, c_uint64
 
 from cuda_api import pointers_to
 
-U8, U16, U32, S8, S16, S32, HALF, FLOAT, UNORM_1010102, UNORM8X4, SNORM16X2 = 1, 2, 3, 8, 9, 10, 16, 32, 0x50, 0xC2, 0xCA
+U8, U16, U32, S8, S16, S32, HALF, FLOAT, UNORM_1010102, UNORM8X4, SNORM16X2 = (
+    1,
+    2,
+    3,
+    8,
+    9,
+    10,
+    16,
+    32,
+    0x50,
+    0xC2,
+    0xCA,
+)
 LAYERED, SURFACE, CUBEMAP, GATHER = 1, 2, 4, 8
 AS_INTEGER, NORMALIZED, SRGB, SEAMLESS = 1, 2, 0x10, 0x40
 WRAP, CLAMP, MIRROR, BORDER = range(4)

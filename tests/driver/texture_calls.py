@@ -16,6 +16,7 @@ from texture_sweep import open_textures
 
 RAMP = struct.pack("4096f", *range(4096))
 LIMITS = [*range(21, 31), 42, 43, *range(45, 50), *range(51, 75), 77]
+DETAILS = ("kind", "channels", "flags")
 FETCH = "tex.2d.v4.f32.f32 R, [{}, {{c0, c1}}]"
 
 
@@ -44,16 +45,16 @@ def arrays(t):
     shapes = [(4, 0, 0, GATHER), (4, 4, 4, GATHER), (4, 4, 0, LAYERED), (4, 4, 2049, LAYERED), (4, 4, 12, CUBEMAP)]
     shapes += [(4, 4, 12, CUBEMAP | LAYERED), (4, 4, 0, 0x1000)]
     for descriptor in sizes + [(4, 4, 0, *f) for f in formats] + [(*s[:3], FLOAT, 1, s[3]) for s in shapes]:
-        show(f"array {descriptor}", lambda d=descriptor: t.describe(t.array(*d[:3], **dict(zip(DETAILS, d[3:])))))
+        show(
+            f"array {descriptor}",
+            lambda d=descriptor: t.describe(t.array(*d[:3], **dict(zip(DETAILS, d[3:], strict=False)))),
+        )
     for size, count in (((8, 4, 0), 0), ((8, 4, 0), 9), ((8, 4, 32), 9), ((8, 4, 32, FLOAT, 1, LAYERED), 9)):
         for level in (0, 3, 4, 6):
             show(f"level {level} of {count} {size}", describe_level, t, size, count, level)
     for name in ("cuArrayDestroy", "cuMipmappedArrayDestroy", "cuTexObjectDestroy", "cuSurfObjectDestroy"):
         show(f"{name} of null", t.call, name, 0)
     show("2D descriptor of a volume", t.unpack, "2Q2I", "cuArrayGetDescriptor_v2", t.array(4, 4, 4))
-
-
-DETAILS = ("kind", "channels", "flags")
 
 
 def describe_level(t, size, count, level):
@@ -65,7 +66,12 @@ def copies(t):
     array, row, other, memory = square(t), t.array(8), t.array(8), t.upload(RAMP)
     for offset, size in ((0, 16), (8, 8), (0, 32), (8, 16), (16, 16), (2, 4), (0, 3), (0, 80), (0, 0)):
         show(f"{size} bytes of a square from {offset}", t.unpack, "8f", "cuMemcpyAtoH_v2", array, offset, size)
-    for corner, box in (((4, 1, 0), (8, 2, 1)), ((2, 0, 0), (4, 1, 1)), ((0, 0, 0), (3, 1, 1)), ((8, 0, 0), (16, 1, 1))):
+    for corner, box in (
+        ((4, 1, 0), (8, 2, 1)),
+        ((2, 0, 0), (4, 1, 1)),
+        ((0, 0, 0), (3, 1, 1)),
+        ((8, 0, 0), (16, 1, 1)),
+    ):
         show(f"box {box} at {corner}", lambda b=box, c=corner: t.copy(array, None, b, c).hex())
     show("box past the last row", t.copy, array, None, (4, 2, 1), (0, 3, 0))
     t.call("cuMemcpyHtoA_v2", row, 0, RAMP, 32)
@@ -77,8 +83,8 @@ def copies(t):
 
 
 def objects(t):
-    def create(resource, description=api.sampling(), view=None):
-        texture = t.get("cuTexObjectCreate", resource, description, view)
+    def create(resource, description=None):
+        texture = t.get("cuTexObjectCreate", resource, description or api.sampling(), None)
         return t.unpack("7I7f", "cuTexObjectGetTextureDesc", texture)
 
     memory, array = (t.upload(RAMP) + 511) // 512 * 512, api.array_resource(square(t))
@@ -128,7 +134,8 @@ def references(t):
     steps += [("Format", api.U16, 2), ("Flags", api.AS_INTEGER), ("Array", square(t), 1), ("Format", api.U8, 4)]
     for number, (name, *arguments) in enumerate(steps):
         show(f"step {number}: {name}", t.call, f"cuTexRefSet{name}", image, *arguments)
-        show(f"step {number} reads", lambda: t.run(text, 0, [(1.25, 1.75, 0), (-0.375, 0.5, 0)][number % 2 :][:1]).hex())
+        place = (-0.375, 0.5, 0) if number % 2 else (1.25, 1.75, 0)
+        show(f"step {number} reads", lambda row=place: t.run(text, 0, [row]).hex())
     show("the surface has the last", lambda: t.copy(target)[:8].hex())
 
     text = api.kernel_text("mov.u64 q, row; tex.1d.v4.f32.s32 R, [q, {c0}]", ".global .texref row;")

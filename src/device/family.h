@@ -54,7 +54,7 @@ void family_run(gpulink_device *device, const void *stream, const BackendLaunch 
 /* ---- family_calls.c ---- */
 
 /* Answers a kernel's call, on its thread. It follows the kernel's pointers only while it holds no lock. */
-uint32_t family_serve(Family *family, DeviceCall *call);
+uint32_t family_serve(Family *family, DeviceCall *given);
 
 /* Frees what the calls of a grid that has ended left behind. */
 void family_forget_grid(Family *family);

@@ -169,6 +169,10 @@ static gpulink_status load_archive(Build *build, const Input *archive)
 
 static gpulink_status take_finished(Build *build, const Piece *piece)
 {
+    if (device_runtime_must_link(build, piece))
+        return log_file_error(
+            build->reporter.log, GPULINK_ERROR_NO_CODE, piece->name,
+            "this cubin calls cudaGraphSetConditional, which gpulink can supply only to PTX; build it with PTX");
     build->finished = piece;
     if (build->options->max_registers || build->options->kernels.count)
         log_add(build->reporter.log, GPULINK_WARNING, (Position){.file = piece->name},
@@ -192,7 +196,8 @@ static gpulink_status load_input(Build *build, const Input *input)
     Pieces pieces = {0};
     gpulink_status status =
         select_pieces(build, input, prefers_finished(build) ? PURPOSE_LOAD : PURPOSE_LINK, log, &pieces);
-    if (status == GPULINK_OK && pieces.count > 1 && prefers_finished(build)) {
+    if (status == GPULINK_OK && prefers_finished(build) &&
+        (pieces.count > 1 || (pieces.count && device_runtime_must_link(build, pieces.items)))) {
         pieces.count = 0;
         status = select_pieces(build, input, PURPOSE_LINK, log, &pieces);
     }

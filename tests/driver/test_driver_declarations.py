@@ -45,7 +45,7 @@ def facts_of_types(root):
     types = read_all(root, "types.h") + read_all(root, "types/*.h")
     facts = re.findall(r"\b(CU\w+) = (?:0x)?\w+", types) + re.findall(r"#define (CU_\w+)", types)
     facts += re.findall(r"^RESULT\((CUDA\w+)", (root / "src/cuda/driver/results.def").read_text(), re.MULTILINE)
-    for name, body in re.findall(r"^typedef struct (\w+) \{(.*?)^\}", types, re.MULTILINE | re.DOTALL):
+    for body, name in re.findall(r"^typedef struct \w+ \{(.*?)^\} (\w+)", types, re.MULTILINE | re.DOTALL):
         members = re.findall(r"(\w+)(?:\[\d+\])?[,;]", re.sub(r"union \{.*?\}", "", body, flags=re.DOTALL))
         facts += [f"sizeof({name})", *(f"offsetof({name}, {member})" for member in members)]
     return facts

@@ -176,9 +176,8 @@ CUresult queue_wait(Stream *stream, CUevent event)
     /* Contexts are separate devices to gpulink, so between them the host does the waiting. */
     if (stream->context != event->context)
         return wait_for_last_record(event, true);
-    if (event->shared)
-        return shared_event_precede(event->shared, stream);
-    return stream_after_work(stream, gpulink_event_precede(event->marker, stream->queue, this_call->log));
+    TRY(stream_after_work(stream, gpulink_event_precede(event->marker, stream->queue, this_call->log)));
+    return event->shared ? shared_event_precede(event->shared, stream) : CUDA_SUCCESS;
 }
 
 CUresult event_precede(CUstream stream, CUevent event, unsigned flags)

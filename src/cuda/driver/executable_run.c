@@ -112,18 +112,12 @@ static CUresult queue_decision(const Step *step, Stream *stream)
 
 /* ---- Launches ---- */
 
-static bool can_decide_later(void)
-{
-    const char *check = getenv("GPULINK_CHECK");
-    return device_is_cpu() && !(check && *check && !string_equal(check, "0"));
-}
-
 static CUresult run_step(const Step *step, Stream *stream)
 {
     switch (step->work.type) {
     case CU_GRAPH_NODE_TYPE_GRAPH: return each_body(step, stream, run_step);
     case CU_GRAPH_NODE_TYPE_CONDITIONAL:
-        return can_decide_later() ? queue_decision(step, stream) : decide(step, stream);
+        return device_is_cpu() && !device_is_checked() ? queue_decision(step, stream) : decide(step, stream);
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC: return graph_memory_set_live(step->work.memory.block, true);
     case CU_GRAPH_NODE_TYPE_MEM_FREE: return graph_memory_set_live(step->work.memory.block, false);
     default: return work_submit(stream, &step->work);

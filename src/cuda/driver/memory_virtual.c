@@ -140,7 +140,8 @@ static void remove_mapping(Mapping *mapping)
     if (mapping->memory) {
         if (device_of(mapping))
             gpulink_memory_free(device_of(mapping), start, NULL);
-        (void)mmap(start, mapping->range.size, PROT_NONE, CLOSED_FLAGS | MAP_FIXED, -1, 0);
+        if (mmap(start, mapping->range.size, PROT_NONE, CLOSED_FLAGS | MAP_FIXED, -1, 0) == MAP_FAILED)
+            mprotect(start, mapping->range.size, PROT_NONE);
         physical_drop_reference(mapping->memory);
     }
     free(mapping);

@@ -4,7 +4,15 @@
 
 #include "cuda/driver/graph.h"
 
+#include <stdlib.h>
+
 enum { LEAST_PRIORITY = 0, GREATEST_PRIORITY = -5 };
+
+bool device_is_checked(void)
+{
+    const char *setting = getenv("GPULINK_CHECK");
+    return setting && *setting && !string_equal(setting, "0");
+}
 
 static Stream *new_stream(Context *context, gpulink_stream *queue)
 {

@@ -33,6 +33,9 @@ static inline bool device_is_cpu(void)
     return string_equal(device_facts.info.kind, "cpu");
 }
 
+/* The checker learns the order of launches as they are queued. */
+bool device_is_checked(void);
+
 CUresult stream_create_legacy(Context *context);
 
 /* Whether the stream is ordered with the legacy one. */

@@ -95,6 +95,9 @@ static CUresult queue_operation(Stream *stream, const CUstreamBatchMemOpParams *
         *wait = (ValueWait){*operation, device};
         return work_queue_call(stream, poll_value, wait);
     }
+    /* A call tells the checker that others may now know how far the stream has come. */
+    if (device_is_checked())
+        TRY(work_queue_call(stream, free, NULL));
     if (size_of(operation) == 4)
         return stream_after_work(stream, gpulink_memory_fill(device, stream->queue, address, (uint32_t)operation->value,
                                                              4, 1, this_call->log));

@@ -90,31 +90,71 @@ static void accumulate(SimdRow *sums, const float *a, const float *columns, size
     }
 }
 
+/* The products of bytes, and their sums, are exact in floats. So for integers the sums start at zero, and the addends
+ * come last. Both functions take one register. */
+static bool is_integer(WarpFormat format)
+{
+    return format == WARP_FORMAT_S8 || format == WARP_FORMAT_U8;
+}
+
+static void start_sums(uint32_t *sums, const uint32_t *addends, WarpFormat format)
+{
+    if (is_integer(format))
+        memset(sums, 0, sizeof(SimdRow));
+    else
+        memcpy(sums, addends, sizeof(SimdRow));
+}
+
+static void finish_sums(uint32_t *sums, const uint32_t *addends, WarpFormat format)
+{
+    for (size_t lane = 0; is_integer(format) && lane < CPU_WARP_LANES; lane += LANES_PER_ROW) {
+        int32x4_t whole = vcvtq_s32_f32(vreinterpretq_f32_u32(vld1q_u32(sums + lane)));
+        vst1q_u32(sums + lane, vaddq_u32(vreinterpretq_u32_s32(whole), vld1q_u32(addends + lane)));
+    }
+}
+
+static void add_product(SimdRow *sums, const uint32_t *a_words, WarpFormat a_format, const float *columns)
+{
+    float a[ROWS * MAX_DEPTH];
+    widen_register(a, a_words, a_format);
+    accumulate(sums, a, columns, depth_of(a_format));
+}
+
 static void multiply(SimdRow *results, const SimdRow *operands, uint8_t *shared)
 {
     (void)shared;
     WarpFormat a_format = (uint8_t)(operands[0][0] >> WARP_FORM_A_SHIFT),
                b_format = (uint8_t)(operands[0][0] >> WARP_FORM_B_SHIFT);
-    /* The products of bytes, and their sums, are exact in floats. The integers are added last. */
-    bool is_integer = a_format == WARP_FORMAT_S8 || a_format == WARP_FORMAT_U8;
     const SimdRow *addends = operands + 1, *factors = addends + SUM_REGISTERS;
-    if (is_integer)
-        memset(results, 0, SUM_REGISTERS * sizeof *results);
-    else
-        memcpy(results, addends, SUM_REGISTERS * sizeof *results);
+    for (size_t i = 0; i < SUM_REGISTERS; i++)
+        start_sums(results[i], addends[i], a_format);
     for (unsigned steps = form_count(operands); steps; steps--, factors += 3) {
-        float a[ROWS * MAX_DEPTH], columns[ROWS * MAX_DEPTH];
+        float columns[ROWS * MAX_DEPTH];
         widen_register(columns, factors[2], b_format);
-        for (size_t half = 0; half < 2; half++) {
-            widen_register(a, factors[half], a_format);
-            accumulate(results + 2 * half, a, columns, depth_of(a_format));
-        }
+        for (size_t half = 0; half < 2; half++)
+            add_product(results + 2 * half, factors[half], a_format, columns);
     }
-    for (size_t i = 0; is_integer && i < SUM_REGISTERS; i++) {
-        for (size_t lane = 0; lane < CPU_WARP_LANES; lane += LANES_PER_ROW) {
-            int32x4_t sums = vcvtq_s32_f32(vreinterpretq_f32_u32(vld1q_u32(&results[i][lane])));
-            vst1q_u32(&results[i][lane], vaddq_u32(vreinterpretq_u32_s32(sums), vld1q_u32(&addends[i][lane])));
+    for (size_t i = 0; i < SUM_REGISTERS; i++)
+        finish_sums(results[i], addends[i], a_format);
+}
+
+static void multiply_many(SimdRow *results, const SimdRow *operands, uint8_t *table)
+{
+    const WarpProducts *products = (const WarpProducts *)table;
+    float columns[WARP_MAX_B_REGISTERS][ROWS * MAX_DEPTH];
+    for (size_t i = 0; i < products->b_count; i++)
+        widen_register(columns[i], operands[products->b[i]], products->b_format);
+    for (const WarpChain *chain = products->chains; chain < products->chains + products->chain_count; chain++) {
+        for (size_t i = 0; i < SUM_REGISTERS; i++)
+            start_sums(results[i], operands[chain->c[i]], products->a_format);
+        for (size_t step = 0; step < chain->step_count; step++) {
+            for (size_t half = 0; half < 2; half++)
+                add_product(results + 2 * half, operands[chain->a[step][half]], products->a_format,
+                            columns[chain->b[step]]);
         }
+        for (size_t i = 0; i < SUM_REGISTERS; i++)
+            finish_sums(results[i], operands[chain->c[i]], products->a_format);
+        results += SUM_REGISTERS;
     }
 }
 
@@ -162,4 +202,5 @@ const SimdWarpRoutine simd_warp_routines[WARP_ROUTINE_COUNT] = {
     [WARP_ROUTINE_MULTIPLY] = multiply,
     [WARP_ROUTINE_LOAD] = load_matrices,
     [WARP_ROUTINE_STORE] = store_matrices,
+    [WARP_ROUTINE_MULTIPLY_MANY] = multiply_many,
 };

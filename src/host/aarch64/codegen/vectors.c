@@ -13,6 +13,12 @@ bool emit_has_mask_registers(const Emitter *emitter)
     return false;
 }
 
+bool emit_has_two_source_permutes(const Emitter *emitter)
+{
+    (void)emitter;
+    return false;
+}
+
 bool emit_has_gathers(const Emitter *emitter, unsigned element_bytes)
 {
     (void)emitter, (void)element_bytes;

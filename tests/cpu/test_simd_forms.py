@@ -39,6 +39,16 @@ def test_all_lanes_of_a_warp_load_before_any_stores(gpulink, tmp_path, block, re
     assert run(gpulink, tmp_path, body, block, len(wanted), required=required) == wanted
 
 
+@pytest.mark.parametrize("block", [(16, 2, 1), (40, 1, 1), (16, 3, 1)])
+def test_a_long_kernel_leaves_odd_blocks_to_the_interpreter(gpulink, tmp_path, block):
+    body = "mov.u32 %s, %t;" + "mul.lo.u32 %s, %s, %s; add.u32 %s, %s, %t;" * 520 + "st.global.u32 [%own], %s;"
+    wanted = list(range(64))
+    for t in range(threads_of(block)):
+        for _ in range(520):
+            wanted[t] = (wanted[t] ** 2 + t) % 2**32
+    assert run(gpulink, tmp_path, body, block, 64, note="odd rows") == wanted
+
+
 def test_neighbouring_stores_keep_their_order_across_lanes(gpulink, tmp_path):
     body = """ld.global.u32 %s, [%own]; mad.wide.u32 %b, %s, 4, %a;
         st.global.u32 [%b], 1; st.global.u32 [%b+4], 2;"""

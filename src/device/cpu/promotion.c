@@ -5,6 +5,7 @@
 #include "device/profile.h"
 #include "pipeline/program.h"
 #include "target/abi/cpu_bytecode.h"
+#include "target/abi/cpu_simd.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -132,6 +133,8 @@ void promotion_end(TieredKernel *kernel)
 
 static const CpuKernel *fitting(const CpuKernel *code, const uint32_t block_size[3])
 {
+    if (code && code->flags & CPU_KERNEL_TAKES_HALF_WARPS)
+        return block_size[0] % CPU_WARP_LANES == 0 || rows_are_half_warps(block_size) ? code : code->fallback;
     return code && code->flags & CPU_KERNEL_NEEDS_WHOLE_ROWS && warps_span_rows(block_size) ? code->fallback : code;
 }
 

@@ -81,8 +81,16 @@ enum {
     SIMD_SPANS_ROWS = 4 /* a warp starts as one gang even if it spans rows; the code finds each lane's index itself */
 };
 
-/* A flag of CpuKernel. A call may run several blocks, and does so one after another, so they may use shared memory. */
-enum { CPU_KERNEL_TAKES_RUNS_IN_ORDER = 8 };
+/* More flags of CpuKernel. */
+enum {
+    CPU_KERNEL_TAKES_RUNS_IN_ORDER = 8, /* a call runs its blocks one after another, so they may use shared memory */
+    CPU_KERNEL_TAKES_HALF_WARPS = 16    /* it serves rows of whole warps or of half a warp, and its fallback the rest */
+};
+
+static inline bool rows_are_half_warps(const uint32_t block[3])
+{
+    return block[0] == CPU_WARP_LANES / 2 && block[1] * block[2] % 2 == 0;
+}
 
 typedef struct SimdProgram {
     /* Runs each gang that is not idle until it waits or ends. While they only meet at plain barriers it goes round

@@ -4,9 +4,9 @@
 
 /* In scalar instructions, after inlining. */
 enum {
-    MAX_SIZE = 12000,           /* beyond this, wide code takes seconds to compile */
-    MAX_INSISTED_SIZE = 400000, /* beyond this, inlining has run away */
-    MAX_SIZE_FOR_THREE_FORMS = 1500,
+    MAX_SIZE = 12000,             /* beyond this, wide code takes seconds to compile */
+    MAX_INSISTED_SIZE = 400000,   /* beyond this, inlining has run away */
+    MAX_SIZE_FOR_ANY_ROWS = 1000, /* that form is the slowest to compile, and gains least over the interpreter */
 };
 enum { HALF_WARP = 16, QUARTER_WARP = 8, MAX_FRAME_BYTES = 4 << 20 };
 
@@ -90,7 +90,7 @@ static void inline_and_shape(const CpuModule *cpu, const Ir *copy)
 typedef struct Forms {
     Variant variants[3];
     unsigned count;
-    bool needs_whole_rows; /* then blocks whose warps span rows are left to the fallback */
+    uint32_t flags; /* of the CpuKernel, which may leave some blocks to its fallback */
 } Forms;
 
 static Variant variant_for_shape(const uint32_t *shape)
@@ -105,12 +105,13 @@ static Forms choose_forms(const Scalar *scalar, const gpulink_kernel_info *info)
 {
     if (info->required_block[0])
         return (Forms){{variant_for_shape(info->required_block)}, 1};
-    Variant whole = {WARP_SIZE, scalar->reads_rows, CPU_MAX_BLOCK_THREADS}, any = {ANY_ROWS};
+    Variant whole = {WARP_SIZE, false, CPU_MAX_BLOCK_THREADS}, halves = {HALF_WARP, true, HALF_WARP};
     if (!scalar->reads_rows)
-        return (Forms){{whole}, 1, true};
-    if (scalar->size > MAX_SIZE_FOR_THREE_FORMS)
-        return (Forms){{whole, any}, 2};
-    return (Forms){{whole, {HALF_WARP, true, HALF_WARP}, any}, 3};
+        return (Forms){{whole}, 1, CPU_KERNEL_NEEDS_WHOLE_ROWS};
+    whole.starts_full = true;
+    if (scalar->size > MAX_SIZE_FOR_ANY_ROWS)
+        return (Forms){{halves, whole}, 2, CPU_KERNEL_NEEDS_WHOLE_ROWS | CPU_KERNEL_TAKES_HALF_WARPS};
+    return (Forms){{whole, halves, {ANY_ROWS}}, 3};
 }
 
 /* ---- Entries ---- */
@@ -158,14 +159,14 @@ static const char *describe(Arena *arena, const Forms *forms, const WideKernel *
     const char *waits = first->program ? "waits" : first->frame_bytes ? "runs from barrier to barrier" : NULL;
     return arena_printf(arena, "%u form%s%s%s", forms->count, forms->count == 1 ? "" : "s",
                         waits ? arena_printf(arena, "; %s in frames of %u bytes", waits, first->frame_bytes) : "",
-                        forms->needs_whole_rows ? "; not for a block whose warps span rows" : "");
+                        forms->flags ? "; the interpreter takes blocks with odd rows" : "");
 }
 
 static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
 {
     Arena *arena = cpu->codegen->arena;
     Forms forms = choose_forms(scalar, kernel->info);
-    CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.needs_whole_rows ? CPU_KERNEL_NEEDS_WHOLE_ROWS : 0};
+    CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.flags};
     WideKernel wide[COUNT_OF(forms.variants)] = {0};
     uint32_t frame_bytes = 0;
     bool is_scheduled = false;

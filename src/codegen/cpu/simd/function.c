@@ -4,7 +4,7 @@
 #include "codegen/cpu/simd/emit.h"
 
 /* Beyond so many instructions, a second copy of them costs more to compile than it is likely to save. */
-enum { MAX_COPIED_INSTRUCTIONS = 2500 };
+enum { MAX_COPIED_INSTRUCTIONS = 1200 };
 
 void emit_forget_variables(const Emitter *emitter, PlanNodes nodes)
 {

@@ -7,6 +7,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from ._installation import DRIVER
 
 MEMORY_IS_KNOWN = 1, 712  # what cuMemHostRegister says of an allocation, and of memory that is registered already
+MEMORY_IS_NOT_REGISTERED = 713
 
 
 class CudaError(RuntimeError):

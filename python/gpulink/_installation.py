@@ -13,3 +13,9 @@ LIBRARY = os.path.join(LIBRARY_FOLDER, "libgpulink.so.0")
 DRIVER = os.path.join(LIBRARY_FOLDER, "gpulink", "libcuda.so.1")
 DRIVER_ALIAS = os.path.join(LIBRARY_FOLDER, "gpulink", "stand-in", "libcuda.so")
 COMMAND = os.path.normpath(os.path.join(LIBRARY_FOLDER, "../bin/gpulink"))
+
+
+def nvjitlink_of_extra() -> str | None:
+    """What `gpulink[nvidia]` installs, unless the user has chosen. The library looks only in an active environment."""
+    path = os.path.normpath(os.path.join(_package, "../nvidia/cu13/lib/libnvJitLink.so.13"))
+    return path if os.path.exists(path) and not os.environ.get("GPULINK_NVJITLINK") else None

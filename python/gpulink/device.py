@@ -14,7 +14,7 @@ from . import _native
 from ._dlpack import Span, span_of
 from ._native import c_string, library, text
 from .errors import logged
-from .linking import Input, KernelInfo, Option, kernel_info, native_inputs, native_options
+from .linking import Input, KernelInfo, Option, kernel_info, link_options, native_inputs, native_options
 
 MEMORY_DEVICE = 0
 LAUNCH_COOPERATIVE = 1
@@ -62,7 +62,7 @@ class Device:
         """Takes what `link` takes. A kernel is compiled when it is first asked for."""
         handle = c_void_p()
         with logged() as log:
-            arguments = native_inputs(inputs), c_size_t(len(inputs)), native_options(options)
+            arguments = native_inputs(inputs), c_size_t(len(inputs)), link_options(options)
             log.check(library.gpulink_module_load(self._open(), *arguments, log, byref(handle)))
         return Module(self, handle)
 

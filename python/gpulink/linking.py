@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from . import _native
+from ._installation import nvjitlink_of_extra
 from ._native import c_string, library, text
 from .errors import logged
 
@@ -80,6 +81,10 @@ def native_options(options: Mapping[str, Option]) -> "ctypes.Array[c_char_p]":
     return (c_char_p * (len(settings) + 1))(*map(c_string, settings))
 
 
+def link_options(options: Mapping[str, Option]) -> "ctypes.Array[c_char_p]":
+    return native_options({"nvjitlink": nvjitlink_of_extra(), **options})
+
+
 def kernel_info(info: _native.KernelInfo) -> KernelInfo:
     parameters = tuple((each.offset, each.size) for each in info.parameters[: info.parameter_count])
     sizes = info.shared_bytes, info.local_bytes, info.registers, info.max_threads
@@ -104,7 +109,7 @@ def link(*inputs: Input, target: str, **options: Option) -> Image:
     """Links for "sm_90", "gfx1100", "cpu" and so on. The options are those of the C API."""
     image = c_void_p()
     with logged() as log:
-        arguments = native_inputs(inputs), c_size_t(len(inputs)), c_string(target), native_options(options)
+        arguments = native_inputs(inputs), c_size_t(len(inputs)), c_string(target), link_options(options)
         log.check(library.gpulink_link(*arguments, log, byref(image)))
         return take_image(image)
 
@@ -114,7 +119,7 @@ def check(*inputs: Input, target: str | None = None, **options: Option) -> None:
     linker = c_void_p()
     with logged() as log:
         name = None if target is None else c_string(target)
-        log.check(library.gpulink_linker_create(name, native_options(options), log, byref(linker)))
+        log.check(library.gpulink_linker_create(name, link_options(options), log, byref(linker)))
         try:
             for each in native_inputs(inputs):
                 library.gpulink_linker_add(linker, byref(each))  # a failure is given again below

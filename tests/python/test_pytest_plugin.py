@@ -121,6 +121,12 @@ def test_a_report_of_the_checker_fails_its_test_alone(run_pytest):
     assert re.search(r"race.*shared|shared.*race", output)
 
 
+def test_a_kernel_that_never_ends_is_stopped(run_pytest):
+    source = 'def test_spin(cuda):\n    launch(cuda, load(cuda, SPIN, "spin"))\n'
+    outcomes, output = run_pytest(CLIENT + source + AFTER, "--gpulink-timeout=1")
+    assert outcomes == {"before": "PASSED", "spin": "FAILED", "after": "PASSED"}, output
+
+
 def test_a_wrong_setting_is_a_usage_error(run_pytest):
     assert "a compute capability is like 8.0, not 'nine'" in run_pytest("", "--gpulink-capability=nine")[1]
 

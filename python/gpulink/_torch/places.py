@@ -55,10 +55,10 @@ class Residence:
 
     def unregister(self) -> None:
         if self.registered:
-            address, self.registered = self.registered[0], None
+            _abandoned.append(self.registered[0])
+            self.registered = None
             _registered.discard(self)
-            with contextlib.suppress(_driver.CudaError):  # a fault is raised by the next wait
-                _driver.call_in_primary("cuMemHostUnregister", c_void_p(address))
+            release_abandoned()
 
     def add_margins(self) -> None:
         """Only PyTorch's own memory can be resized, and no other library points into that of a device tensor."""
@@ -89,6 +89,7 @@ class Residence:
         if extent == self.registered:
             return
         self.unregister()
+        release_abandoned()
         if extent and not self.try_to_register(extent):
             # A storage that was resized has left its old memory behind. If that is not the cause, the memory is
             # borrowed from another tensor or library, and kernels can reach it already.
@@ -124,6 +125,17 @@ class Usage:
 usage = Usage()
 _registered: weakref.WeakSet[Residence] = weakref.WeakSet()
 _registering = threading.RLock()
+_abandoned: list[int] = []  # addresses that the driver still knows, since it takes no call between a fault and recovery
+
+
+def release_abandoned() -> None:
+    with _registering:
+        for address in [_abandoned.pop() for _ in range(len(_abandoned))]:
+            try:
+                _driver.call_in_primary("cuMemHostUnregister", c_void_p(address))
+            except _driver.CudaError as error:
+                if error.result != _driver.MEMORY_IS_NOT_REGISTERED:
+                    _abandoned.append(address)
 
 
 def storage_of(tensor: torch.Tensor) -> Any:

@@ -50,7 +50,11 @@ def test_a_kernel_refuses_a_host_tensor_unless_it_is_pinned():
 
 
 @pytest.mark.gpulink_may_fault
-def test_a_fault_is_raised_at_its_launch():
+@pytest.mark.parametrize("count", [1, 5000, 2])
+def test_a_fault_is_raised_at_its_launch(count):
+    """Each case also gets the addresses of tensors that were freed after the fault of the one before."""
+    values = torch.zeros(count, device="cuda")
+    increment[(1,)](values[-1:], 1, 32)
     with pytest.raises(RuntimeError, match="CUDA error: .*\n.*store_through"):
         store_through[(1,)](torch.tensor([8], device="cuda"))
 

@@ -141,33 +141,30 @@ static cudaError_t copy_rows(Side to, Side from, size_t width, size_t height, cu
     return submit(&copy, order);
 }
 
-/* The runtime counts x in an array by its elements, and the width too if either side is an array. */
-typedef struct Units {
-    size_t destination, source, width;
-} Units;
-
-static cudaError_t find_units(CUarray destination, CUarray source, Units *units)
+/* If either side is an array, the width counts its elements. So does x on both sides, as an H100 shows, although the
+ * manual has it count bytes in other memory. */
+static cudaError_t find_unit(CUarray destination, CUarray source, size_t *unit)
 {
-    *units = (Units){1, 1};
+    size_t source_unit = *unit = 1;
     if (destination)
-        TRY(array_element_size(destination, &units->destination));
+        TRY(array_element_size(destination, unit));
     if (source)
-        TRY(array_element_size(source, &units->source));
-    REQUIRE(!destination || !source || units->destination == units->source);
-    units->width = MAX(units->destination, units->source);
+        TRY(array_element_size(source, &source_unit));
+    REQUIRE(!destination || !source || *unit == source_unit);
+    *unit = MAX(*unit, source_unit);
     return cudaSuccess;
 }
 
 cudaError_t copy_describe(const cudaMemcpy3DParms *given, CUDA_MEMCPY3D *copy)
 {
-    Units units;
+    size_t unit;
     REQUIRE(given && !given->dstArray != !given->dstPtr.ptr && !given->srcArray != !given->srcPtr.ptr);
-    TRY(find_units(given->dstArray, given->srcArray, &units));
+    TRY(find_unit(given->dstArray, given->srcArray, &unit));
     Side to = {given->dstArray, given->dstPtr, given->dstPos}, from = {given->srcArray, given->srcPtr, given->srcPos};
     cudaExtent box = given->extent;
-    REQUIRE(!__builtin_mul_overflow(to.corner.x, units.destination, &to.corner.x) &&
-            !__builtin_mul_overflow(from.corner.x, units.source, &from.corner.x) &&
-            !__builtin_mul_overflow(box.width, units.width, &box.width));
+    REQUIRE(!__builtin_mul_overflow(to.corner.x, unit, &to.corner.x) &&
+            !__builtin_mul_overflow(from.corner.x, unit, &from.corner.x) &&
+            !__builtin_mul_overflow(box.width, unit, &box.width));
     return describe(to, from, box, given->kind, copy);
 }
 
@@ -181,12 +178,12 @@ cudaError_t copy_describe(const cudaMemcpy3DParms *given, CUDA_MEMCPY3D *copy)
 
 cudaError_t copy_describe_back(const CUDA_MEMCPY3D *given, cudaMemcpy3DParms *copy)
 {
-    Units units;
+    size_t unit;
     *copy = (cudaMemcpy3DParms){RUNTIME_SIDE(dst, given), RUNTIME_SIDE(src, given)};
-    TRY(find_units(copy->dstArray, copy->srcArray, &units));
-    copy->dstPos.x /= units.destination;
-    copy->srcPos.x /= units.source;
-    copy->extent = (cudaExtent){given->WidthInBytes / units.width, given->Height, given->Depth};
+    TRY(find_unit(copy->dstArray, copy->srcArray, &unit));
+    copy->dstPos.x /= unit;
+    copy->srcPos.x /= unit;
+    copy->extent = (cudaExtent){given->WidthInBytes / unit, given->Height, given->Depth};
     bool to_host = given->dstMemoryType == CU_MEMORYTYPE_HOST;
     if (given->dstMemoryType == CU_MEMORYTYPE_UNIFIED || given->srcMemoryType == CU_MEMORYTYPE_UNIFIED)
         copy->kind = cudaMemcpyDefault;

@@ -60,8 +60,11 @@ GPULINK_API cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int
 static cudaError_t describe_array(const cudaChannelFormatDesc *channels, cudaExtent extent, unsigned flags,
                                   CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
-    *shape = (CUDA_ARRAY3D_DESCRIPTOR){extent.width, extent.height, extent.depth, .Flags = flags};
-    return describe_format(channels, &shape->Format, &shape->NumChannels);
+    CUarray_format format;
+    unsigned count;
+    TRY(describe_format(channels, &format, &count));
+    *shape = (CUDA_ARRAY3D_DESCRIPTOR){extent.width, extent.height, extent.depth, format, count, flags};
+    return cudaSuccess;
 }
 
 cudaError_t array_allocate(CUarray *array, const cudaChannelFormatDesc *channels, cudaExtent extent, unsigned flags)

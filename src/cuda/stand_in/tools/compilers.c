@@ -143,7 +143,8 @@ static bool is_cuda_13_or_later(void)
 {
     char *list = NULL;
     size_t capacity = 0;
-    FILE *output = popen(words_format("/proc/%d/exe --list-gpu-arch", getpid()), "re"); /* NOLINT(cert-env33-c) */
+    /* The command holds no text of the user's. NOLINTNEXTLINE(cert-env33-c,bugprone-command-processor) */
+    FILE *output = popen(words_format("/proc/%d/exe --list-gpu-arch", getpid()), "re");
     bool has_list = output && getdelim(&list, &capacity, '\0', output) > 0;
     if (output)
         pclose(output);

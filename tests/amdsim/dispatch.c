@@ -80,6 +80,8 @@ static bool hidden_argument(Run *run, const char *kind, uint64_t *value)
         *value = launch->block[axis];
     else if (strstr(kind, "hidden_remainder_") || strstr(kind, "hidden_global_offset_"))
         *value = 0;
+    else if (strcmp(kind, "hidden_multigrid_sync_arg") == 0)
+        *value = launch->is_cooperative; /* an address that cannot be followed */
     else if (strcmp(kind, "hidden_grid_dims") == 0)
         *value = dimensions(launch);
     else if (strcmp(kind, "hidden_dynamic_lds_size") == 0)

@@ -15,6 +15,7 @@ typedef struct Launch {
     void *const *arguments;
     const void *buffer;
     size_t buffer_size;
+    bool is_cooperative;
 } Launch;
 
 /* Returns when every wave has ended, or at the first fault. */

@@ -382,13 +382,21 @@ static HipError validate(const Launch *launch)
                                                                                                      : HIP_OK;
 }
 
+static HipError run_launch(const Launch *launch)
+{
+    static const HipError errors[] = {HIP_OK, HIP_ILLEGAL_ADDRESS, HIP_UNKNOWN, HIP_LAUNCH_FAILURE};
+    LOCK_UNTIL_RETURN();
+    HipError error = launch->kernel ? validate(launch) : HIP_INVALID_FUNCTION;
+    if (!error && !pending_fault)
+        pending_fault = errors[dispatch_run(gpu(), launch)];
+    return error;
+}
+
 HipError hipModuleLaunchKernel(HipFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                HipStream stream, void **arguments, void **extra)
 {
-    static const HipError errors[] = {HIP_OK, HIP_ILLEGAL_ADDRESS, HIP_UNKNOWN, HIP_LAUNCH_FAILURE};
     (void)stream;
-    LOCK_UNTIL_RETURN();
     Launch launch = {(const Kernel *)function,
                      {grid_x, grid_y, grid_z},
                      {block_x, block_y, block_z},
@@ -402,10 +410,7 @@ HipError hipModuleLaunchKernel(HipFunction function, unsigned grid_x, unsigned g
         launch.buffer = extra[1];
         launch.buffer_size = *(const size_t *)extra[3];
     }
-    HipError error = function ? validate(&launch) : HIP_INVALID_FUNCTION;
-    if (!error && !pending_fault)
-        pending_fault = errors[dispatch_run(gpu(), &launch)];
-    return error;
+    return run_launch(&launch);
 }
 
 HipError hipModuleLaunchCooperativeKernel(HipFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -420,8 +425,14 @@ HipError hipModuleLaunchCooperativeKernel(HipFunction function, unsigned grid_x,
         return HIP_INVALID_CONFIGURATION;
     if ((uint64_t)grid_x * grid_y * grid_z > (uint64_t)blocks * gpu()->compute_units)
         return HIP_COOPERATIVE_TOO_LARGE;
-    return hipModuleLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream,
-                                 arguments, NULL);
+    (void)stream;
+    return run_launch(&(Launch){(const Kernel *)function,
+                                {grid_x, grid_y, grid_z},
+                                {block_x, block_y, block_z},
+                                shared_bytes,
+                                stack_size,
+                                arguments,
+                                .is_cooperative = true});
 }
 
 /* ---- Streams and events ---- */

@@ -40,7 +40,9 @@ def product(a, lda, transposes_a, b, ldb, transposes_b, c, ldc, m, n, k, alpha, 
     for i, j in itertools.product(range(m), range(n)):
         row = [a[p + i * lda] if transposes_a else a[i + p * lda] for p in range(k)]
         column = [b[j + p * ldb] if transposes_b else b[p + j * ldb] for p in range(k)]
-        result[i + j * ldc] = alpha * sum(x * y for x, y in zip(row, column, strict=True)) + (beta and beta * c[i + j * ldc])
+        result[i + j * ldc] = alpha * sum(x * y for x, y in zip(row, column, strict=True)) + (
+            beta and beta * c[i + j * ldc]
+        )
     return result
 
 

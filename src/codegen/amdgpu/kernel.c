@@ -63,7 +63,7 @@ static void bound_block(Amdgpu *gpu, Value entry, const gpulink_kernel_info *inf
 static void decline_services(Value entry)
 {
     static const char *const attributes[] = {"amdgpu-no-hostcall-ptr", "amdgpu-no-heap-ptr", "amdgpu-no-default-queue",
-                                             "amdgpu-no-completion-action", "amdgpu-no-multigrid-sync-arg"};
+                                             "amdgpu-no-completion-action"};
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
         ir_add_text_attribute(entry, attributes[i], "");
 }

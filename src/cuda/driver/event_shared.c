@@ -12,6 +12,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* The packages are built with headers that are older than this call. It has one number on every architecture. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+
 /* Both counts may wrap. */
 typedef struct Counters {
     atomic_uint recorded, reached;

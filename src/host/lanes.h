@@ -14,6 +14,11 @@ typedef uint32_t EightWords __attribute__((vector_size(32), may_alias));
 #endif
 
 #ifndef HOST_HAS_LANE_OPERATIONS
+/* Comes between a clone's code and any other, which might run slowly while the wide registers are in use. */
+static inline void leave_wide_registers(void)
+{
+}
+
 /* A bit for each word whose top bit is set. */
 static inline uint32_t words_to_bits(const EightWords *words)
 {

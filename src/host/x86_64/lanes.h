@@ -9,6 +9,11 @@
 
 #define HOST_HAS_LANE_OPERATIONS
 
+static inline void leave_wide_registers(void)
+{
+    _mm256_zeroupper();
+}
+
 static inline uint32_t words_to_bits(const EightWords *words)
 {
     return (uint32_t)_mm256_movemask_ps((__m256)*words);

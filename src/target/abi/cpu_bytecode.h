@@ -55,15 +55,12 @@ typedef enum Operation {
     DO_IS_LOCAL,
     DO_FIRST_WITH_EFFECT, /* those before this are dropped if nothing uses their result */
 
-    /* At the address a plus the signed number c, which must be a multiple of 1 << detail. Stores take b. Each comes for
-     * 1, 2, 4 and 8 bytes. */
+    /* Each comes in the three AddressForms, and each of those for 1, 2, 4 and 8 bytes. Stores take b. */
     DO_LOAD = DO_FIRST_WITH_EFFECT,
-    DO_LOAD_SHARED = DO_LOAD + 4,
-    DO_STORE = DO_LOAD_SHARED + 4,
-    DO_STORE_SHARED = DO_STORE + 4,
+    DO_STORE = DO_LOAD + 12,
     /* At the generic address a, with the operand b, and for ATOMIC_COMPARE the expected value c. The detail is an
      * AtomicUpdate, perhaps plus ATOMIC_IS_PRIVATE. */
-    DO_ATOMIC = DO_STORE_SHARED + 4,
+    DO_ATOMIC = DO_STORE + 12,
     /* The operands are the address, the halves of the new value, and those of the expected one unless any will do. */
     DO_EXCHANGE_128 = DO_ATOMIC + 4,
     DO_FENCE,        /* a detail of 1 also orders stores before loads */
@@ -104,6 +101,18 @@ typedef enum Operation {
     OPERATION_COUNT
 } Operation;
 
+/* To each, the signed number c is added. */
+typedef enum AddressForm {
+    ADDRESS_IS_WHOLE,  /* a */
+    ADDRESS_IS_SHARED, /* a is an offset in the block's window */
+    ADDRESS_IS_INDEXED /* as DO_INDEX_SIGNED or _UNSIGNED, with the index a. The base is a preset: b, or for a store d.
+                        */
+} AddressForm;
+
+/* The detail of a load or a store: the logarithm of its alignment, and for an index its shift and whether it is signed.
+ */
+enum { ACCESS_ALIGNMENT_MASK = 15, ACCESS_SHIFT_UNIT = 16, ACCESS_MAX_SHIFT = 7, ACCESS_IS_SIGNED = 128 };
+
 typedef enum ThreadWord { THREAD_X, THREAD_Y, THREAD_Z, THREAD_LANE, THREAD_WARP, THREAD_WORD_COUNT } ThreadWord;
 
 typedef enum AtomicUpdate {
@@ -136,11 +145,11 @@ typedef enum HostCall {
 } HostCall;
 
 typedef struct Op {
-    uint16_t code; /* an Operation */
+    uint8_t code; /* an Operation */
     /* 0 if d may be written in all lanes. Otherwise lanes that wait elsewhere may still need what it holds, and this is
-     * the size of its words. The results in a list always need that care. */
+     * 1, or 2 for a wide row. The results in a list always need that care. */
     uint8_t keeps;
-    uint8_t detail;
+    uint16_t detail;
     uint32_t d, a, b, c;
 } Op;
 

@@ -82,13 +82,23 @@ static Reg move_piece(Translator *translator, Location location, unsigned at, un
 {
     int64_t offset = location.offset + at;
     unsigned alignment = at ? MIN(location.alignment, at & -at) : location.alignment;
-    bool is_shared = !location.base->is_wide;
     bool is_parameter = location.base->is_preset && location.base->preset.kind == PRESET_PARAMETERS;
     if (!value && is_parameter && offset >= 0 && offset < MAX_PARAMETER_BYTES && offset % alignment == 0)
         return preset(translator, size == 8, PRESET_PARAMETER + size, (uint64_t)offset);
-    Operation code = value ? (is_shared ? DO_STORE_SHARED : DO_STORE) : is_shared ? DO_LOAD_SHARED : DO_LOAD;
-    Step step = {code + __builtin_ctz(size), (uint8_t)__builtin_ctz(alignment), .a = location.base, .b = value,
+    AddressForm form = location.base->is_wide ? ADDRESS_IS_WHOLE : ADDRESS_IS_SHARED;
+    Step step = {.detail = MIN(__builtin_ctz(alignment), ACCESS_ALIGNMENT_MASK),
+                 .a = location.base,
+                 .b = value,
                  .number_c = (uint32_t)offset};
+    const Step *sum = location.base->definition;
+    if (sum && (sum->code == DO_INDEX_SIGNED || sum->code == DO_INDEX_UNSIGNED) && sum->a->is_preset &&
+        sum->number_c <= ACCESS_MAX_SHIFT) {
+        form = ADDRESS_IS_INDEXED;
+        step.base = sum->a;
+        step.a = sum->b;
+        step.detail |= sum->number_c * ACCESS_SHIFT_UNIT | (sum->code == DO_INDEX_SIGNED ? ACCESS_IS_SIGNED : 0);
+    }
+    step.code = (value ? DO_STORE : DO_LOAD) + 4 * form + __builtin_ctz(size);
     return value ? add_step(translator, step)->b : compute(translator, size == 8, step);
 }
 

@@ -44,13 +44,15 @@ static uint32_t append_list(Buffer *code, Regs operands, Regs results)
 static Op encode(const Step *step, const uint32_t *numbers, Buffer *code)
 {
     Reg result = true_register(step->d);
-    Op op = {(uint16_t)step->code,
-             result && result->is_kept ? (result->is_wide ? sizeof(uint64_t) : sizeof(uint32_t)) : 0,
+    Op op = {(uint8_t)step->code,
+             result && result->is_kept ? 1 + result->is_wide : 0,
              step->detail,
              row_of(result),
              row_of(step->a),
              step->b ? row_of(step->b) : step->number_b,
              step->c ? row_of(step->c) : step->number_c};
+    if (step->base)
+        *(result ? &op.b : &op.d) = row_of(step->base);
     if (step->has_list)
         op.c = append_list(code, step->operands, step->results);
     if (step->targets[0]) {

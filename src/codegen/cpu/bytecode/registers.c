@@ -12,7 +12,7 @@ typedef void Visit(Reg reg, const Step *step, const void *context);
 
 static void visit_operands(const Step *step, Visit *visit, const void *context)
 {
-    const Reg direct[] = {step->a, step->b, step->c};
+    const Reg direct[] = {step->a, step->b, step->c, step->base};
     for (size_t i = 0; i < COUNT_OF(direct); i++)
         if (direct[i])
             visit(true_register(direct[i]), step, context);

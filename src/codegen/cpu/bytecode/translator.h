@@ -33,6 +33,7 @@ typedef struct Step {
     uint8_t detail;
     Reg d, a, b, c;
     uint32_t number_b, number_c; /* stand in the operation where b or c is NULL */
+    Reg base;                    /* of an indexed access */
     bool has_list;
     Regs operands, results;
     struct CodeBlock *targets[2]; /* of a branch */

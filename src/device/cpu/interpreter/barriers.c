@@ -10,6 +10,12 @@ static void settle_barrier(WarpBlock *block, unsigned number)
         return;
     EACH_BIT (index, barrier->waiting) {
         InterpretedWarp *warp = &block->warps[index];
+        if (warp->parked->lanes == warp->live && !warp->parked->op->d) {
+            warp->ready[0] = (LaneGroup){warp->parked->op + 1, warp->parked->frame, warp->live};
+            warp->ready_count = 1;
+            warp->parked_count = 0;
+            continue;
+        }
         for (const LaneGroup *group = warp->parked; group < warp->parked + warp->parked_count; group++)
             if (group->parking == PARKED_IN_BARRIER && group->op->d)
                 EACH_BIT (lane, group->lanes)
@@ -64,16 +70,38 @@ void settle_arrival(InterpretedWarp *warp)
     settle_barrier(warp->siblings, number);
 }
 
+/* Mostly the whole warp comes together, to wait for the whole block. */
 static HANDLER(come_to_barrier)
 {
+    unsigned lane = __builtin_ctz(warp->mask);
+    if (warp->mask == warp->live && op->code == DO_BARRIER_SYNC && !op->c && !read_lane(frame, op->b, lane)) {
+        WarpBlock *block = warp->siblings;
+        unsigned number = read_lane(frame, op->a, lane) % CPU_BARRIERS;
+        BlockBarrier *barrier = &block->barriers[number];
+        warp->parked[0] = (LaneGroup){op, warp->frame, warp->mask, PARKED_IN_BARRIER};
+        warp->parked_count = 1;
+        warp->ends_turn = true;
+        barrier->expected = 0;
+        barrier->waiting |= 1u << warp->number;
+        block->busy_barriers |= 1u << number;
+        if (++barrier->arrivals >= block->live_warps)
+            settle_barrier(block, number);
+        return NULL;
+    }
     return warp_park(warp, op, PARKED_AT_OPERATION);
 }
 
 /* ---- Clusters ---- */
 
+/* Without an instruction for it, counting takes a call. */
+static uint32_t count_lanes(uint32_t lanes)
+{
+    return lanes == UINT32_MAX ? CPU_WARP_LANES : __builtin_popcount(lanes);
+}
+
 static void count_cluster_arrivals(Interpreter *interpreter, uint32_t lanes)
 {
-    if (!lanes || (interpreter->cluster_missing -= __builtin_popcount(lanes)))
+    if (!lanes || (interpreter->cluster_missing -= count_lanes(lanes)))
         return;
     interpreter->cluster_missing = interpreter->live_threads;
     for (InterpretedWarp *warp = interpreter->warps; warp < interpreter->warps + interpreter->warp_count; warp++) {
@@ -109,7 +137,7 @@ void barriers_forget(InterpretedWarp *warp, uint32_t lanes)
 {
     uint32_t awaited = lanes & ~warp->cluster_arrivals;
     warp->cluster_arrivals &= ~lanes;
-    warp->interpreter->live_threads -= __builtin_popcount(lanes);
+    warp->interpreter->live_threads -= count_lanes(lanes);
     count_cluster_arrivals(warp->interpreter, awaited);
     if (warp->live)
         return;

@@ -18,17 +18,15 @@ static bool runs_before(const LaneGroup *group, const Op *op, const CallFrame *f
 
 void warp_make_ready(InterpretedWarp *warp, const Op *op, CallFrame *frame, uint32_t lanes)
 {
-    LaneGroup *end = warp->ready + warp->ready_count, *place = end;
-    for (; place > warp->ready && runs_before(place - 1, op, frame); place--)
-        if (place[-1].op == op && place[-1].frame == frame) {
-            place[-1].lanes |= lanes;
+    uint32_t place = warp->ready_count;
+    for (; place && runs_before(&warp->ready[place - 1], op, frame); place--)
+        if (warp->ready[place - 1].op == op && warp->ready[place - 1].frame == frame) {
+            warp->ready[place - 1].lanes |= lanes;
             return;
         }
-    for (LaneGroup moved = {op, frame, lanes}; place <= end; place++) {
-        LaneGroup next = *place;
-        *place = moved;
-        moved = next;
-    }
+    if (place < warp->ready_count)
+        memmove(&warp->ready[place + 1], &warp->ready[place], (warp->ready_count - place) * sizeof(LaneGroup));
+    warp->ready[place] = (LaneGroup){op, frame, lanes};
     warp->ready_count++;
 }
 
@@ -89,7 +87,8 @@ void warp_take_turn(InterpretedWarp *warp)
         warp->has_started = true;
         warp->fuel = FUEL;
         warp->patience = PATIENCE;
-        memset(warp->stack_used, 0, sizeof warp->stack_used);
+        if (warp->local_bytes)
+            memset(warp->stack_used, 0, sizeof warp->stack_used);
         warp_enter(warp, (uint32_t)interpreter->entry->function, NULL, warp->live);
     }
     if (warp->parked_count)
@@ -135,7 +134,7 @@ static HANDLER(poll)
     warp->patience = PATIENCE;
     warp->interpreter->has_news |= !is_stuck;
     if (is_stuck || ++warp->pauses % PAUSES_PER_YIELD == 0)
-        return yield(op, frame, result, warp);
+        return yield(op, frame, result, warp, next);
     warp->interpreter->has_yielded = warp->ends_turn = true;
     warp_make_ready(warp, op + 1, warp->frame, warp->mask);
     return NULL;

@@ -17,10 +17,10 @@ enum {
     static void install_##bits(void)                                                                                   \
     {                                                                                                                  \
         install_arithmetic_##bits(&table_##bits);                                                                      \
-        install_control_##bits(&table_##bits);                                                                         \
         install_memory_##bits(&table_##bits);                                                                          \
         install_atomics_##bits(&table_##bits);                                                                         \
         install_common(&table_##bits);                                                                                 \
+        install_control_##bits(&table_##bits);                                                                         \
     }
 
 static void install_common(HandlerTable *table)
@@ -93,6 +93,7 @@ static bool prepare_warps(Interpreter *interpreter, uint32_t local_bytes)
         memset(warp, 0, offsetof(InterpretedWarp, thread_words));
         warp->number = i % interpreter->block_warps;
         warp->interpreter = interpreter;
+        warp->spare_row = interpreter->spare_row;
         warp->block = &interpreter->runner->blocks[rank].abi;
         warp->siblings = &interpreter->blocks[rank];
         warp->local = warp_bytes ? interpreter->stacks.data + i * warp_bytes : NULL;
@@ -165,13 +166,12 @@ __attribute__((noreturn)) static void report_deadlock(Interpreter *interpreter)
 static void start_cluster(Interpreter *interpreter)
 {
     uint32_t threads = interpreter->warps->block->launch.block_threads;
-    interpreter->live_threads = 0;
     for (InterpretedWarp *warp = interpreter->warps; warp < interpreter->warps + interpreter->warp_count; warp++) {
         warp->live = first_lanes(threads - thread_of_lane(warp, 0));
         warp->has_started = false;
         warp->siblings->live_warps = interpreter->block_warps;
-        interpreter->live_threads += __builtin_popcount(warp->live);
     }
+    interpreter->live_threads = interpreter->warp_count / interpreter->block_warps * threads;
     interpreter->cluster_missing = interpreter->live_threads;
 }
 

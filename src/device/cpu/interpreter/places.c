@@ -16,15 +16,13 @@ static uint32_t lanes_touching(const InterpretedWarp *warp, uintptr_t address)
     const Op *op = warp->op;
     if (op->code < DO_LOAD || op->code >= DO_EXCHANGE_128)
         return 0;
-    unsigned kind = DO_LOAD + (op->code - DO_LOAD) / 4 * 4;
-    bool is_shared = kind == DO_LOAD_SHARED || kind == DO_STORE_SHARED;
-    uint64_t offset = kind == DO_ATOMIC ? 0 : (uint64_t)(int32_t)op->c;
+    unsigned size = 1u << (op->code - DO_LOAD) % 4;
+    AddressForm form = (op->code - DO_LOAD) / 4 % 3;
+    Addresses addresses = op->code >= DO_ATOMIC ? (Addresses){row_at(warp->frame, op->a)}
+                                                : addresses_of(op, warp->frame, warp, form, op->code >= DO_STORE);
     uint32_t lanes = 0;
-    EACH_BIT (lane, warp->mask) {
-        uint64_t at = read_lane(warp->frame, op->a + !is_shared, lane) + offset;
-        at = is_shared ? (uintptr_t)warp->block->shared + (uint64_t)(int32_t)at : at;
-        lanes |= (uint32_t)(address - at < 1u << (op->code - kind)) << lane;
-    }
+    EACH_BIT (lane, warp->mask)
+        lanes |= (uint32_t)(address - lane_address(addresses, form, lane) < size) << lane;
     return lanes;
 }
 

@@ -58,6 +58,7 @@ typedef struct InterpretedWarp {
 
     uint32_t live, number;
     struct Interpreter *interpreter;
+    void *spare_row; /* wide; all warps have the same */
     CpuBlock *block;
     WarpBlock *siblings;
     uint8_t *local;       /* lane 0's stack */
@@ -77,14 +78,27 @@ typedef struct InterpretedWarp {
     LaneGroup parked[CPU_WARP_LANES];
 } InterpretedWarp;
 
+struct Dispatch;
+
 /* Does one operation for the running group, and returns the next. It puts d into `result`, and may fill that in idle
  * lanes too. NULL means that the handler has made the group ready, parked it or ended it, and that d is not to be
  * written. */
-typedef const Op *Handler(const Op *op, uint8_t *frame, void *result, InterpretedWarp *warp);
+typedef const Op *Handler(const Op *op, uint8_t *frame, void *result, InterpretedWarp *warp,
+                          const struct Dispatch *next);
+
+_Static_assert(OPERATION_COUNT <= UINT8_MAX, "a code is a byte");
+
+/* What to call for an operation, by its `keeps` and its code. Instead of returning an operation, a handler may go on
+ * with it through this. */
+typedef struct Dispatch {
+    Handler *handlers[3 << 8];
+} Dispatch;
 
 typedef struct HandlerTable {
     void (*run_group)(InterpretedWarp *warp);
     Handler *handlers[OPERATION_COUNT];
+    Dispatch alone, among_others; /* by whether other lanes have anything in the frame */
+    Dispatch stopping;            /* whose handlers only return their operation */
 } HandlerTable;
 
 struct Interpreter {
@@ -101,11 +115,13 @@ struct Interpreter {
     CallFrame *made_frames;
     Pages stacks;
     _Alignas(64) SimdRow scratch[2 * SIMD_MAX_OPERANDS];
+    SimdRow spare_row[2];
 };
 
 #define HANDLER(name)                                                                                                  \
     const Op *name(__attribute__((unused)) const Op *op, __attribute__((unused)) uint8_t *frame,                       \
-                   __attribute__((unused)) void *result, __attribute__((unused)) InterpretedWarp *warp)
+                   __attribute__((unused)) void *result, __attribute__((unused)) InterpretedWarp *warp,                \
+                   __attribute__((unused)) const Dispatch *next)
 
 #define EACH_LANE(lane) for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
 
@@ -143,6 +159,38 @@ static inline void copy_lanes(void *to, const void *from, bool is_wide, uint32_t
     }
     EACH_BIT (lane, lanes)
         write_lane(to, is_wide, lane, read_lane((void *)from, is_wide, lane));
+}
+
+/* Where the lanes of a load or a store go. */
+typedef struct Addresses {
+    const void *row;
+    uint64_t base;
+    uint32_t offset;      /* in the shared window */
+    uint32_t shift, sign; /* of an index, which is unsigned once that bit is flipped */
+} Addresses;
+
+static inline Addresses addresses_of(const Op *op, void *frame, const InterpretedWarp *warp, AddressForm form,
+                                     bool stores)
+{
+    Addresses addresses = {(uint8_t *)frame + op->a, (uint64_t)(int32_t)op->c, op->c};
+    if (form == ADDRESS_IS_SHARED)
+        addresses.base = (uintptr_t)warp->block->shared;
+    if (form == ADDRESS_IS_INDEXED) {
+        addresses.shift = op->detail / ACCESS_SHIFT_UNIT & ACCESS_MAX_SHIFT;
+        addresses.sign = (uint32_t)(op->detail / ACCESS_IS_SIGNED) << 31;
+        addresses.base += *(const uint64_t *)((uint8_t *)frame + (stores ? op->d : op->b)) -
+                          ((uint64_t)addresses.sign << addresses.shift);
+    }
+    return addresses;
+}
+
+static inline uintptr_t lane_address(Addresses addresses, AddressForm form, unsigned lane)
+{
+    if (form == ADDRESS_IS_WHOLE)
+        return addresses.base + ((const uint64_t *)addresses.row)[lane];
+    uint32_t word = ((const uint32_t *)addresses.row)[lane];
+    return addresses.base + (form == ADDRESS_IS_SHARED ? (uint64_t)(int32_t)(word + addresses.offset)
+                                                       : (uint64_t)(word ^ addresses.sign) << addresses.shift);
 }
 
 static inline uint32_t thread_of_lane(const InterpretedWarp *warp, unsigned lane)

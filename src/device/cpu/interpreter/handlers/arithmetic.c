@@ -15,7 +15,7 @@
             __attribute__((unused)) C c = cs[lane];                                                                    \
             RESULT(Result)[lane] = (Result)(expression);                                                               \
         }                                                                                                              \
-        return op + 1;                                                                                                 \
+        return GO_TO(op + 1);                                                                                          \
     }
 
 #define PLAIN(name, Type, expression) DEFINE(name, Type, Type, Type, Type, expression)
@@ -159,7 +159,7 @@ TEST(IS_LOCAL, uint64_t, a - stack_of_lane(warp, lane) < warp->local_bytes)
         unsigned shift = op->c;                                                                                        \
         ALL_LANES (lane)                                                                                               \
             RESULT(uint64_t)[lane] = bases[lane] + ((uint64_t)indices[lane] << shift);                                 \
-        return op + 1;                                                                                                 \
+        return GO_TO(op + 1);                                                                                          \
     }
 INDEX(INDEX_SIGNED, int32_t)
 INDEX(INDEX_UNSIGNED, uint32_t)
@@ -168,14 +168,14 @@ static HANDLER(do_TO_HALF_32)
 {
     for (unsigned i = 0; i < EIGHTS; i++)
         floats_to_halves(RESULT(EightWords) + i, ROW(EightWords, op->a) + i);
-    return op + 1;
+    return GO_TO(op + 1);
 }
 
 static HANDLER(do_HALF_TO_FLOAT)
 {
     for (unsigned i = 0; i < EIGHTS; i++)
         halves_to_floats(RESULT(EightWords) + i, ROW(EightWords, op->a) + i);
-    return op + 1;
+    return GO_TO(op + 1);
 }
 
 static HANDLER(do_BLOCK_WORD)
@@ -183,7 +183,7 @@ static HANDLER(do_BLOCK_WORD)
     uint32_t word = *(const uint32_t *)((const uint8_t *)warp->block + op->c);
     ALL_LANES (lane)
         RESULT(uint32_t)[lane] = word;
-    return op + 1;
+    return GO_TO(op + 1);
 }
 
 static HANDLER(do_THREAD_WORD)
@@ -191,7 +191,7 @@ static HANDLER(do_THREAD_WORD)
     const EightWords *words = (const EightWords *)warp->thread_words[op->c];
     for (unsigned i = 0; i < EIGHTS; i++)
         RESULT(EightWords)[i] = words[i];
-    return op + 1;
+    return GO_TO(op + 1);
 }
 
 static HANDLER(do_LOCAL_ACCESS)
@@ -203,7 +203,7 @@ static HANDLER(do_LOCAL_ACCESS)
         if (ROW(uint32_t, op->a)[lane] >= size)
             LANE_FAULT(warp, op, lane, GPULINK_FAULT_ADDRESS, "illegal access to the local address 0x%x",
                        ROW(uint32_t, op->a)[lane]);
-    return do_LOCAL_TO_GENERIC(op, frame, result, warp);
+    return do_LOCAL_TO_GENERIC(op, frame, result, warp, next);
 }
 
 void CLONED(install_arithmetic)(HandlerTable *table)

@@ -31,6 +31,13 @@ HOST_CLONES(X)
 #define ALL_LANES(lane) _Pragma("GCC ivdep") EACH_LANE (lane)
 #endif
 
+/* A tail call, which the flags of this folder make a jump. So each handler predicts what follows it by itself. */
+ALWAYS_INLINE const Op *go_to(const Op *op, uint8_t *frame, InterpretedWarp *warp, const Dispatch *next)
+{
+    return next->handlers[op->keeps << 8 | op->code](op, frame, frame + op->d, warp, next);
+}
+#define GO_TO(op) go_to(op, frame, warp, next)
+
 enum { EIGHTS = CPU_WARP_LANES / 8 };
 
 /* Whether the lane is in the mask, in a form that becomes vector code. */

@@ -2,134 +2,198 @@
  * one vector access with no analysis at all. Other lanes go one by one, in order, so the highest wins a store. */
 #include "device/cpu/interpreter/handlers/clones.h"
 
-typedef uint64_t FourAddresses __attribute__((vector_size(sizeof(EightWords)), may_alias));
+typedef uint64_t FourWideWords __attribute__((vector_size(sizeof(EightWords)), may_alias));
+typedef uint32_t LooseWords __attribute__((vector_size(sizeof(EightWords)), aligned(1), may_alias));
 
 /* The last three are constants in each handler. */
-typedef struct Access {
-    const void *addresses;
-    uint8_t *window;
-    int32_t offset;
+typedef struct Transfer {
+    Addresses addresses;
+    void *row;
     uint32_t misalignment; /* the bits that an address must not have */
+    AddressForm form;
     unsigned size;
-    bool is_shared, stores;
-} Access;
+    bool stores;
+} Transfer;
 
-ALWAYS_INLINE uint8_t *address_of(Access access, unsigned lane)
+ALWAYS_INLINE uint8_t *address_of(Transfer transfer, unsigned lane)
 {
-    if (access.is_shared)
-        return access.window + (int32_t)(((const uint32_t *)access.addresses)[lane] + (uint32_t)access.offset);
-    return (uint8_t *)(((const uint64_t *)access.addresses)[lane] + (uint64_t)access.offset);
+    return (uint8_t *)lane_address(transfer.addresses, transfer.form, lane);
 }
 
-/* Whether the addresses of the eight lanes go up by this step. */
-ALWAYS_INLINE bool has_step(Access access, unsigned first, unsigned step)
-{
-    EightWords differences;
-    if (access.is_shared) {
-        const uint32_t *offsets = (const uint32_t *)access.addresses + first;
-        differences = *(const EightWords *)offsets ^ (offsets[0] + (EightWords){0, 1, 2, 3, 4, 5, 6, 7} * step);
-    } else {
-        const uint64_t *addresses = (const uint64_t *)access.addresses + first;
-        const FourAddresses *halves = (const FourAddresses *)addresses;
-        differences = (EightWords)((halves[0] ^ (addresses[0] + (FourAddresses){0, 1, 2, 3} * step)) |
-                                   (halves[1] ^ (addresses[0] + (FourAddresses){4, 5, 6, 7} * step)));
-    }
-    return words_are_zero(&differences);
-}
+/* ---- Patterns ---- */
 
-#define MOVE_RUN(Stored, Word)                                                                                         \
-    {                                                                                                                  \
-        Stored *restrict stored = (Stored *)memory;                                                                    \
-        Word *restrict words = (Word *)row + first;                                                                    \
-        for (unsigned i = 0; i < count; i++)                                                                           \
-            if (access.stores)                                                                                         \
-                stored[i] = (Stored)words[i];                                                                          \
-            else                                                                                                       \
-                words[i] = stored[i * spacing];                                                                        \
-        break;                                                                                                         \
-    }
-
-/* Moves `count` lanes, whose elements lie `spacing` apart: 1, or 0 for a load. */
-ALWAYS_INLINE void move_run(Access access, uint8_t *memory, void *row, unsigned first, unsigned count, size_t spacing)
+/* Zeros where the eight lanes' addresses go up by `step` bytes. */
+ALWAYS_INLINE void add_deviations(EightWords *deviations, Transfer transfer, unsigned first, unsigned step)
 {
-    typedef uint16_t LooseHalf __attribute__((aligned(1)));
-    typedef uint32_t LooseWord __attribute__((aligned(1)));
-    typedef uint64_t LooseWide __attribute__((aligned(1)));
-    typedef uint32_t LooseEight __attribute__((vector_size(sizeof(EightWords)), aligned(1), may_alias));
-    if (access.size >= 4 && count == 8 && spacing) {
-        LooseEight *words = (LooseEight *)((uint8_t *)row + (size_t)first * access.size),
-                   *stored = (LooseEight *)memory;
-        for (unsigned i = 0; i < access.size / 4; i++)
-            (access.stores ? stored : words)[i] = (access.stores ? words : stored)[i];
+    if (transfer.form == ADDRESS_IS_WHOLE) {
+        const uint64_t *addresses = (const uint64_t *)transfer.addresses.row + first;
+        const FourWideWords *halves = (const FourWideWords *)addresses;
+        *deviations |= (EightWords)(((halves[0] - addresses[0]) ^ (FourWideWords){0, 1, 2, 3} * step) |
+                                    ((halves[1] - addresses[0]) ^ (FourWideWords){4, 5, 6, 7} * step));
         return;
     }
-    switch (access.size) {
-    case 1: MOVE_RUN(uint8_t, uint32_t)
-    case 2: MOVE_RUN(LooseHalf, uint32_t)
-    case 4: MOVE_RUN(LooseWord, uint32_t)
-    default: MOVE_RUN(LooseWide, uint64_t)
+    const uint32_t *words = (const uint32_t *)transfer.addresses.row + first;
+    if (transfer.form == ADDRESS_IS_INDEXED)
+        step >>= transfer.addresses.shift;
+    *deviations |= (*(const EightWords *)words - words[0]) ^ (EightWords) { 0, 1, 2, 3, 4, 5, 6, 7 } * step;
+}
+
+/* Of `count` lanes from the first, in eights. */
+ALWAYS_INLINE bool are_consecutive(Transfer transfer, unsigned first, unsigned count)
+{
+    if (transfer.misalignment >= transfer.size ||
+        (transfer.form == ADDRESS_IS_INDEXED && 1u << transfer.addresses.shift > transfer.size))
+        return false;
+    EightWords deviations = {0};
+    bool wraps = false;
+    for (unsigned lane = first; lane < first + count; lane += 8) {
+        add_deviations(&deviations, transfer, lane, transfer.size);
+        if (transfer.form == ADDRESS_IS_INDEXED)
+            wraps |= (((const uint32_t *)transfer.addresses.row)[lane] ^ transfer.addresses.sign) > UINT32_MAX - 64;
+    }
+    return words_are_zero(&deviations) && !wraps;
+}
+
+ALWAYS_INLINE bool are_alike(Transfer transfer, unsigned first, unsigned count)
+{
+    EightWords deviations = {0};
+    for (unsigned lane = first; lane < first + count; lane += 8)
+        add_deviations(&deviations, transfer, lane, 0);
+    return words_are_zero(&deviations);
+}
+
+/* ---- Moving ---- */
+
+ALWAYS_INLINE void move_lane(Transfer transfer, uint8_t *memory, unsigned lane)
+{
+    if (transfer.stores) {
+        uint64_t value = read_lane(transfer.row, transfer.size == 8, lane);
+        memcpy(memory, &value, transfer.size);
+    } else {
+        uint64_t value = 0;
+        memcpy(&value, memory, transfer.size);
+        write_lane(transfer.row, transfer.size == 8, lane, value);
     }
 }
 
-static __attribute__((noinline, cold)) void refuse_address(InterpretedWarp *warp, const Op *op, unsigned lane,
-                                                           uint64_t address)
+ALWAYS_INLINE void move_eight(Transfer transfer, uint8_t *memory, unsigned first)
 {
-    fault_misaligned(warp, op, lane, address, 1u << op->detail);
+    typedef uint8_t EightBytes __attribute__((vector_size(8), aligned(1), may_alias));
+    typedef uint16_t EightHalves __attribute__((vector_size(16), aligned(1), may_alias));
+    EightWords *words = (EightWords *)transfer.row + first / 8 * (transfer.size == 8 ? 2 : 1);
+    for (unsigned i = 0; i < transfer.size / 4; i++)
+        if (transfer.stores)
+            ((LooseWords *)memory)[i] = words[i];
+        else
+            words[i] = ((LooseWords *)memory)[i];
+    if (transfer.size == 2 && transfer.stores)
+        *(EightHalves *)memory = __builtin_convertvector(*words, EightHalves);
+    else if (transfer.size == 2)
+        *words = __builtin_convertvector(*(EightHalves *)memory, EightWords);
+    else if (transfer.size == 1 && transfer.stores)
+        *(EightBytes *)memory = __builtin_convertvector(*words, EightBytes);
+    else if (transfer.size == 1)
+        *words = __builtin_convertvector(*(EightBytes *)memory, EightWords);
 }
 
-ALWAYS_INLINE uint8_t *checked_address(Access access, InterpretedWarp *warp, const Op *op, unsigned lane)
+ALWAYS_INLINE void load_for_eight(Transfer transfer, const uint8_t *memory, unsigned first)
 {
-    uint8_t *address = address_of(access, lane);
-    if (__builtin_expect((uintptr_t)address & access.misalignment, 0)) {
-        refuse_address(warp, op, lane, (uintptr_t)address - (uintptr_t)access.window);
-        __builtin_unreachable();
-    }
+    uint64_t wide = 0;
+    uint32_t word = 0;
+    memcpy(transfer.size == 8 ? (void *)&wide : &word, memory, transfer.size);
+    FourWideWords *wide_words = (FourWideWords *)transfer.row + first / 4;
+    if (transfer.size == 8)
+        wide_words[0] = wide_words[1] = (FourWideWords){0} + wide;
+    else
+        ((EightWords *)transfer.row)[first / 8] = (EightWords){0} + word;
+}
+
+static __attribute__((noinline, cold, noreturn)) void refuse_address(InterpretedWarp *warp, unsigned lane,
+                                                                     uint64_t address)
+{
+    fault_misaligned(warp, warp->op, lane, address, 1u << (warp->op->detail & ACCESS_ALIGNMENT_MASK));
+    __builtin_unreachable();
+}
+
+ALWAYS_INLINE uint8_t *checked_address(Transfer transfer, InterpretedWarp *warp, unsigned lane)
+{
+    uint8_t *address = address_of(transfer, lane);
+    if ((uintptr_t)address & transfer.misalignment)
+        refuse_address(warp, lane,
+                       (uintptr_t)address - (transfer.form == ADDRESS_IS_SHARED ? transfer.addresses.base : 0));
     return address;
 }
 
-ALWAYS_INLINE const Op *move(const Op *op, uint8_t *frame, void *result, InterpretedWarp *warp, unsigned size,
-                             bool is_shared, bool stores)
+/* Moves `count` lanes, if they have a pattern. */
+ALWAYS_INLINE bool move_together(Transfer transfer, InterpretedWarp *warp, unsigned first, unsigned count)
 {
-    Access access = {
-        frame + op->a, is_shared ? warp->block->shared : NULL, (int32_t)op->c, (1u << op->detail) - 1, size, is_shared,
-        stores};
-    void *row = stores ? frame + op->b : result;
+    if (are_consecutive(transfer, first, count)) {
+        for (unsigned lane = first; lane < first + count; lane += 8)
+            move_eight(transfer, checked_address(transfer, warp, lane), lane);
+        return true;
+    }
+    if (transfer.stores || !are_alike(transfer, first, count))
+        return false;
+    for (unsigned lane = first; lane < first + count; lane += 8)
+        load_for_eight(transfer, checked_address(transfer, warp, lane), lane);
+    return true;
+}
+
+ALWAYS_INLINE void move_apart(Transfer transfer, InterpretedWarp *warp)
+{
     uint32_t mask = warp->mask;
-    warp->op = op;
-#pragma GCC unroll 4
+#pragma GCC unroll 1
     for (unsigned first = 0; first < CPU_WARP_LANES; first += 8) {
         uint32_t lanes = mask >> first & UINT8_MAX;
         if (lanes != UINT8_MAX) {
             EACH_BIT (lane, lanes << first)
-                move_run(access, checked_address(access, warp, op, lane), row, lane, 1, 1);
-        } else if (has_step(access, first, size) && access.misalignment < size) {
-            move_run(access, checked_address(access, warp, op, first), row, first, 8, 1);
-        } else if (!stores && has_step(access, first, 0)) {
-            move_run(access, checked_address(access, warp, op, first), row, first, 8, 0);
-        } else {
-#pragma GCC unroll 8
+                move_lane(transfer, checked_address(transfer, warp, lane), lane);
+        } else if (mask == UINT32_MAX || !move_together(transfer, warp, first, 8)) {
             for (unsigned i = 0; i < 8; i++)
-                move_run(access, checked_address(access, warp, op, first + i), row, first + i, 1, 1);
+                move_lane(transfer, checked_address(transfer, warp, first + i), first + i);
         }
     }
-    return op + 1;
 }
 
-#define DEFINE(name, size, is_shared, stores)                                                                          \
+ALWAYS_INLINE Transfer transfer_of(const Op *op, uint8_t *frame, void *result, const InterpretedWarp *warp,
+                                   unsigned size, AddressForm form, bool stores)
+{
+    return (Transfer){addresses_of(op, frame, warp, form, stores),
+                      stores ? frame + op->b : result,
+                      (1u << (op->detail & ACCESS_ALIGNMENT_MASK)) - 1,
+                      form,
+                      size,
+                      stores};
+}
+
+/* The rest is a function of its own, so that the usual case saves no registers. */
+#define DEFINE(name, size, form, stores)                                                                               \
+    static __attribute__((noinline)) HANDLER(name##_##size##_apart)                                                    \
+    {                                                                                                                  \
+        move_apart(transfer_of(op, frame, result, warp, size, form, stores), warp);                                    \
+        return GO_TO(op + 1);                                                                                          \
+    }                                                                                                                  \
     static HANDLER(name##_##size)                                                                                      \
     {                                                                                                                  \
-        return move(op, frame, result, warp, size, is_shared, stores);                                                 \
+        warp->op = op;                                                                                                 \
+        if (warp->mask == UINT32_MAX &&                                                                                \
+            move_together(transfer_of(op, frame, result, warp, size, form, stores), warp, 0, CPU_WARP_LANES))          \
+            return GO_TO(op + 1);                                                                                      \
+        return name##_##size##_apart(op, frame, result, warp, next);                                                   \
     }
 #define DEFINE_SIZES(name, ...)                                                                                        \
     DEFINE(name, 1, __VA_ARGS__) DEFINE(name, 2, __VA_ARGS__) DEFINE(name, 4, __VA_ARGS__) DEFINE(name, 8, __VA_ARGS__)
-DEFINE_SIZES(load, false, false)
-DEFINE_SIZES(load_shared, true, false)
-DEFINE_SIZES(store, false, true)
-DEFINE_SIZES(store_shared, true, true)
+DEFINE_SIZES(load, ADDRESS_IS_WHOLE, false)
+DEFINE_SIZES(load_shared, ADDRESS_IS_SHARED, false)
+DEFINE_SIZES(load_indexed, ADDRESS_IS_INDEXED, false)
+DEFINE_SIZES(store, ADDRESS_IS_WHOLE, true)
+DEFINE_SIZES(store_shared, ADDRESS_IS_SHARED, true)
+DEFINE_SIZES(store_indexed, ADDRESS_IS_INDEXED, true)
 
 void CLONED(install_memory)(HandlerTable *table)
 {
 #define SIZES(name) name##_1, name##_2, name##_4, name##_8
-    static Handler *const handlers[] = {SIZES(load), SIZES(load_shared), SIZES(store), SIZES(store_shared)};
+    static Handler *const handlers[] = {SIZES(load),  SIZES(load_shared),  SIZES(load_indexed),
+                                        SIZES(store), SIZES(store_shared), SIZES(store_indexed)};
     memcpy((void *)&table->handlers[DO_LOAD], (const void *)handlers, sizeof handlers);
 }

@@ -51,13 +51,6 @@ static inline bool cpu_is_observed(Value access)
     return LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic;
 }
 
-/* Older code relies on a warp's lanes being in step when they talk through volatile shared memory. */
-static inline bool cpu_relies_on_lockstep(Value load_or_store)
-{
-    unsigned space = cpu_space_of(cpu_accessed_pointer(load_or_store));
-    return cpu_is_observed(load_or_store) && (space == ADDRESS_SHARED || space == ADDRESS_GENERIC);
-}
-
 /* The WarpRoutine that can stand for a function, or -1. */
 static inline int cpu_routine_of(Value function)
 {

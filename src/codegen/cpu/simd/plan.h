@@ -20,7 +20,6 @@ typedef struct Scalar {
     size_t size; /* in instructions */
     uint32_t local_bytes;
     bool interleaves_locals; /* word by word; otherwise each thread's lie together */
-    bool needs_warps;        /* it has warp operations, or asks for its lane or warp */
     bool reads_rows;         /* it reads the thread's y or z */
     bool plain_barriers;     /* each of them is barrier 0, for all threads */
     bool prints;             /* then its blocks had better not be interleaved */

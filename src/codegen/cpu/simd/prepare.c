@@ -4,6 +4,9 @@
 
 enum { MAX_CALL_DEPTH = 200, MAX_LOCAL_BYTES = 512 << 10 };
 
+/* In instructions. Each way on from a branch brings masks and blends, and LLVM's time grows with their square. */
+enum { SIZE_OF_BRANCH = 12 };
+
 const char *simd_callee_name(Value value)
 {
     size_t length;
@@ -57,6 +60,8 @@ static size_t inlined_size_of(CallWalk *walk, Value function, unsigned depth)
         if (walk->objection)
             break;
         size_t size = LLVMIsACallInst(at) ? call_size(walk, at, depth) : 1;
+        if (LLVMIsATerminatorInst(at) && LLVMGetNumSuccessors(at) > 1)
+            size = (size_t)(LLVMGetNumSuccessors(at) - 1) * SIZE_OF_BRANCH;
         callee->size = MIN(callee->size + size, UINT32_MAX);
     }
     callee->is_measured = true;
@@ -85,7 +90,6 @@ static bool is_hint(Value instruction)
 
 static void note_special(Scalar *scalar, uint64_t special)
 {
-    scalar->needs_warps |= special == SPECIAL_LANE || special == SPECIAL_WARP;
     scalar->reads_rows |= special == SPECIAL_THREAD_X + 1 || special == SPECIAL_THREAD_X + 2;
 }
 
@@ -104,23 +108,15 @@ static const char *survey_call(Scalar *scalar, Value call)
     case PLACEHOLDER_BARRIER_COUNT:
     case PLACEHOLDER_BARRIER_ARRIVE:
         if (placeholder == PLACEHOLDER_BARRIER_ARRIVE || !LLVMIsNull(LLVMGetOperand(call, 0)) ||
-            !LLVMIsNull(LLVMGetOperand(call, 1))) {
-            scalar->needs_warps = true;
+            !LLVMIsNull(LLVMGetOperand(call, 1)))
             scalar->plain_barriers = false;
-        }
         return NULL;
-    case PLACEHOLDER_ACTIVE_MASK:
-    case PLACEHOLDER_SHUFFLE:
-    case PLACEHOLDER_BALLOT:
-    case PLACEHOLDER_WARP_SYNC: scalar->needs_warps = true; return NULL;
     case PLACEHOLDER_VPRINTF: scalar->prints = true; return NULL;
     case PLACEHOLDER_NONE: break;
     default: return NULL;
     }
-    if (cpu_routine_of(LLVMGetCalledValue(call)) >= 0) {
-        scalar->needs_warps = true;
+    if (cpu_routine_of(LLVMGetCalledValue(call)) >= 0)
         return NULL;
-    }
     if (string_starts_with(simd_callee_name(call), "llvm.stack"))
         return "it has alloca";
     bool is_intrinsic = string_starts_with(simd_callee_name(call), "llvm.");

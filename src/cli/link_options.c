@@ -13,7 +13,7 @@ const char link_flags_help[] =
     "  --inline on|off      inline across modules for NVIDIA (default: on)\n"
     "  --line-info          keep .loc lines, for NVIDIA's profilers and in emitted PTX\n"
     "  --ptxas OPTION       pass an option to ptxas; may be repeated\n"
-    "  --cpu-path PATH      simd or threads (default: the fastest that is right)\n"
+    "  --cpu-path PATH      simd for wide code, or threads for the interpreter (default: by time spent)\n"
     "  --check              make CPU code check its accesses to memory\n"
     "  --cache FOLDER|off   instead of GPULINK_CACHE\n"
     "  --threads N          instead of GPULINK_THREADS\n"

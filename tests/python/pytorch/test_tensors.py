@@ -1,4 +1,4 @@
-"""What a program sees of "cuda" tensors. tests/python/run gives these --gpulink; they describe a real GPU too."""
+"""What a program sees of "cuda" tensors. tests/python/run runs these under the plugin."""
 
 import copy
 import io

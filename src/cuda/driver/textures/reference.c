@@ -275,7 +275,8 @@ CUresult reference_set_address(size_t *offset, CUtexref reference, CUdeviceptr a
     size_t skipped = address % texture_alignment();
     REQUIRE(offset || !skipped);
     state.request.resource = (CUDA_RESOURCE_DESC){
-        CU_RESOURCE_TYPE_LINEAR, {.linear = {address - skipped, .sizeInBytes = MAX(size + skipped, size)}}};
+        CU_RESOURCE_TYPE_LINEAR,
+        {.linear = {address - skipped, state.format, state.channel_count, .sizeInBytes = MAX(size + skipped, size)}}};
     state.is_bound = address;
     state.has_own_format = true;
     state.array_id = 0;
@@ -291,8 +292,9 @@ CUresult reference_set_address_2d(CUtexref reference, const CUDA_ARRAY_DESCRIPTO
     TRY(handle_check(reference, HANDLE_TEXTURE_REFERENCE));
     REQUIRE(rows);
     ReferenceState state = {reference->state.request, true, 0, rows->Format, rows->NumChannels};
-    state.request.resource = (CUDA_RESOURCE_DESC){CU_RESOURCE_TYPE_PITCH2D,
-                                                  {.pitch2D = {address, .width = rows->Width, rows->Height, pitch}}};
+    state.request.resource =
+        (CUDA_RESOURCE_DESC){CU_RESOURCE_TYPE_PITCH2D,
+                             {.pitch2D = {address, rows->Format, rows->NumChannels, rows->Width, rows->Height, pitch}}};
     return change(reference, &state);
 }
 

@@ -101,6 +101,7 @@ typedef union ResourcePlace {
     int reserved[32];
 } ResourcePlace;
 
+/* NOLINTNEXTLINE(bugprone-tagged-union-member-count): the last member only gives the union its size */
 typedef struct CUDA_RESOURCE_DESC {
     CUresourcetype resType;
     ResourcePlace res;

@@ -204,13 +204,28 @@ Filter filter_open(const Ir *ir, unsigned channel)
                     variable_from(ir, ir_i32(ir, 0))};
 }
 
+static Value weighted_sum(const Ir *ir, const Value *values, const Weight *weights)
+{
+    Value sum = ir_mul(ir, values[0], weights[0].share);
+    for (unsigned i = 1; i < FOOTPRINT; i++)
+        sum = ir_add(ir, sum, ir_mul(ir, values[i], weights[i].share));
+    return sum;
+}
+
+/* Where widening is a whole factor, as for all but 10 bits, it is applied once, to the sum. */
 static void add_integers(const Texture *texture, Filter filter, const Value *raw, const Weight *weights)
 {
     const Ir *ir = texture->ir;
-    Value sum = variable_get(ir, filter.whole_sum);
+    Value widening = CHANNEL_FIELD(texture, filter.channel, widening), before = variable_get(ir, filter.whole_sum);
+    LLVMBasicBlockRef next = ir_if(ir, equals(ir, ir_and_by(ir, widening, 15), 0));
+    Value sum = ir_mul(ir, weighted_sum(ir, raw, weights), ir_lshr_by(ir, widening, 4));
+    variable_set(ir, filter.whole_sum, ir_add(ir, before, sum));
+    next = otherwise(ir, next);
+    Value widened[FOOTPRINT];
     for (unsigned i = 0; i < FOOTPRINT; i++)
-        sum = ir_add(ir, sum, ir_mul(ir, widen_normalized(texture, filter.channel, raw[i]), weights[i].share));
-    variable_set(ir, filter.whole_sum, sum);
+        widened[i] = widen_normalized(texture, filter.channel, raw[i]);
+    variable_set(ir, filter.whole_sum, ir_add(ir, before, weighted_sum(ir, widened, weights)));
+    ir_continue_in(ir, next);
 }
 
 /* A footprint of floats. A texel that does not count is -0, which changes no sum. */

@@ -1,5 +1,6 @@
 """Arrays, textures and surfaces. The two recordings are of an H200 with driver 580."""
 
+import ctypes
 import os
 import struct
 import subprocess
@@ -11,7 +12,7 @@ import texture_api as api
 from cuda_api import INVALID_HANDLE, INVALID_VALUE, NOT_SUPPORTED, ON_NVIDIA_GPU, TESTED, gpulink_only, library_path
 from cuda_api import cuda as cuda
 from texture_calls import FETCH, RAMP, square
-from texture_sweep import FORMS
+from texture_sweep import FORMS, Case
 
 HERE = Path(__file__).parent
 off_nvidia = pytest.mark.skipif(ON_NVIDIA_GPU, reason="this is how the CPU and AMD do it")
@@ -192,3 +193,65 @@ def read(resource):
 def test_bad_operands_are_named(gpulink, tmp_path, instruction, message):
     (tmp_path / "a.ptx").write_text(api.kernel_text(instruction))
     assert message in gpulink("link", "a.ptx", "-t", "cpu", "-o", "out", status=1).stderr
+
+
+def two_kernels_of_one_reference():
+    text = api.kernel_text(FETCH.format("image"), ".global .texref image; .global .texref unused;")
+    return text + text[text.index(".visible") :].replace("entry k(", "entry other(")
+
+
+@pytest.mark.parametrize("form", ["ptx", "image", "lazy"])
+def test_kernels_share_a_reference(cuda, textures, gpulink, tmp_path, form):
+    if form != "ptx" and TESTED != "cpu":
+        pytest.skip("these images are linked for the CPU")
+    text = two_kernels_of_one_reference()
+    (tmp_path / "a.ptx").write_text(text)
+    if form != "ptx":
+        gpulink("link", "a.ptx", "-t", "cpu", "--cpu-path", "threads", "--emit", form, "-o", f"a.{form}")
+    module = textures.modules[text] = cuda.get("cuModuleLoad", bytes(tmp_path / f"a.{form}"))
+    cuda.cuTexRefSetArray(cuda.get("cuModuleGetTexRef", module, b"image"), square(textures), 1)
+    for name in b"k", b"other":
+        assert struct.unpack("4f", textures.run(text, 0, [(1.5, 2.5)], name)) == (9, 0, 0, 0)
+    if form == "ptx" and not ON_NVIDIA_GPU:
+        assert cuda.get("cuModuleGetTexRef", module, b"unused")
+
+
+@off_nvidia
+@pytest.mark.parametrize("path", ["threads", "simd"])
+def test_each_thread_may_have_a_texture_of_its_own(textures, monkeypatch, path):
+    monkeypatch.setenv("GPULINK_CPU_PATH", path)
+    handles = [0]
+    for number in range(1, 200, len(FORMS)):
+        case = Case(number)
+        case.sampling_flags &= ~api.SEAMLESS
+        handles.append(textures.get("cuTexObjectCreate", case.resource(textures)[0], case.sampling(), None))
+    text = api.kernel_text("mov.b64 T, {c2, c3}; tex.2d.v4.f32.f32 {r0, i, i, i}, [T, {c0, c1}]")
+    rows = [(0.3 + i / 50, 0.7, *struct.unpack("2i", struct.pack("Q", handles[i % len(handles)]))) for i in range(40)]
+    together = textures.run(text, 0, rows)
+    assert together == b"".join(textures.run(text, 0, [row]) for row in rows)
+    assert len(set(struct.iter_unpack("4i", together))) > len(handles)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "mistake"),
+    [
+        (None, 0, None),
+        ("shape", 8, "its shape is unknown"),
+        ("bits", 24, "no such format"),
+        ("width", 0, "its size does not suit"),
+        ("depth", 2, "its size does not suit"),
+        ("levels", 19, "from 1 to 18 levels"),
+        ("address", 0, "has no address"),
+        ("address", 4098, "not aligned"),
+    ],
+)
+def test_the_c_api_names_a_mistake(build, field, value, mistake):
+    fields = {"shape": 2, "kind": 4, "bits": 32, "channels": 1, "width": 4, "height": 4, "depth": 1, "levels": 1}
+    fields |= {"address": 4096, "row_bytes": 16} | ({field: value} if field else {})
+    library = ctypes.CDLL(str(build / "lib/libgpulink.so"))
+    library.gpulink_log_create.restype, library.gpulink_log_text.restype = ctypes.c_void_p, ctypes.c_char_p
+    log, descriptor = ctypes.c_void_p(library.gpulink_log_create()), ctypes.create_string_buffer(1280)
+    status = library.gpulink_texture_encode(struct.pack("8I2Q1024x", *fields.values()), log, descriptor)
+    assert (status == 0, any(descriptor.raw)) == (mistake is None,) * 2
+    assert (mistake or "") in library.gpulink_log_text(log).decode()
+    library.gpulink_log_free(log)

@@ -130,13 +130,13 @@ class Textures:
             self.modules[text] = self.get("cuModuleLoadData", text.encode())
         return self.modules[text]
 
-    def run(self, text, handle=0, rows=((),)):
+    def run(self, text, handle=0, rows=((),), name=b"k"):
         """Runs a thread for each row of floats and integers, and gives 16 bytes for each."""
         words = (value for row in rows for value in (*row, *[0] * (INPUTS - len(row))))
         inputs = self.upload(b"".join(struct.pack("f" if isinstance(word, float) else "i", word) for word in words))
         results = ctypes.create_string_buffer(16 * len(rows))
         address = self.get("cuMemAlloc_v2", len(results))
-        kernel = self.get("cuModuleGetFunction", self.module(text), b"k")
+        kernel = self.get("cuModuleGetFunction", self.module(text), name)
         self.call("cuLaunchKernel", kernel, 1, 1, 1, len(rows), 1, 1, 0, 0, pointers_to((handle, inputs, address)), 0)
         self.call("cuMemcpyDtoH_v2", results, address, len(results))
         self.call("cuMemFree_v2", inputs)

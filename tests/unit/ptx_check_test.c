@@ -117,7 +117,8 @@ static void tells_unsupported_from_invalid(void **state)
     assert_int_equal(count_unsupported(front, undefined, PROCESSOR_AMD), 2);
     assert_int_equal(front->reporter.status, GPULINK_ERROR_UNSUPPORTED);
     assert_holds(gpulink_log_text(front->reporter.log), "6:1: error: 'subc.sat.s32' is valid PTX, but cannot run on");
-    assert_int_equal(count_unsupported(front, blackwell, PROCESSOR_CPU), 1);
+    assert_int_equal(count_unsupported(front, blackwell, PROCESSOR_CPU), 0);
+    assert_int_equal(count_unsupported(front, blackwell, PROCESSOR_AMD), 1);
     assert_int_equal(count_unsupported(front, newer, PROCESSOR_NVIDIA), 0);
     assert_int_equal(count_unsupported(front, newer, PROCESSOR_CPU), 4);
 }

@@ -105,6 +105,31 @@ static void print_tensor(const Mnemonic *mnemonic, unsigned position)
     printf("}]");
 }
 
+/* In braces, filled up to 1, 2 or 4 registers. The first `integer_count` are integers whatever the type. */
+static void print_coordinates(const char *type, int count, int integer_count)
+{
+    for (int i = 0; i < (count > 2 ? 4 : count); i++)
+        printf("%s%%%s_%d", i ? ", " : "{", i < integer_count ? "s32" : type, i);
+    printf("}");
+}
+
+/* A handle with its coordinates, and the level or the gradients that follow. */
+static void print_texel_address(const Mnemonic *mnemonic, unsigned position)
+{
+    int dimensions = mnemonic_has_any(mnemonic, "1d|a1d") ? 1 : mnemonic_has_any(mnemonic, "3d|cube|acube") ? 3 : 2;
+    int indices = mnemonic_has_any(mnemonic, "a1d|a2d|acube|a2dms") + mnemonic_has_any(mnemonic, "2dms|a2dms");
+    const char *type = mnemonic->modifier_types[mnemonic->modifier_count - 1] == TYPE_F32 ? "f32" : "s32";
+    printf("[%%b64_%u, ", position);
+    print_coordinates(type, indices + dimensions, indices);
+    printf("]");
+    if (mnemonic_has_any(mnemonic, "level"))
+        printf(", %%%s_0", type);
+    for (int i = 0; i < 2 && mnemonic_has_any(mnemonic, "grad"); i++) {
+        printf(", ");
+        print_coordinates("f32", dimensions, 0);
+    }
+}
+
 static const char *reach(Needs needs)
 {
     if (!runs_on(needs, PROCESSOR_AMD))
@@ -124,6 +149,8 @@ static void print_instance(const Form *form, const Mnemonic *mnemonic)
         printf(i > 0 ? ", " : " ");
         if (rules[i].kind == RULE_HANDLE && mnemonic->opcode == OP_CP)
             print_tensor(mnemonic, i);
+        else if (rules[i].kind == RULE_HANDLE && mnemonic_has_any(mnemonic, "$texture"))
+            print_texel_address(mnemonic, i);
         else
             print_operand(&rules[i], i);
     }

@@ -106,8 +106,9 @@ static size_t count_unsupported(Front *front, const char *text, Processor proces
 static void tells_unsupported_from_invalid(void **state)
 {
     static const char undefined[] = KERNEL("addc.sat.s32 %r0, %r0, %r0; ret;\nsubc.sat.s32 %r0, %r0, %r0;");
-    static const char blackwell[] = ".version 8.8\n.target sm_100\n.address_size 64\n"
-                                    ".entry k() { .reg .f32 f; min.f32 f, f, f; min.f32 f, f, f, f; }";
+    static const char blackwell[] =
+        ".version 8.8\n.target sm_100a\n.address_size 64\n"
+        ".entry k() { .reg .f32 f; min.f32 f, f, f, f; tcgen05.fence::before_thread_sync; }";
     static const char newer[] =
         ".version 9.9\n.target sm_80\n.address_size 64\n"
         ".entry k() { .reg .b32 r; blend r; not.novel.b32 r, r; not.b32 r, r, r; not.b32 r, r;\n"

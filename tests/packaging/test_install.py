@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-HEADERS = ["gpulink.h", "device.h", "offload.h"]
+HEADERS = ["compiler.h", "gpulink.h", "device.h", "offload.h"]
 
 
 def run(*command, **options):

@@ -278,12 +278,25 @@ static bool check_addressed_variable(Checker *checker, const Operand *base, cons
     return check_space(checker, base, rule->space);
 }
 
+/* [map, {coordinates}] */
+static bool check_tensor(Checker *checker, const Operand *operand)
+{
+    static const char *const ranks[] = {"1d", "2d", "3d", "4d", "5d|tile::gather4|tile::scatter4"};
+    Rule coordinates = {RULE_VECTOR, TYPE_S32, COUNT_OF(ranks)};
+    while (coordinates.count > 1 &&
+           !mnemonic_has_any(checker->statement->instruction.mnemonic, ranks[coordinates.count - 1]))
+        coordinates.count--;
+    if (operand->count != 2)
+        return checker_fail(checker, operand->place, "expected a tensor map and a vector of coordinates");
+    return check_vector(checker, &operand->items[1], &coordinates);
+}
+
 static bool check_address(Checker *checker, const Operand *operand, const Rule *rule)
 {
     if (operand->kind != OPERAND_ADDRESS)
         return checker_fail(checker, operand->place, "expected an address in square brackets");
     if (rule->kind == RULE_HANDLE)
-        return true;
+        return checker->statement->instruction.mnemonic->opcode != OP_CP || check_tensor(checker, operand);
     const Operand *base = operand->items;
     if (operand->count > 1)
         return checker_fail(checker, base[1].place, "this address has only one part");

@@ -88,8 +88,10 @@ def test_conversions_to_and_from_small_formats(per_thread, path):
     for i, rounding in enumerate(["rz", "rp"]):
         work += f"cvt.{rounding}.satfinite.ue8m0x2.f32 %h0, %a0, %a1; cvt.u32.u16 %d{6 + i}, %h0;"
     work += "cvt.rn.bf16x2.ue8m0x2 %d8, %h0;"
-    pairs = list(zip(values, reversed(values)))
-    for pair, results in zip(pairs, per_thread(path, work, [list(map(float_bits, pair)) for pair in pairs], 9)):
+    pairs = list(zip(values, reversed(values), strict=True))
+    for pair, results in zip(
+        pairs, per_thread(path, work, [list(map(float_bits, pair)) for pair in pairs], 9), strict=True
+    ):
         wanted = []
         for name in SMALL:
             codes = [nearest(name, value) for value in reversed(pair)]
@@ -112,8 +114,8 @@ def test_stochastic_rounding(per_thread, path):
     ]
     work = """cvt.rs.satfinite.f16x2.f32 %d0, %a0, %a0, %a1; cvt.rs.satfinite.bf16x2.f32 %d1, %a0, %a0, %a1;
         cvt.rs.satfinite.e4m3x4.f32 %d2, {%a0, %a0, %a0, %a0}, %a1;"""
-    for (bits, chance), results in zip(rows, per_thread(path, work, rows, 3)):
-        for name, count, result in zip(["f16", "bf16", "e4m3"], [13, 16, 16], results):
+    for (bits, chance), results in zip(rows, per_thread(path, work, rows, 3), strict=True):
+        for name, count, result in zip(["f16", "bf16", "e4m3"], [13, 16, 16], results, strict=True):
             least = 1 - chance % 2**count / 2**count
             wanted = narrowed(name, value_of("f32", bits), lambda _, share, least=least: share >= least)
             assert result % 2 ** width(name) == wanted

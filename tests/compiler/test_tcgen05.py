@@ -112,7 +112,9 @@ def run(gpulink, tmp_path):
             return errors
         places = [(lane, column) for column in range(COLUMNS) for lane in range(LANES)]
         images = struct.iter_unpack(f"{len(places)}I", (tmp_path / "out").read_bytes())
-        return [changes(block, dict(zip(places, image))) for block, image in zip(blocks, images)]
+        return [
+            changes(block, dict(zip(places, image, strict=True))) for block, image in zip(blocks, images, strict=False)
+        ]
 
     return run
 
@@ -283,7 +285,10 @@ class Product:
                 lambda n: [(block, n % per_part, quarters[n // per_part]) for block in self.memory],
             )
             a, b = (
-                [[x * scales[k * len(scales) // self.k] for k, x in enumerate(row)] for row, scales in zip(*pair)]
+                [
+                    [x * scales[k * len(scales) // self.k] for k, x in enumerate(row)]
+                    for row, scales in zip(*pair, strict=True)
+                ]
                 for pair in ((a, a_scales), (b, b_scales))
             )
             operands += [f"[%base+{A_SCALE_COLUMN}]", f"[%base+{B_SCALE_COLUMN}]"]
@@ -293,7 +298,7 @@ class Product:
             for n in range(self.n):
                 place, before = (self.lane(row, n // per_part), n % per_part), self.random.randint(1, 9)
                 self.memory[row // self.rows].cells[place] = encode(before)
-                product = sum(x * y for x, y in zip(a[row], b[n]))
+                product = sum(x * y for x, y in zip(a[row], b[n], strict=True))
                 wanted[row // self.rows][place] = encode(before - product if self.negates else before + product)
         scaling = f".block_scale.block{self.span}" if self.span else ""
         mnemonic = f"tcgen05.mma{'.ws' * self.ws}{'.sp' * self.sparse}.GROUP.kind::{self.kind}{scaling}"

@@ -16,9 +16,11 @@ typedef uint64_t __attribute__((may_alias)) Word64;
 #ifdef ROUTINES_AS_BITCODE
 #define SHARED(type, window, offset) ((void)(window), (__attribute__((address_space(3))) type *)(uint32_t)(offset))
 #define GLOBAL(type, address) ((__attribute__((address_space(1))) type *)(uint64_t)(address))
+#define PREFETCH(address) ((void)(address))
 #else
 #define SHARED(type, window, offset) ((type *)((window) + (int32_t)(offset)))
 #define GLOBAL(type, address) ((type *)(uintptr_t)(address))
+#define PREFETCH(address) __builtin_prefetch(GLOBAL(void, address))
 #endif
 
 static inline uint32_t field_of(uint64_t word, uint32_t position, uint32_t count)

@@ -218,7 +218,10 @@ static inline uint32_t count_plain_rows(const TensorMap *map, const RowShape *sh
 static inline void move_plain_rows(SharedWindow window, bool loads, RowShape shape, uint64_t address, uint64_t stride,
                                    uint32_t shared, uint32_t rows)
 {
+    enum { ROWS_AHEAD = 8 };
     for (; rows > 0; rows--, address += stride, shared += shape.pitch) {
+        for (uint32_t at = 0; at < shape.units * TENSOR_UNIT_BYTES && rows > ROWS_AHEAD; at += 64)
+            PREFETCH(address + ROWS_AHEAD * stride + at);
         for (uint32_t at = 0; at < shape.units * TENSOR_UNIT_BYTES; at += TENSOR_UNIT_BYTES) {
             uint32_t place = swizzled(&shape, shared + at);
             if (loads)

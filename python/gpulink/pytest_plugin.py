@@ -112,9 +112,10 @@ def start(config: pytest.Config, options: argparse.Namespace) -> None:
         config.pluginmanager.register(LeftAlone(), "gpulink-run")
         return
 
-    timeout = options.gpulink_timeout
-    if timeout is not None or "GPULINK_TIMEOUT" not in environment:
-        environment["GPULINK_TIMEOUT"] = f"{DEFAULT_TIMEOUT if timeout is None else timeout:g}"
+    if options.gpulink_timeout is not None:
+        environment["GPULINK_TIMEOUT"] = str(options.gpulink_timeout)
+    elif environment["GPULINK_DEVICE"].startswith("cpu"):  # a GPU cannot stop a kernel
+        environment.setdefault("GPULINK_TIMEOUT", str(DEFAULT_TIMEOUT))
     if autotune := options.gpulink_autotune:
         environment["GPULINK_AUTOTUNE"] = autotune
     folder = tempfile.TemporaryDirectory(prefix="gpulink-")

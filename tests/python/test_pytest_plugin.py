@@ -127,6 +127,13 @@ def test_a_kernel_that_never_ends_is_stopped(run_pytest):
     assert outcomes == {"before": "PASSED", "spin": "FAILED", "after": "PASSED"}, output
 
 
+def test_it_serves_an_amd_gpu(run_pytest, amd_interpreter, monkeypatch):
+    for name, value in amd_interpreter().items():
+        monkeypatch.setenv(name, value)
+    outcomes, output = run_pytest(CLIENT, "--gpulink")
+    assert outcomes == {"before": "PASSED"} and "gpulink: device hip" in output, output
+
+
 def test_a_wrong_setting_is_a_usage_error(run_pytest):
     assert "a compute capability is like 8.0, not 'nine'" in run_pytest("", "--gpulink-capability=nine")[1]
 

@@ -5,16 +5,10 @@
 #include "target/routines/tensor_copy.h"
 #include "target/routines/tensor_product.h"
 
-/* Each clone must hold all of its routine. Clang takes no function that is both cloned and flattened. */
 #define X(id, function, Arguments)                                                                                     \
-    __attribute__((always_inline, flatten)) static inline int32_t whole_##function(SharedWindow window,                \
-                                                                                   const Arguments *arguments)         \
-    {                                                                                                                  \
-        return function(window, arguments);                                                                            \
-    }                                                                                                                  \
     CPU_VECTOR_CLONES static int32_t run_##function(SharedWindow window, const void *arguments)                        \
     {                                                                                                                  \
-        return whole_##function(window, arguments);                                                                    \
+        return function(window, arguments);                                                                            \
     }
 ROUTINES(X)
 #undef X

@@ -7,6 +7,9 @@
 
 #include <stdbool.h>
 
+/* A routine becomes one function, so that it can be compiled whole for each level of the processor. */
+#define INLINED __attribute__((always_inline)) static inline
+
 typedef uint8_t *SharedWindow;
 
 typedef uint16_t __attribute__((may_alias)) Word16;
@@ -23,7 +26,7 @@ typedef uint64_t __attribute__((may_alias)) Word64;
 #define PREFETCH(address) __builtin_prefetch(GLOBAL(void, address))
 #endif
 
-static inline uint32_t field_of(uint64_t word, uint32_t position, uint32_t count)
+INLINED uint32_t field_of(uint64_t word, uint32_t position, uint32_t count)
 {
     return (uint32_t)(word >> position) & ((1u << count) - 1);
 }
@@ -33,30 +36,30 @@ typedef struct Unit {
     uint64_t low, high;
 } Unit;
 
-static inline Unit load_shared_unit(SharedWindow window, uint32_t offset)
+INLINED Unit load_shared_unit(SharedWindow window, uint32_t offset)
 {
     return (Unit){SHARED(Word64, window, offset)[0], SHARED(Word64, window, offset)[1]};
 }
 
-static inline Unit load_global_unit(uint64_t address)
+INLINED Unit load_global_unit(uint64_t address)
 {
     return (Unit){GLOBAL(Word64, address)[0], GLOBAL(Word64, address)[1]};
 }
 
-static inline void store_shared_unit(SharedWindow window, uint32_t offset, Unit unit)
+INLINED void store_shared_unit(SharedWindow window, uint32_t offset, Unit unit)
 {
     SHARED(Word64, window, offset)[0] = unit.low;
     SHARED(Word64, window, offset)[1] = unit.high;
 }
 
-static inline void store_global_unit(uint64_t address, Unit unit)
+INLINED void store_global_unit(uint64_t address, Unit unit)
 {
     GLOBAL(Word64, address)[0] = unit.low;
     GLOBAL(Word64, address)[1] = unit.high;
 }
 
 /* Of up to 16 bits. */
-static inline uint32_t unit_field(Unit unit, uint32_t position, uint32_t count)
+INLINED uint32_t unit_field(Unit unit, uint32_t position, uint32_t count)
 {
     if (position >= 64)
         return field_of(unit.high, position - 64, count);
@@ -64,7 +67,7 @@ static inline uint32_t unit_field(Unit unit, uint32_t position, uint32_t count)
 }
 
 /* Sets bits that were zero. */
-static inline Unit unit_with_field(Unit unit, uint32_t position, uint64_t value)
+INLINED Unit unit_with_field(Unit unit, uint32_t position, uint64_t value)
 {
     if (position >= 64)
         return (Unit){unit.low, unit.high | value << (position - 64)};

@@ -2,8 +2,7 @@
 #ifndef GPULINK_TARGET_ROUTINES_FORMATS_H
 #define GPULINK_TARGET_ROUTINES_FORMATS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "target/routines/access.h"
 
 enum { F32_INFINITY = 0x7f800000, F32_MAGNITUDE = 0x7fffffff, F32_NAN = 0x7fffffff, F16_NAN = 0x7fff };
 
@@ -12,29 +11,29 @@ typedef union FloatBits {
     uint32_t bits;
 } FloatBits;
 
-static inline float float_from(uint32_t bits)
+INLINED float float_from(uint32_t bits)
 {
     return (FloatBits){.bits = bits}.real;
 }
 
-static inline uint32_t bits_from(float real)
+INLINED uint32_t bits_from(float real)
 {
     return (FloatBits){.real = real}.bits;
 }
 
-static inline bool is_nan_bits(uint32_t bits)
+INLINED bool is_nan_bits(uint32_t bits)
 {
     return (bits & F32_MAGNITUDE) > F32_INFINITY;
 }
 
 /* Drops the low bits, to nearest and ties to even. */
-static inline uint32_t round_off(uint32_t bits, uint32_t count)
+INLINED uint32_t round_off(uint32_t bits, uint32_t count)
 {
     return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
 
 /* A format with a sign and these fields, as if it had neither infinities nor NaNs. */
-static inline float finite_from(uint32_t bits, uint32_t exponent_bits, uint32_t fraction_bits)
+INLINED float finite_from(uint32_t bits, uint32_t exponent_bits, uint32_t fraction_bits)
 {
     uint32_t width = exponent_bits + fraction_bits, magnitude = bits & ((1u << width) - 1);
     uint32_t rebias = 128 - (1u << (exponent_bits - 1));
@@ -44,23 +43,23 @@ static inline float finite_from(uint32_t bits, uint32_t exponent_bits, uint32_t 
     return float_from((subnormal & is_subnormal) | (normal & ~is_subnormal) | bits >> width << 31);
 }
 
-static inline float float_from_half(uint32_t bits)
+INLINED float float_from_half(uint32_t bits)
 {
     uint32_t is_finite = -(uint32_t)((bits & 0x7c00) != 0x7c00);
     return float_from(bits_from(finite_from(bits, 5, 10)) | (F32_INFINITY & ~is_finite));
 }
 
-static inline float float_from_e4m3(uint32_t bits)
+INLINED float float_from_e4m3(uint32_t bits)
 {
     return float_from(bits_from(finite_from(bits, 4, 3)) | (F32_NAN & -(uint32_t)((bits & 0x7f) == 0x7f)));
 }
 
-static inline float float_from_ue8m0(uint32_t bits)
+INLINED float float_from_ue8m0(uint32_t bits)
 {
     return float_from(bits == 0xff ? F32_NAN : bits ? bits << 23 : 1u << 22);
 }
 
-static inline uint32_t half_from(float real)
+INLINED uint32_t half_from(float real)
 {
     enum { LEAST_NORMAL = (127 - 14) << 23, HALF_INFINITY = 0x7c00 };
     uint32_t bits = bits_from(real), magnitude = bits & F32_MAGNITUDE;
@@ -72,7 +71,7 @@ static inline uint32_t half_from(float real)
     return (rounded < HALF_INFINITY ? rounded : HALF_INFINITY) | bits >> 31 << 15;
 }
 
-static inline uint32_t bfloat_from(float real)
+INLINED uint32_t bfloat_from(float real)
 {
     return is_nan_bits(bits_from(real)) ? F16_NAN : round_off(bits_from(real), 16);
 }

@@ -18,7 +18,7 @@ typedef struct RowWalk {
     uint32_t rows;
 } RowWalk;
 
-static inline void walk_box(RowWalk *walk, const TensorMap *map, uint32_t rank)
+INLINED void walk_box(RowWalk *walk, const TensorMap *map, uint32_t rank)
 {
     walk->rows = 1;
     for (uint32_t i = !map->interleave; i < rank; i++) {
@@ -33,7 +33,7 @@ static inline void walk_box(RowWalk *walk, const TensorMap *map, uint32_t rank)
 }
 
 /* The filter's corner moves within the bounds that the map gives, and then on to the next image. */
-static inline void walk_pixels(RowWalk *walk, const TensorMap *map, const TensorCopy *copy)
+INLINED void walk_pixels(RowWalk *walk, const TensorMap *map, const TensorCopy *copy)
 {
     bool is_wide = copy->mode != COPY_IM2COL;
     uint32_t rank = copy->rank, spatial = is_wide ? 1 : rank - 2;
@@ -51,7 +51,7 @@ static inline void walk_pixels(RowWalk *walk, const TensorMap *map, const Tensor
     walk->rows = (copy->mode == COPY_IM2COL_WIDE_128 ? WIDE_PIXELS : map->box[1]) + (is_wide ? copy->offsets[0] : 0);
 }
 
-static inline void start_walk(RowWalk *walk, const TensorMap *map, const TensorCopy *copy)
+INLINED void start_walk(RowWalk *walk, const TensorMap *map, const TensorCopy *copy)
 {
     for (uint32_t i = 0; i < TENSOR_MAX_RANK; i++) {
         walk->at[i] = copy->at[i];
@@ -65,7 +65,7 @@ static inline void start_walk(RowWalk *walk, const TensorMap *map, const TensorC
         walk_pixels(walk, map, copy);
 }
 
-static inline void walk_on(RowWalk *walk, uint32_t rank)
+INLINED void walk_on(RowWalk *walk, uint32_t rank)
 {
     for (uint32_t i = 0; i < rank; i++) {
         if (!walk->steps[i])
@@ -92,7 +92,7 @@ typedef struct RowShape {
     uint64_t fill;
 } RowShape;
 
-static inline RowShape row_shape(const TensorMap *map)
+INLINED RowShape row_shape(const TensorMap *map)
 {
     TensorElement element = map->element;
     uint32_t bits = tensor_element_bits(element), shared_bits = tensor_element_shared_bits(element);
@@ -119,7 +119,7 @@ typedef struct TensorRow {
     int64_t start, size;
 } TensorRow;
 
-static inline TensorRow locate_row(const TensorMap *map, const RowShape *shape, const int64_t *at, uint32_t rank)
+INLINED TensorRow locate_row(const TensorMap *map, const RowShape *shape, const int64_t *at, uint32_t rank)
 {
     TensorRow row = {map->address, at[0] * shape->index_bits / 8,
                      ((int64_t)map->last_index[0] + 1) * shape->index_bits / 8};
@@ -130,17 +130,17 @@ static inline TensorRow locate_row(const TensorMap *map, const RowShape *shape, 
     return row;
 }
 
-static inline uint32_t swizzled(const RowShape *shape, uint32_t shared)
+INLINED uint32_t swizzled(const RowShape *shape, uint32_t shared)
 {
     return shared ^ (shared >> shape->swizzle_shift & shape->swizzle_mask);
 }
 
-static inline Unit flipped_if_due(const RowShape *shape, uint32_t shared, Unit unit)
+INLINED Unit flipped_if_due(const RowShape *shape, uint32_t shared, Unit unit)
 {
     return shape->flips_halves && shared & 128 ? (Unit){unit.high, unit.low} : unit;
 }
 
-static inline uint64_t round_to_tf32(uint64_t pair)
+INLINED uint64_t round_to_tf32(uint64_t pair)
 {
     uint64_t rounded = 0;
     for (uint32_t position = 0; position < 64; position += 32) {
@@ -151,7 +151,7 @@ static inline uint64_t round_to_tf32(uint64_t pair)
 }
 
 /* What lies outside the tensor is not read. */
-static inline Unit load_unit(const RowShape *shape, TensorRow row, int64_t at)
+INLINED Unit load_unit(const RowShape *shape, TensorRow row, int64_t at)
 {
     if (at < 0 || at >= row.size)
         return (Unit){shape->fill, shape->fill};
@@ -170,7 +170,7 @@ static inline Unit load_unit(const RowShape *shape, TensorRow row, int64_t at)
 }
 
 /* Elements of six bits come from a byte each. */
-static inline void store_unit(const RowShape *shape, uint64_t address, Unit unit)
+INLINED void store_unit(const RowShape *shape, uint64_t address, Unit unit)
 {
     if (shape->unit_bytes == TENSOR_UNIT_BYTES) {
         store_global_unit(address, unit);
@@ -184,8 +184,8 @@ static inline void store_unit(const RowShape *shape, uint64_t address, Unit unit
 }
 
 /* A store is clipped in whole units, as on the hardware, so it may write past the end of a row. */
-static inline void move_row(SharedWindow window, Routine routine, CopyReduction reduction, const RowShape *shape,
-                            TensorRow row, uint32_t shared)
+INLINED void move_row(SharedWindow window, Routine routine, CopyReduction reduction, const RowShape *shape,
+                      TensorRow row, uint32_t shared)
 {
     int64_t at = row.start;
     for (uint32_t i = 0; i < shape->units; i++, at += shape->unit_bytes, shared += TENSOR_UNIT_BYTES) {
@@ -205,7 +205,7 @@ static inline void move_row(SharedWindow window, Routine routine, CopyReduction 
 /* ---- The usual case: rows that lie wholly inside the tensor, and move as they are ---- */
 
 /* How many there are from this one on, before the walk leaves dimension 1. */
-static inline uint32_t count_plain_rows(const TensorMap *map, const RowShape *shape, const RowWalk *walk, TensorRow row)
+INLINED uint32_t count_plain_rows(const TensorMap *map, const RowShape *shape, const RowWalk *walk, TensorRow row)
 {
     if (map->kind != MAP_TILED || map->interleave || walk->steps[1] != 1 || shape->unit_bytes != TENSOR_UNIT_BYTES ||
         shape->rounds || shape->flips_halves || row.start < 0 ||
@@ -215,8 +215,8 @@ static inline uint32_t count_plain_rows(const TensorMap *map, const RowShape *sh
     return (uint32_t)((walk->end[1] < size ? walk->end[1] : size) - walk->at[1]);
 }
 
-static inline void move_plain_rows(SharedWindow window, bool loads, RowShape shape, uint64_t address, uint64_t stride,
-                                   uint32_t shared, uint32_t rows)
+INLINED void move_plain_rows(SharedWindow window, bool loads, RowShape shape, uint64_t address, uint64_t stride,
+                             uint32_t shared, uint32_t rows)
 {
     enum { ROWS_AHEAD = 8 };
     for (; rows > 0; rows--, address += stride, shared += shape.pitch) {
@@ -234,7 +234,7 @@ static inline void move_plain_rows(SharedWindow window, bool loads, RowShape sha
 
 /* ---- Copies ---- */
 
-static inline RoutineFault check_copy(const TensorMap *map, const TensorCopy *copy, Routine routine)
+INLINED RoutineFault check_copy(const TensorMap *map, const TensorCopy *copy, Routine routine)
 {
     TensorMapKind kind = copy->mode <= COPY_FOUR_ROWS ? MAP_TILED
                          : copy->mode == COPY_IM2COL  ? MAP_IM2COL
@@ -262,7 +262,7 @@ static inline RoutineFault check_copy(const TensorMap *map, const TensorCopy *co
     return copy->mode == COPY_IM2COL_WIDE_128 && copy->offsets[0] ? ROUTINE_FAULT_UNKNOWN_HALO : ROUTINE_DONE;
 }
 
-static inline int32_t copy_tensor(SharedWindow window, const TensorCopy *copy, Routine routine)
+INLINED int32_t copy_tensor(SharedWindow window, const TensorCopy *copy, Routine routine)
 {
     const TensorMap *map = (const TensorMap *)(uintptr_t)copy->map;
     RoutineFault fault = check_copy(map, copy, routine);
@@ -293,17 +293,17 @@ static inline int32_t copy_tensor(SharedWindow window, const TensorCopy *copy, R
     return (int32_t)(walk.rows * shape.units * shape.unit_bytes);
 }
 
-static inline int32_t tensor_load(SharedWindow window, const TensorCopy *copy)
+INLINED int32_t tensor_load(SharedWindow window, const TensorCopy *copy)
 {
     return copy_tensor(window, copy, ROUTINE_TENSOR_LOAD);
 }
 
-static inline int32_t tensor_store(SharedWindow window, const TensorCopy *copy)
+INLINED int32_t tensor_store(SharedWindow window, const TensorCopy *copy)
 {
     return copy_tensor(window, copy, ROUTINE_TENSOR_STORE);
 }
 
-static inline int32_t tensor_reduce(SharedWindow window, const TensorCopy *copy)
+INLINED int32_t tensor_reduce(SharedWindow window, const TensorCopy *copy)
 {
     return copy_tensor(window, copy, ROUTINE_TENSOR_REDUCE);
 }

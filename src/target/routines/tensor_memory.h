@@ -19,7 +19,7 @@ _Static_assert(sizeof(TensorScratch) <= TENSOR_SCRATCH_BYTES, "the device maps n
 #define SCRATCH(window, block) SHARED(TensorScratch, window, (block) + TENSOR_SCRATCH_OFFSET)
 
 /* Lanes and columns wrap round, so that no address leaves tensor memory. */
-static inline uint32_t cell_offset(int32_t block, uint32_t address, uint32_t lane, uint32_t column)
+INLINED uint32_t cell_offset(int32_t block, uint32_t address, uint32_t lane, uint32_t column)
 {
     return (uint32_t)block + TENSOR_MEMORY_OFFSET + (address + column) % TENSOR_COLUMNS * TENSOR_COLUMN_BYTES +
            ((address >> 16) + lane) % TENSOR_LANES * 4;
@@ -29,23 +29,23 @@ static inline uint32_t cell_offset(int32_t block, uint32_t address, uint32_t lan
 
 /* ---- Allocation ---- */
 
-static inline uint32_t grains_of(uint32_t first, uint32_t count)
+INLINED uint32_t grains_of(uint32_t first, uint32_t count)
 {
     return (2u << (first + count - 1) / COLUMN_GRAIN) - (1u << first / COLUMN_GRAIN);
 }
 
-static inline bool are_allocated(SharedWindow window, int32_t block, uint32_t address, uint32_t count)
+INLINED bool are_allocated(SharedWindow window, int32_t block, uint32_t address, uint32_t count)
 {
     uint32_t first = address & 0xffff;
     return first + count <= TENSOR_COLUMNS && !(grains_of(first, count) & ~SCRATCH(window, block)->allocated);
 }
 
-static inline bool is_column_count(uint32_t count)
+INLINED bool is_column_count(uint32_t count)
 {
     return count >= COLUMN_GRAIN && count <= TENSOR_COLUMNS && !(count & (count - 1));
 }
 
-static inline void claim_window(SharedWindow window, const ColumnRequest *request)
+INLINED void claim_window(SharedWindow window, const ColumnRequest *request)
 {
     for (uint32_t i = 0; i < sizeof request->owner / sizeof *request->owner; i++) {
         if (SCRATCH(window, 0)->owner[i] != request->owner[i])
@@ -54,7 +54,7 @@ static inline void claim_window(SharedWindow window, const ColumnRequest *reques
     }
 }
 
-static inline int32_t allocate_columns(SharedWindow window, const ColumnRequest *request)
+INLINED int32_t allocate_columns(SharedWindow window, const ColumnRequest *request)
 {
     if (!is_column_count(request->count))
         return -ROUTINE_FAULT_BAD_COLUMN_COUNT;
@@ -68,7 +68,7 @@ static inline int32_t allocate_columns(SharedWindow window, const ColumnRequest 
     return TENSOR_COLUMNS;
 }
 
-static inline int32_t release_columns(SharedWindow window, const ColumnRequest *request)
+INLINED int32_t release_columns(SharedWindow window, const ColumnRequest *request)
 {
     if (!is_column_count(request->count))
         return -ROUTINE_FAULT_BAD_COLUMN_COUNT;
@@ -92,7 +92,7 @@ typedef struct LinedMatrix {
     bool is_split;       /* what passes the end of a line goes on at the address in leading_bytes */
 } LinedMatrix;
 
-static inline LinedMatrix lined_matrix(int32_t block, uint64_t descriptor)
+INLINED LinedMatrix lined_matrix(int32_t block, uint64_t descriptor)
 {
     uint32_t swizzle = field_of(descriptor, 61, 3); /* 2, 4 and 6 have lines of 128, 64 and 32 bytes */
     LinedMatrix matrix;
@@ -107,7 +107,7 @@ static inline LinedMatrix lined_matrix(int32_t block, uint64_t descriptor)
     return matrix;
 }
 
-static inline uint32_t swizzled_in_matrix(const LinedMatrix *matrix, uint32_t address)
+INLINED uint32_t swizzled_in_matrix(const LinedMatrix *matrix, uint32_t address)
 {
     uint32_t line = (address >> 7) - matrix->phase;
     uint32_t flips = matrix->has_wide_atoms ? (line & 3) << 5 : (line & ((1u << matrix->line_shift) - 1)) << 4;
@@ -115,7 +115,7 @@ static inline uint32_t swizzled_in_matrix(const LinedMatrix *matrix, uint32_t ad
 }
 
 /* The place of unit number `unit` of a row that runs along K. */
-static inline uint32_t unit_along_depth(const LinedMatrix *matrix, uint32_t row, uint32_t unit)
+INLINED uint32_t unit_along_depth(const LinedMatrix *matrix, uint32_t row, uint32_t unit)
 {
     uint32_t start = matrix->start + unit * (matrix->line_shift ? TENSOR_UNIT_BYTES : matrix->leading_bytes);
     if (matrix->is_split && (start ^ matrix->start) >> 7)
@@ -125,7 +125,7 @@ static inline uint32_t unit_along_depth(const LinedMatrix *matrix, uint32_t row,
 }
 
 /* The place of unit number `unit` across the rows of a transposed matrix, at one depth. */
-static inline uint32_t unit_across_rows(const LinedMatrix *matrix, uint32_t depth, uint32_t unit)
+INLINED uint32_t unit_across_rows(const LinedMatrix *matrix, uint32_t depth, uint32_t unit)
 {
     uint32_t shift = matrix->line_shift, line_bits = matrix->has_wide_atoms ? 2 : 3;
     uint32_t in_atom = (field_of(depth, 0, line_bits) << shift) + field_of(unit, 0, shift);
@@ -138,7 +138,7 @@ static inline uint32_t unit_across_rows(const LinedMatrix *matrix, uint32_t dept
 /* ---- Copies ---- */
 
 /* Gives each of 16 elements a byte, in which one of four bits lies in the middle. */
-static inline Unit spread_to_bytes(Unit unit, uint32_t bits)
+INLINED Unit spread_to_bytes(Unit unit, uint32_t bits)
 {
     Unit bytes = {0, 0};
     for (uint32_t i = 0; i < TENSOR_UNIT_BYTES; i++)
@@ -146,7 +146,7 @@ static inline Unit spread_to_bytes(Unit unit, uint32_t bits)
     return bytes;
 }
 
-static inline uint32_t row_for_lane(ColumnSpread spread, uint32_t lane)
+INLINED uint32_t row_for_lane(ColumnSpread spread, uint32_t lane)
 {
     switch (spread) {
     case SPREAD_4: return lane / QUARTER_LANES;
@@ -157,7 +157,7 @@ static inline uint32_t row_for_lane(ColumnSpread spread, uint32_t lane)
     }
 }
 
-static inline int32_t copy_to_columns(SharedWindow window, const ColumnCopy *copy)
+INLINED int32_t copy_to_columns(SharedWindow window, const ColumnCopy *copy)
 {
     if (!are_allocated(window, copy->window, copy->address, copy->row_bytes / 4))
         return -ROUTINE_FAULT_NOT_ALLOCATED;
@@ -175,7 +175,7 @@ static inline int32_t copy_to_columns(SharedWindow window, const ColumnCopy *cop
 }
 
 /* Each of a quarter's lanes but the last takes 32 bytes from the next. */
-static inline void shift_quarter(SharedWindow window, int32_t block, uint32_t address)
+INLINED void shift_quarter(SharedWindow window, int32_t block, uint32_t address)
 {
     for (uint32_t column = 0; column < SHIFTED_COLUMNS; column++) {
         for (uint32_t lane = 0; lane + 1 < QUARTER_LANES; lane++)
@@ -183,7 +183,7 @@ static inline void shift_quarter(SharedWindow window, int32_t block, uint32_t ad
     }
 }
 
-static inline int32_t shift_columns(SharedWindow window, const ColumnCopy *copy)
+INLINED int32_t shift_columns(SharedWindow window, const ColumnCopy *copy)
 {
     if (!are_allocated(window, copy->window, copy->address, SHIFTED_COLUMNS))
         return -ROUTINE_FAULT_NOT_ALLOCATED;

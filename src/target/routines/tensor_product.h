@@ -47,7 +47,7 @@ typedef struct ProductShape {
 
 /* ---- Descriptors ---- */
 
-static inline FactorFormat factor_format(ProductKind kind, uint32_t number)
+INLINED FactorFormat factor_format(ProductKind kind, uint32_t number)
 {
     switch (kind) {
     case KIND_F16: return number <= 1 ? FACTOR_F16 + number : FACTOR_NONE;
@@ -58,7 +58,7 @@ static inline FactorFormat factor_format(ProductKind kind, uint32_t number)
     }
 }
 
-static inline Factor describe_factor(const ColumnProduct *product, bool is_b)
+INLINED Factor describe_factor(const ColumnProduct *product, bool is_b)
 {
     ProductKind kind = product->kind;
     Factor factor;
@@ -73,7 +73,7 @@ static inline Factor describe_factor(const ColumnProduct *product, bool is_b)
 }
 
 /* False if it is not valid. */
-static inline bool describe_product(const ColumnProduct *product, ProductShape *shape)
+INLINED bool describe_product(const ColumnProduct *product, ProductShape *shape)
 {
     uint32_t descriptor = product->descriptor;
     bool in_pair = product->flags & PRODUCT_IN_PAIR, is_sparse = product->flags & PRODUCT_IS_SPARSE;
@@ -109,8 +109,8 @@ static inline bool describe_product(const ColumnProduct *product, ProductShape *
     }                                                                                                                  \
     break
 
-static inline void convert_elements(FactorFormat format, const uint32_t *restrict elements, float *restrict reals,
-                                    uint32_t depth)
+INLINED void convert_elements(FactorFormat format, const uint32_t *restrict elements, float *restrict reals,
+                              uint32_t depth)
 {
     switch (format) {
     case FACTOR_E4M3: CONVERT_ALL(float_from_e4m3(bits));
@@ -129,7 +129,7 @@ static inline void convert_elements(FactorFormat format, const uint32_t *restric
 #undef CONVERT_ALL
 
 /* Reads only the bytes that hold the element, since the padding may never have been written. */
-static inline uint32_t load_element(SharedWindow window, uint32_t unit, uint32_t index, uint32_t bits)
+INLINED uint32_t load_element(SharedWindow window, uint32_t unit, uint32_t index, uint32_t bits)
 {
     if (bits == 32)
         return SHARED(Word32, window, unit)[index];
@@ -142,8 +142,8 @@ static inline uint32_t load_element(SharedWindow window, uint32_t unit, uint32_t
 }
 
 /* A row of A, or a column of B. */
-static inline void load_from_shared(SharedWindow window, const Factor *factor, const LinedMatrix *matrix, uint32_t row,
-                                    uint32_t depth, uint32_t *elements)
+INLINED void load_from_shared(SharedWindow window, const Factor *factor, const LinedMatrix *matrix, uint32_t row,
+                              uint32_t depth, uint32_t *elements)
 {
     uint32_t per_unit = 8 * TENSOR_UNIT_BYTES / factor->slot_bits;
     if (factor->is_transposed) {
@@ -160,8 +160,8 @@ static inline void load_from_shared(SharedWindow window, const Factor *factor, c
 }
 
 /* Where an element of four bits has a byte to itself, it lies in the middle. */
-static inline void load_from_columns(SharedWindow window, const ColumnProduct *product, const Factor *factor,
-                                     uint32_t lane, uint32_t depth, uint32_t *elements)
+INLINED void load_from_columns(SharedWindow window, const ColumnProduct *product, const Factor *factor, uint32_t lane,
+                               uint32_t depth, uint32_t *elements)
 {
     uint32_t margin = factor->slot_bits - factor->bits == 4 ? 2 : 0;
     for (uint32_t k = 0, position = 0; k < depth; k++, position += factor->slot_bits) {
@@ -173,7 +173,7 @@ static inline void load_from_columns(SharedWindow window, const ColumnProduct *p
 /* Four bits for each group of a sparse row. Narrow elements have two cells of them in their own lane. For halves and
  * TF32 the selector picks one column, in which rows that are eight apart share two lanes, a half of the depth in each.
  */
-static inline uint32_t metadata_of(SharedWindow window, const ColumnProduct *product, uint32_t lane, uint32_t group)
+INLINED uint32_t metadata_of(SharedWindow window, const ColumnProduct *product, uint32_t lane, uint32_t group)
 {
     if (product->kind > KIND_TF32)
         return field_of(CELL(window, product->window, product->metadata, lane, group / 8), group % 8 * 4, 4);
@@ -184,7 +184,7 @@ static inline uint32_t metadata_of(SharedWindow window, const ColumnProduct *pro
 
 /* A group has four places, and its metadata names the two that are stored. A place is an element, two of four bits, or
  * half a TF32. */
-static inline uint32_t dense_position(SharedWindow window, const ColumnProduct *product, uint32_t lane, uint32_t k)
+INLINED uint32_t dense_position(SharedWindow window, const ColumnProduct *product, uint32_t lane, uint32_t k)
 {
     if (product->kind == KIND_TF32)
         return 2 * k + (metadata_of(window, product, lane, k) >> 1 & 1);
@@ -195,8 +195,8 @@ static inline uint32_t dense_position(SharedWindow window, const ColumnProduct *
 
 /* Scales come in a cell for each row, 32 rows to a column, and every quarter has them all. Those past a cell's end are
  * in the columns that follow those of all rows. */
-static inline float scale_of(SharedWindow window, const ColumnProduct *product, const ProductShape *shape, bool is_b,
-                             uint32_t quarter, uint32_t row, uint32_t span)
+INLINED float scale_of(SharedWindow window, const ColumnProduct *product, const ProductShape *shape, bool is_b,
+                       uint32_t quarter, uint32_t row, uint32_t span)
 {
     uint32_t byte = (is_b ? shape->b.scale_byte : shape->a.scale_byte) + span;
     uint32_t column = row / QUARTER_LANES + byte / 4 * (is_b && shape->columns > 128 ? 8 : 4);
@@ -206,8 +206,8 @@ static inline float scale_of(SharedWindow window, const ColumnProduct *product, 
     return shape->has_e4m3_scales ? float_from_e4m3(bits & 0x7f) : float_from_ue8m0(bits);
 }
 
-static inline void stage_row(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
-                             const LinedMatrix *matrix, uint32_t quarter, uint32_t index)
+INLINED void stage_row(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
+                       const LinedMatrix *matrix, uint32_t quarter, uint32_t index)
 {
     uint32_t lane = quarter * QUARTER_LANES + index, row = (quarter * shape->lanes_in_use + index) & (shape->rows - 1);
     bool is_sparse = product->flags & PRODUCT_IS_SPARSE;
@@ -229,15 +229,15 @@ static inline void stage_row(SharedWindow window, const ColumnProduct *product, 
 }
 
 /* The mask of .ws repeats a run of zeroed columns and a run of used ones, from a start of its own in each part. */
-static inline bool is_zero_column(uint64_t mask, uint32_t part, uint32_t column)
+INLINED bool is_zero_column(uint64_t mask, uint32_t part, uint32_t column)
 {
     uint32_t zeroed = field_of(mask, 40, 8) + 1, used = field_of(mask, 48, 8) + 1;
     uint32_t position = column + field_of(mask, 8 * part, 8) + (field_of(mask, 32 + part, 1) ? 0 : zeroed);
     return field_of(mask, 39, 1) && position % (zeroed + used) < zeroed;
 }
 
-static inline void load_column(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
-                               uint32_t number, float *reals)
+INLINED void load_column(SharedWindow window, const ColumnProduct *product, const ProductShape *shape, uint32_t number,
+                         float *reals)
 {
     uint32_t half = shape->columns / 2, elements[PRODUCT_MAX_DEPTH];
     bool is_upper = product->flags & PRODUCT_IN_PAIR && number >= half;
@@ -255,8 +255,8 @@ typedef struct Strip {
     const float *b;
 } Strip;
 
-static inline void add_products(SharedWindow window, const Strip *strip, uint32_t first, uint32_t end, uint32_t lanes,
-                                float *restrict sums)
+INLINED void add_products(SharedWindow window, const Strip *strip, uint32_t first, uint32_t end, uint32_t lanes,
+                          float *restrict sums)
 {
     for (uint32_t k = first; k < end; k++) {
 #pragma GCC unroll 4
@@ -267,15 +267,15 @@ static inline void add_products(SharedWindow window, const Strip *strip, uint32_
     }
 }
 
-static inline uint32_t add_integer(uint32_t sum, float product, bool saturates)
+INLINED uint32_t add_integer(uint32_t sum, float product, bool saturates)
 {
     int64_t whole = (int64_t)(int32_t)sum + (int32_t)product;
     return (uint32_t)(!saturates ? whole : whole > INT32_MAX ? INT32_MAX : whole < INT32_MIN ? INT32_MIN : whole);
 }
 
 /* Each takes and leaves the bits of cells. */
-static inline void add_to_integers(SharedWindow window, const ProductShape *shape, const Strip *strip, uint32_t lanes,
-                                   uint32_t *cells)
+INLINED void add_to_integers(SharedWindow window, const ProductShape *shape, const Strip *strip, uint32_t lanes,
+                             uint32_t *cells)
 {
     float sums[QUARTER_LANES];
     for (uint32_t i = 0; i < lanes; i++)
@@ -285,8 +285,8 @@ static inline void add_to_integers(SharedWindow window, const ProductShape *shap
         cells[i] = add_integer(cells[i], sums[i], shape->saturates);
 }
 
-static inline void add_scaled(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
-                              const Strip *strip, uint32_t *cells)
+INLINED void add_scaled(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
+                        const Strip *strip, uint32_t *cells)
 {
     for (uint32_t span = 0, k = 0; k < shape->depth; span++, k += shape->span) {
         float sums[QUARTER_LANES];
@@ -301,8 +301,8 @@ static inline void add_scaled(SharedWindow window, const ColumnProduct *product,
     }
 }
 
-static inline void add_to_floats(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
-                                 const Strip *strip, uint32_t lanes, uint32_t *cells)
+INLINED void add_to_floats(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
+                           const Strip *strip, uint32_t lanes, uint32_t *cells)
 {
     float sums[QUARTER_LANES], scale = float_from((127 - product->sum_shift) << 23);
     for (uint32_t i = 0; i < lanes && shape->sum_format == SUM_F16; i++)
@@ -316,8 +316,8 @@ static inline void add_to_floats(SharedWindow window, const ColumnProduct *produ
         cells[i] = half_from(float_from(cells[i]));
 }
 
-static inline void add_strip(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
-                             const Strip *strip, uint32_t lanes)
+INLINED void add_strip(SharedWindow window, const ColumnProduct *product, const ProductShape *shape, const Strip *strip,
+                       uint32_t lanes)
 {
     uint32_t d = cell_offset(product->window, product->d, strip->quarter * QUARTER_LANES, strip->column);
     uint32_t idle = product->idle_lanes[strip->quarter] >> (product->d >> 16), cells[QUARTER_LANES];
@@ -343,8 +343,8 @@ static inline void add_strip(SharedWindow window, const ColumnProduct *product, 
     }
 }
 
-static inline void add_column(SharedWindow window, const ColumnProduct *product, const ProductShape *shape,
-                              uint32_t part, uint32_t column)
+INLINED void add_column(SharedWindow window, const ColumnProduct *product, const ProductShape *shape, uint32_t part,
+                        uint32_t column)
 {
     float b[PRODUCT_MAX_DEPTH];
     load_column(window, product, shape, part * (shape->columns / shape->parts) + column, b);
@@ -361,7 +361,7 @@ static inline void add_column(SharedWindow window, const ColumnProduct *product,
     }
 }
 
-static inline int32_t multiply_in_columns(SharedWindow window, const ColumnProduct *product)
+INLINED int32_t multiply_in_columns(SharedWindow window, const ColumnProduct *product)
 {
     ProductShape shape;
     if (!describe_product(product, &shape) || (product->d >> 16) + shape.lanes_in_use > QUARTER_LANES)

@@ -5,7 +5,7 @@
 #include "target/routines/access.h"
 #include "target/routines/formats.h"
 
-static inline bool has_reduction(TensorElement element, CopyReduction reduction)
+INLINED bool has_reduction(TensorElement element, CopyReduction reduction)
 {
     bool is_integer = element >= ELEMENT_U32 && element <= ELEMENT_U64;
     switch (reduction) {
@@ -19,7 +19,7 @@ static inline bool has_reduction(TensorElement element, CopyReduction reduction)
 }
 
 /* `sign` is the sign bit of a signed type, and else 0. */
-static inline uint64_t reduce_integers(CopyReduction reduction, uint64_t old, uint64_t value, uint64_t sign)
+INLINED uint64_t reduce_integers(CopyReduction reduction, uint64_t old, uint64_t value, uint64_t sign)
 {
     switch (reduction) {
     case COPY_ADD: return old + value;
@@ -34,7 +34,7 @@ static inline uint64_t reduce_integers(CopyReduction reduction, uint64_t old, ui
 }
 
 /* For halves, rounding twice is harmless, since a float has over twice their precision. */
-static inline uint32_t reduce_halves(CopyReduction reduction, bool is_bfloat, uint32_t old, uint32_t value)
+INLINED uint32_t reduce_halves(CopyReduction reduction, bool is_bfloat, uint32_t old, uint32_t value)
 {
     float a = is_bfloat ? float_from(old << 16) : float_from_half(old);
     float b = is_bfloat ? float_from(value << 16) : float_from_half(value);
@@ -48,12 +48,12 @@ static inline uint32_t reduce_halves(CopyReduction reduction, bool is_bfloat, ui
     return old_is_less == (reduction == COPY_MIN) ? old : value;
 }
 
-static inline uint32_t flushed_if(bool flushes, uint32_t bits)
+INLINED uint32_t flushed_if(bool flushes, uint32_t bits)
 {
     return flushes && !(bits & F32_INFINITY) ? bits & ~(uint32_t)F32_MAGNITUDE : bits;
 }
 
-static inline uint32_t reduce_words(TensorElement element, CopyReduction reduction, uint32_t old, uint32_t value)
+INLINED uint32_t reduce_words(TensorElement element, CopyReduction reduction, uint32_t old, uint32_t value)
 {
     if (element <= ELEMENT_S32)
         return (uint32_t)reduce_integers(reduction, old, value, element == ELEMENT_S32 ? 1u << 31 : 0);
@@ -65,7 +65,7 @@ static inline uint32_t reduce_words(TensorElement element, CopyReduction reducti
     return is_nan_bits(sum) ? F32_NAN : flushed_if(flushes, sum);
 }
 
-static inline uint64_t reduce_longs(TensorElement element, CopyReduction reduction, uint64_t old, uint64_t value)
+INLINED uint64_t reduce_longs(TensorElement element, CopyReduction reduction, uint64_t old, uint64_t value)
 {
     if (element != ELEMENT_F64)
         return reduce_integers(reduction, old, value, element == ELEMENT_S64 ? 1ull << 63 : 0);
@@ -86,7 +86,7 @@ static inline uint64_t reduce_longs(TensorElement element, CopyReduction reducti
             continue;                                                                                                  \
     } while (0)
 
-static inline void reduce_unit(TensorElement element, CopyReduction reduction, uint64_t address, Unit unit)
+INLINED void reduce_unit(TensorElement element, CopyReduction reduction, uint64_t address, Unit unit)
 {
     bool is_long = tensor_element_bits(element) == 64;
     for (uint32_t at = 0; at < TENSOR_UNIT_BYTES; at += is_long ? 8 : 4) {

@@ -5,7 +5,7 @@
 
 #define X(id, function, Arguments)                                                                                     \
     int32_t routine_##function(uint64_t arguments) __asm__(ROUTINE_PREFIX #function);                                  \
-    __attribute__((flatten, noinline)) int32_t routine_##function(uint64_t arguments)                                  \
+    __attribute__((noinline)) int32_t routine_##function(uint64_t arguments)                                           \
     {                                                                                                                  \
         return function(0, (const Arguments *)arguments);                                                              \
     }

@@ -89,7 +89,9 @@ def test_unloading_the_library_takes_its_handlers_away(build):
     subprocess.run([sys.executable, "-c", UNLOAD, build / "lib/libgpulink.so"], check=True, timeout=60)
 
 
-@pytest.mark.parametrize("flags", [["--count", "40"], ["--count", "15", "--races"]], ids=["without races", "with races"])
+@pytest.mark.parametrize(
+    "flags", [["--count", "40"], ["--count", "15", "--races"]], ids=["without races", "with races"]
+)
 def test_random_kernels_give_the_same_results_everywhere(root, flags):
     command = [sys.executable, root / "tests/random/compare.py", "--first", "30", *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -22,5 +22,7 @@ def test_openmp_regions_of_gcc(gpulink, tools):
     if not shutil.which("x86_64-linux-gnu-accel-nvptx-none-gcc-12"):
         pytest.skip("gcc-12-offload-nvptx is not installed")
     offloading = ["-fopenmp", "-foffload=nvptx-none", "-foffload-options=-Wa,--no-verify"]
-    tools("gcc-12", "-O2", *offloading, "-fcf-protection=none", "-fno-stack-protector", PROGRAMS / "openmp.c", "-o", "omp")
+    tools(
+        "gcc-12", "-O2", *offloading, "-fcf-protection=none", "-fno-stack-protector", PROGRAMS / "openmp.c", "-o", "omp"
+    )
     assert gpulink("exec", "--", "./omp").stdout.split() == ["6", "0", "998001", str(sum(i * i for i in range(1000)))]

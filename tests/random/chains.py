@@ -2,7 +2,7 @@
 """Runs short random chains of arithmetic on each CPU level and each simulated AMD GPU in turn, and compares the bits.
 
 LLVM fuses neighbouring operations, so instructions that are right alone can be wrong together. The reference is the
-thread path for the oldest CPU level, which has the least to fuse.
+interpreter for the oldest CPU level, which has the least to fuse.
 
 tests/random/chains.py --count 1000       # exits with 1 if any differ
 """

@@ -153,7 +153,7 @@ bool promotion_is_ready(ClusterRunner *runner)
     while (kernel->promotion == PROMOTION_UNDER_WAY && kernel->longest_cluster > 2 * kernel->cost &&
            host_thread->runner_count == 1 && !grid->status && !grid->watch.is_stopping)
         nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
-    if (kernel->promotion == PROMOTION_POSSIBLE) {
+    if (kernel->promotion != PROMOTION_NONE) {
         if (!host_thread->counted_until)
             host_thread->counted_until = pool_nanoseconds();
         runner->cluster_started_at = host_thread->counted_until + host_thread->uncounted;
@@ -169,7 +169,7 @@ void promotion_count_time(ClusterRunner *runner, bool cluster_has_ended)
     if (kernel->promotion == PROMOTION_NONE || !host_thread->counted_until)
         return;
     uint64_t now = pool_nanoseconds(), age = now - runner->cluster_started_at;
-    if (age > kernel->longest_cluster && kernel->promotion == PROMOTION_POSSIBLE)
+    if (age > kernel->longest_cluster)
         kernel->longest_cluster = age;
     host_thread->uncounted = now - host_thread->counted_until;
     uint64_t taken = MIN(grid->next_cluster, grid->cluster_count);

@@ -210,7 +210,7 @@ INLINE uintptr_t survey(WarpAccess *access, const int32_t *restrict offsets, uin
     int32_t lowest = INT32_MAX, highest = INT32_MIN, bits = 0, anchor = offsets[first];
     uint32_t strays = 0, start = (uint32_t)anchor - (first << WORD_SHIFT);
     int32_t *restrict kept = access->offsets;
-#pragma GCC ivdep
+    INDEPENDENT_TURNS
     for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++) {
         int32_t is_in = lane_is_in(lanes, lane), offset = (offsets[lane] & is_in) | (anchor & ~is_in);
         kept[lane] = offset;

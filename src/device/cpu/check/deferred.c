@@ -126,7 +126,7 @@ INLINE bool claim_words(const SharedFilter *filter, uintptr_t window, const LogE
     int32_t base = (int32_t)(entry->base - window);
     if (entry->pattern == PATTERN_IN_ORDER) {
         owners += base >> WORD_SHIFT;
-#pragma GCC ivdep
+        INDEPENDENT_TURNS
         for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++) {
             uint32_t is_in = (uint32_t)lane_is_in(lanes, lane), owner = owners[lane];
             owners[lane] = (claim(owner, epoch, first_thread + lane, use, &clash) & is_in) | (owner & ~is_in);

@@ -25,6 +25,13 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+/* Before a loop whose turns do not depend on each other. */
+#ifdef __clang__
+#define INDEPENDENT_TURNS _Pragma("clang loop interleave(enable)")
+#else
+#define INDEPENDENT_TURNS _Pragma("GCC ivdep")
+#endif
+
 /* ---- Stamps ---- */
 
 /* From the top: the block's serial number, the channel, the time and the thread. 0 is no access. Channel 0 is the

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory_file.h"
 #include "device/cpu/pages.h"
+#include "device/cpu/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,6 +48,21 @@ static Range own_pages(Range range)
     return pages;
 }
 
+/* Other threads may be using allocations on the pages at the ends, so they wait while the pages move. */
+static bool move_unseen(Range pages, bool (*move)(Range pages))
+{
+    if (!pages.size)
+        return true;
+    signals_hold_writers();
+    bool has_moved = mprotect((void *)pages.start, pages.size, PROT_READ) == 0 && move(pages);
+    int error = errno;
+    if (!has_moved)
+        mprotect((void *)pages.start, pages.size, PROT_READ | PROT_WRITE);
+    signals_release_writers();
+    errno = error;
+    return has_moved;
+}
+
 static bool move_to_file(Range pages)
 {
     for (size_t done = 0; done < pages.size;) {
@@ -56,8 +72,8 @@ static bool move_to_file(Range pages)
             return false;
         done += (size_t)MAX(written, 0);
     }
-    return !pages.size || mmap((void *)pages.start, pages.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-                               file.descriptor, (off_t)pages.start) != MAP_FAILED;
+    return mmap((void *)pages.start, pages.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.descriptor,
+                (off_t)pages.start) != MAP_FAILED;
 }
 
 /* The set's entry, or NULL. */
@@ -87,7 +103,7 @@ static bool add_export(Range range)
     if (!entry)
         return false;
     has_exported = true;
-    if (move_to_file(pages))
+    if (move_unseen(pages, move_to_file))
         return true;
     ranges_remove(&exports, entry);
     free(entry);
@@ -109,15 +125,20 @@ gpulink_status shared_pages_export(Range range, gpulink_log *log, gpulink_memory
 }
 
 /* Only the pages at the ends can hold something else that is still wanted. */
-static void move_from_file(Range pages)
+static bool move_from_file(Range pages)
 {
-    uintptr_t ends[] = {pages.start, pages.start + pages.size - PAGE_BYTES};
-    if (mmap((void *)pages.start, pages.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
-        MAP_FAILED)
-        return;
+    uint8_t *copy = mmap(NULL, pages.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return false;
+    size_t ends[] = {0, pages.size - PAGE_BYTES};
     for (size_t i = 0; i < COUNT_OF(ends); i++)
-        (void)!pread(file.descriptor, (void *)ends[i], PAGE_BYTES, (off_t)ends[i]);
+        (void)!pread(file.descriptor, copy + ends[i], PAGE_BYTES, (off_t)(pages.start + ends[i]));
+    if (mremap(copy, pages.size, pages.size, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)pages.start) == MAP_FAILED) {
+        munmap(copy, pages.size);
+        return false;
+    }
     fallocate(file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)pages.start, (off_t)pages.size);
+    return true;
 }
 
 void shared_pages_withdraw(uintptr_t start)
@@ -128,9 +149,7 @@ void shared_pages_withdraw(uintptr_t start)
     Range *entry = file.process == getpid() ? ranges_find(&exports, start, 1) : NULL;
     if (entry) {
         ranges_remove(&exports, entry);
-        Range pages = own_pages(*entry);
-        if (pages.size)
-            move_from_file(pages);
+        move_unseen(own_pages(*entry), move_from_file);
         free(entry);
     }
     pthread_mutex_unlock(&lock);

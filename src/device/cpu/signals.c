@@ -7,6 +7,7 @@
 #include "device/protection.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -75,8 +76,35 @@ static void pass_on(struct sigaction *previous, int number, siginfo_t *info, voi
         action.sa_handler(number);
 }
 
+/* Odd while writers are held. */
+static atomic_uint holds;
+
+void signals_hold_writers(void)
+{
+    signals_reclaim();
+    holds++;
+}
+
+void signals_release_writers(void)
+{
+    holds++;
+}
+
+/* A thread tries again once for each hold, so a true fault comes back and is then taken as one. */
+static bool waited_for_hold(const siginfo_t *info)
+{
+    static _Thread_local unsigned last_seen __attribute__((tls_model("initial-exec")));
+    if (info->si_signo != SIGSEGV || info->si_code != SEGV_ACCERR || holds == last_seen)
+        return false;
+    while ((last_seen = holds) % 2)
+        sched_yield();
+    return true;
+}
+
 static void handle(int layer, int number, siginfo_t *info, void *context)
 {
+    if (waited_for_hold(info))
+        return;
     SignalCatch *catch = current;
     /* A handler that was put over ours, such as Python's faulthandler, may hand a fault back with raise. */
     bool is_raised = info->si_code == SI_TKILL && info->si_pid == getpid();

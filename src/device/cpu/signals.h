@@ -21,6 +21,11 @@ void signals_release(void);
  * its own faults, and these go back in front. */
 void signals_reclaim(void);
 
+/* Between these two calls, a thread that writes to a read-only page waits, and then tries again. So pages can be copied
+ * and replaced without losing a write. One thread at a time may do so. */
+void signals_hold_writers(void);
+void signals_release_writers(void);
+
 typedef struct SignalState {
     sigset_t mask;
     stack_t stack;

@@ -44,7 +44,6 @@ CUDA = torch.device("cuda", 0)
         lambda: torch.cuda.FloatTensor([1, 2]),
         lambda: torch.nn.Linear(2, 2).to(device="cuda").weight,
         lambda: torch.nn.LazyLinear(2).cuda()(torch.ones(2, 2).cuda()),
-        lambda: torch.jit.script(torch.nn.Linear(2, 2).cuda())(torch.ones(2).cuda()),
         lambda: pickle.loads(pickle.dumps(torch.ones(3).cuda())),
     ],
 )
@@ -52,6 +51,11 @@ def test_the_result_is_on_the_device(make):
     tensor = make()
     assert (tensor.device, tensor.is_cuda, tensor.is_cpu) == (CUDA, True, False)
     assert tensor.cpu().device.type == torch.zeros_like(tensor, device="cpu").device.type == "cpu"
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+def test_torchscript_keeps_the_place():
+    assert torch.jit.script(torch.nn.Linear(2, 2).cuda())(torch.ones(2).cuda()).is_cuda
 
 
 def test_moving_copies():

@@ -140,10 +140,10 @@ static void checks_name_the_thread_and_the_line(void **state)
         {{"touch_buffer", 1, 8, (uint64_t)-4}, GPULINK_FAULT_ADDRESS, "offset -4 in an allocation"},
         {{"touch_buffer", 1, 8, 2}, GPULINK_FAULT_ALIGNMENT, "misaligned global write of 4 bytes"},
         {{"touch_variable", 1, 8, 12}, GPULINK_FAULT_ADDRESS, "out-of-bounds global read", "ld.u32 %unused"},
-        {{"touch_shared", 1, 8, 40}, GPULINK_FAULT_ADDRESS, "shared memory of 40 bytes", "red.shared"},
+        {{"touch_shared", 1, 8, 40}, GPULINK_FAULT_ADDRESS, "in the variable 'words' of 40 bytes", "red.shared"},
         {{"touch_shared", 1, 8, 1}, GPULINK_FAULT_ALIGNMENT, "misaligned shared"},
         {{"touch_local", 1, 8, 20}, GPULINK_FAULT_ADDRESS, "offset 20 in a variable of 20 bytes", "[%address], 2"},
-        {{"touch_freed", 1, 1}, GPULINK_FAULT_ADDRESS, "nothing is allocated there", "[%memory], 3"},
+        {{"touch_freed", 1, 1}, GPULINK_FAULT_ADDRESS, "in a freed allocation", "[%memory], 3"},
         {{"two_barriers", 1, 64}, GPULINK_FAULT_DEADLOCK, "barrier 0", "bar.sync %warp"},
     };
     for (size_t i = 0; i < COUNT_OF(faults); i++)

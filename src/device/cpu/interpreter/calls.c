@@ -185,7 +185,13 @@ static HANDLER(save_stack)
 
 static HANDLER(restore_stack)
 {
-    copy_lanes(warp->stack_used, row_at(frame, op->a), false, warp->mask);
+    const uint32_t *saved = row_at(frame, op->a);
+    EACH_BIT (lane, warp->mask) {
+        if (saved[lane] > warp->local_bytes)
+            LANE_FAULT(warp, op, lane, GPULINK_FAULT_ADDRESS,
+                       "illegal access: the stack is restored to 0x%x, outside it", saved[lane]);
+        warp->stack_used[lane] = saved[lane];
+    }
     return op + 1;
 }
 

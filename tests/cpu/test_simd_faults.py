@@ -41,7 +41,9 @@ def test_a_misaligned_access_faults(gpulink, tmp_path, kind):
 
 
 @pytest.mark.parametrize(("size", "outside"), [(0, 0), (256, 2048), (256, -4096), (49152, 51200), (256, 1 << 20)])
-@pytest.mark.parametrize("store", ["st.shared.u32 [%s], %t;", "cvt.s64.s32 %b, %s; cvta.shared.u64 %b, %b; st.u32 [%b], %t;"])
+@pytest.mark.parametrize(
+    "store", ["st.shared.u32 [%s], %t;", "cvt.s64.s32 %b, %s; cvta.shared.u64 %b, %b; st.u32 [%b], %t;"]
+)
 def test_an_access_outside_shared_memory_faults(gpulink, tmp_path, size, outside, store):
     def attempt(offset, status):
         body, array = f"mov.u32 %s, s; add.u32 %s, %s, %n; {store}", ".extern .shared .align 4 .b8 s[];"

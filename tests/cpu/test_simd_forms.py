@@ -80,7 +80,9 @@ def test_fused_products_have_the_bits_of_single_ones(gpulink, tmp_path, kind):
         return "{" + ", ".join(f"%v{first + i}" for i in range(count)) + "}"
 
     def product(tile, a, b):
-        return f"mma.sync.aligned.{kind} {registers(tile, 4)}, {registers(a, 4)}, {registers(b, 2)}, {registers(tile, 4)};"
+        return (
+            f"mma.sync.aligned.{kind} {registers(tile, 4)}, {registers(a, 4)}, {registers(b, 2)}, {registers(tile, 4)};"
+        )
 
     body = "".join(
         f"mad.lo.u32 %v{i}, %t, {2654435761 * (i + 1) % 2**32}, {i}; lop3.b32 %v{i}, %v{i}, 0x87ff87ff, 0x30003000, 0xea;"

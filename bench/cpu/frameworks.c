@@ -10,6 +10,7 @@ enum { ROWS = 4096, COLUMNS = 1024, ITEMS = ROWS * COLUMNS, CHECKED_ROW_STEP = 1
 typedef struct Row {
     const float *x, *y;
     double sum, squares, exponentials;
+    double running; /* the sum up to the current column */
 } Row;
 
 static Row row_of(const Workload *workload, int input, size_t number)
@@ -20,22 +21,21 @@ static Row row_of(const Workload *workload, int input, size_t number)
     for (int i = 0; i < COLUMNS; i++) {
         row.sum += row.x[i];
         row.squares += (double)row.x[i] * row.x[i];
-        row.exponentials += exp(row.x[i]);
+        row.exponentials += exp((double)row.x[i]);
     }
     return row;
 }
 
-/* Defines NAME_is_right, for a result of `width` in each row. `wanted` may use row, i, x, and the sum up to x. */
+/* Defines NAME_is_right, for a result of `width` in each row. `wanted` may use row, i and x. */
 #define MODEL(name, input, output, width, wanted)                                                                      \
     static bool name##_is_right(const Workload *workload)                                                              \
     {                                                                                                                  \
         bool right = true;                                                                                             \
         for (size_t number = 0; number < ROWS; number += CHECKED_ROW_STEP) {                                           \
             Row row = row_of(workload, input, number);                                                                 \
-            double sum = 0;                                                                                            \
             for (size_t i = 0; i < (width); i++) {                                                                     \
                 double x = row.x[i];                                                                                   \
-                sum += x;                                                                                              \
+                row.running += x;                                                                                      \
                 right &= is_near(BUFFER(float, output)[number * (width) + i], wanted, 1e-5);                           \
             }                                                                                                          \
         }                                                                                                              \
@@ -51,7 +51,7 @@ static double normalised(Row row, double x)
 MODEL(add, 0, 2, COLUMNS, x + row.y[i])
 MODEL(swiglu, 0, 2, COLUMNS, x / (1 + exp(-x)) * row.y[i])
 MODEL(rmsnorm, 0, 2, COLUMNS, x / sqrt(row.squares / COLUMNS + 1e-5) * INPUT(float, 1)[i])
-MODEL(cumsum, 0, 1, COLUMNS, sum)
+MODEL(cumsum, 0, 1, COLUMNS, row.running)
 MODEL(bias_relu, 0, 2, COLUMNS, fmax(x + INPUT(float, 1)[i], 0))
 MODEL(gelu, 0, 1, COLUMNS, x / 2 * (1 + erf(x / M_SQRT2)))
 MODEL(row_mean, 1, 0, 1, row.sum / COLUMNS)

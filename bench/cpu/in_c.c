@@ -65,10 +65,11 @@ void sgemm_in_c(const Workload *workload)
             memcpy(panel[k], b + k * n + left, sizeof panel[k]);
         for (size_t row = 0; row < n; row += HEIGHT) {
             Strip sums[HEIGHT * 4] = {0};
-            for (size_t k = 0; k < n; k++)
+            for (size_t k = 0; k < n; k++) {
 #pragma GCC unroll 8
                 for (size_t i = 0; i < HEIGHT * 4; i++)
                     sums[i] += a[(row + i / 4) * n + k] * panel[k][i % 4];
+            }
 #pragma GCC unroll 8
             for (size_t i = 0; i < HEIGHT * 4; i++)
                 ((Strip *)(FLOATS(2) + (row + i / 4) * n + left))[i % 4] = sums[i];

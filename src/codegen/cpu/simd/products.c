@@ -22,12 +22,12 @@ typedef struct ProductRun {
     Arena *arena;
     const Ir *ir;
     Scalar *scalar;
-    WarpProducts head;
     Chain chains[MAX_CHAINS];
     RunValues operands;
     RunValues members; /* the products, with the extractions and casts of their results, in order */
     Map is_member;
     unsigned product_count;
+    WarpProducts head; /* without its chains */
 } ProductRun;
 
 static bool is_product(Value value)

@@ -107,6 +107,25 @@ static void describe_image(Amdgpu *gpu, const char *target)
                         8);
 }
 
+/* The pieces of a block are joined again before the last scheduler runs, which only a barrier of its own stops. */
+static void limit_scheduling_regions(Amdgpu *gpu)
+{
+    const Ir *ir = gpu->ir;
+    Values functions = defined_functions(gpu);
+    VECTOR_EACH (function, functions)
+        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(*function); block; block = LLVMGetNextBasicBlock(block)) {
+            size_t length = 0;
+            for (Value at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
+                length = LLVMIsAPHINode(at) || LLVMIsAAllocaInst(at) ? 0 : length + 1;
+                if (length == 0 || length % LONGEST_BLOCK)
+                    continue;
+                LLVMPositionBuilderBefore(ir->builder, at);
+                ir_call(ir, "llvm.amdgcn.sched.barrier", ir->none, VALUES(ir_i32(ir, 0)));
+            }
+        }
+    llvm_cut_long_blocks(ir->module, LONGEST_BLOCK);
+}
+
 Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
 {
     const char *target = codegen_option(codegen, "target", NULL);
@@ -148,6 +167,6 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     amdgpu_resolve_warp_operations(&gpu);
     codegen_verify(codegen, ir.module);
     run_passes(&gpu, optimise);
-    llvm_cut_long_blocks(ir.module, LONGEST_BLOCK);
+    limit_scheduling_regions(&gpu);
     return codegen_emit(codegen, ir.module, machine, codegen_emit_option(codegen));
 }

@@ -4,8 +4,9 @@
 
 enum { MAX_CALL_DEPTH = 200, MAX_LOCAL_BYTES = 512 << 10 };
 
-/* In instructions. Each way on from a branch brings masks and blends, and LLVM's time grows with their square. */
-enum { SIZE_OF_BRANCH = 12 };
+/* In instructions. A branch brings masks and blends, and an access has several ways to move its lanes. LLVM's time
+ * grows with the square of the number of either. */
+enum { SIZE_OF_BRANCH = 12, SIZE_OF_ACCESS = 4 };
 
 const char *simd_callee_name(Value value)
 {
@@ -59,7 +60,7 @@ static size_t inlined_size_of(CallWalk *walk, Value function, unsigned depth)
     EACH_INSTRUCTION (at, function) {
         if (walk->objection)
             break;
-        size_t size = LLVMIsACallInst(at) ? call_size(walk, at, depth) : 1;
+        size_t size = LLVMIsACallInst(at) ? call_size(walk, at, depth) : cpu_accessed_pointer(at) ? SIZE_OF_ACCESS : 1;
         if (LLVMIsATerminatorInst(at) && LLVMGetNumSuccessors(at) > 1)
             size = (size_t)(LLVMGetNumSuccessors(at) - 1) * SIZE_OF_BRANCH;
         callee->size = MIN(callee->size + size, UINT32_MAX);

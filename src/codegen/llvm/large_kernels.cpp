@@ -3,6 +3,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 extern "C" {
@@ -52,6 +53,10 @@ void llvm_inline_single_calls(LLVMModuleRef module)
         calls.append(inlined.InlinedCallSites);
         callee->eraseFromParent();
     }
+    /* Later passes look at every block that dominates an instruction. */
+    for (Function &function : *unwrap(module))
+        for (BasicBlock &block : make_early_inc_range(function))
+            MergeBlockIntoPredecessor(&block);
 }
 
 /* Several steps of LLVM's code generator take time with the square of a block's length, and unrolled kernels have

@@ -82,8 +82,9 @@ void attention_in_onednn(const Workload *workload);
     X(saxpy)                                                                                                           \
     X(stencil)                                                                                                         \
     X(transpose)                                                                                                       \
-    X(sgemm) X(reduce) X(scan) X(histogram) X(nbody) X(mandelbrot) X(blackscholes) X(add) X(swiglu) X(rmsnorm)         \
-        X(cumsum) X(bias_relu) X(gelu) X(row_mean) X(cub_reduce) X(dot) X(softmax) X(layernorm)
+    X(sgemm)                                                                                                           \
+    X(reduce) X(scan) X(histogram) X(nbody) X(mandelbrot) X(blackscholes) X(add) X(swiglu) X(rmsnorm) X(cumsum)        \
+        X(bias_relu) X(gelu) X(row_mean) X(cub_reduce) X(dot) X(softmax) X(layernorm)
 #define X(name) void name##_in_c(const Workload *workload);
 JOBS_IN_C(X)
 #undef X

@@ -78,13 +78,11 @@ bool on_onednn_start(const Workload *workload);
 void matmul_in_onednn(const Workload *workload);
 void attention_in_onednn(const Workload *workload);
 
-#define JOBS_IN_C(X)                                                                                                   \
-    X(saxpy)                                                                                                           \
-    X(stencil)                                                                                                         \
-    X(transpose)                                                                                                       \
-    X(sgemm)                                                                                                           \
-    X(reduce) X(scan) X(histogram) X(nbody) X(mandelbrot) X(blackscholes) X(add) X(swiglu) X(rmsnorm) X(cumsum)        \
-        X(bias_relu) X(gelu) X(row_mean) X(cub_reduce) X(dot) X(softmax) X(layernorm)
+// clang-format off
+#define JOBS_IN_C(X) \
+    X(saxpy) X(stencil) X(transpose) X(sgemm) X(reduce) X(scan) X(histogram) X(nbody) X(mandelbrot) X(blackscholes) \
+    X(add) X(swiglu) X(rmsnorm) X(cumsum) X(bias_relu) X(gelu) X(row_mean) X(cub_reduce) X(dot) X(softmax) X(layernorm)
+// clang-format on
 #define X(name) void name##_in_c(const Workload *workload);
 JOBS_IN_C(X)
 #undef X

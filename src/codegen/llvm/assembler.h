@@ -8,6 +8,6 @@
 
 /* Appends an object for the machine's processor, and logs each error with its line and column. The text can read no
  * file. False after an error. */
-bool llvm_assemble(LLVMTargetMachineRef machine, const char *name, Bytes text, gpulink_log *log, Buffer *object);
+bool llvm_assemble(LLVMTargetMachineRef handle, const char *name, Bytes text, gpulink_log *log, Buffer *object);
 
 #endif

@@ -361,7 +361,7 @@ bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size);
 void shadow_extend_prefix(Shadow *shadow);
 void shadow_free_contents(Shadow *shadow);
 /* The heap calls this when it releases what starts there. */
-void shadows_retire(void *checker, uintptr_t start);
+void shadows_retire(void *context, uintptr_t start);
 
 /* The caller holds the checker's lock. */
 void shadows_free_retired(Checker *checker);

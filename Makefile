@@ -74,7 +74,7 @@ lint: all
 	@scripts/install-packages lint
 	scripts/lint $(BUILD)
 
-# PoCL is the CPU's peer. Without micromamba to fetch it, the rows that need it say that they were skipped.
+# PoCL is the peer for launches. Without micromamba to fetch it, the rows that need it say that they were skipped.
 bench: all
 	@scripts/install-packages bench
 	@test -d $(POCL) || ! command -v micromamba >/dev/null || micromamba create -qy -p $(POCL) -c conda-forge pocl-cpu=7.1 ocl-icd

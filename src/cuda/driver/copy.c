@@ -131,7 +131,7 @@ static CUresult submit(const Work *work, CUstream given)
     bool must_wait = work->type == CU_GRAPH_NODE_TYPE_MEMSET
                          ? must_wait_for(&work->fill.destination)
                          : must_wait_for(&work->copy.destination) || must_wait_for(&work->copy.source);
-    return must_wait ? stream_synchronize(stream) : CUDA_SUCCESS;
+    return must_wait ? stream_finish(stream) : CUDA_SUCCESS;
 }
 
 CUresult copy_3d_async(const CUDA_MEMCPY3D *copy, CUstream stream)
@@ -228,7 +228,7 @@ CUresult copy_peer(CUdeviceptr destination, CUcontext destination_context, CUdev
         TRY(context_synchronize(source_context));
     }
     TRY(copy_peer_async(destination, destination_context, source, source_context, size, NULL));
-    return stream_synchronize(NULL);
+    return stream_finish(NULL);
 }
 
 /* ---- Within one row of an array ---- */

@@ -158,6 +158,7 @@ static CUresult wait_for(Event *event, bool blocks)
 {
     TRY(handle_check(event, HANDLE_EVENT));
     TRY(capture_refuse_query(&event->captured));
+    TRY(capture_refuse_unordered());
     return wait_for_last_record(event, blocks);
 }
 

@@ -69,7 +69,9 @@ CUresult executable_create_with(CUgraphExec *created, CUgraph graph, CUDA_GRAPH_
 CUresult executable_flags(CUgraphExec executable, cuuint64_t *flags)
 {
     REQUIRE(flags && !handle_check(executable, HANDLE_EXECUTABLE));
-    *flags = executable->flags & ~(cuuint64_t)CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD;
+    /* NVIDIA's driver reports neither of these. */
+    *flags = executable->flags &
+             ~(cuuint64_t)(CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD | CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
     return CUDA_SUCCESS;
 }
 

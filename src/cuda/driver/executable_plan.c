@@ -187,7 +187,8 @@ static bool pair(Step *step, Step *old)
     return step->partner == old;
 }
 
-static bool pair_last_steps(Plan *next, Plan *plan)
+/* Returns the first that is left without a partner, or NULL. */
+static const Step *pair_last_steps(Plan *next, Plan *plan)
 {
     size_t old = 0;
     for (size_t i = 0; i < next->count; i++) {
@@ -196,10 +197,10 @@ static bool pair_last_steps(Plan *next, Plan *plan)
         while (old < plan->count && !plan->steps[old].is_last)
             old++;
         if (old == plan->count)
-            return false;
+            return &next->steps[i];
         pair(&next->steps[i], &plan->steps[old++]);
     }
-    return true;
+    return NULL;
 }
 
 static CUgraphExecUpdateResultInfo inherit_step(Step *step)
@@ -225,8 +226,11 @@ CUgraphExecUpdateResultInfo plan_inherit(Plan *next, Plan *plan)
     CUgraphExecUpdateResultInfo outcome = {CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED};
     for (size_t i = 0; i < plan->count; i++)
         plan->steps[i].partner = NULL;
-    if (next->count != plan->count || !pair_last_steps(next, plan))
+    if (next->count != plan->count)
         return outcome;
+    const Step *unpaired = pair_last_steps(next, plan);
+    if (unpaired)
+        return (CUgraphExecUpdateResultInfo){outcome.result, unpaired->node};
     for (size_t position = next->count; position--;) {
         Step *step = &next->steps[position];
         outcome.errorNode = step->node;

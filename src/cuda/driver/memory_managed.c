@@ -181,6 +181,8 @@ CUresult managed_attribute(void *data, size_t data_size, CUmem_range_attribute a
     REQUIRE(data && data_size && data_size % sizeof *value == 0);
     REQUIRE(data_size == sizeof *value || attribute == CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY);
     TRY(find_hints(address, size, &range));
+    /* As NVIDIA's driver does, a query counts its size from the start of the first page. */
+    range.end = range.first + howmany(size, HINTED_PAGE_BYTES);
     PageHints hints = common_hints(range);
     switch (attribute) {
     case CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY: *value = hints.is_read_mostly; break;

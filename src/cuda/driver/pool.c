@@ -158,6 +158,7 @@ CUresult pool_allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUs
         return capture_fail(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     if (stream->capture)
         return capture_allocation(stream, size, address);
+    TRY(capture_refuse_unordered());
     pthread_mutex_lock(&lock);
     uint64_t used = pool->attributes[CU_MEMPOOL_ATTR_USED_MEM_CURRENT];
     bool fits = size <= (pool->max_bytes ? pool->max_bytes : device_facts.info.memory_bytes + used) - used;

@@ -199,13 +199,20 @@ static CUresult wait_for(CUstream given, gpulink_status (*wait)(gpulink_device *
     return result_in(stream->context, wait(stream->context->device, stream->queue, this_call->log));
 }
 
-CUresult stream_synchronize(CUstream stream)
+CUresult stream_finish(CUstream stream)
 {
     return wait_for(stream, gpulink_stream_wait);
 }
 
+CUresult stream_synchronize(CUstream stream)
+{
+    TRY(capture_refuse_unordered());
+    return stream_finish(stream);
+}
+
 CUresult stream_query(CUstream stream)
 {
+    TRY(capture_refuse_unordered());
     return wait_for(stream, gpulink_stream_query);
 }
 

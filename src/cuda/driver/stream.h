@@ -50,6 +50,8 @@ CUresult stream_find(CUstream given, Stream **stream);
 /* These enclose the queueing of work. The first makes the stream wait for what CUDA implicitly orders before it. */
 CUresult stream_before_work(Stream *stream);
 CUresult stream_after_work(Stream *stream, gpulink_status status);
+/* Waits for the stream as part of another call, which no capture of another stream forbids. */
+CUresult stream_finish(CUstream stream);
 
 int stream_clamp_priority(int priority);
 

@@ -31,9 +31,9 @@ static cudaError_t check_device_side(cudaMemcpyKind kind, bool is_destination)
 cudaError_t copy_bytes(void *destination, const void *source, size_t size, cudaMemcpyKind kind, Order order)
 {
     CUdeviceptr to = (uintptr_t)destination, from = (uintptr_t)source;
-    TRY(check_kind(kind));
     if (!size)
         return cudaSuccess;
+    TRY(check_kind(kind));
     switch (kind) {
     case cudaMemcpyHostToDevice: return IN_ORDER(order, cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, to, source, size);
     case cudaMemcpyDeviceToHost: return IN_ORDER(order, cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, destination, from, size);
@@ -106,8 +106,12 @@ static cudaError_t check_side(Side side, cudaExtent box, cudaMemcpyKind kind, bo
 {
     if (side.array)
         return check_device_side(kind, is_destination);
-    bool uses_pitch = box.height > 1 || box.depth > 1;
-    return uses_pitch && box.width > side.memory.pitch ? cudaErrorInvalidPitchValue : check_kind(kind);
+    if (box.width <= side.memory.pitch)
+        return check_kind(kind);
+    if (box.height > 1 || box.depth > 1)
+        return cudaErrorInvalidPitchValue;
+    /* A single row may have a pitch of 0. */
+    return side.memory.pitch && box.height ? cudaErrorInvalidValue : check_kind(kind);
 }
 
 /* `name` is dst or src. */

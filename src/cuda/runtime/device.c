@@ -79,8 +79,11 @@ cudaError_t device_flags(unsigned *flags)
 {
     CUcontext current;
     TRY(cuCtxGetCurrent(&current));
-    TRY(current && current != primary ? cuCtxGetFlags(flags) : cuDevicePrimaryCtxGetState(0, flags, &(int){0}));
-    *flags |= cudaDeviceMapHost;
+    int is_active = 1;
+    TRY(current && current != primary ? cuCtxGetFlags(flags) : cuDevicePrimaryCtxGetState(0, flags, &is_active));
+    /* NVIDIA's runtime leaves this out between a reset and the next use. */
+    if (is_active || !current)
+        *flags |= cudaDeviceMapHost;
     return cudaSuccess;
 }
 
@@ -91,11 +94,9 @@ cudaError_t device_init(int ordinal, unsigned device_flags, unsigned flags)
     REQUIRE(flags <= cudaInitDeviceFlagsAreValid);
     if (flags)
         TRY(device_set_flags(device_flags));
-    if (!primary) {
-        TRY(cuDevicePrimaryCtxRetain(&context, ordinal));
-        primary = context;
-    }
-    return cudaSuccess;
+    /* Retaining it again wakes it after a reset. */
+    TRY(cuDevicePrimaryCtxRetain(&context, ordinal));
+    return atomic_exchange(&primary, context) ? cuDevicePrimaryCtxRelease_v2(ordinal) : cudaSuccess;
 }
 
 cudaError_t device_reset(void)

@@ -107,6 +107,13 @@ cudaError_t kernel_function(CUfunction *resolved, const void *function)
     return cuKernelGetFunction(resolved, kernel);
 }
 
+cudaError_t kernel_function_of_symbol(CUfunction *resolved, const void *function)
+{
+    CUkernel kernel;
+    TRY(kernel_handle(&kernel, function));
+    return cuKernelGetFunction(resolved, kernel);
+}
+
 cudaError_t kernel_name(const char **name, const void *function)
 {
     CUkernel kernel;

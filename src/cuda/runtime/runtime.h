@@ -53,6 +53,8 @@ void context_wait(void);
 
 /* `function` is a kernel's address on the host, or a cudaKernel_t. Its code is loaded when it is first asked for. */
 cudaError_t registry_kernel(const void *function, CUkernel *kernel);
+/* The same kernel, in the current context. */
+cudaError_t kernel_function(CUfunction *resolved, const void *function);
 
 /* The way back, from a function of the current context. What the program did not register stands for itself. */
 void *registry_host_function(CUfunction function);

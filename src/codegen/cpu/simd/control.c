@@ -317,6 +317,7 @@ static void finish_node(Emitter *emitter)
         emit_retry_loop(emitter);
     for (; !node->retries && emitter->position < node->instructions.count; emitter->position++)
         emit_instruction(emitter, node->instructions.items[emitter->position]);
+    emit_before_polling(emitter);
     leave_node(emitter);
 }
 

@@ -259,6 +259,8 @@ Value emit_window_address(const Emitter *emitter, unsigned space, Value offset);
 
 /* The start of a node that polls or has a wait. */
 void emit_wait(Emitter *emitter);
+/* At the end of a node that may enter a polling loop, whose first turn is then no sign of being stuck. */
+void emit_before_polling(Emitter *emitter);
 
 /* Leaves the active lanes waiting at a new point, and goes on with others. The builder is left where they resume. */
 void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count);

@@ -45,6 +45,15 @@ static Value cost_of_turn(const Emitter *emitter)
     return ir_select(ir, is_stuck, ir_i32(ir, COST_OF_NO_PROGRESS), ir_i32(ir, 1));
 }
 
+void emit_before_polling(Emitter *emitter)
+{
+    const PlanNode *node = emitter->node;
+    for (unsigned i = 0; i < node->successor_count; i++)
+        if (node->successors[i]->polls_in_place && node->successors[i]->order > node->order)
+            ir_store(emitter->ir, ir_i32(emitter->ir, 0),
+                     emit_field(emitter, emitter->round, offsetof(SimdRound, last_polling_lanes)), 4);
+}
+
 static void poll(Emitter *emitter)
 {
     const Ir *ir = emitter->ir;

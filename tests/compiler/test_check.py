@@ -34,13 +34,19 @@ def test_check_fails_where_link_does(gpulink, request, tmp_path, target, text, w
 
 
 @pytest.mark.parametrize("form", [["-t", "cpu"], ["-t", "cpu,gfx1100"], ["-t", "cpu", "--emit", "object"]])
-def test_machine_code_without_checks_is_refused(gpulink, tmp_path, form):
+def test_an_image_is_checked_however_it_was_linked(gpulink, tmp_path, form):
     (tmp_path / "a.ptx").write_text(OVERRUN)
     gpulink("link", "a.ptx", *form, "-o", "plain")
-    assert "compiled without checks" in gpulink("run", "plain", "--check", "u32[1]", status=1).stderr
-    assert "compiled without checks" in gpulink("link", "plain", "--check", "-t", "cpu", "-o", "out", status=1).stderr
+    assert "out-of-bounds" in gpulink("run", "plain", "--check", "u32[1]", status=1).stderr
+    gpulink("link", "plain", "--check", "-t", "cpu", "-o", "relinked")
+    assert "out-of-bounds" in gpulink("run", "relinked", "--check", "u32[1]", status=1).stderr
     gpulink("link", "a.ptx", *form, "--check", "-o", "checked")
     assert "out-of-bounds" in gpulink("run", "checked", "--check", "u32[1]", status=1).stderr
+
+
+def test_machine_code_without_its_ptx_cannot_be_checked(gpulink, root):
+    error = gpulink("link", root / "tests/formats/cpu-1-simd", "--check", "-t", "cpu", "-o", "out", status=1).stderr
+    assert "compiled without checks" in error
 
 
 def test_checks_are_refused_for_a_gpu(gpulink, tmp_path):

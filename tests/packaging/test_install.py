@@ -33,6 +33,10 @@ def demo(root):
 def assert_does_the_main_job(prefix, root, build):
     assert "add up to 333328333350000" in run(root / "examples/demo/run", prefix / "bin/gpulink")
     binaries = [prefix / "bin/gpulink", *prefix.glob("lib*/gpulink/**/*.so*"), *prefix.glob("lib*/gpulink/*-worker")]
+    # glibc's ldd fails on a filter library, so that one is loaded instead.
+    driver_filter = next(prefix.glob("lib*/gpulink/stand-in/libcuda.so"))
+    binaries.remove(driver_filter)
+    assert run("/usr/bin/python3", "-c", f"import ctypes; print(ctypes.CDLL('{driver_filter}').cuInit(0))") == "0\n"
     libraries = run("ldd", *binaries)
     assert not re.search(rf"not found|LLVM|libstdc\+\+|{re.escape(str(build))}/lib", libraries), libraries
 

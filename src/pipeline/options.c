@@ -41,7 +41,7 @@ static const OptionRule rules[] = {
     {"line_info", FLAG, FIELD(line_info), .shapes_code = true, .jobs = NVIDIA},
     {"ptxas", LIST, FIELD(ptxas), .shapes_code = true, .jobs = NVIDIA},
     {"cpu_path", CHOICE, FIELD(cpu_path), .shapes_code = true, .jobs = CPU, .choices = "simd, threads",
-     .first_choice = CPU_PATH_SIMD, .variable = "GPULINK_CPU_PATH"},
+     .first_choice = TIER_CHOICE_WIDE, .variable = "GPULINK_CPU_PATH"},
     {"check", FLAG, FIELD(check), .shapes_code = true, .jobs = CPU, .variable = "GPULINK_CHECK"},
     {"emit", CHOICE, FIELD(emit), .choices = "image, object, asm, llvm, ptx, lazy"},
     {"compute_capability", CAPABILITY, FIELD(capability), .variable = "GPULINK_COMPUTE_CAPABILITY"},

@@ -9,7 +9,7 @@
 typedef enum Emit { EMIT_IMAGE, EMIT_OBJECT, EMIT_ASM, EMIT_LLVM, EMIT_PTX, EMIT_LAZY, EMIT_NOTHING } Emit;
 typedef enum Inlining { INLINE_ON, INLINE_OFF } Inlining;
 typedef enum Isolation { ISOLATE_AUTO, ISOLATE_ON, ISOLATE_OFF } Isolation;
-typedef enum CpuPath { CPU_PATH_ANY, CPU_PATH_SIMD, CPU_PATH_THREADS } CpuPath;
+typedef enum TierChoice { TIER_CHOICE_BOTH, TIER_CHOICE_WIDE, TIER_CHOICE_INTERPRETER } TierChoice;
 
 typedef enum Optimization { OPTIMIZE_USUAL, OPTIMIZE_0, OPTIMIZE_1, OPTIMIZE_2, OPTIMIZE_3 } Optimization;
 typedef enum WaveSize { WAVE_USUAL, WAVE_32, WAVE_64 } WaveSize;
@@ -28,7 +28,7 @@ typedef struct Options {
     Optimization optimization;
     WaveSize wave_size;
     Constructors constructors;
-    CpuPath cpu_path;
+    TierChoice cpu_path;
     unsigned max_registers, threads, time_limit_ms;
     unsigned capability; /* 80 for "8.0" */
     bool line_info, debug, check, in_process, time;

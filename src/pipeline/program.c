@@ -192,7 +192,7 @@ static gpulink_status compile_image(Program *program, const LiveSymbols *roots, 
     Build *build = &program->build;
     if (program->has_tiers)
         return compile_tier(build, roots, (Tier){.is_first = true}, log, image);
-    if (!build->compiler->makes_objects || (build->compiler->has_tiers && build->options->cpu_path != CPU_PATH_SIMD))
+    if (!build->compiler->makes_objects || (build->compiler->has_tiers && build->options->cpu_path != TIER_CHOICE_WIDE))
         return compile_slice(build, roots, EMIT_IMAGE, log, image);
     Buffer object = {0};
     gpulink_status status = compile_slice(build, roots, EMIT_OBJECT, log, &object);

@@ -118,7 +118,7 @@ static void mark_polling_loops(Plan *plan, const Map *first_nodes)
     VECTOR_EACH (loop, loops) {
         PlanNode *head = map_get_pointer(first_nodes, loop->header);
         head->polls = !head->retries;
-        head->polls_in_place = loop->is_in_place;
+        head->polls_in_place = head->polls && loop->is_in_place;
     }
 }
 

@@ -15,7 +15,8 @@ install(TARGETS gpulink_cli EXPORT gpulink)
 install(TARGETS gpulink_plugin gpulink_worker gpulink_cuda DESTINATION ${private_dir})
 get_property(cuda_libraries GLOBAL PROPERTY GPULINK_CUDA_LIBRARIES)
 install(TARGETS ${cuda_libraries} DESTINATION ${private_dir})
-install(TARGETS gpulink_nvjitlink12 gpulink_nvjitlink13 gpulink_tools gpulink_libraries DESTINATION ${private_dir}/stand-in)
+install(TARGETS gpulink_nvjitlink12 gpulink_nvjitlink13 gpulink_tools gpulink_curand gpulink_nvrtc
+        DESTINATION ${private_dir}/stand-in)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/src/cuda/stand_in/ptxas DESTINATION ${private_dir}/stand-in)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/gpulink TYPE INCLUDE)
 

@@ -74,7 +74,7 @@ static void steer_to_ptx(const char *stand_ins)
     char *ptxas = format_string("%s/ptxas", stand_ins);
     preload(stand_ins, "libnvJitLink.so.12");
     preload(stand_ins, "libnvJitLink.so.13");
-    preload(stand_ins, "libgpulink-libraries.so");
+    preload(stand_ins, "libgpulink-nvrtc.so");
     setenv("TRITON_PTXAS_PATH", ptxas, true);
     setenv("TRITON_PTXAS_BLACKWELL_PATH", ptxas, true);
     free(ptxas);
@@ -87,6 +87,7 @@ static void steer_tools(const char *folder, bool is_nvidia)
         prepend("LD_LIBRARY_PATH", stand_ins);
     if (!is_nvidia)
         steer_to_ptx(stand_ins);
+    preload(stand_ins, "libgpulink-curand.so");
     preload(stand_ins, "libgpulink-tools.so");
     /* gcc's ASan refuses to start behind any preloaded library, although these replace nothing that it does. */
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0");

@@ -33,9 +33,10 @@ function(gpulink_preloaded_library name)
   set_target_properties(gpulink_${name} PROPERTIES OUTPUT_NAME gpulink-${name} LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
   add_dependencies(gpulink_cli gpulink_${name})
 endfunction()
-foreach(name tools libraries)
-  file(GLOB sources CONFIGURE_DEPENDS stand_in/${name}/*.c)
-  gpulink_preloaded_library(${name} ${sources})
+file(GLOB sources CONFIGURE_DEPENDS stand_in/tools/*.c)
+gpulink_preloaded_library(tools ${sources})
+foreach(name curand nvrtc)
+  gpulink_preloaded_library(${name} stand_in/libraries/${name}.c)
 endforeach()
 
 # A library of NVIDIA's name, on the driver's exports alone. As in theirs, the symbols' version is the library's name.

@@ -24,7 +24,10 @@ static gpulink_status stream_wait(BackendDevice *device, BackendStream *stream, 
 
 static gpulink_status device_wait(BackendDevice *device, gpulink_log *log)
 {
-    return NVIDIA_CALL(device, log, cuCtxSynchronize, );
+    /* NVIDIA's driver shuts down before a program's last handlers run at exit. Nothing is then left to wait for. */
+    enum { DEINITIALIZED = 4 };
+    int result = nvidia_enter(device)->cuCtxSynchronize();
+    return nvidia_leave(device, result == DEINITIALIZED ? 0 : result, "cuCtxSynchronize", log);
 }
 
 static gpulink_status launch(BackendDevice *device, BackendStream *stream, const BackendLaunch *given, gpulink_log *log)

@@ -1,6 +1,5 @@
-/* `gpulink exec` preloads this folder's library where the device runs no cubin. It takes over a few calls of NVIDIA's
- * libraries, and builds them from others of the same libraries. It depends on nothing, as most processes never call it.
- */
+/* `gpulink exec` preloads this folder's libraries. Each takes over a few calls of one of NVIDIA's, and builds them from
+ * others of the same library. They depend on nothing, as most processes never call them. */
 #ifndef GPULINK_CUDA_STAND_IN_LIBRARIES_NEXT_H
 #define GPULINK_CUDA_STAND_IN_LIBRARIES_NEXT_H
 

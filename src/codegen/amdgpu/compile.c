@@ -107,11 +107,33 @@ static void describe_image(Amdgpu *gpu, const char *target)
                         8);
 }
 
+static bool is_used_in_another_block(Value instruction)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(instruction); use; use = LLVMGetNextUse(use))
+        if (LLVMGetInstructionParent(LLVMGetUser(use)) != LLVMGetInstructionParent(instruction))
+            return true;
+    return false;
+}
+
+/* LLVM sinks arithmetic to its first use, which would gather a long chain of it in the last piece. */
+static void pin_results_of_piece(const Ir *ir, LLVMBasicBlockRef piece)
+{
+    static const char name[] = "llvm.fake.use";
+    Value use = LLVMGetIntrinsicDeclaration(ir->module, LLVMLookupIntrinsicID(name, strlen(name)), NULL, 0);
+    LLVMPositionBuilderBefore(ir->builder, LLVMGetBasicBlockTerminator(piece));
+    for (Value at = LLVMGetFirstInstruction(piece); at; at = LLVMGetNextInstruction(at)) {
+        bool is_word = LLVMTypeOf(at) == ir->i32 || LLVMGetTypeKind(LLVMTypeOf(at)) == LLVMFloatTypeKind;
+        if (is_word && is_used_in_another_block(at))
+            LLVMBuildCall2(ir->builder, LLVMGlobalGetValueType(use), use, &at, 1, "");
+    }
+}
+
 /* The pieces of a block are joined again before the last scheduler runs, which only a barrier of its own stops. */
 static void limit_scheduling_regions(Amdgpu *gpu)
 {
     const Ir *ir = gpu->ir;
     Values functions = defined_functions(gpu);
+    Values barriers = {0};
     VECTOR_EACH (function, functions)
         for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(*function); block; block = LLVMGetNextBasicBlock(block)) {
             size_t length = 0;
@@ -120,10 +142,13 @@ static void limit_scheduling_regions(Amdgpu *gpu)
                 if (length == 0 || length % LONGEST_BLOCK)
                     continue;
                 LLVMPositionBuilderBefore(ir->builder, at);
-                ir_call(ir, "llvm.amdgcn.sched.barrier", ir->none, VALUES(ir_i32(ir, 0)));
+                Value barrier = ir_call(ir, "llvm.amdgcn.sched.barrier", ir->none, VALUES(ir_i32(ir, 0)));
+                VECTOR_PUSH(gpu->arena, barriers, barrier);
             }
         }
     llvm_cut_long_blocks(ir->module, LONGEST_BLOCK);
+    VECTOR_EACH (barrier, barriers)
+        pin_results_of_piece(ir, LLVMGetPreviousBasicBlock(LLVMGetInstructionParent(*barrier)));
 }
 
 Bytes amdgpu_compile(Codegen *codegen, const Module *slice)

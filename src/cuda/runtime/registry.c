@@ -69,13 +69,15 @@ static cudaError_t load_image(const void *image, CUlibrary *library)
     return cuLibraryLoadData(library, image, NULL, NULL, 0, NULL, NULL, 0);
 }
 
+typedef struct FatbinHeader {
+    uint32_t magic;
+    uint16_t version, header_size;
+    uint64_t body_size;
+} FatbinHeader;
+
 static size_t fatbin_size(const void *fatbin)
 {
-    struct {
-        uint32_t magic;
-        uint16_t version, header_size;
-        uint64_t body_size;
-    } header;
+    FatbinHeader header;
     memcpy(&header, fatbin, sizeof header);
     return header.header_size + header.body_size;
 }
@@ -92,7 +94,8 @@ static cudaError_t link_objects(const Binary *binary, CUlinkState state, CUlibra
     return load_image(image, library);
 }
 
-/* nvlink's own result is machine code alone, so for other devices the objects' PTX is linked again. */
+/* nvlink's own result is machine code alone, and is empty if it was given only PTX. Unless it serves, the objects' PTX
+ * is linked again. */
 static cudaError_t load_binary(const Binary *binary, CUlibrary *library)
 {
     const FatbinWrapper *wrapper = binary->wrapper;
@@ -101,7 +104,8 @@ static cudaError_t load_binary(const Binary *binary, CUlibrary *library)
     CUuuid uuid;
     CUlinkState state;
     TRY(cuDeviceGetUuid_v2(&uuid, 0));
-    if (uuid_is_of_kind(&uuid, "cuda") && load_image(wrapper->fatbin, library) == cudaSuccess)
+    bool is_empty = fatbin_size(wrapper->fatbin) == sizeof(FatbinHeader);
+    if (!is_empty && uuid_is_of_kind(&uuid, "cuda") && load_image(wrapper->fatbin, library) == cudaSuccess)
         return cudaSuccess;
     TRY(cuLinkCreate_v2(0, NULL, NULL, &state));
     cudaError_t result = link_objects(binary, state, library);

@@ -61,4 +61,5 @@ def test_a_range_has_the_hints_that_all_its_pages_have(cuda):
         attributes = (read_mostly, preferred)
         return [cuda.get("cuMemRangeGetAttribute", 4, each, address + start, size, kind=c_int) for each in attributes]
 
-    assert [hints(0, part), hints(part, part), hints(part - 1, 2)] == [[0, 0], [1, -2], [0, -2]]
+    assert [hints(0, part), hints(part, part), hints(0, 2 * part)] == [[0, 0], [1, -2], [0, -2]]
+    assert hints(part - 1, 2) == [0, 0]  # as on an H200, the size counts from the start of the first page

@@ -124,7 +124,7 @@ static void pin_results_of_piece(const Ir *ir, LLVMBasicBlockRef piece)
     for (Value at = LLVMGetFirstInstruction(piece); at; at = LLVMGetNextInstruction(at)) {
         bool is_word = LLVMTypeOf(at) == ir->i32 || LLVMGetTypeKind(LLVMTypeOf(at)) == LLVMFloatTypeKind;
         if (is_word && is_used_in_another_block(at))
-            LLVMBuildCall2(ir->builder, LLVMGlobalGetValueType(use), use, &at, 1, "");
+            ir_call_function(ir, use, VALUES(at));
     }
 }
 

@@ -103,7 +103,6 @@ CUresult cuCtxGetCurrent(CUcontext *context);
 CUresult cuCtxSetCurrent(CUcontext context);
 CUresult cuCtxPushCurrent_v2(CUcontext context);
 CUresult cuCtxPopCurrent_v2(CUcontext *context);
-CUresult cuStreamSynchronize(CUstream stream);
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, unsigned *status, cuuint64_t *id, CUgraph *graph,
                                    const CUgraphNode **after, size_t *count);
 CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream);

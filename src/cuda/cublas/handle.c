@@ -1,4 +1,5 @@
 /* Handles and their settings, and the calls that copy vectors and matrices. */
+#include "cuda/common/own_wait.h"
 #include "cuda/cublas/cublas.h"
 
 #include <stdlib.h>
@@ -84,8 +85,7 @@ static cublasStatus_t copy_matrix(int64_t rows, int64_t columns, int64_t size, c
     if (!rows || !columns)
         return CUBLAS_STATUS_SUCCESS;
     TRY(bind_context(&(CUcontext){NULL}));
-    REQUIRE_OR(cuMemcpy2DAsync_v2(&copy, stream) == CUDA_SUCCESS &&
-                   (!waits || cuStreamSynchronize(stream) == CUDA_SUCCESS),
+    REQUIRE_OR(cuMemcpy2DAsync_v2(&copy, stream) == CUDA_SUCCESS && (!waits || OWN_WAIT(stream) == CUDA_SUCCESS),
                CUBLAS_STATUS_MAPPING_ERROR);
     return CUBLAS_STATUS_SUCCESS;
 }

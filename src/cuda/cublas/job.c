@@ -1,4 +1,5 @@
 /* Brings a job's operands to the host, and its results back. */
+#include "cuda/common/own_wait.h"
 #include "cuda/cublas/cublas.h"
 #include "cuda/driver/types/graphs.h"
 
@@ -176,7 +177,7 @@ static cublasStatus_t move_all(BlasJob *job, Access direction, CUstream stream)
 static cublasStatus_t move_and_wait(BlasJob *job, Access direction, CUstream stream)
 {
     cublasStatus_t status = move_all(job, direction, stream);
-    return cuStreamSynchronize(stream) == CUDA_SUCCESS ? status : CUBLAS_STATUS_EXECUTION_FAILED;
+    return OWN_WAIT(stream) == CUDA_SUCCESS ? status : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
 static cublasStatus_t run_now(BlasJob *job, CUstream stream)

@@ -3,8 +3,11 @@
 #include "cuda/driver/graph.h"
 #include "cuda/driver/memory.h"
 
+#include <stdatomic.h>
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, Graph) captures;
+static atomic_size_t capture_count; /* so that a wait needs no lock while nothing captures */
 static _Thread_local CUstreamCaptureMode thread_mode;
 
 static CUresult add_missing(Buffer *nodes, const CUgraphNode *others, size_t count)
@@ -36,6 +39,7 @@ static CUresult begin(Stream *stream, Placement placement, CUstreamCaptureMode m
     graph->invalidated = false;
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&captures, graph, capture_link);
+    capture_count++;
     pthread_mutex_unlock(&lock);
     pthread_mutex_lock(&stream->context->lock);
     stream->capture = graph;
@@ -107,6 +111,8 @@ CUresult capture_refuse_unordered(void)
 {
     Graph *graph;
     bool is_forbidden = false;
+    if (!capture_count)
+        return CUDA_SUCCESS;
     pthread_mutex_lock(&lock);
     LIST_FOREACH (graph, &captures, capture_link) {
         if (forbids_unordered_calls(graph))
@@ -246,6 +252,7 @@ static Graph *stop(Stream *origin)
     pthread_mutex_unlock(&origin->context->lock);
     pthread_mutex_lock(&lock);
     LIST_REMOVE(graph, capture_link);
+    capture_count--;
     graph->capture_id = 0;
     pthread_mutex_unlock(&lock);
     for (size_t i = 0; i < node_count(&graph->nodes); i++)

@@ -209,7 +209,9 @@ CUresult event_precede_context(CUcontext context, CUevent event)
     if (handle_check(context, HANDLE_CONTEXT))
         return CUDA_ERROR_INVALID_CONTEXT;
     TRY(capture_refuse_wait(context));
-    return event_synchronize(event);
+    TRY(handle_check(event, HANDLE_EVENT));
+    TRY(capture_refuse_query(&event->captured));
+    return wait_for_last_record(event, true);
 }
 
 static CUresult check_timed(const Event *event)

@@ -1,4 +1,5 @@
 /* Batches of copies, made one after the other. Release 12 is also told which one failed. */
+#include "cuda/common/own_wait.h"
 #include "cuda/runtime/runtime.h"
 
 static cudaError_t check_access_order(unsigned order, bool *must_wait)
@@ -28,7 +29,7 @@ cudaError_t copy_batch_v12(void **destinations, void **sources, size_t *sizes, s
         TRY(copy_bytes(destinations[i], sources[i], sizes[i], cudaMemcpyDefault, (Order){stream}));
     }
     *failed = SIZE_MAX;
-    return must_wait ? cuStreamSynchronize(stream) : CUDA_SUCCESS;
+    return must_wait ? OWN_WAIT(stream) : CUDA_SUCCESS;
 }
 
 cudaError_t copy_batch(void *const *destinations, const void *const *sources, const size_t *sizes, size_t count,
@@ -81,7 +82,7 @@ cudaError_t copy_3d_batch_v12(size_t count, cudaMemcpy3DBatchOp *copies, size_t 
         TRY(copy_box(&copies[i], stream));
     }
     *failed = SIZE_MAX;
-    return must_wait ? cuStreamSynchronize(stream) : CUDA_SUCCESS;
+    return must_wait ? OWN_WAIT(stream) : CUDA_SUCCESS;
 }
 
 cudaError_t copy_3d_batch(size_t count, cudaMemcpy3DBatchOp *copies, unsigned long long flags, CUstream stream)

@@ -302,14 +302,17 @@ static bool is_in_main_program(const Binary *binary)
     return dladdr1(binary->wrapper, &file, (void **)&map, RTLD_DL_LINKMAP) && !*map->l_name;
 }
 
-/* Called at exit, and by dlclose. The wait lets kernels finish their printf. The main program's code stays, since
- * destructors that run later may still launch it. */
+/* Called at exit, and by dlclose. The main program's code stays, since destructors that run later may still launch it,
+ * but its kernels get to finish their printf. Unloading waits for those of a library, and spoils no capture. */
 GPULINK_API void __cudaUnregisterFatBinary(Binary *binary)
 {
-    if (binary && binary->library)
-        context_wait();
-    if (!binary || is_in_main_program(binary))
+    if (!binary)
         return;
+    if (is_in_main_program(binary)) {
+        if (binary->library)
+            context_wait();
+        return;
+    }
     pthread_rwlock_wrlock(&lock);
     for (Entity *entity; (entity = SLIST_FIRST(&binary->entities)); free(entity)) {
         SLIST_REMOVE_HEAD(&binary->entities, link);

@@ -1,7 +1,7 @@
 /* cuRAND's generators on the device need undocumented tables of NVIDIA's driver, and those on the host do not. Both
  * make the same sequences. So a program that asks for the first gets the second, whose numbers are copied to the
- * device. */
-#include "cuda/driver/types.h"
+ * device. In a capture, the graph gets a node that makes new numbers at each launch. */
+#include "cuda/common/own_wait.h"
 #include "cuda/stand_in/libraries/next.h"
 
 #include <gpulink/gpulink.h>
@@ -85,52 +85,150 @@ GPULINK_API curandStatus curandSetStream(void *handle, CUstream stream)
     return CURAND_STATUS_SUCCESS;
 }
 
-static bool copy_to_device(void *driver, void *destination, const void *source, size_t size, CUstream stream)
+/* ---- Making numbers ---- */
+
+/* One call, with room for its numbers. */
+typedef struct Request {
+    curandStatus (*generate)(const struct Request *request, void *numbers);
+    void *handle, *output;
+    size_t count, size;
+    double mean, spread;
+    void *numbers;
+} Request;
+
+/* Whoever has memory on the device has loaded the driver, so this library does not need it. */
+typedef struct Driver {
+    CUresult (*get_context)(CUcontext *);
+    CUresult (*retain_primary)(CUcontext *, CUdevice);
+    CUresult (*set_context)(CUcontext);
+    CUresult (*copy)(CUdeviceptr, const void *, size_t, CUstream);
+    CUresult (*exchange_mode)(CUstreamCaptureMode *);
+    CUresult (*synchronize)(CUstream);
+    CUresult (*capture_info)(CUstream, unsigned *, cuuint64_t *, CUgraph *, const CUgraphNode **, size_t *);
+    CUresult (*call_on_host)(CUstream, CUhostFn, void *);
+    CUresult (*create_object)(CUuserObject *, void *, CUhostFn, unsigned, unsigned);
+    CUresult (*release_object)(CUuserObject, unsigned);
+    CUresult (*give_object)(CUgraph, CUuserObject, unsigned, unsigned);
+} Driver;
+
+/* The driver is never unloaded. The thread gets a context if it has none. */
+static bool enter_driver(Driver *driver)
 {
-    CUresult (*get_context)(CUcontext *) = dlsym(driver, "cuCtxGetCurrent");
-    CUresult (*retain_primary)(CUcontext *, CUdevice) = dlsym(driver, "cuDevicePrimaryCtxRetain");
-    CUresult (*set_context)(CUcontext) = dlsym(driver, "cuCtxSetCurrent");
-    CUresult (*copy)(CUdeviceptr, const void *, size_t, CUstream) = dlsym(driver, "cuMemcpyHtoDAsync_v2");
-    CUresult (*wait)(CUstream) = dlsym(driver, "cuStreamSynchronize");
-    CUcontext context;
-    if (get_context(&context) || (!context && (retain_primary(&context, 0) || set_context(context))))
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
         return false;
-    return !copy((uintptr_t)destination, source, size, stream) && !wait(stream);
+    *driver = (Driver){dlsym(library, "cuCtxGetCurrent"),
+                       dlsym(library, "cuDevicePrimaryCtxRetain"),
+                       dlsym(library, "cuCtxSetCurrent"),
+                       dlsym(library, "cuMemcpyHtoDAsync_v2"),
+                       dlsym(library, "cuThreadExchangeStreamCaptureMode"),
+                       dlsym(library, "cuStreamSynchronize"),
+                       dlsym(library, "cuStreamGetCaptureInfo_v2"),
+                       dlsym(library, "cuLaunchHostFunc"),
+                       dlsym(library, "cuUserObjectCreate"),
+                       dlsym(library, "cuUserObjectRelease"),
+                       dlsym(library, "cuGraphRetainUserObject")};
+    dlclose(library);
+    CUcontext context;
+    return !driver->get_context(&context) &&
+           (context || (!driver->retain_primary(&context, 0) && !driver->set_context(context)));
 }
 
-/* Frees `numbers`. Whoever has memory on the device has loaded the driver. */
-static curandStatus deliver(curandStatus status, void *output, void *numbers, size_t size, CUstream stream)
+static void request_free(void *context)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    if (!status && !(driver && copy_to_device(driver, output, numbers, size, stream)))
-        status = CURAND_STATUS_LAUNCH_FAILURE;
-    if (driver)
-        dlclose(driver);
-    free(numbers);
+    Request *request = context;
+    free(request->numbers);
+    free(request);
+}
+
+static void request_generate(void *context)
+{
+    const Request *request = context;
+    request->generate(request, request->numbers);
+}
+
+/* The graph takes the request over, whatever becomes of the call. */
+static bool capture(const Driver *driver, Request *request, CUstream stream, CUgraph graph)
+{
+    CUuserObject owner;
+    if (driver->create_object(&owner, request, request_free, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)) {
+        request_free(request);
+        return false;
+    }
+    if (driver->give_object(graph, owner, 1, CU_GRAPH_USER_OBJECT_MOVE)) {
+        driver->release_object(owner, 1);
+        return false;
+    }
+    return !driver->call_on_host(stream, request_generate, request) &&
+           !driver->copy((uintptr_t)request->output, request->numbers, request->size, stream);
+}
+
+/* It waits first too, since a graph in the stream may be using the generator. */
+static curandStatus run_now(const Driver *driver, const Request *request, CUstream stream)
+{
+    if (own_wait_through(driver->exchange_mode, driver->synchronize, stream))
+        return CURAND_STATUS_LAUNCH_FAILURE;
+    curandStatus status = request->generate(request, request->numbers);
+    if (!status && (driver->copy((uintptr_t)request->output, request->numbers, request->size, stream) ||
+                    own_wait_through(driver->exchange_mode, driver->synchronize, stream)))
+        return CURAND_STATUS_LAUNCH_FAILURE;
     return status;
 }
 
-/* The last arguments are those of NVIDIA's function from the count on. */
-#define GENERATE(name, parameters, ...)                                                                                \
-    GPULINK_API curandStatus name parameters                                                                           \
-    {                                                                                                                  \
-        const Generator *generator = count ? find(handle) : NULL;                                                      \
-        void *numbers = generator ? calloc(count, sizeof *output) : output;                                            \
-        if (generator && !numbers)                                                                                     \
-            return CURAND_STATUS_ALLOCATION_FAILED;                                                                    \
-        curandStatus status = CURAND(#name, name, handle, numbers, __VA_ARGS__);                                       \
-        return generator ? deliver(status, output, numbers, count * sizeof *output, generator->stream) : status;       \
+static curandStatus serve(Request given, size_t number_size)
+{
+    const Generator *generator = given.count ? find(given.handle) : NULL;
+    if (!generator)
+        return given.generate(&given, given.output);
+    Driver driver;
+    unsigned capturing;
+    CUgraph graph;
+    if (!enter_driver(&driver) || driver.capture_info(generator->stream, &capturing, NULL, &graph, NULL, NULL))
+        return CURAND_STATUS_LAUNCH_FAILURE;
+    Request *request = malloc(sizeof *request);
+    if (!request || !(given.numbers = calloc(given.count, number_size))) {
+        free(request);
+        return CURAND_STATUS_ALLOCATION_FAILED;
     }
-GENERATE(curandGenerate, (void *handle, unsigned *output, size_t count), count)
-GENERATE(curandGenerateLongLong, (void *handle, unsigned long long *output, size_t count), count)
-GENERATE(curandGenerateUniform, (void *handle, float *output, size_t count), count)
-GENERATE(curandGenerateUniformDouble, (void *handle, double *output, size_t count), count)
-GENERATE(curandGenerateNormal, (void *handle, float *output, size_t count, float mean, float spread), count, mean,
-         spread)
-GENERATE(curandGenerateNormalDouble, (void *handle, double *output, size_t count, double mean, double spread), count,
-         mean, spread)
-GENERATE(curandGenerateLogNormal, (void *handle, float *output, size_t count, float mean, float spread), count, mean,
-         spread)
-GENERATE(curandGenerateLogNormalDouble, (void *handle, double *output, size_t count, double mean, double spread), count,
-         mean, spread)
-GENERATE(curandGeneratePoisson, (void *handle, unsigned *output, size_t count, double mean), count, mean)
+    given.size = given.count * number_size;
+    *request = given;
+    if (capturing == CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        return capture(&driver, request, generator->stream, graph) ? CURAND_STATUS_SUCCESS
+                                                                   : CURAND_STATUS_LAUNCH_FAILURE;
+    curandStatus status = run_now(&driver, request, generator->stream);
+    request_free(request);
+    return status;
+}
+
+/* Each kind of distribution has its parameters, the members of a request that keep them, and its arguments. */
+#define PLAIN_PARAMETERS(Number)
+#define PLAIN_MEMBERS
+#define PLAIN_ARGUMENTS(Number)
+#define NORMAL_PARAMETERS(Number) , Number mean, Number spread
+#define NORMAL_MEMBERS .mean = mean, .spread = spread
+#define NORMAL_ARGUMENTS(Number) , (Number)request->mean, (Number)request->spread
+#define POISSON_PARAMETERS(Number) , double mean
+#define POISSON_MEMBERS .mean = mean
+#define POISSON_ARGUMENTS(Number) , request->mean
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): Number is a type. */
+#define GENERATE(name, Number, KIND)                                                                                   \
+    GPULINK_API curandStatus name(void *handle, Number *output, size_t count KIND##_PARAMETERS(Number));               \
+    static curandStatus name##_on_host(const Request *request, void *numbers)                                          \
+    {                                                                                                                  \
+        return CURAND(#name, name, request->handle, numbers, request->count KIND##_ARGUMENTS(Number));                 \
+    }                                                                                                                  \
+    curandStatus name(void *handle, Number *output, size_t count KIND##_PARAMETERS(Number))                            \
+    {                                                                                                                  \
+        return serve((Request){name##_on_host, handle, output, count, KIND##_MEMBERS}, sizeof *output);                \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+GENERATE(curandGenerate, unsigned, PLAIN)
+GENERATE(curandGenerateLongLong, unsigned long long, PLAIN)
+GENERATE(curandGenerateUniform, float, PLAIN)
+GENERATE(curandGenerateUniformDouble, double, PLAIN)
+GENERATE(curandGenerateNormal, float, NORMAL)
+GENERATE(curandGenerateNormalDouble, double, NORMAL)
+GENERATE(curandGenerateLogNormal, float, NORMAL)
+GENERATE(curandGenerateLogNormalDouble, double, NORMAL)
+GENERATE(curandGeneratePoisson, unsigned, POISSON)

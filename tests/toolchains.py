@@ -6,8 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GPULINK_BUILD", ROOT / "build")).resolve()
 FIXTURES = ROOT / "tests/offload/inputs"
@@ -18,6 +16,12 @@ OPENMP = FETCHED / "openmp"
 if (FETCHED / "cuda").exists():
     os.environ["CUDA_HOME"] = str(FETCHED / "cuda")
     os.environ["PATH"] += f"{os.pathsep}{FETCHED}/cuda/bin"
+
+
+def skip(reason):
+    import pytest  # noqa: PLC0415 (the benchmarks use this module too, and have no pytest)
+
+    pytest.skip(reason)
 
 
 class Toolchains:
@@ -44,7 +48,7 @@ class Toolchains:
     def __call__(self, tool, *arguments):
         path = shutil.which(tool, path=os.pathsep.join([str(self.llvm), str(self.cuda / "bin"), os.environ["PATH"]]))
         if not path:
-            pytest.skip(f"{tool} is not installed")
+            skip(f"{tool} is not installed")
         return self.run(path, *arguments)
 
     def write(self, name, contents):
@@ -56,7 +60,7 @@ class Toolchains:
 
     def need(self, path):
         if not path.exists():
-            pytest.skip(f"{path.name} is not installed")
+            skip(f"{path.name} is not installed")
         return path
 
     def cuda_file(self, relative):
@@ -67,7 +71,7 @@ class Toolchains:
 
     def need_nvidia_gpu(self):
         if not Path("/dev/nvidiactl").exists():
-            pytest.skip("there is no NVIDIA GPU")
+            skip("there is no NVIDIA GPU")
 
     def link_program(self, name, *objects, libraries):
         folders = {library.parent for library in libraries}

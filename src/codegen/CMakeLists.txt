@@ -17,10 +17,12 @@ endif()
 set_target_properties(gpulink_plugin PROPERTIES OUTPUT_NAME gpulink-llvm${GPULINK_LLVM_MAJOR}
                       LIBRARY_OUTPUT_DIRECTORY ${GPULINK_PRIVATE_DIR})
 
-# llvm/lld.cpp, llvm/extras.cpp and amdgpu/switches.cpp stand in for these.
+# The C++ files of llvm/ and amdgpu/ stand in for these.
 foreach(symbol _ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE
                _ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj _ZN4llvm2cl25ResetAllOptionOccurrencesEv
                _ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE
+               _ZNK4llvm19TargetSubtargetInfo25enableRALocalReassignmentENS_15CodeGenOptLevelE
+               _ZN4llvm11SlotIndexes15renumberIndexesENS_14ilist_iteratorINS_12ilist_detail12node_optionsINS_14IndexListEntryELb0ELb0EvLb0EvEELb0ELb0EEE
                sigaction malloc)
   target_link_options(gpulink_plugin PRIVATE LINKER:--wrap=${symbol})
 endforeach()

@@ -185,6 +185,57 @@ def test_an_image_runs_in_a_plain_hip_program(gpulink, root, build, tmp_path, ar
 STEPS, THREADS = 30, 70
 
 
+def chain_of_calls(depth):
+    """Each level holds a value across its call."""
+    functions = [".func (.reg .b32 y) f0(.reg .b32 x) { mov.b32 y, x; }"]
+    functions += [
+        f".func (.reg .b32 y) f{i}(.reg .b32 x) {{ .reg .b32 %held; mad.lo.u32 %held, x, x, {i};"
+        f"call (y), f{i - 1}, (%held); mad.lo.u32 y, y, 3, %held; }}"
+        for i in range(1, depth + 1)
+    ]
+
+    def model(x, level=depth):
+        held = (x * x + level) % 2**32
+        return (3 * model(held, level - 1) + held) % 2**32 if level else x
+
+    return "\n".join(functions), f"call (%x), f{depth}, (%x);", model
+
+
+def jump_table(cases):
+    body = f"T: .branchtargets {', '.join(f'C{i}' for i in range(cases))}; mul.lo.u32 %y, %x, 5; brx.idx %y, T;"
+    body += "".join(f"C{i}: mad.lo.u32 %x, %x, {i + 3}, {i * i}; st.u32 [%at], %x; bra E;" for i in range(cases))
+    return "", body + "E:", lambda x: x * (5 * x + 3) + 25 * x * x
+
+
+def many_live_values(count):
+    body = f".reg .b32 %v<{count + 1}>; mov.b32 %v0, %x;"
+    body += "".join(f"mad.lo.u32 %v{i + 1}, %v{i}, %v{i}, {i};" for i in range(count))
+    body += "".join(f"mad.lo.u32 %x, %x, 3, %v{i};" for i in range(count, 0, -1))
+
+    def model(x):
+        held = [x]
+        for i in range(count):
+            held.append((held[-1] ** 2 + i) % 2**32)
+        for value in reversed(held[1:]):
+            x = (3 * x + value) % 2**32
+        return x
+
+    return "", body, model
+
+
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize(("shape", "size"), [(chain_of_calls, 200), (jump_table, 320), (many_live_values, 280)])
+def test_kernels_so_large_that_steps_are_left_out(gpulink, amd_interpreter, tmp_path, shape, size, arch):
+    functions, body, model = shape(size)
+    start = (
+        ".reg .b32 %x, %y; .reg .b64 %at; mov.u32 %x, %tid.x; ld.param.u64 %at, [out]; mad.wide.u32 %at, %x, 4, %at;"
+    )
+    kernel = f".entry k(.param .u64 out) {{ {start} {body} st.u32 [%at], %x; }}"
+    (tmp_path / "k.ptx").write_text(f"{HEADER}\n{functions}\n{kernel}")
+    result = gpulink("run", "k.ptx", "--block", 64, "u32[64]", env=amd_interpreter(arch), timeout=60)
+    assert list(map(int, result.stdout.split())) == [model(thread) for thread in range(64)]
+
+
 def graph_ptx(nodes):
     lines = [HEADER, ".entry walk(.param .u64 out) { .reg .pred %p; .reg .b32 %x, %left, %way; .reg .b64 %at;"]
     lines += ["mov.u32 %x, %tid.x; ld.param.u64 %at, [out]; mad.wide.u32 %at, %x, 4, %at;", f"mov.u32 %left, {STEPS};"]

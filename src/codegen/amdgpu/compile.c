@@ -8,6 +8,7 @@
 
 enum { CODE_OBJECT_VERSION = 500 }; /* the oldest with hidden launch arguments; ROCm 6 and 7 load it */
 enum { PAGE_BYTES = 4096 };
+enum { DEEPEST_INLINING = 64 };
 enum { LONGEST_BLOCK = 1000 }; /* in instructions; enough for the scheduler to hide the latency of memory */
 
 /* PTX has mostly been optimised once already, so a short pipeline gives code as good as a long one. */
@@ -133,22 +134,16 @@ static void limit_scheduling_regions(Amdgpu *gpu)
 {
     const Ir *ir = gpu->ir;
     Values functions = defined_functions(gpu);
-    Values barriers = {0};
-    VECTOR_EACH (function, functions)
-        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(*function); block; block = LLVMGetNextBasicBlock(block)) {
-            size_t length = 0;
-            for (Value at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
-                length = LLVMIsAPHINode(at) || LLVMIsAAllocaInst(at) ? 0 : length + 1;
-                if (length == 0 || length % LONGEST_BLOCK)
-                    continue;
-                LLVMPositionBuilderBefore(ir->builder, at);
-                Value barrier = ir_call(ir, "llvm.amdgcn.sched.barrier", ir->none, VALUES(ir_i32(ir, 0)));
-                VECTOR_PUSH(gpu->arena, barriers, barrier);
-            }
-        }
     llvm_cut_long_blocks(ir->module, LONGEST_BLOCK);
-    VECTOR_EACH (barrier, barriers)
-        pin_results_of_piece(ir, LLVMGetPreviousBasicBlock(LLVMGetInstructionParent(*barrier)));
+    VECTOR_EACH (function, functions)
+        for (LLVMBasicBlockRef piece = LLVMGetFirstBasicBlock(*function); piece; piece = LLVMGetNextBasicBlock(piece)) {
+            LLVMBasicBlockRef before = llvm_piece_before(piece);
+            if (!before)
+                continue;
+            pin_results_of_piece(ir, before);
+            LLVMPositionBuilderBefore(ir->builder, LLVMGetFirstInstruction(piece));
+            ir_call(ir, "llvm.amdgcn.sched.barrier", ir->none, VALUES(ir_i32(ir, 0)));
+        }
 }
 
 Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
@@ -178,6 +173,7 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
     amdgpu_link_runtime(&gpu, RUNTIME_BARRIERS);
     codegen_verify(codegen, ir.module);
     run_passes(&gpu, clean_up);
+    llvm_limit_inlining_depth(ir.module, DEEPEST_INLINING);
     llvm_inline_single_calls(ir.module);
     run_passes(&gpu, inline_calls);
 

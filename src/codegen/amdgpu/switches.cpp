@@ -1,11 +1,9 @@
-/* Turns off three steps of LLVM 22 that give wrong AMD code; docs/amd.md lists the faults. LLVM has no option for any
- * of them, so each is reached in its own way: machine sinking through the gate that LLVM offers for bisecting passes,
- * the combine of carries by clearing its bits in the target's table, and StructurizeCFG's hoisting by wrapping the
- * function that it asks for an instruction's cost. */
+/* Turns off two steps of LLVM 22 that give wrong AMD code; docs/amd.md lists the faults. LLVM has no option for either,
+ * so each is reached in its own way: the combine of carries by clearing its bits in the target's table, and
+ * StructurizeCFG's hoisting by wrapping the function that it asks for an instruction's cost. */
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/CodeGen/TargetLowering.h>
 #include <llvm/CodeGen/TargetSubtargetInfo.h>
-#include <llvm/IR/OptBisect.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include <llvm-c/TargetMachine.h>
@@ -15,21 +13,6 @@ extern "C" {
 }
 
 using namespace llvm;
-
-void llvm_skip_machine_sinking(LLVMContextRef context)
-{
-    static struct : OptPassGate {
-        bool shouldRunPass(StringRef name, StringRef) const override
-        {
-            return name != "machine-sink";
-        }
-        bool isEnabled() const override
-        {
-            return true;
-        }
-    } gate;
-    unwrap(context)->setOptPassGate(gate);
-}
 
 /* A target can ask for a combine, but not take that back. An explicit instantiation may name the private set. */
 unsigned char *combined_opcodes(TargetLoweringBase &lowering);

@@ -4,9 +4,6 @@
 
 #include <llvm-c/TargetMachine.h>
 
-/* Code generation in this context leaves out the pass MachineSink. */
-void llvm_skip_machine_sinking(LLVMContextRef context);
-
 /* For functions like this one, the target no longer combines sums with a carry. */
 void llvm_skip_carry_combine(LLVMTargetMachineRef machine, LLVMValueRef function);
 

@@ -1,6 +1,7 @@
 /* Steers any module for an AMD GPU round the faults of LLVM 22's code generator that give wrong code in silence. */
 #include "codegen/amdgpu/amdgpu.h"
 #include "codegen/amdgpu/analysis.h"
+#include "codegen/amdgpu/effort.h"
 #include "codegen/amdgpu/switches.h"
 #include "codegen/backends.h"
 #include "codegen/llvm/extras.h"
@@ -204,14 +205,13 @@ void amdgpu_avoid_llvm_faults(Codegen *codegen, LLVMModuleRef module, LLVMTarget
     if (moves_stack)
         codegen_run_passes(codegen, module, machine, "function(mem2reg)");
 
-    /* MachineSink does not see that a fence orders memory, and moves loads past barriers (LLVM issue 181708). */
-    if (has_fence)
-        llvm_skip_machine_sinking(LLVMGetModuleContext(module));
-
     /* FixIrreducible breaks the phis where both sides of one branch enter a cycle at its header. With a block on each
      * edge no branch does, and the code generator's own run of that pass finds nothing left to do. */
     if (llvm_has_irreducible_cycle(module)) {
         codegen_run_passes(codegen, module, machine, "function(lower-switch,break-crit-edges,fix-irreducible)");
         codegen_verify(codegen, module);
     }
+
+    /* MachineSink does not see that a fence orders memory, and moves loads past barriers (LLVM issue 181708). */
+    codegen_defer(codegen, llvm_end_effort_limit, llvm_limit_effort(module, has_fence));
 }

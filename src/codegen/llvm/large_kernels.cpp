@@ -21,6 +21,27 @@ static bool is_called_once(const Function &function)
     return call && call->getCalledFunction() == &function && call->getFunction() != &function;
 }
 
+void llvm_limit_inlining_depth(LLVMModuleRef module, unsigned depth)
+{
+    SmallVector<std::pair<Function *, unsigned>> callers;
+    for (Function &function : *unwrap(module))
+        if (!is_called_once(function))
+            callers.emplace_back(&function, 0);
+    while (!callers.empty()) {
+        auto [caller, level] = callers.pop_back_val();
+        for (Instruction &instruction : instructions(*caller)) {
+            auto *call = dyn_cast<CallInst>(&instruction);
+            Function *callee = call ? call->getCalledFunction() : nullptr;
+            if (!callee || !is_called_once(*callee))
+                continue;
+            bool stays = level >= depth && !callee->hasFnAttribute(Attribute::AlwaysInline);
+            if (stays)
+                callee->addFnAttr(Attribute::NoInline);
+            callers.emplace_back(callee, stays ? 0 : level + 1);
+        }
+    }
+}
+
 /* Those are left to LLVM's inliner, which weighs what they do to the caller's stack. */
 static bool has_allocas(const Function &function)
 {
@@ -78,4 +99,9 @@ void llvm_cut_long_blocks(LLVMModuleRef module, unsigned piece_length)
         for (Instruction *cut : reverse(cuts))
             BlockAddress::get(cut->getParent()->splitBasicBlock(cut));
     }
+}
+
+LLVMBasicBlockRef llvm_piece_before(LLVMBasicBlockRef piece)
+{
+    return unwrap(piece)->hasAddressTaken() ? wrap(unwrap(piece)->getSinglePredecessor()) : nullptr;
 }

@@ -2,6 +2,7 @@
 #include "cuda/driver/graph.h"
 #include "cuda/driver/memory.h"
 #include "cuda/driver/module.h"
+#include "cuda/driver/observer.h"
 
 #include <stdlib.h>
 
@@ -11,9 +12,7 @@ static CUresult queue_kernel(Stream *stream, const KernelWork *work)
         call_explain("the kernel '%s' was loaded in another context than the stream's", work->function->name);
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    gpulink_launch launch = work->launch;
-    launch.stream = stream->queue;
-    return stream_after_work(stream, gpulink_kernel_launch(work->compiled, &launch, this_call->log));
+    return stream_after_work(stream, launch_observed(stream, work));
 }
 
 CUresult work_queue_call(Stream *stream, void (*function)(void *allocated), void *allocated)

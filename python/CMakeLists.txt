@@ -25,3 +25,13 @@ add_dependencies(gpulink_cli gpulink_cuda_filter)
 install(TARGETS gpulink_cuda_filter DESTINATION ${private_dir}/stand-in)
 install(CODE "file(REMOVE \"\${CMAKE_INSTALL_PREFIX}/${private_dir}/libcuda.so\")" COMPONENT wheel EXCLUDE_FROM_ALL)
 install(TARGETS gpulink_cuda_filter DESTINATION ${private_dir} COMPONENT wheel EXCLUDE_FROM_ALL)
+
+# Triton's profiler opens libcupti.so in a folder that the package names to it.
+add_library(gpulink_cupti MODULE ${PROJECT_SOURCE_DIR}/src/cuda/cupti/cupti.c)
+target_include_directories(gpulink_cupti PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(gpulink_cupti PRIVATE gpulink_cuda pthread)
+target_link_options(gpulink_cupti PRIVATE LINKER:-Bsymbolic,-z,defs,-z,nodelete)
+set_target_properties(gpulink_cupti PROPERTIES OUTPUT_NAME cupti INSTALL_RPATH $ORIGIN/..
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gpulink/stand-in)
+add_dependencies(gpulink_cli gpulink_cupti)
+install(TARGETS gpulink_cupti DESTINATION ${private_dir}/stand-in)

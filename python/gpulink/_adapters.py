@@ -11,7 +11,7 @@ from types import ModuleType
 
 from ._installation import DRIVER
 
-ADAPTERS = {"torch": "gpulink._torch", "triton": "gpulink._triton"}
+ADAPTERS = {"torch": "gpulink._torch", "triton": "gpulink._triton", "triton.profiler": "gpulink._proton"}
 
 
 class AdaptingLoader:

@@ -12,6 +12,7 @@ if not os.path.isdir(LIBRARY_FOLDER):
 LIBRARY = os.path.join(LIBRARY_FOLDER, "libgpulink.so.0")
 DRIVER = os.path.join(LIBRARY_FOLDER, "gpulink", "libcuda.so.1")
 DRIVER_ALIAS = os.path.join(LIBRARY_FOLDER, "gpulink", "stand-in", "libcuda.so")
+CUPTI = os.path.join(LIBRARY_FOLDER, "gpulink", "stand-in", "libcupti.so")
 COMMAND = os.path.normpath(os.path.join(LIBRARY_FOLDER, "../bin/gpulink"))
 
 

@@ -119,3 +119,5 @@ def install() -> None:
     wait_for_launches()
     shorten_autotuning()
     triton.testing.do_bench, triton.testing.do_bench_cudagraph = do_bench, do_bench_cudagraph
+    if hasattr(triton.testing, "do_bench_proton"):
+        triton.testing.do_bench_proton, triton.testing.do_bench_cudagraph_proton = do_bench, do_bench_cudagraph

@@ -11,7 +11,7 @@ import threading
 
 import torch
 
-from . import calls, cuda_module, exchange, generators, places
+from . import calls, cuda_module, exchange, generators, places, registered
 
 
 def enter_in_every_thread() -> None:
@@ -36,4 +36,5 @@ def install() -> None:
     cuda_module.install()
     calls.install()
     exchange.install()
+    registered.install()
     enter_in_every_thread()

@@ -15,7 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
-from . import generators, operators, places, precision
+from . import generators, operators, places, precision, registered, streams
 from .places import DEVICE, HOST
 
 Handler = Callable[..., Any]
@@ -82,6 +82,8 @@ def numpy(convert: Handler, tensor: Tensor, *arguments: Any, **options: Any) -> 
 
 @handles(Tensor.tolist, Tensor.__format__, Tensor.__reduce_ex__)
 def read_directly(read: Handler, tensor: Tensor, *arguments: Any) -> Any:
+    if (capture := streams.current_capture()) and is_on_device(tensor):
+        capture.refuse("the host reads a tensor on the device")
     places.wait_for_kernels([tensor])
     if read is Tensor.__format__ and tensor.dim() and arguments == ("",):
         return describe(Tensor.__repr__, tensor)
@@ -245,6 +247,16 @@ def attention(function: Handler, *arguments: Any, **options: Any) -> Any:
         return run(function, arguments, options)
 
 
+@handles(torch.nn.functional.one_hot)
+def one_hot(function: Handler, tensor: Tensor, num_classes: int = -1) -> Any:
+    """The CPU's form reads the indices on the host to check them, which a capture forbids."""
+    __tracebackhide__ = True
+    if streams.current_capture() and is_on_device(tensor) and num_classes >= 0:
+        with MODE:
+            return (tensor.unsqueeze(-1) == torch.arange(num_classes, device=DEVICE)).long()
+    return run(function, (tensor, num_classes), {})
+
+
 def watching_script(call: Handler) -> Handler:
     """TorchScript does not pass through the outer mode."""
 
@@ -285,6 +297,11 @@ class Engine:
             return self.engine.run_backward(*arguments, **options)
 
 
+def autocast_kernel(function: Handler) -> Handler | None:
+    operator = getattr(function, "default", function)
+    return registered.find(operator, "AutocastCUDA") if isinstance(operator, torch._ops.OpOverload) else None
+
+
 def run(function: Handler, arguments: Any, options: dict[str, Any]) -> Any:
     __tracebackhide__ = True
     if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # PyTorch can fake "cuda" by itself
@@ -304,7 +321,10 @@ def run(function: Handler, arguments: Any, options: dict[str, Any]) -> Any:
         return function(*arguments, **options)
     with operators.calling(on_device, is_place_given=device is not None):
         if on_device and torch.is_autocast_enabled("cuda"):
-            arguments, options = precision.autocast(getattr(function, "__name__", ""), arguments, options)
+            if kernel := autocast_kernel(function):
+                return registered.call_as_program(kernel, arguments, options)
+            name = getattr(getattr(function, "overloadpacket", function), "__name__", "")
+            arguments, options = precision.autocast(name, arguments, options)
         with torch._C._ExcludeDispatchKeyGuard(HOST_AUTOCAST if on_device else NO_KEYS):
             result = function(*arguments, **options)
     return places.mark(result) if on_device and device is not None and isinstance(result, Tensor) else result

@@ -1,20 +1,17 @@
-"""What `torch.cuda` and `torch.accelerator` answer. PyTorch's own work is always over by the time a call returns, so
-streams matter only to the kernels of other libraries, and to wait for one is to wait for the device."""
+"""What `torch.cuda` and `torch.accelerator` answer."""
 
 import contextlib
 import functools
-import threading
-import time
 import uuid
-from collections.abc import Callable, Iterator
-from ctypes import byref, c_void_p
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
 
-from .. import _driver
-from . import generators, places
+from .. import _cupti, _driver
+from . import generators, graphs, places
+from .streams import DEFAULT_STREAM, Event, ExternalStream, Stream, current
 
 # Fields of get_device_properties, with their numbers in CUdevice_attribute.
 ATTRIBUTES = {
@@ -38,116 +35,6 @@ ATTRIBUTES = {
     "is_multi_gpu_board": 84,
     "shared_memory_per_block_optin": 97,
 }
-
-
-class Event:
-    def __init__(self, enable_timing: bool = False, *arguments: Any, **options: Any) -> None:
-        self.enable_timing = enable_timing
-        self.recorded_at: float | None = None
-        self.device = places.DEVICE
-
-    def record(self, stream: "Stream | None" = None) -> None:
-        _driver.synchronize()
-        self.recorded_at = time.perf_counter()
-
-    def query(self) -> bool:
-        """An event has happened once it is recorded, so nothing is left for `wait` or `synchronize` either."""
-        return True
-
-    def wait(self, stream: "Stream | None" = None) -> None:
-        pass
-
-    def synchronize(self) -> None:
-        pass
-
-    def elapsed_time(self, end_event: "Event") -> float:
-        if not (self.enable_timing and end_event.enable_timing):
-            raise ValueError("Both events must be created with argument 'enable_timing=True'.")
-        if self.recorded_at is None or end_event.recorded_at is None:
-            raise ValueError("Both events must be recorded before calculating elapsed time.")
-        return (end_event.recorded_at - self.recorded_at) * 1000
-
-
-class ExternalStream:
-    def __init__(self, stream_ptr: int, device: Any = None, priority: int = 0) -> None:
-        self.cuda_stream = self.stream_id = self.native_handle = stream_ptr
-        self.device, self.device_index, self.priority = places.DEVICE, 0, priority
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ExternalStream) and other.cuda_stream == self.cuda_stream
-
-    def __hash__(self) -> int:
-        return self.cuda_stream
-
-    def __repr__(self) -> str:
-        return f"<torch.cuda.Stream device=cuda:0 cuda_stream={self.cuda_stream:#x}>"
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.cuda_stream
-
-    def __enter__(self) -> "ExternalStream":
-        current.outer.append(current.stream)
-        current.stream = self
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        current.stream = current.outer.pop()
-
-    def synchronize(self) -> None:
-        _driver.synchronize()
-
-    def query(self) -> bool:
-        _driver.synchronize()
-        return True
-
-    def is_capturing(self) -> bool:
-        return False
-
-    def wait_stream(self, stream: "Stream") -> None:
-        _driver.synchronize()
-
-    def wait_event(self, event: Event) -> None:
-        event.wait()
-
-    def record_event(self, event: Event | None = None) -> Event:
-        event = event or Event()
-        event.record()
-        return event
-
-
-class AnyStream(type):
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, ExternalStream)
-
-
-class Stream(ExternalStream, metaclass=AnyStream):
-    """As in PyTorch, streams come in turn from a pool and are never destroyed."""
-
-    POOL_SIZE = 32
-    made = 0
-
-    def __init__(self, device: Any = None, priority: int = 0) -> None:
-        Stream.made += 1
-        super().__init__(pooled_stream(Stream.made % Stream.POOL_SIZE), device, priority)
-
-
-@functools.cache
-def pooled_stream(number: int) -> int:
-    handle = c_void_p()
-    _driver.call_in_primary("cuStreamCreate", byref(handle), 1)  # CU_STREAM_NON_BLOCKING
-    return handle.value or 0
-
-
-DEFAULT_STREAM = ExternalStream(0)
-
-
-class Current(threading.local):
-    def __init__(self) -> None:
-        self.stream = DEFAULT_STREAM
-        self.outer: list[ExternalStream] = []
-
-
-current = Current()
 
 
 @functools.cache
@@ -202,11 +89,6 @@ def refuse(name: str, why: str) -> Callable[..., NoReturn]:
     return fail
 
 
-@contextlib.contextmanager
-def profiler_range(*arguments: Any, **options: Any) -> Iterator[None]:
-    yield
-
-
 def nothing(*arguments: Any, **options: Any) -> None:
     """For hints to an allocator or a profiler, of which there is none."""
 
@@ -237,7 +119,10 @@ def cuda_answers() -> dict[str, Any]:
         "default_stream": of_device(lambda: DEFAULT_STREAM),
         "set_stream": lambda stream: setattr(current, "stream", stream or current.stream),
         "stream": lambda stream: stream or contextlib.nullcontext(),
-        "is_current_stream_capturing": lambda: False,
+        "is_current_stream_capturing": lambda: current.stream.is_capturing(),
+        "CUDAGraph": graphs.CUDAGraph,
+        "graph": graphs.Capturing,
+        "graph_pool_handle": graphs.graph_pool_handle,
         "default_generators": (generators.default,),
         "manual_seed": seed,
         "manual_seed_all": seed,
@@ -258,8 +143,6 @@ def cuda_answers() -> dict[str, Any]:
         answers[name] = of_device(reset_peak)
     for name in "empty_cache", "ipc_collect", "reset_accumulated_memory_stats", "set_per_process_memory_fraction":
         answers[name] = nothing
-    for name in "graph", "graph_pool_handle", "make_graphed_callables":
-        answers[name] = refuse(name, "PyTorch's operators run at once on the CPU, so a graph cannot capture them")
     for name in "cudart", "current_blas_handle", "caching_allocator_alloc", "memory_snapshot", "memory_summary":
         answers[name] = refuse(name, "PyTorch's own CUDA libraries and allocator are not in use")
     return answers
@@ -272,9 +155,9 @@ def install() -> None:
         for module in torch.cuda.memory, torch.cuda.random, torch.cuda.streams, torch.cuda.graphs, torch.accelerator:
             if hasattr(module, name):
                 setattr(module, name, answer)
-    torch.cuda.CUDAGraph.__new__ = answers["graph"]
-    torch.cuda.nvtx.range = profiler_range
-    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = nothing
+    nvtx = torch.cuda.nvtx
+    nvtx.range_push, nvtx.range_pop = _cupti.push_range, _cupti.pop_range
+    nvtx.mark = nvtx.range_start = nvtx.range_end = nothing
     torch.accelerator.current_accelerator = lambda check_available=False: torch.device("cuda")
     torch.accelerator.current_device_index = answers["current_device"]
     torch.accelerator.set_device_index = answers["set_device"]

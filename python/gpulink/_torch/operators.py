@@ -14,7 +14,8 @@ import torch
 from torch._C import DisableTorchFunction, DispatchKey, DispatchKeySet
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import generators, places, precision
+from .. import _cupti
+from . import generators, graphs, places, precision, registered, streams
 
 # These take tensors of both places on a GPU too.
 MIXING = frozenset(
@@ -23,6 +24,7 @@ MIXING = frozenset(
 )
 # These take their indices, the second argument, from the host too.
 INDEXING = frozenset(["index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index"])
+CPU_KEYS = DispatchKeySet(DispatchKey.CPU)
 
 
 class Call(threading.local):
@@ -41,6 +43,7 @@ class Traits(NamedTuple):
     name: str
     is_builtin: bool
     is_random: bool
+    computes: bool  # on a GPU it would launch a kernel, and not only allocate or describe a tensor
     may_widen: bool
     is_widened: bool
 
@@ -52,7 +55,9 @@ def traits_of(operator: Any) -> Traits:
     may_widen = not has_out and not operator.is_view and (name.endswith("_") or not schema.is_mutable)
     is_widened = name.rstrip("_") in precision.WIDENED or "_backward" in name
     is_builtin = operator.namespace in ("aten", "prim", "prims", "profiler")
-    return Traits(name, is_builtin, torch.Tag.nondeterministic_seeded in operator.tags, may_widen, is_widened)
+    is_random = torch.Tag.nondeterministic_seeded in operator.tags
+    describes = operator.is_view or torch.Tag.inplace_view in operator.tags or operator.namespace == "profiler"
+    return Traits(name, is_builtin, is_random, not describes and "empty" not in name, may_widen, is_widened)
 
 
 @contextlib.contextmanager
@@ -92,8 +97,9 @@ def allow_growth(name: str, arguments: Any, options: Any) -> None:
             residence.allow_resizing()
 
 
-def run_builtin(operator: Any, traits: Traits, tensors: list[torch.Tensor], arguments: Any, options: Any) -> Any:
+def run_builtin(operator: Any, traits: Traits, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
+    tensors = list(places.tensors_in([arguments, list(options.values())]))
     form = operator._overloadname if traits.name in precision.PRODUCTS else ""
     if form.startswith("dtype") or (form == "out" and precision.narrow_type(tensors)):
         return precision.run_product_widened(operator, arguments, options)
@@ -113,20 +119,44 @@ def run_builtin(operator: Any, traits: Traits, tensors: list[torch.Tensor], argu
         raise
 
 
-def run_custom(operator: Any, arguments: Any, options: Any) -> Any:
-    """An operator of torch.library is the program's own code, which must see the device again. Its CUDA kernel is
-    taken if that is written in Python; one in C++ would need NVIDIA's runtime."""
+def run_kernel(kernel: registered.Kernel, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
-    from .calls import MODE
-
-    has_cuda_kernel = f"{operator.name().replace('::', '/')}/CUDA" in torch.library._impls
-    keys = DispatchKeySet(DispatchKey.CUDA if has_cuda_kernel else DispatchKey.CPU)
     was_watched, call.is_watched = call.is_watched, False  # PyTorch leaves a mode while its handler runs
     try:
-        with torch._C._EnableTorchFunction(), MODE:
-            return operator.redispatch(keys, *arguments, **options)
+        return registered.call_as_program(kernel, arguments, options)
     finally:
         call.is_watched = was_watched
+
+
+def compute(operator: Any, traits: Traits, arguments: Any, options: Any) -> Any:
+    """Runs PyTorch's kernel for the CPU, or an extension's: one for CUDA in C++ would need NVIDIA's runtime."""
+    __tracebackhide__ = True
+    is_timed = _cupti.is_recording and traits.computes and not streams.current_capture()
+    with _cupti.timing_operator(operator.name()) if is_timed else contextlib.nullcontext():
+        if not traits.is_builtin:
+            return operator.redispatch(CPU_KEYS, *arguments, **options)
+        with generators.drawing_on_device() if traits.is_random else contextlib.nullcontext():
+            return run_builtin(operator, traits, arguments, options)
+
+
+def run_on_device(operator: Any, traits: Traits, arguments: Any, options: Any) -> Any:
+    __tracebackhide__ = True
+    if not (capture := streams.current_capture()):
+        return compute(operator, traits, arguments, options)
+    if traits.computes:
+        return graphs.capture_operator(
+            capture, operator, functools.partial(compute, operator, traits), arguments, options
+        )
+    result = compute(operator, traits, arguments, options)
+    # No kernel fills it during the capture, and yet later operators may take it for indices.
+    return result.zero_() if "empty" in traits.name else result
+
+
+def programs_kernel(operator: Any, traits: Traits) -> registered.Kernel | None:
+    if kernel := registered.find(operator, "CUDA"):
+        return kernel
+    is_in_python = not traits.is_builtin and registered.is_written_in_python(operator)
+    return functools.partial(operator.redispatch, CPU_KEYS) if is_in_python else None
 
 
 def run(operator: Any, arguments: Any, options: Any) -> Any:
@@ -141,14 +171,18 @@ def run(operator: Any, arguments: Any, options: Any) -> Any:
         places.wait_for_kernels(tensors)
         allow_growth(traits.name, arguments, options)
     if not on_device:
+        if is_fed_by_device and traits.computes and (capture := streams.current_capture()):
+            capture.refuse("a tensor is copied to memory of the host that is not pinned")
         return operator(*arguments, **options)
     if not follows_call and call.on_device and traits.is_builtin and traits.name not in MIXING:
         refuse_host_tensors(traits.name, arguments, tensors)
 
-    if not traits.is_builtin:
-        return run_custom(operator, arguments, options)
-    with generators.drawing_on_device() if traits.is_random else contextlib.nullcontext():
-        result = run_builtin(operator, traits, tensors, arguments, options)
+    if kernel := programs_kernel(operator, traits) if is_fed_by_device or not tensors else None:
+        result = run_kernel(kernel, arguments, {**options, "device": places.DEVICE} if "device" in options else options)
+        if not traits.is_builtin:
+            return result
+    else:
+        result = run_on_device(operator, traits, arguments, options)
 
     # A host tensor that was written to stays there. In a backward pass it is one that PyTorch has just made.
     is_new = call.on_device is None or traits.name == "lift_fresh"

@@ -18,6 +18,7 @@ from torch._C import DisableTorchFunction
 from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
 
 from .. import _driver
+from .capture import captures, wait_for_device
 
 DEVICE = torch.device("cuda", 0)
 HOST = torch.device("cpu")
@@ -83,6 +84,8 @@ class Residence:
 
     def register(self) -> None:
         self.is_exposed = True
+        for capture in list(captures.values()):
+            capture.storages.append(self.storage())
         if not self.has_margins:
             self.add_margins()
         extent = self.extent()
@@ -184,7 +187,7 @@ def wait_for_kernels(tensors: Iterable[torch.Tensor]) -> None:
     """PyTorch's kernels run at once, so those that other libraries have queued on these tensors must end first."""
     __tracebackhide__ = True
     if any((residence := residence_of(tensor)) and residence.is_exposed for tensor in tensors):
-        _driver.synchronize()
+        wait_for_device()
 
 
 def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:

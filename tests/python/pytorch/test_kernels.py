@@ -75,9 +75,25 @@ def test_autotuning_runs_few_kernels(monkeypatch, setting, tried):
     assert ran == tried and values.tolist() == [1] * 4
 
 
-def test_a_graph_says_why_it_cannot_work():
-    with pytest.raises(NotImplementedError, match="cannot capture"):
-        torch.cuda.CUDAGraph()
+def test_kernels_that_replace_pytorchs_operators_run():
+    def plus_one(x):
+        result = x.clone()
+        increment[(1,)](result, x.numel(), 32)
+        return result
+
+    def sevens(size, device=None, **options):
+        return torch.full(size, 7.0, device=device)
+
+    there, here = torch.ones(2, device="cuda"), torch.ones(2)
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("neg", plus_one, "CUDA")
+        library.impl("ones", sevens, "CUDA")
+        library.impl("square", plus_one, "CUDA")  # PyTorch makes this one of other operators
+        library.impl("exp", plus_one, "AutogradCUDA")
+        assert (-there).tolist() == there.square().tolist() == there.exp().tolist() == [2, 2]
+        assert torch.ones(2, device="cuda").tolist() == [7, 7] and torch.ones(2, device="cuda").is_cuda
+        assert (-here).tolist() == [-1, -1] and here.square().tolist() == (here - 1).exp().tolist() == [1, 1]
+    assert (-there).tolist() == [-1, -1] and there.square().tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("make", [np.float32, torch.tensor, lambda values: torch.tensor(values, device="cuda")])

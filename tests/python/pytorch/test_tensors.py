@@ -206,3 +206,16 @@ def test_a_custom_operator_runs_its_cuda_kernel():
 
     result = torch.compile(lambda x: shift(x) * 2)(torch.ones(3, device="cuda"))
     assert result.is_cuda and result.tolist() == [4] * 3
+
+
+def test_a_custom_operator_follows_its_rule_for_autocast():
+    @torch.library.custom_op("gpulink_tests::same", mutates_args=())
+    def same(x: torch.Tensor) -> torch.Tensor:
+        return x.clone()
+
+    same.register_autocast("cuda", torch.bfloat16)
+    x = torch.ones(2, 2, device="cuda")
+    with torch.autocast("cuda"):
+        assert same(x).dtype == torch.bfloat16 and same(x.cpu()).dtype == torch.float
+        assert torch.ops.aten.mm.default(x, x).dtype == torch.half
+    assert same(x).dtype == torch.float

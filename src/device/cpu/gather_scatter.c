@@ -2,6 +2,7 @@
  * access would take most of the compile time. Eight lanes that are all active move as vectors. */
 #include "device/cpu/gangs.h"
 #include "host/host.h"
+#include "host/matrix.h"
 
 enum { GROUP = 8, GROUP_LANES = (1 << GROUP) - 1 };
 
@@ -128,8 +129,6 @@ static void copy(uint8_t *to, const int64_t *to_offsets, uint8_t *from, const in
     }
 }
 
-extern const SimdWarpRoutine simd_warp_routines[];
-
 #define BY_COUNT(name, size) {name##_##size##x1, name##_##size##x2, name##_##size##x4}
 #define BY_SIZE(name) {BY_COUNT(name, 1), BY_COUNT(name, 2), BY_COUNT(name, 4), BY_COUNT(name, 8)}
 
@@ -142,4 +141,6 @@ const SimdRuntime simd_runtime = {
     .warp_routines = simd_warp_routines,
     .misaligned = gangs_misaligned,
     .copy = copy,
+    .multiply_run = simd_multiply_run,
+    .load_matrices = simd_load_matrices,
 };

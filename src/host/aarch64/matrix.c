@@ -1,8 +1,7 @@
 /* Matrix instructions for a whole warp at once, in NEON. A register of all lanes is, as it lies in memory, eight rows
  * of 16 bytes. Sums are formed in the order of the portable lowering, and so have the same bits. */
+#include "host/matrix.h"
 #include "base/common.h"
-#include "target/abi/cpu_simd.h"
-#include "target/abi/cpu_warp_routines.h"
 
 #include <arm_neon.h>
 
@@ -138,32 +137,34 @@ static void multiply(SimdRow *results, const SimdRow *operands, uint8_t *shared)
         finish_sums(results[i], addends[i], a_format);
 }
 
-static void multiply_many(SimdRow *results, const SimdRow *operands, uint8_t *table)
+void simd_multiply_run(const SimdRowBases *bases, const SimdPlace *operands, const SimdPlace *results,
+                       const WarpProducts *products)
 {
-    const WarpProducts *products = (const WarpProducts *)table;
     float columns[WARP_MAX_B_REGISTERS][ROWS * MAX_DEPTH];
     for (size_t i = 0; i < products->b_count; i++)
-        widen_register(columns[i], operands[products->b[i]], products->b_format);
+        widen_register(columns[i], simd_row_at(bases, operands[products->b[i]]), products->b_format);
     for (const WarpChain *chain = products->chains; chain < products->chains + products->chain_count; chain++) {
+        SimdRow sums[SUM_REGISTERS];
         for (size_t i = 0; i < SUM_REGISTERS; i++)
-            start_sums(results[i], operands[chain->c[i]], products->a_format);
+            start_sums(sums[i], simd_row_at(bases, operands[chain->c[i]]), products->a_format);
         for (size_t step = 0; step < chain->step_count; step++) {
             for (size_t half = 0; half < 2; half++)
-                add_product(results + 2 * half, operands[chain->a[step][half]], products->a_format,
+                add_product(sums + 2 * half, simd_row_at(bases, operands[chain->a[step][half]]), products->a_format,
                             columns[chain->b[step]]);
         }
-        for (size_t i = 0; i < SUM_REGISTERS; i++)
-            finish_sums(results[i], operands[chain->c[i]], products->a_format);
-        results += SUM_REGISTERS;
+        for (size_t i = 0; i < SUM_REGISTERS; i++) {
+            finish_sums(sums[i], simd_row_at(bases, operands[chain->c[i]]), products->a_format);
+            memcpy(simd_row_at(bases, *results++), sums[i], sizeof sums[i]);
+        }
     }
 }
 
 /* ---- Loads and stores ---- */
 
 /* Three rounds of interleaving transpose eight rows of eight halves. */
-static void transpose_if_asked(uint16x8_t rows[ROWS], const SimdRow *operands)
+static void transpose_if_asked(uint16x8_t rows[ROWS], uint32_t form)
 {
-    for (unsigned round = 0; round < 3 && operands[0][0] & WARP_FORM_TRANSPOSED; round++) {
+    for (unsigned round = 0; round < 3 && form & WARP_FORM_TRANSPOSED; round++) {
         uint16x8_t mixed[ROWS];
         for (size_t i = 0; i < ROWS / 2; i++) {
             mixed[2 * i] = vzip1q_u16(rows[i], rows[i + ROWS / 2]);
@@ -173,16 +174,26 @@ static void transpose_if_asked(uint16x8_t rows[ROWS], const SimdRow *operands)
     }
 }
 
+static void load_matrix(uint32_t *result, const uint8_t *shared, const int32_t *offsets, uint32_t form)
+{
+    uint16x8_t rows[ROWS];
+    for (size_t row = 0; row < ROWS; row++)
+        memcpy(&rows[row], shared + offsets[row], ROW_BYTES);
+    transpose_if_asked(rows, form);
+    memcpy(result, rows, sizeof rows);
+}
+
 static void load_matrices(SimdRow *results, const SimdRow *operands, uint8_t *shared)
 {
-    const int32_t *offsets = (const int32_t *)operands[1];
-    for (size_t matrix = 0; matrix < form_count(operands); matrix++, offsets += ROWS) {
-        uint16x8_t rows[ROWS];
-        for (size_t row = 0; row < ROWS; row++)
-            memcpy(&rows[row], shared + offsets[row], ROW_BYTES);
-        transpose_if_asked(rows, operands);
-        memcpy(results[matrix], rows, sizeof rows);
-    }
+    for (size_t matrix = 0; matrix < form_count(operands); matrix++)
+        load_matrix(results[matrix], shared, (const int32_t *)operands[1] + matrix * ROWS, operands[0][0]);
+}
+
+void simd_load_matrices(const SimdRowBases *bases, const int32_t *offsets, const SimdPlace *results,
+                        const uint8_t *shared, uint32_t form)
+{
+    for (size_t matrix = 0; matrix < (form & WARP_FORM_COUNT_MASK); matrix++)
+        load_matrix(simd_row_at(bases, results[matrix]), shared, offsets + matrix * ROWS, form);
 }
 
 static void store_matrices(SimdRow *results, const SimdRow *operands, uint8_t *shared)
@@ -192,7 +203,7 @@ static void store_matrices(SimdRow *results, const SimdRow *operands, uint8_t *s
     for (size_t matrix = 0; matrix < form_count(operands); matrix++, offsets += ROWS) {
         uint16x8_t rows[ROWS];
         memcpy(rows, operands[2 + matrix], sizeof rows);
-        transpose_if_asked(rows, operands);
+        transpose_if_asked(rows, operands[0][0]);
         for (size_t row = 0; row < ROWS; row++)
             memcpy(shared + offsets[row], &rows[row], ROW_BYTES);
     }
@@ -202,5 +213,4 @@ const SimdWarpRoutine simd_warp_routines[WARP_ROUTINE_COUNT] = {
     [WARP_ROUTINE_MULTIPLY] = multiply,
     [WARP_ROUTINE_LOAD] = load_matrices,
     [WARP_ROUTINE_STORE] = store_matrices,
-    [WARP_ROUTINE_MULTIPLY_MANY] = multiply_many,
 };

@@ -1,7 +1,6 @@
 /* Matrix instructions for a whole warp at once, in AVX2. A register of all lanes is, as it lies in memory, eight rows
  * of 16 bytes. Sums are formed in the same order as in the portable lowering, and so have the same bits. */
-#include "target/abi/cpu_simd.h"
-#include "target/abi/cpu_warp_routines.h"
+#include "host/matrix.h"
 
 #include <immintrin.h>
 
@@ -159,175 +158,262 @@ ROUTINE void multiply(SimdRow *results, const SimdRow *operands, uint8_t *shared
 
 /* ---- Runs of products ----
  *
- * The sums stay as they lie in their registers, where a lane has its row's even or odd column of a pair. So for each
- * k, A is spread to give every lane its row's element, and B's four even or four odd columns repeat in every row. */
+ * The sums stay as they lie in their registers, where a lane has its row's even or odd column of a pair. A factor is
+ * widened to planes, each of which has four k of every row. For each k, a shuffle of A's plane gives every lane its
+ * row's element, and B's four even or four odd columns repeat in every row. */
 
-typedef float SpreadRow[CPU_WARP_LANES];
+enum { PLANE_DEPTH = 4, MAX_PLANES = MAX_DEPTH / PLANE_DEPTH, SUM_REGISTERS = 4, MAX_BATCH = 4 };
 
-/* The lanes of a chain's C, and its factors. */
-typedef struct ChainOperands {
-    const SimdRow *sums[4];
-    const SpreadRow *a[2];                 /* for the upper and the lower eight rows, a row for each k of all steps */
-    const __m256 *b[WARP_MAX_CHAIN_STEPS]; /* for each k of a step, the even columns and then the odd */
-    size_t steps, depth;
-} ChainOperands;
+typedef float Plane[ROWS * PLANE_DEPTH];
 
-static size_t depth_of(WarpFormat format)
+typedef struct ProductRun {
+    SimdRowBases bases;
+    const SimdPlace *operands;
+    size_t plane_bits; /* the logarithm of the number of planes in a register */
+    bool is_integer;
+    _Alignas(64) Plane a[2][WARP_MAX_CHAIN_STEPS * MAX_PLANES]; /* for the upper and the lower eight rows */
+    Plane b[WARP_MAX_B_REGISTERS * MAX_PLANES];                 /* for each k, the even columns and then the odd */
+} ProductRun;
+
+INLINE void widen_to_planes(Plane *planes, const uint32_t *words, WarpFormat format, size_t depth)
 {
-    return format == WARP_FORMAT_TF32 ? 4 : format <= WARP_FORMAT_BF16 ? 8 : MAX_DEPTH;
+    UNROLLED
+    for (size_t i = 0; i < depth; i++) {
+        size_t low = 2 * i, high = low + 1, count = depth / PLANE_DEPTH;
+        _mm256_storeu2_m128(planes[high % count] + high / count * PLANE_DEPTH,
+                            planes[low % count] + low / count * PLANE_DEPTH, widen(words, i, format));
+    }
 }
 
-ROUTINE void widen_any(float *elements, const uint32_t *words, WarpFormat format)
+/* Two rows at a time, which spares half of the stores. */
+INLINE void widen_halves_to_planes(Plane *planes, const uint32_t *words, WarpFormat format)
+{
+    UNROLLED
+    for (size_t i = 0; i < ROWS / 2; i++) {
+        __m256i sorted = _mm256_permute4x64_epi64(((const __m256i *)words)[i], 0xd8);
+        __m128i quads[] = {_mm256_castsi256_si128(sorted), _mm256_extracti128_si256(sorted, 1)};
+        ((__m256 *)planes[0])[i] = widen((const uint32_t *)quads, 0, format);
+        ((__m256 *)planes[1])[i] = widen((const uint32_t *)quads, 1, format);
+    }
+}
+
+INLINE void widen_factor(Plane *planes, const uint32_t *words, WarpFormat format)
 {
     switch (format) {
-    case WARP_FORMAT_F16: widen_all(elements, words, WARP_FORMAT_F16, 8); break;
-    case WARP_FORMAT_BF16: widen_all(elements, words, WARP_FORMAT_BF16, 8); break;
-    case WARP_FORMAT_TF32: widen_all(elements, words, WARP_FORMAT_TF32, 4); break;
-    default: widen_bytes(elements, words, format);
+    case WARP_FORMAT_F16: widen_halves_to_planes(planes, words, WARP_FORMAT_F16); break;
+    case WARP_FORMAT_BF16: widen_halves_to_planes(planes, words, WARP_FORMAT_BF16); break;
+    case WARP_FORMAT_TF32: widen_all(planes[0], words, WARP_FORMAT_TF32, PLANE_DEPTH); break;
+    case WARP_FORMAT_E4M3: widen_to_planes(planes, words, WARP_FORMAT_E4M3, MAX_DEPTH); break;
+    case WARP_FORMAT_E5M2: widen_to_planes(planes, words, WARP_FORMAT_E5M2, MAX_DEPTH); break;
+    case WARP_FORMAT_S8: widen_to_planes(planes, words, WARP_FORMAT_S8, MAX_DEPTH); break;
+    default: widen_to_planes(planes, words, WARP_FORMAT_U8, MAX_DEPTH);
     }
 }
 
-ROUTINE void spread_register(SpreadRow *spread, const uint32_t *words, WarpFormat format, size_t depth)
+/* A few chains with the same A. A column is the even or the odd columns of one chain. */
+typedef struct Batch {
+    const uint32_t *addends[2 * MAX_BATCH][2]; /* for each column, in the upper and the lower eight rows */
+    uint32_t *results[2 * MAX_BATCH][2];
+    const __m128 *b[WARP_MAX_CHAIN_STEPS * MAX_PLANES][MAX_BATCH];
+    size_t planes;
+} Batch;
+
+INLINE void gather_batch(Batch *batch, const ProductRun *run, const WarpChain *chains, const SimdPlace *results,
+                         size_t width)
 {
-    _Alignas(32) float a[ROWS * MAX_DEPTH];
-    widen_any(a, words, format);
-    for (size_t k = 0; k < depth; k += 4) {
+    UNROLLED
+    for (size_t i = 0; i < width * SUM_REGISTERS; i++) {
+        size_t chain = i / SUM_REGISTERS, sum = i % SUM_REGISTERS, column = 2 * chain + sum % 2;
+        batch->addends[column][sum / 2] = simd_row_at(&run->bases, run->operands[chains[chain].c[sum]]);
+        batch->results[column][sum / 2] = simd_row_at(&run->bases, results[i]);
+    }
+    batch->planes = chains->step_count << run->plane_bits;
+    for (size_t at = 0; at < batch->planes; at++) {
+        size_t step = at >> run->plane_bits, plane = at - (step << run->plane_bits);
         UNROLLED
-        for (size_t row = 0; row < ROWS; row += 2) {
-            __m256 four = _mm256_loadu2_m128(a + (row + 1) * depth + k, a + row * depth + k);
-            _mm256_store_ps(spread[k] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0x00));
-            _mm256_store_ps(spread[k + 1] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0x55));
-            _mm256_store_ps(spread[k + 2] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0xaa));
-            _mm256_store_ps(spread[k + 3] + LANES_PER_ROW * row, _mm256_shuffle_ps(four, four, 0xff));
-        }
+        for (size_t chain = 0; chain < width; chain++)
+            batch->b[at][chain] = (const __m128 *)run->b[(chains[chain].b[step] << run->plane_bits) + plane];
     }
 }
 
-/* Both widths keep eight vectors of sums: four of A by B's even and odd columns. AVX2 takes one half at a time. */
-#define DEFINE_ADD_PRODUCTS(name, features, Vector, repeat, multiply_add)                                              \
-    static __attribute__((target(features))) void name(SimdRow *results, const ChainOperands *chain)                   \
+/* A tile is `count` vectors from the `first`, of the sums in each column of `width` chains. The products of a chain of
+ * bytes, and their sums, are exact in floats, so integers are added last. */
+#define DEFINE_ADD_TILE(name, features, Vector, repeat, shuffle, multiply_add)                                         \
+    static inline __attribute__((target(features), always_inline)) void name(                                          \
+        const ProductRun *run, const Batch *batch, size_t width, size_t first, size_t count)                           \
     {                                                                                                                  \
-        enum { PER_ROW = sizeof(SimdRow) / sizeof(Vector), AT_ONCE = 4 };                                              \
-        for (size_t half = 0; half < 2; half += AT_ONCE / PER_ROW) {                                                   \
-            Vector sums[AT_ONCE][2];                                                                                   \
-            UNROLLED                                                                                                   \
-            for (size_t i = 0; i < 2 * AT_ONCE; i++)                                                                   \
-                sums[i / 2][i % 2] =                                                                                   \
-                    ((const Vector *)chain->sums[2 * (half + i / 2 / PER_ROW) + i % 2])[i / 2 % PER_ROW];              \
-            for (size_t step = 0, at = 0; step < chain->steps; step++)                                                 \
-                for (const __m256 *b = chain->b[step], *end = b + chain->depth; b < end; b++, at++) {                  \
-                    Vector even = repeat((const __m128 *)b), odd = repeat((const __m128 *)b + 1);                      \
-                    UNROLLED                                                                                           \
-                    for (size_t i = 0; i < AT_ONCE; i++) {                                                             \
-                        Vector a = ((const Vector *)chain->a[half + i / PER_ROW][at])[i % PER_ROW];                    \
-                        __asm__("" : "+v"(a)); /* or it is loaded twice */                                             \
-                        sums[i][0] = multiply_add(a, even, sums[i][0]);                                                \
-                        sums[i][1] = multiply_add(a, odd, sums[i][1]);                                                 \
-                    }                                                                                                  \
-                }                                                                                                      \
-            UNROLLED                                                                                                   \
-            for (size_t i = 0; i < 2 * AT_ONCE; i++)                                                                   \
-                ((Vector *)results[2 * (half + i / 2 / PER_ROW) + i % 2])[i / 2 % PER_ROW] = sums[i / 2][i % 2];       \
+        typedef int32_t Signed __attribute__((vector_size(sizeof(Vector))));                                           \
+        typedef uint32_t Words __attribute__((vector_size(sizeof(Vector))));                                           \
+        enum { PER_ROW = sizeof(SimdRow) / sizeof(Vector), MAX_COUNT = 4 };                                            \
+        Vector sums[2 * MAX_BATCH][MAX_COUNT] = {0};                                                                   \
+        if (!run->is_integer) {                                                                                        \
+            EACH_SUM(column, i)                                                                                        \
+            sums[column][i] = PART_OF(const Vector, batch->addends[column], i);                                        \
+        }                                                                                                              \
+        size_t at = 0;                                                                                                 \
+        do {                                                                                                           \
+            const float *planes[] = {run->a[0][at], run->a[1][at]};                                                    \
+            ADD_TERMS(Vector, repeat, shuffle, multiply_add, 0)                                                        \
+            ADD_TERMS(Vector, repeat, shuffle, multiply_add, 1)                                                        \
+            ADD_TERMS(Vector, repeat, shuffle, multiply_add, 2)                                                        \
+            ADD_TERMS(Vector, repeat, shuffle, multiply_add, 3)                                                        \
+        } while (++at < batch->planes);                                                                                \
+        if (run->is_integer) {                                                                                         \
+            EACH_SUM(column, i)                                                                                        \
+            sums[column][i] = (Vector)((Words) __builtin_convertvector(sums[column][i], Signed) +                      \
+                                       PART_OF(const Words, batch->addends[column], i));                               \
+        }                                                                                                              \
+        EACH_SUM(column, i)                                                                                            \
+        PART_OF(Vector, batch->results[column], i) = sums[column][i];                                                  \
+    }
+#define EACH_SUM(column, i)                                                                                            \
+    UNROLLED for (size_t column = 0; column < 2 * width; column++) UNROLLED for (size_t i = 0; i < count; i++)
+#define PART_OF(Type, halves, i) ((Type *)(halves)[(first + (i)) / PER_ROW])[(first + (i)) % PER_ROW]
+#define ADD_TERMS(Vector, repeat, shuffle, multiply_add, k)                                                            \
+    {                                                                                                                  \
+        Vector a[MAX_COUNT];                                                                                           \
+        UNROLLED                                                                                                       \
+        for (size_t i = 0; i < count; i++)                                                                             \
+            a[i] = shuffle(PART_OF(const Vector, planes, i), 0x55 * (k));                                              \
+        EACH_SUM(column, i)                                                                                            \
+        {                                                                                                              \
+            Vector b = repeat(&batch->b[at][column / 2][2 * (k) + column % 2]);                                        \
+            Vector sum = multiply_add(a[i], b, sums[column][i]);                                                       \
+            __asm__("" : "+v"(sum)); /* or GCC moves the sums from register to register */                             \
+            sums[column][i] = sum;                                                                                     \
         }                                                                                                              \
     }
 #define REPEAT_IN_512(four) _mm512_broadcast_f32x4(*(four))
-DEFINE_ADD_PRODUCTS(add_products_256, "avx2,fma", __m256, _mm256_broadcast_ps, _mm256_fmadd_ps)
-DEFINE_ADD_PRODUCTS(add_products_512, "avx512f", __m512, REPEAT_IN_512, _mm512_fmadd_ps)
+DEFINE_ADD_TILE(add_tile_256, "avx2,fma,f16c", __m256, _mm256_broadcast_ps, _mm256_permute_ps, _mm256_fmadd_ps)
+DEFINE_ADD_TILE(add_tile_512, "avx512f", __m512, REPEAT_IN_512, _mm512_permute_ps, _mm512_fmadd_ps)
 
-/* The products of a chain of bytes, and their sums, are still exact in floats. */
-ROUTINE void add_integer_sums(SimdRow *results, const SimdRow *operands, const WarpChain *chain)
+/* Each of these takes the first of so many chains with the same A, and returns how many. */
+ROUTINE size_t add_products_256(const ProductRun *run, const WarpChain *chains, size_t count, const SimdPlace *results)
 {
-    for (size_t i = 0; i < COUNT_OF(chain->c); i++)
-        for (size_t at = 0; at < sizeof(SimdRow) / sizeof(__m256i); at++) {
-            __m256i *sum = (__m256i *)results[i] + at;
-            *sum = _mm256_add_epi32(_mm256_cvtps_epi32(_mm256_castsi256_ps(*sum)),
-                                    ((const __m256i *)operands[chain->c[i]])[at]);
-        }
+    Batch batch;
+    if (count == 1) {
+        gather_batch(&batch, run, chains, results, 1);
+        add_tile_256(run, &batch, 1, 0, 4);
+        add_tile_256(run, &batch, 1, 4, 4);
+        return 1;
+    }
+    gather_batch(&batch, run, chains, results, 2);
+    UNROLLED
+    for (size_t first = 0; first < 8; first += 2)
+        add_tile_256(run, &batch, 2, first, 2);
+    return 2;
 }
 
-ROUTINE void multiply_many(SimdRow *results, const SimdRow *operands, uint8_t *table)
+static __attribute__((target("avx512f,fma,f16c"))) size_t add_products_512(const ProductRun *run,
+                                                                           const WarpChain *chains, size_t count,
+                                                                           const SimdPlace *results)
 {
-    static _Alignas(64) const SimdRow zeros;
-    const WarpProducts *products = (const WarpProducts *)table;
-    size_t depth = depth_of(products->a_format);
-    bool is_integer = products->a_format >= WARP_FORMAT_S8;
-    _Alignas(64) SpreadRow a[2][WARP_MAX_CHAIN_STEPS * MAX_DEPTH];
-    __m256 b[WARP_MAX_B_REGISTERS * MAX_DEPTH];
-    for (size_t i = 0; i < products->b_count; i++) {
-        _Alignas(32) float columns[ROWS * MAX_DEPTH];
-        widen_any(columns, operands[products->b[i]], products->b_format);
-        transpose_columns(b + i * depth, columns, depth);
+    Batch batch;
+    if (count < MAX_BATCH) {
+        gather_batch(&batch, run, chains, results, 1);
+        add_tile_512(run, &batch, 1, 0, 4);
+        return 1;
     }
-    for (const WarpChain *chain = products->chains; chain < products->chains + products->chain_count; chain++) {
-        bool has_new_a = chain == products->chains || chain->step_count != chain[-1].step_count ||
-                         memcmp(chain->a, chain[-1].a, sizeof chain->a) != 0;
-        for (size_t i = 0; has_new_a && i < 2 * (size_t)chain->step_count; i++)
-            spread_register(a[i % 2] + i / 2 * depth, operands[chain->a[i / 2][i % 2]], products->a_format, depth);
-        ChainOperands factors;
-        factors.a[0] = a[0];
-        factors.a[1] = a[1];
-        factors.steps = chain->step_count;
-        factors.depth = depth;
-        for (size_t i = 0; i < COUNT_OF(chain->c); i++)
-            factors.sums[i] = is_integer ? &zeros : &operands[chain->c[i]];
-        for (size_t step = 0; step < chain->step_count; step++)
-            factors.b[step] = b + chain->b[step] * depth;
-        (__builtin_cpu_supports("avx512f") ? add_products_512 : add_products_256)(results, &factors);
-        if (is_integer)
-            add_integer_sums(results, operands, chain);
-        results += COUNT_OF(chain->c);
+    gather_batch(&batch, run, chains, results, MAX_BATCH);
+    add_tile_512(run, &batch, MAX_BATCH, 0, 2);
+    add_tile_512(run, &batch, MAX_BATCH, 2, 2);
+    return MAX_BATCH;
+}
+
+static bool have_same_a(const WarpChain *one, const WarpChain *other)
+{
+    return one->step_count == other->step_count && memcmp(one->a, other->a, sizeof one->a) == 0;
+}
+
+__attribute__((target("avx2,fma,f16c"))) void simd_multiply_run(const SimdRowBases *bases, const SimdPlace *operands,
+                                                                const SimdPlace *results, const WarpProducts *products)
+{
+    ProductRun run;
+    run.bases = *bases;
+    run.operands = operands;
+    run.plane_bits = products->a_format == WARP_FORMAT_TF32 ? 0 : products->a_format <= WARP_FORMAT_BF16 ? 1 : 2;
+    size_t planes = 1 << run.plane_bits;
+    run.is_integer = products->a_format >= WARP_FORMAT_S8;
+    for (size_t i = 0; i < products->b_count; i++)
+        widen_factor(run.b + i * planes, simd_row_at(bases, operands[products->b[i]]), products->b_format);
+    for (size_t i = 0; i < products->b_count * planes; i++)
+        transpose_columns((__m256 *)run.b[i], run.b[i], PLANE_DEPTH);
+    const WarpChain *chain = products->chains, *end = chain + products->chain_count;
+    while (chain < end) {
+        for (size_t i = 0; i < 2 * (size_t)chain->step_count; i++)
+            widen_factor(run.a[i % 2] + i / 2 * planes, simd_row_at(bases, operands[chain->a[i / 2][i % 2]]),
+                         products->a_format);
+        size_t left = 1;
+        while (chain + left < end && have_same_a(chain, chain + left))
+            left++;
+        for (size_t done; left; left -= done, chain += done, results += done * SUM_REGISTERS)
+            done =
+                (__builtin_cpu_supports("avx512f") ? add_products_512 : add_products_256)(&run, chain, left, results);
     }
 }
 
 /* ---- Loads and stores ---- */
 
-/* Three rounds of interleaving transpose eight rows of eight halves. */
-INLINE void transpose_halves(__m128i rows[ROWS])
+/* `rows` has rows i and i + 4 of eight halves each. They become rows 2i and 2i + 1 of the transpose. */
+INLINE void transpose_halves(__m256i *rows)
 {
+    __m256i pairs[] = {_mm256_unpacklo_epi16(rows[0], rows[1]), _mm256_unpackhi_epi16(rows[0], rows[1]),
+                       _mm256_unpacklo_epi16(rows[2], rows[3]), _mm256_unpackhi_epi16(rows[2], rows[3])};
     UNROLLED
-    for (unsigned round = 0; round < 3; round++) {
-        __m128i mixed[ROWS];
-        UNROLLED
-        for (size_t i = 0; i < ROWS / 2; i++) {
-            mixed[2 * i] = _mm_unpacklo_epi16(rows[i], rows[i + ROWS / 2]);
-            mixed[2 * i + 1] = _mm_unpackhi_epi16(rows[i], rows[i + ROWS / 2]);
-        }
-        UNROLLED
-        for (size_t i = 0; i < ROWS; i++)
-            rows[i] = mixed[i];
+    for (size_t i = 0; i < 2; i++) {
+        rows[2 * i] = _mm256_permute4x64_epi64(_mm256_unpacklo_epi32(pairs[i], pairs[i + 2]), 0xd8);
+        rows[2 * i + 1] = _mm256_permute4x64_epi64(_mm256_unpackhi_epi32(pairs[i], pairs[i + 2]), 0xd8);
     }
+}
+
+/* Gathers eight rows, and leaves two in each vector, as wide as they will be read. */
+INLINE void gather_matrix(__m256i *matrix, const uint8_t *base, const int32_t *offsets, bool transposes)
+{
+    __m256i rows[ROWS / 2];
+    UNROLLED
+    for (size_t i = 0; i < ROWS / 2; i++)
+        rows[i] = _mm256_set_m128i(load_row(base + offsets[transposes ? i + 4 : 2 * i + 1], 0),
+                                   load_row(base + offsets[transposes ? i : 2 * i], 0));
+    if (transposes)
+        transpose_halves(rows);
+    UNROLLED
+    for (size_t i = 0; i < ROWS / 2; i++)
+        matrix[i] = rows[i];
+}
+
+INLINE void load_matrix(uint32_t *result, const uint8_t *base, const int32_t *offsets, uint32_t form)
+{
+    if (form & WARP_FORM_TRANSPOSED)
+        gather_matrix((__m256i *)result, base, offsets, true);
+    else
+        gather_matrix((__m256i *)result, base, offsets, false);
 }
 
 ROUTINE void load_matrices(SimdRow *results, const SimdRow *operands, uint8_t *shared)
 {
-    const int32_t *offsets = (const int32_t *)operands[1];
-    for (size_t matrix = 0; matrix < form_count(operands); matrix++, offsets += ROWS) {
-        __m128i rows[ROWS];
-        UNROLLED
-        for (size_t row = 0; row < ROWS; row++)
-            rows[row] = load_row(shared + offsets[row], 0);
-        if (operands[0][0] & WARP_FORM_TRANSPOSED)
-            transpose_halves(rows);
-        UNROLLED
-        for (size_t row = 0; row < ROWS; row += 2) /* as wide as they will be read */
-            _mm256_store_si256((__m256i *)results[matrix] + row / 2, _mm256_set_m128i(rows[row + 1], rows[row]));
-    }
+    for (size_t matrix = 0; matrix < form_count(operands); matrix++)
+        load_matrix(results[matrix], shared, (const int32_t *)operands[1] + matrix * ROWS, operands[0][0]);
+}
+
+__attribute__((target("avx2,fma,f16c"))) void simd_load_matrices(const SimdRowBases *bases, const int32_t *offsets,
+                                                                 const SimdPlace *results, const uint8_t *shared,
+                                                                 uint32_t form)
+{
+    for (size_t matrix = 0; matrix < (form & WARP_FORM_COUNT_MASK); matrix++)
+        load_matrix(simd_row_at(bases, results[matrix]), shared, offsets + matrix * ROWS, form);
 }
 
 ROUTINE void store_matrices(SimdRow *results, const SimdRow *operands, uint8_t *shared)
 {
     (void)results;
+    static const int32_t in_order[ROWS] = {0, 16, 32, 48, 64, 80, 96, 112};
     const int32_t *offsets = (const int32_t *)operands[1];
     for (size_t matrix = 0; matrix < form_count(operands); matrix++, offsets += ROWS) {
-        __m128i rows[ROWS];
+        _Alignas(32) SimdRow rows;
+        load_matrix(rows, (const uint8_t *)operands[2 + matrix], in_order, operands[0][0]);
         UNROLLED
         for (size_t row = 0; row < ROWS; row++)
-            rows[row] = load_row(operands[2 + matrix], row);
-        if (operands[0][0] & WARP_FORM_TRANSPOSED)
-            transpose_halves(rows);
-        UNROLLED
-        for (size_t row = 0; row < ROWS; row++)
-            _mm_storeu_si128((__m128i *)(shared + offsets[row]), rows[row]);
+            _mm_storeu_si128((__m128i *)(shared + offsets[row]), load_row(rows, row));
     }
 }
 
@@ -335,5 +421,4 @@ const SimdWarpRoutine simd_warp_routines[WARP_ROUTINE_COUNT] = {
     [WARP_ROUTINE_MULTIPLY] = multiply,
     [WARP_ROUTINE_LOAD] = load_matrices,
     [WARP_ROUTINE_STORE] = store_matrices,
-    [WARP_ROUTINE_MULTIPLY_MANY] = multiply_many,
 };

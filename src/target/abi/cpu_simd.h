@@ -19,6 +19,18 @@ typedef uint32_t SimdRow[CPU_WARP_LANES];
 /* Does one instruction for a whole warp. Rows are aligned to 64, and results do not overlap operands. */
 typedef void (*SimdWarpRoutine)(SimdRow *results, const SimdRow *operands, uint8_t *shared);
 
+/* Where a row lies: at an offset from the first base or, if the lowest bit is set as well, from the second. */
+typedef uint32_t SimdPlace;
+enum { SIMD_IN_FRAME, SIMD_ON_STACK };
+typedef struct SimdRowBases {
+    uint8_t *of[2];
+} SimdRowBases;
+
+static inline uint32_t *simd_row_at(const SimdRowBases *bases, SimdPlace place)
+{
+    return (uint32_t *)(bases->of[place & SIMD_ON_STACK] + (place & ~(SimdPlace)SIMD_ON_STACK));
+}
+
 enum { SIMD_RESUME_START, SIMD_RESUME_IDLE, SIMD_RESUME_FIRST_POINT };
 
 /* The head of a frame. */
@@ -106,6 +118,8 @@ typedef struct SimdProgram {
 /* Moves a record of 1, 2 or 4 elements for each of `lanes`, between base + offsets[lane] and rows of 32 elements. */
 typedef void (*SimdTransfer)(void *rows, uint8_t *base, const int64_t *offsets, uint32_t lanes);
 
+struct WarpProducts;
+
 typedef struct SimdRuntime {
     void (*run_block)(CpuBlock *block, const SimdProgram *program);
     /* Leaves a copy of the gang waiting, with the `resume` and `lanes` that it has now. */
@@ -119,6 +133,12 @@ typedef struct SimdRuntime {
     void (*misaligned)(CpuBlock *block, uint32_t alignment);
     /* Copies 16 bytes for each of `lanes`, between memory that does not overlap. */
     void (*copy)(uint8_t *to, const int64_t *to_offsets, uint8_t *from, const int64_t *from_offsets, uint32_t lanes);
+    /* These two work on rows where they lie. A chain's result may take the place of its own C, if no other reads that.
+     * The second is WARP_ROUTINE_LOAD. */
+    void (*multiply_run)(const SimdRowBases *bases, const SimdPlace *operands, const SimdPlace *results,
+                         const struct WarpProducts *products);
+    void (*load_matrices)(const SimdRowBases *bases, const int32_t *offsets, const SimdPlace *results,
+                          const uint8_t *shared, uint32_t form);
 } SimdRuntime;
 
 #endif

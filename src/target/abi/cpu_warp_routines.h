@@ -12,8 +12,6 @@ typedef enum WarpRoutine {
     WARP_ROUTINE_LOAD,
     /* (form, address, a register for each matrix), as in stmatrix. */
     WARP_ROUTINE_STORE,
-    /* A run of products in one, with the same bits. In place of shared memory it gets a WarpProducts. */
-    WARP_ROUTINE_MULTIPLY_MANY,
     WARP_ROUTINE_COUNT
 } WarpRoutine;
 
@@ -27,7 +25,8 @@ typedef struct WarpChain {
     uint8_t b[WARP_MAX_CHAIN_STEPS]; /* places in WarpProducts.b */
 } WarpChain;
 
-/* The results are the chains', in order. Chains with the same A should be neighbours. */
+/* A run of products in one call, with the same bits. The results are the chains', in order. Chains with the same A
+ * should be neighbours. */
 typedef struct WarpProducts {
     uint8_t a_format, b_format;
     uint8_t b_count, chain_count;

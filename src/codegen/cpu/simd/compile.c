@@ -5,7 +5,7 @@
 /* In scalar instructions, after inlining. */
 enum {
     MAX_SIZE = 12000,             /* beyond this, wide code takes seconds to compile */
-    MAX_INSISTED_SIZE = 400000,   /* beyond this, inlining has run away */
+    MAX_INSISTED_SIZE = 60000,    /* beyond this, it may take minutes */
     MAX_SIZE_FOR_ANY_ROWS = 1000, /* that form is the slowest to compile, and gains least over the interpreter */
 };
 enum { HALF_WARP = 16, QUARTER_WARP = 8, MAX_FRAME_BYTES = 4 << 20 };

@@ -70,11 +70,17 @@ static void go_to_lowest(Emitter *emitter, PlanNodes pending, size_t last)
 
 /* ---- Edges ---- */
 
+static bool is_copied_to(const Emitter *emitter, const Fact *phi)
+{
+    return !emit_shares_home(emitter, phi, plan_incoming(phi->value, emitter->node));
+}
+
 static Wide *read_incoming(Emitter *emitter, const PlanNode *to)
 {
     Wide *values = ARENA_ARRAY(emitter->plan->arena, Wide, to->phis.count + 1);
     for (size_t i = 0; i < to->phis.count; i++)
-        values[i] = wide_of(emitter, plan_incoming(to->phis.items[i]->value, emitter->node));
+        if (is_copied_to(emitter, to->phis.items[i]))
+            values[i] = wide_of(emitter, plan_incoming(to->phis.items[i]->value, emitter->node));
     return values;
 }
 
@@ -83,7 +89,8 @@ static void write_phis(Emitter *emitter, const PlanNode *to, const Wide *values,
 {
     for (size_t i = 0; i < to->phis.count; i++) {
         const Fact *phi = to->phis.items[i];
-        emit_write(emitter, phi, values[i], phi->mark == emitter->plan->mark ? lanes : NULL);
+        if (is_copied_to(emitter, phi))
+            emit_write(emitter, phi, values[i], phi->mark == emitter->plan->mark ? lanes : NULL);
     }
 }
 
@@ -132,12 +139,9 @@ static void write_all_lanes_of_phis(Emitter *emitter, const PlanNode *to)
         write_phis(emitter, to, read_incoming(emitter, to), NULL);
         return;
     }
-    VECTOR_EACH (phi, to->phis) {
-        Value incoming = plan_incoming((*phi)->value, emitter->node);
-        const Fact *fact = plan_fact(emitter->plan, incoming);
-        if (!fact || fact->slot_owner != *phi)
-            emit_write(emitter, *phi, wide_of(emitter, incoming), NULL);
-    }
+    VECTOR_EACH (phi, to->phis)
+        if (is_copied_to(emitter, *phi))
+            emit_write(emitter, *phi, wide_of(emitter, plan_incoming((*phi)->value, emitter->node)), NULL);
 }
 
 /* With all lanes here, none is pending anywhere, and no phi needs blending. */

@@ -15,7 +15,7 @@ typedef struct Wide {
     Value vector, bits;
     const struct Wide *rows; /* with SHAPE_BY_ROW; each is right in its own row's lanes */
     Value agree, outcome;    /* of an i1 that varies: if the first is true, all lanes have the second */
-    Value row;               /* a routine's result, as a vector of `row_type`, is loaded from here when it is needed */
+    Value row;               /* a vector of `row_type` that lies in memory is loaded from here when it is needed */
     LLVMTypeRef row_type;
 } Wide;
 
@@ -24,10 +24,11 @@ static inline Wide wide_in_row(Wide wide, unsigned row)
     return wide.rows ? wide.rows[row] : wide;
 }
 
-/* One part of a variable: an alloca, or else a slot of the frame. */
+/* One part of a variable: an alloca, or else a slot of the frame or of the scratch buffer. */
 typedef struct Cell {
     LLVMTypeRef type;
     Value variable;
+    bool is_on_stack;
     SimdSlot slot;
 } Cell;
 
@@ -36,11 +37,15 @@ typedef struct Home {
     Cell *cells;  /* the value or its base, and then any index; for each row in turn if it has rows */
     unsigned cell_count;
 
-    struct Record *record; /* of an access that is made together with its neighbours */
+    bool is_for_routine;     /* so it lies in memory, even if not in the frame */
+    struct Tenancy *tenancy; /* of a vector that lies in memory */
+    struct Record *record;   /* of an access that is made together with its neighbours */
 } Home;
 
-/* The scratch buffer is this many rows; the second half takes results. */
-enum { SCRATCH_ROWS = 2 * SIMD_MAX_OPERANDS };
+/* The scratch buffer begins with rows for one instruction's use: for operands, for results, and for SimdRowBases. */
+enum { SCRATCH_ROWS = 2 * SIMD_MAX_OPERANDS + 1 };
+
+enum { VECTOR_ALIGNMENT = 64 };
 
 /* A reciprocal with so many bits, rounded up, divides any thread's number exactly. */
 enum { ROW_RECIPROCAL_BITS = 20 };
@@ -66,7 +71,7 @@ typedef struct Emitter {
     Value gang, scratch;
     Value row_reciprocals[2];     /* of the block's x and y, for a warp that spans rows */
     Value first_block_x, block_x; /* in a run of blocks */
-    uint32_t frame_bytes;
+    uint32_t frame_bytes, scratch_bytes;
     VECTOR(SimdPoint) points;
     VECTOR(SimdSlot) slots;
 
@@ -131,10 +136,23 @@ void emit_region_end(Emitter *emitter);
 /* All lanes of a full gang take this edge of the current node. That may tell that later gangs have nothing to do. */
 void emit_region_shortcut(Emitter *emitter, const PlanNode *to);
 
+/* ---- homes.c ---- */
+
+/* Gives each value its home, and sets frame_bytes and scratch_bytes. */
+void emit_allocate_homes(Emitter *emitter);
+
+/* Whether the two lie in the same memory, so that neither need be copied to the other. */
+bool emit_shares_home(const Emitter *emitter, const Fact *fact, Value other);
+
+/* The cell of a vector that lies in memory; NULL for any other value. */
+const Cell *emit_cell_in_memory(const Emitter *emitter, Value scalar);
+
 /* ---- values.c ---- */
 
-/* Gives each value its home, and sets frame_bytes. */
-void emit_allocate_homes(Emitter *emitter);
+Value emit_cell_address(const Emitter *emitter, const Cell *cell);
+
+/* Makes what its cell in memory holds already the result of an instruction of the current node. */
+void emit_define_in_place(Emitter *emitter, const Fact *fact);
 
 Wide wide_of(Emitter *emitter, Value scalar);
 Value wide_vector(Emitter *emitter, Wide wide);
@@ -169,6 +187,8 @@ Value emit_pick(const Emitter *emitter, Value a, Value b, const unsigned *indice
 
 /* In memory, each element has a power of two of whole bytes. */
 LLVMTypeRef emit_stored_type(const Emitter *emitter, LLVMTypeRef type);
+unsigned emit_stored_bytes(const Emitter *emitter, LLVMTypeRef type);
+unsigned emit_stored_alignment(const Emitter *emitter, LLVMTypeRef type);
 Value emit_load_padded(const Emitter *emitter, LLVMTypeRef type, Value pointer);
 void emit_store_padded(const Emitter *emitter, Value value, Value pointer);
 

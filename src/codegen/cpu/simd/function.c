@@ -12,7 +12,7 @@ void emit_forget_variables(const Emitter *emitter, PlanNodes nodes)
     VECTOR_EACH (node, nodes)
         VECTOR_EACH (entry, (*node)->live) {
             Fact *fact = *entry;
-            bool outlives_gang = fact->in_frame || fact->is_common;
+            bool outlives_gang = fact->in_frame || fact->is_common || fact->home->tenancy;
             for (unsigned i = 0; !outlives_gang && fact->mark != seen && i < fact->home->cell_count; i++)
                 emit_set(emitter, LLVMGetUndef(fact->home->cells[i].type), fact->home->cells[i].variable);
             fact->mark = seen;
@@ -195,8 +195,9 @@ static void open_function(Emitter *emitter, bool is_scheduled)
         emitter->row_reciprocals[axis] = ir_udiv(ir, ir_add_by(ir, size, (1 << ROW_RECIPROCAL_BITS) - 1), size);
     }
     emitter->entering = ir_variable(ir, emitter->mask_type);
-    emitter->scratch = ir_variable(ir, LLVMArrayType2(ir->i8, SCRATCH_ROWS * sizeof(SimdRow)));
-    LLVMSetAlignment(emitter->scratch, 64);
+    emit_allocate_homes(emitter);
+    emitter->scratch = ir_variable(ir, LLVMArrayType2(ir->i8, emitter->scratch_bytes));
+    LLVMSetAlignment(emitter->scratch, VECTOR_ALIGNMENT);
 }
 
 WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
@@ -211,7 +212,6 @@ WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
     }
     emitter.has_copies = copied <= MAX_COPIED_INSTRUCTIONS && plan->variant.row_lanes != ANY_ROWS;
     open_function(&emitter, emitter.has_frames && !plan->of_block);
-    emit_allocate_homes(&emitter);
     if (emitter.round)
         loop_over_frames(&emitter);
     else if (emitter.has_frames)
@@ -224,6 +224,6 @@ WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
     kernel.program = emitter.round ? describe_program(&emitter) : NULL;
     kernel.frame_bytes = emitter.has_frames ? emitter.frame_bytes : 0;
     /* At worst every value is spilled in each of its copies, and has 16 bytes a lane. */
-    kernel.stack_bytes = MIN(SCRATCH_ROWS * sizeof(SimdRow) + plan->scalar->size * 4 * WARP_SIZE * 16, INT32_MAX);
+    kernel.stack_bytes = MIN(emitter.scratch_bytes + plan->scalar->size * 4 * WARP_SIZE * 16, INT32_MAX);
     return kernel;
 }

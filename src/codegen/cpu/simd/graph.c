@@ -49,13 +49,6 @@ static PlanNode *cut_block(Plan *plan, LLVMBasicBlockRef block)
     return first;
 }
 
-static Value without_bitcasts(Value value)
-{
-    while (LLVMIsABitCastInst(value))
-        value = LLVMGetOperand(value, 0);
-    return value;
-}
-
 static bool is_field(Value value, Value structure, unsigned field)
 {
     return LLVMIsAExtractValueInst(value) && LLVMGetOperand(value, 0) == structure && *LLVMGetIndices(value) == field;
@@ -68,7 +61,8 @@ static bool ends_on_success(const PlanNode *node, Value exchange, Value guess)
     bool leaves_if_true = LLVMGetSuccessor(node->terminator, 1) == node->block;
     if (!LLVMIsAICmpInst(condition))
         return leaves_if_true && is_field(condition, exchange, 1);
-    Value a = without_bitcasts(LLVMGetOperand(condition, 0)), b = without_bitcasts(LLVMGetOperand(condition, 1));
+    Value a = simd_without_bitcasts(LLVMGetOperand(condition, 0)),
+          b = simd_without_bitcasts(LLVMGetOperand(condition, 1));
     return LLVMGetICmpPredicate(condition) == (leaves_if_true ? LLVMIntEQ : LLVMIntNE) &&
            ((a == guess && is_field(b, exchange, 0)) || (b == guess && is_field(a, exchange, 0)));
 }
@@ -89,8 +83,8 @@ static bool is_retry_loop(const PlanNode *node)
         else if (simd_touches_memory(value))
             return false;
     }
-    return exchange && without_bitcasts(LLVMGetOperand(exchange, 1)) == guess &&
-           is_field(without_bitcasts(plan_incoming(guess, node)), exchange, 0) &&
+    return exchange && simd_without_bitcasts(LLVMGetOperand(exchange, 1)) == guess &&
+           is_field(simd_without_bitcasts(plan_incoming(guess, node)), exchange, 0) &&
            ends_on_success(node, exchange, guess);
 }
 
@@ -232,6 +226,7 @@ static void make_live(Plan *plan, Fact *fact, PlanNode *user, PlanNodes *work)
 
 static void trace_uses(Plan *plan, const Map *last_nodes, Fact *fact, PlanNodes *work)
 {
+    fact->number = plan->value_count++;
     VECTOR_EACH (tester, fact->tested_in)
         make_live(plan, fact, *tester, work);
     for (LLVMUseRef use = LLVMGetFirstUse(fact->value); use; use = LLVMGetNextUse(use)) {
@@ -262,6 +257,19 @@ static void find_live_values(Plan *plan, PlanNodes *work)
         VECTOR_EACH (fact, (*node)->instructions)
             trace_uses(plan, &last_nodes, *fact, work);
     }
+}
+
+bool fact_is_live_at(const Fact *fact, const PlanNode *node)
+{
+    size_t low = 0, high = node->live.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (node->live.items[middle]->number < fact->number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < node->live.count && node->live.items[low] == fact;
 }
 
 void plan_mark_live(Plan *plan, PlanNodes nodes, const PlanNode *other)

@@ -112,9 +112,6 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
     unsigned count = simd_operand_count(instruction);
     for (unsigned i = 0; i < count; i++)
         operands[i] = operand_of(emitter, instruction, i);
-    if (opcode == LLVMBitCast && operands[0].row)
-        return (Wide){
-            {SHAPE_VARYING}, .row = operands[0].row, .row_type = emit_vector_type(emitter, LLVMTypeOf(instruction))};
     Value bits = logic_on_bits(emitter, instruction, operands);
     if (bits)
         return (Wide){{SHAPE_VARYING}, .bits = bits};
@@ -281,6 +278,8 @@ void emit_instruction(Emitter *emitter, const Fact *fact)
         return;
     if (cpu_accessed_pointer(fact->value))
         emit_access(emitter, fact);
+    else if (LLVMIsABitCastInst(fact->value) && emit_shares_home(emitter, fact, LLVMGetOperand(fact->value, 0)))
+        emit_define_in_place(emitter, fact);
     else if (LLVMIsACallInst(fact->value))
         emit_define(emitter, fact, widen_call(emitter, fact));
     else if (fact->computed.kind != SHAPE_VARYING)

@@ -23,7 +23,7 @@ typedef struct Scalar {
     bool reads_rows;         /* it reads the thread's y or z */
     bool plain_barriers;     /* each of them is barrier 0, for all threads */
     bool prints;             /* then its blocks had better not be interleaved */
-    Map products;            /* a table for each call of WARP_ROUTINE_MULTIPLY_MANY, as Bytes */
+    Map products;            /* the WarpProducts of each fused call, as Bytes */
     unsigned fused_calls;
 } Scalar;
 
@@ -52,6 +52,8 @@ bool simd_flatten_short_branches(const Ir *ir, Value function);
 
 void simd_dispatch_indirect_calls(Arena *arena, const Ir *ir);
 void simd_fuse_products(Arena *arena, const Ir *ir, Scalar *scalar);
+/* For a result of a fused call, the sum that it goes on from, if the call needs that for nothing else; or NULL. */
+Value simd_sum_replaced_by(const Scalar *scalar, Value result);
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
 void simd_interleave_locals(Arena *arena, const Ir *ir, Scalar *scalar);
 
@@ -61,6 +63,13 @@ Value simd_pointer_from(const Ir *ir, Value address, LLVMTypeRef type);
 
 /* What an address is a constant `offset` from. */
 Value simd_root_of(Value pointer, int64_t *offset);
+
+static inline Value simd_without_bitcasts(Value value)
+{
+    while (LLVMIsABitCastInst(value))
+        value = LLVMGetOperand(value, 0);
+    return value;
+}
 
 /* "" for a value that is no direct call. */
 const char *simd_callee_name(Value value);
@@ -134,14 +143,14 @@ typedef struct AlignmentTest {
 typedef struct Fact {
     Value value;
     struct PlanNode *node;
-    size_t position;               /* among the node's instructions */
-    LaneShape computed;            /* as the instruction gives it */
-    LaneShape shape;               /* as its users see it */
-    bool is_variable;              /* it is a phi, or is used in another node */
-    bool is_blended;               /* some write of it must spare other lanes */
-    bool in_frame;                 /* it is live at a point where gangs wait */
-    bool is_common;                /* it is live there, but the same in all gangs, and so is kept once */
-    const struct Fact *slot_owner; /* a phi that takes it, and whose place in the frame it may use */
+    size_t position;    /* among the node's instructions */
+    size_t number;      /* among all values, in the order of lists of live ones */
+    LaneShape computed; /* as the instruction gives it */
+    LaneShape shape;    /* as its users see it */
+    bool is_variable;   /* it is a phi, or is used in another node */
+    bool is_blended;    /* some write of it must spare other lanes */
+    bool in_frame;      /* it is live at a point where gangs wait */
+    bool is_common;     /* it is live there, but the same in all gangs, and so is kept once */
     struct Residue *residue;
     AlignmentTest test;  /* before an access */
     PlanNodes tested_in; /* as the root of such a test */
@@ -190,6 +199,7 @@ typedef struct Plan {
     Variant variant;
     PlanNodes nodes; /* in order */
     Map facts, steps;
+    size_t value_count;
     unsigned mark;
     const struct Plan *of_block; /* the plan of the block as one gang, if the kernel runs in regions; else NULL */
 } Plan;
@@ -203,6 +213,12 @@ static inline bool plan_spans_rows(const Plan *plan)
 static inline unsigned plan_rows(const Plan *plan)
 {
     return WARP_SIZE / plan->variant.row_lanes;
+}
+
+/* How many bases a value has. */
+static inline unsigned plan_rows_of(const Plan *plan, LaneShape shape)
+{
+    return shape.kind == SHAPE_BY_ROW ? plan_rows(plan) : 1;
 }
 
 /* Fills in the nodes, their order and their live values. */
@@ -224,6 +240,8 @@ static inline Fact *plan_fact(const Plan *plan, Value value)
 
 /* Sets the mark of each value that is live in one of `nodes`, or in `other`, to the plan's new mark. */
 void plan_mark_live(Plan *plan, PlanNodes nodes, const PlanNode *other);
+
+bool fact_is_live_at(const Fact *fact, const PlanNode *node);
 
 /* The value that a phi takes on the way from a node. */
 Value plan_incoming(Value phi, const PlanNode *from);

@@ -168,7 +168,7 @@ static Value call_routine(ProductRun *run)
     Value call = ir_call(ir, name, LLVMArrayType2(ir->i32, (uint64_t)chain_count * SUMS), run->operands.items,
                          (unsigned)run->operands.count);
     ir_add_text_attribute(LLVMGetCalledValue(call), "gpulink-warp-routine",
-                          arena_printf(run->arena, "%d", WARP_ROUTINE_MULTIPLY_MANY));
+                          arena_printf(run->arena, "%d", WARP_ROUTINE_MULTIPLY));
     size_t size = sizeof(WarpProducts) + chain_count * sizeof(WarpChain);
     WarpProducts *table = (WarpProducts *)ARENA_ARRAY(run->arena, uint8_t, size);
     *table = run->head;
@@ -212,7 +212,7 @@ static bool ends_run(Value instruction)
 /* Nothing before `next` uses a result. */
 static void end_run(ProductRun *run, Value next)
 {
-    if (run->product_count > 1)
+    if (run->product_count)
         fuse(run, next);
     *run = (ProductRun){run->arena, run->ir, run->scalar};
 }
@@ -235,4 +235,21 @@ void simd_fuse_products(Arena *arena, const Ir *ir, Scalar *scalar)
     EACH_INSTRUCTION (at, scalar->function)
         if (LLVMIsABitCastInst(at) && !LLVMGetFirstUse(at))
             LLVMInstructionEraseFromParent(at);
+}
+
+Value simd_sum_replaced_by(const Scalar *scalar, Value result)
+{
+    Value call = LLVMIsAExtractValueInst(result) ? LLVMGetOperand(result, 0) : NULL;
+    const Bytes *table = call ? map_get_pointer(&scalar->products, call) : NULL;
+    if (!table)
+        return NULL;
+    const WarpProducts *products = (const WarpProducts *)table->data;
+    unsigned index = *LLVMGetIndices(result), sum = products->chains[index / SUMS].c[index % SUMS], readers = 0;
+    for (const WarpChain *chain = products->chains; chain < products->chains + products->chain_count; chain++) {
+        for (unsigned i = 0; i < SUMS; i++)
+            readers += chain->c[i] == sum;
+        for (unsigned step = 0; step < chain->step_count; step++)
+            readers += chain->a[step][0] == sum || chain->a[step][1] == sum || products->b[chain->b[step]] == sum;
+    }
+    return readers == 1 ? LLVMGetOperand(call, sum) : NULL;
 }

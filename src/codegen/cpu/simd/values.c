@@ -1,8 +1,5 @@
-/* Where wide values are kept, and how one form of a value becomes another. A value that is live where gangs wait has
- * its home in the frame, written once and read at each use, so waiting itself saves nothing. */
+/* How wide values are read from their homes and written there, and how one form of a value becomes another. */
 #include "codegen/cpu/simd/emit.h"
-
-enum { VECTOR_ALIGNMENT = 64 };
 
 static bool is_vector(LLVMTypeRef type)
 {
@@ -133,19 +130,19 @@ LLVMTypeRef emit_stored_type(const Emitter *emitter, LLVMTypeRef type)
     return ir_integer_type(emitter->ir, bits);
 }
 
-static unsigned stored_bytes(const Emitter *emitter, LLVMTypeRef type)
+unsigned emit_stored_bytes(const Emitter *emitter, LLVMTypeRef type)
 {
     return ir_type_bits(emit_stored_type(emitter, type)) / 8;
 }
 
-static unsigned stored_alignment(const Emitter *emitter, LLVMTypeRef type)
+unsigned emit_stored_alignment(const Emitter *emitter, LLVMTypeRef type)
 {
-    return MIN(stored_bytes(emitter, type), VECTOR_ALIGNMENT);
+    return MIN(emit_stored_bytes(emitter, type), VECTOR_ALIGNMENT);
 }
 
 Value emit_load_padded(const Emitter *emitter, LLVMTypeRef type, Value pointer)
 {
-    Value value = ir_load(emitter->ir, emit_stored_type(emitter, type), pointer, stored_alignment(emitter, type));
+    Value value = ir_load(emitter->ir, emit_stored_type(emitter, type), pointer, emit_stored_alignment(emitter, type));
     return LLVMTypeOf(value) == type ? value : ir_resize(emitter->ir, value, type, false);
 }
 
@@ -153,7 +150,7 @@ void emit_store_padded(const Emitter *emitter, Value value, Value pointer)
 {
     LLVMTypeRef type = emit_stored_type(emitter, LLVMTypeOf(value));
     ir_store(emitter->ir, LLVMTypeOf(value) == type ? value : ir_resize(emitter->ir, value, type, false), pointer,
-             stored_alignment(emitter, type));
+             emit_stored_alignment(emitter, type));
 }
 
 Value emit_table(Emitter *emitter, const void *data, size_t size)
@@ -173,136 +170,15 @@ Value emit_table(Emitter *emitter, const void *data, size_t size)
 
 /* ---- Homes ---- */
 
-static void add_cell(Emitter *emitter, const Fact *fact, LLVMTypeRef type, SimdSlotKind kind)
+Value emit_cell_address(const Emitter *emitter, const Cell *cell)
 {
-    Cell *cell = &fact->home->cells[fact->home->cell_count++];
-    cell->type = type;
-    cell->slot.kind = kind;
-    cell->slot.size = stored_bytes(emitter, is_vector(type) ? LLVMGetElementType(type) : type);
-    if (!fact->in_frame)
-        cell->variable = ir_variable(emitter->ir, type);
-}
-
-static unsigned row_count(const Emitter *emitter, const Fact *fact)
-{
-    return fact->shape.kind == SHAPE_BY_ROW ? plan_rows(emitter->plan) : 1;
-}
-
-static void make_home(Emitter *emitter, Fact *fact)
-{
-    LLVMTypeRef type = simd_lane_type(emitter->ir, LLVMTypeOf(fact->value));
-    fact->home = ARENA_NEW(emitter->plan->arena, Home);
-    if (!fact->is_variable || shape_is_constant(fact->shape))
-        return;
-    unsigned rows = row_count(emitter, fact);
-    fact->home->cells = ARENA_ARRAY(emitter->plan->arena, Cell, (size_t)2 * rows);
-    for (unsigned row = 0; fact->shape.kind != SHAPE_VARYING && row < rows; row++) {
-        add_cell(emitter, fact, type, SIMD_SLOT_SCALAR);
-        if (shape_in_row(fact->shape).kind == SHAPE_EXTENDED)
-            add_cell(emitter, fact, emitter->ir->i32, SIMD_SLOT_SCALAR);
-    }
-    if (fact->shape.kind == SHAPE_VARYING && type == emitter->ir->i1)
-        add_cell(emitter, fact, emitter->mask_type, SIMD_SLOT_BITS);
-    else if (fact->shape.kind == SHAPE_VARYING)
-        add_cell(emitter, fact, emit_vector_type(emitter, type), SIMD_SLOT_VECTOR);
-}
-
-static void place_in_frame(Emitter *emitter, const Fact *fact, bool vectors)
-{
-    for (unsigned i = 0; fact->in_frame && !fact->slot_owner && i < fact->home->cell_count; i++) {
-        Cell *cell = &fact->home->cells[i];
-        if (is_vector(cell->type) != vectors)
-            continue;
-        cell->slot.offset = align_up(emitter->frame_bytes, stored_alignment(emitter, cell->type));
-        emitter->frame_bytes = cell->slot.offset + stored_bytes(emitter, cell->type);
-    }
-}
-
-/* Whether the phi's old value is done with once `next` is computed. Accesses may be put off, to move as one record. */
-static bool is_last_needed_before(const Plan *plan, const Fact *phi, const Fact *next)
-{
-    for (LLVMUseRef use = LLVMGetFirstUse(phi->value); use; use = LLVMGetNextUse(use)) {
-        const Fact *user = plan_fact(plan, LLVMGetUser(use));
-        if (!user || LLVMIsAPHINode(user->value) ||
-            (user->node == next->node && (user->position > next->position || cpu_accessed_pointer(user->value))))
-            return false;
-    }
-    return phi->tested_in.count == 0;
-}
-
-static bool may_share_slot(const Fact *fact)
-{
-    return fact && fact->in_frame && fact->shape.kind == SHAPE_VARYING && !fact->is_blended &&
-           fact->node->frontier.count == 0 && !fact->node->retries;
-}
-
-static void keep_apart_if_live(const Plan *plan, Fact *fact)
-{
-    if (fact->slot_owner && fact->slot_owner->mark == plan->mark)
-        fact->slot_owner = NULL;
-}
-
-/* A sum that a loop carries across its barriers would be in the frame twice, as the phi and as its next value. */
-static void share_slots(Plan *plan)
-{
-    VECTOR_EACH (entry, plan->nodes) {
-        const PlanNode *head = *entry, *latch = NULL;
-        VECTOR_EACH (from, head->predecessors)
-            latch = (*from)->order >= head->order ? *from : latch;
-        for (size_t i = 0; latch && i < head->phis.count; i++) {
-            const Fact *phi = head->phis.items[i];
-            Fact *next = plan_fact(plan, plan_incoming(phi->value, latch));
-            if (may_share_slot(phi) && may_share_slot(next) && !LLVMIsAPHINode(next->value) &&
-                is_last_needed_before(plan, phi, next))
-                next->slot_owner = phi;
-        }
-    }
-    VECTOR_EACH (entry, plan->nodes) {
-        PlanNode *node = *entry;
-        plan_mark_live(plan, node->frontier, node);
-        VECTOR_EACH (fact, node->live)
-            keep_apart_if_live(plan, *fact);
-        plan_mark_live(plan, (PlanNodes){0}, NULL);
-        for (unsigned i = 0; i < node->successor_count; i++)
-            VECTOR_EACH (fact, node->successors[i]->live)
-                (*fact)->mark = plan->mark;
-        VECTOR_EACH (fact, node->instructions)
-            keep_apart_if_live(plan, *fact);
-    }
-}
-
-void emit_allocate_homes(Emitter *emitter)
-{
-    VECTOR(Fact *) facts = {0};
-    unsigned rows = 0;
-    VECTOR_EACH (entry, emitter->plan->nodes) {
-        const PlanNode *node = *entry;
-        VECTOR_EACH (fact, node->phis)
-            VECTOR_PUSH(emitter->plan->arena, facts, *fact);
-        VECTOR_EACH (fact, node->instructions)
-            VECTOR_PUSH(emitter->plan->arena, facts, *fact);
-        if (node->wait && node_may_wait(node) && !node_always_waits(node))
-            rows = MAX(rows, 1 + simd_operand_count(node->wait));
-    }
-    emitter->frame_bytes = sizeof(SimdGang) + rows * sizeof(SimdRow);
-    share_slots(emitter->plan);
-    VECTOR_EACH (fact, facts) {
-        make_home(emitter, *fact);
-        place_in_frame(emitter, *fact, false);
-    }
-    VECTOR_EACH (fact, facts)
-        place_in_frame(emitter, *fact, true);
-    VECTOR_EACH (fact, facts)
-        if ((*fact)->slot_owner)
-            (*fact)->home->cells = (*fact)->slot_owner->home->cells;
-    emitter->frame_bytes = align_up(emitter->frame_bytes, VECTOR_ALIGNMENT);
+    return emit_field(emitter, cell->is_on_stack ? emitter->scratch : emitter->gang, cell->slot.offset);
 }
 
 static Value read_cell(const Emitter *emitter, const Cell *cell)
 {
-    return cell->variable
-               ? LLVMBuildLoad2(emitter->ir->builder, cell->type, cell->variable, "")
-               : emit_load_padded(emitter, cell->type, emit_field(emitter, emitter->gang, cell->slot.offset));
+    return cell->variable ? LLVMBuildLoad2(emitter->ir->builder, cell->type, cell->variable, "")
+                          : emit_load_padded(emitter, cell->type, emit_cell_address(emitter, cell));
 }
 
 static void write_cell(const Emitter *emitter, const Cell *cell, Value value)
@@ -310,7 +186,7 @@ static void write_cell(const Emitter *emitter, const Cell *cell, Value value)
     if (cell->variable)
         LLVMBuildStore(emitter->ir->builder, value, cell->variable);
     else
-        emit_store_padded(emitter, value, emit_field(emitter, emitter->gang, cell->slot.offset));
+        emit_store_padded(emitter, value, emit_cell_address(emitter, cell));
 }
 
 /* The scalar kernel lies in a copy of the module, so its globals are found again by name. */
@@ -385,7 +261,7 @@ void emit_write(Emitter *emitter, const Fact *fact, Wide value, Value mask)
             whole = ir_select(ir, emit_mask_to_vector(emitter, mask), whole, read_cell(emitter, cell));
         write_cell(emitter, cell, whole);
     } else {
-        for (unsigned row = 0; row < row_count(emitter, fact); row++)
+        for (unsigned row = 0; row < plan_rows_of(emitter->plan, fact->shape); row++)
             write_row(emitter, fact, row, wide_in_row(value, row));
     }
 }
@@ -398,6 +274,12 @@ void emit_define(Emitter *emitter, const Fact *fact, Wide value)
     value.shape = fact->shape;
     fact->home->current = value;
     emit_write(emitter, fact, value, fact->is_blended && !emitter->is_full ? emitter->active : NULL);
+}
+
+void emit_define_in_place(Emitter *emitter, const Fact *fact)
+{
+    const Cell *cell = fact->home->cells;
+    fact->home->current = (Wide){fact->shape, .row = emit_cell_address(emitter, cell), .row_type = cell->type};
 }
 
 /* ---- Calls and branches ---- */

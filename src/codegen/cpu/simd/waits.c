@@ -2,6 +2,7 @@
  * active. Otherwise the lanes leave their operands in the frame and wait; the scheduler fills in those of the other
  * gangs, and the same code then does the operation. */
 #include "codegen/cpu/simd/emit.h"
+#include "target/abi/cpu_warp_routines.h"
 
 /* What a turn of a loop that polls in place takes from the patience if no lane has left it. Any other turn takes 1. */
 enum { COST_OF_NO_PROGRESS = SIMD_PATIENCE / 8 };
@@ -194,36 +195,117 @@ static Wide ballot(Emitter *emitter)
                : wide_varying(ir_and(ir, emit_splat(emitter, votes), wide_vector(emitter, members)));
 }
 
-/* Its results are defined here, at the extractions that follow it. */
+/* ---- Matrix routines ---- */
+
+/* Where a routine finds its operands and leaves its results. */
+typedef struct RoutineRows {
+    SimdPlace operands[SIMD_MAX_OPERANDS], results[SIMD_MAX_OPERANDS];
+    unsigned operand_count, result_count;
+} RoutineRows;
+
+static SimdPlace scratch_place(size_t row)
+{
+    return row * sizeof(SimdRow) | SIMD_ON_STACK;
+}
+
+static SimdPlace place_of(const Cell *cell)
+{
+    return cell->slot.offset | (cell->is_on_stack ? SIMD_ON_STACK : SIMD_IN_FRAME);
+}
+
+static Value row_at(const Emitter *emitter, SimdPlace place)
+{
+    return emit_cell_address(emitter, &(Cell){.is_on_stack = place & SIMD_ON_STACK, .slot.offset = place & ~1u});
+}
+
+/* Those before `first_in_place` must stand in order in the scratch buffer, and those before `first` are not needed. */
+static void place_operands(Emitter *emitter, RoutineRows *rows, int number, unsigned first, unsigned first_in_place)
+{
+    const Ir *ir = emitter->ir;
+    Value call = emitter->node->wait, met[SIMD_MAX_OPERANDS];
+    unsigned count = rows->operand_count = simd_operand_count(call);
+    bool may_meet = emit_may_meet(emitter);
+    for (unsigned i = 0; may_meet && i < count; i++)
+        met[i] = ir_bitcast(ir, wide_vector(emitter, argument(emitter, i)), emit_vector_type(emitter, ir->i32));
+    meet(emitter, SIMD_WAIT_ROUTINE + number, wide_uniform(ir_i32(ir, -1)), met, count);
+    for (unsigned i = first; i < count; i++) {
+        const Cell *cell =
+            may_meet || i < first_in_place ? NULL : emit_cell_in_memory(emitter, LLVMGetOperand(call, i));
+        rows->operands[i] = cell ? place_of(cell) : scratch_place(i);
+        if (!cell)
+            emit_store_padded(emitter, may_meet ? met[i] : wide_vector(emitter, argument(emitter, i)),
+                              emit_scratch_row(emitter, i));
+    }
+}
+
+/* The extraction that is so many places after the call, or NULL. */
+static const Fact *extraction_at(const Emitter *emitter, size_t position)
+{
+    const PlanNode *node = emitter->node;
+    const Fact *fact = position < node->instructions.count ? node->instructions.items[position] : NULL;
+    return fact && LLVMIsAExtractValueInst(fact->value) ? fact : NULL;
+}
+
+static void place_results(const Emitter *emitter, RoutineRows *rows, bool in_place)
+{
+    LLVMTypeRef type = LLVMTypeOf(emitter->node->wait);
+    rows->result_count = LLVMGetTypeKind(type) == LLVMArrayTypeKind ? (unsigned)LLVMGetArrayLength2(type) : 0;
+    for (unsigned i = 0; i < rows->result_count; i++)
+        rows->results[i] = scratch_place(SIMD_MAX_OPERANDS + i);
+    const Fact *fact;
+    for (size_t position = 1; in_place && (fact = extraction_at(emitter, position)); position++)
+        if (emitter->is_full || !fact->is_blended)
+            rows->results[*LLVMGetIndices(fact->value)] = place_of(fact->home->cells);
+}
+
+static void define_results(Emitter *emitter, const RoutineRows *rows)
+{
+    for (const Fact *fact; (fact = extraction_at(emitter, emitter->position)); emitter->position++) {
+        const Cell *cell = fact->home->cells;
+        SimdPlace place = rows->results[*LLVMGetIndices(fact->value)];
+        if (place == place_of(cell))
+            emit_define_in_place(emitter, fact);
+        else
+            emit_define(emitter, fact, wide_varying(emit_load_padded(emitter, cell->type, row_at(emitter, place))));
+    }
+}
+
+static Value row_bases(const Emitter *emitter)
+{
+    Value bases = emit_scratch_row(emitter, SCRATCH_ROWS - 1);
+    emit_set(emitter, emitter->has_frames ? emitter->gang : emitter->scratch,
+             emit_field(emitter, bases, offsetof(SimdRowBases, of[SIMD_IN_FRAME])));
+    emit_set(emitter, emitter->scratch, emit_field(emitter, bases, offsetof(SimdRowBases, of[SIMD_ON_STACK])));
+    return bases;
+}
+
 static void call_routine(Emitter *emitter, int number)
 {
     const Ir *ir = emitter->ir;
-    Value call = emitter->node->wait, operands[SIMD_MAX_OPERANDS];
-    unsigned count = simd_operand_count(call);
-    bool may_meet = emit_may_meet(emitter);
-    for (unsigned i = 0; may_meet && i < count; i++)
-        operands[i] = ir_bitcast(ir, wide_vector(emitter, argument(emitter, i)), emit_vector_type(emitter, ir->i32));
-    meet(emitter, SIMD_WAIT_ROUTINE + number, wide_uniform(ir_i32(ir, -1)), operands, count);
-    for (unsigned i = 0; i < count; i++)
-        emit_store_padded(emitter, may_meet ? operands[i] : wide_vector(emitter, argument(emitter, i)),
-                          emit_scratch_row(emitter, i));
-    Value results = emit_scratch_row(emitter, SIMD_MAX_OPERANDS); /* no earlier: a wait resumes from the entry */
-    Value routines = emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, warp_routines));
+    Value call = emitter->node->wait, block = emitter->block;
     const Bytes *products = map_get_pointer(&emitter->plan->scalar->products, call);
-    Value memory =
-        products ? emit_table(emitter, products->data, products->size) : emit_window(emitter, ADDRESS_SHARED);
-    emit_call_pointer(ir, cpu_load_fixed(ir, emitter->pointer, routines, number * sizeof(SimdWarpRoutine)),
-                      VALUES(results, emitter->scratch, memory));
-    LLVMTypeRef row = emit_vector_type(emitter, ir->i32);
-    if (LLVMTypeOf(call) == ir->i32)
-        emit_define(emitter, waiting_fact(emitter), wide_varying(emit_load_padded(emitter, row, results)));
-    for (const PlanNode *node = emitter->node; emitter->position < node->instructions.count; emitter->position++) {
-        const Fact *fact = node->instructions.items[emitter->position];
-        if (!LLVMIsAExtractValueInst(fact->value))
-            break;
-        Value result = emit_field(emitter, results, *LLVMGetIndices(fact->value) * sizeof(SimdRow));
-        emit_define(emitter, fact, (Wide){{SHAPE_VARYING}, .row = result, .row_type = row});
+    bool loads = number == WARP_ROUTINE_LOAD && LLVMIsAConstantInt(LLVMGetOperand(call, 0));
+    RoutineRows rows = {0};
+    place_operands(emitter, &rows, number, loads, products || loads ? 0 : SIMD_MAX_OPERANDS);
+    place_results(emitter, &rows, products || loads);
+    if (products) {
+        emit_call_pointer(ir, emit_runtime_member(ir, block, offsetof(SimdRuntime, multiply_run)),
+                          VALUES(row_bases(emitter),
+                                 emit_table(emitter, rows.operands, rows.operand_count * sizeof(SimdPlace)),
+                                 emit_table(emitter, rows.results, rows.result_count * sizeof(SimdPlace)),
+                                 emit_table(emitter, products->data, products->size)));
+    } else if (loads) {
+        emit_call_pointer(ir, emit_runtime_member(ir, block, offsetof(SimdRuntime, load_matrices)),
+                          VALUES(row_bases(emitter), row_at(emitter, rows.operands[1]),
+                                 emit_table(emitter, rows.results, rows.result_count * sizeof(SimdPlace)),
+                                 emit_window(emitter, ADDRESS_SHARED), LLVMGetOperand(call, 0)));
+    } else {
+        Value routines = emit_runtime_member(ir, block, offsetof(SimdRuntime, warp_routines));
+        emit_call_pointer(ir, cpu_load_fixed(ir, emitter->pointer, routines, number * sizeof(SimdWarpRoutine)),
+                          VALUES(emit_scratch_row(emitter, SIMD_MAX_OPERANDS), emitter->scratch,
+                                 emit_window(emitter, ADDRESS_SHARED)));
     }
+    define_results(emitter, &rows);
 }
 
 void emit_wait(Emitter *emitter)

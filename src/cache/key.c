@@ -1,6 +1,7 @@
 /* Keys are made with XXH3, which hashes at the speed of memory. */
 #include "cache/key.h"
 
+#include "base/file.h"
 #include "container/elf.h"
 
 #include <link.h>
@@ -50,4 +51,22 @@ CacheKey key_add_loaded_file(CacheKey key, const void *address)
     FileSearch search = {(uintptr_t)address, key};
     dl_iterate_phdr(identify_file, &search);
     return search.key;
+}
+
+CacheKey key_add_library_file(CacheKey key, const char *path)
+{
+    Bytes file = file_map(path), identity = {0};
+    ElfFile elf;
+    if (elf_open(file, &elf)) {
+        identity = (Bytes){file.data + elf.header.e_phoff, elf.segment_count * sizeof(Elf64_Phdr)};
+        for (size_t i = 0; i < elf.segment_count; i++) {
+            ElfSegment segment = elf_segment(&elf, i);
+            Bytes build_id;
+            if (segment.header.p_type == PT_NOTE && elf_next_note(&segment.bytes, "GNU", NT_GNU_BUILD_ID, &build_id))
+                identity = build_id;
+        }
+    }
+    key = key_add(key, identity);
+    file_unmap(file);
+    return key;
 }

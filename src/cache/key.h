@@ -30,4 +30,7 @@ static inline CacheKey key_add_key(CacheKey key, CacheKey other)
 /* Adds the identity of the loaded file that holds an address: its GNU build id, or its layout if it has none. */
 CacheKey key_add_loaded_file(CacheKey key, const void *address);
 
+/* Adds what that would add once this file is loaded. */
+CacheKey key_add_library_file(CacheKey key, const char *path);
+
 #endif

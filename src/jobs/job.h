@@ -33,7 +33,7 @@ typedef enum JobKind {
     JOB_WRAP,
     JOB_ASSEMBLE,     /* AMD assembly into an object; takes target and wave_size */
     JOB_DISASSEMBLE,  /* an ELF file into text; for AMD it takes target */
-    JOB_TELL_VERSION, /* of LLVM, as text */
+    JOB_TELL_VERSION, /* of LLVM or nvJitLink, as text */
     JOB_KIND_COUNT
 } JobKind;
 

@@ -22,6 +22,10 @@ typedef struct Nvjitlink {
 /* `chosen` is a file or a folder, or NULL to search. The library stays loaded for the life of the process. */
 gpulink_status nvjitlink_open(const char *chosen, gpulink_log *log, Nvjitlink *library);
 
+/* The file that nvjitlink_open would try first, and the release that its symbols tell, without loading anything. Only
+ * `major` and `minor` are set. False if that is left to the loader. `path` has room for PATH_MAX. */
+bool nvjitlink_find(const char *chosen, char *path, Nvjitlink *library);
+
 /* The environment variables that steer that search; ends with NULL. */
 extern const char *const nvjitlink_variables[];
 

@@ -69,6 +69,7 @@ typedef struct Search {
     const char *chosen;
     gpulink_log *log;
     Nvjitlink *library;
+    char *path; /* for nvjitlink_find */
     Arena arena;
     glob_t matches;
     VECTOR(Candidate) candidates;
@@ -155,12 +156,27 @@ static int compare_candidates(const void *left, const void *right)
     return (a->place > b->place) - (a->place < b->place);
 }
 
+static void list_candidates(Search *search)
+{
+    (search->chosen ? add_chosen : add_usual_places)(search);
+    qsort(search->candidates.items, search->candidates.count, sizeof(Candidate), compare_candidates);
+}
+
+static gpulink_status find_best(void *context)
+{
+    Search *search = context;
+    list_candidates(search);
+    const char *best = search->candidates.items[0].path;
+    unsigned release = strchr(best, '/') ? read_release(best) : 0;
+    *search->library = (Nvjitlink){release / 100, release % 100};
+    return release && realpath(best, search->path) ? GPULINK_OK : GPULINK_ERROR_MISSING_LIBRARY;
+}
+
 static gpulink_status open_best(void *context)
 {
     Search *search = context;
-    (search->chosen ? add_chosen : add_usual_places)(search);
+    list_candidates(search);
     size_t count = search->candidates.count;
-    qsort(search->candidates.items, count, sizeof(Candidate), compare_candidates);
     const char **paths = ARENA_ARRAY(&search->arena, const char *, count + 1);
     for (size_t i = 0; i < count; i++)
         paths[i] = search->candidates.items[i].path;
@@ -170,11 +186,20 @@ static gpulink_status open_best(void *context)
     return library_open(&library, search->library, search->log, &handle);
 }
 
-gpulink_status nvjitlink_open(const char *chosen, gpulink_log *log, Nvjitlink *library)
+static gpulink_status run_search(Search search, gpulink_status (*body)(void *search))
 {
-    Search search = {chosen, log, library};
-    gpulink_status status = arena_guard(&search.arena, log, open_best, &search);
+    gpulink_status status = arena_guard(&search.arena, search.log, body, &search);
     globfree(&search.matches);
     arena_free(&search.arena);
     return status;
+}
+
+gpulink_status nvjitlink_open(const char *chosen, gpulink_log *log, Nvjitlink *library)
+{
+    return run_search((Search){chosen, log, library}, open_best);
+}
+
+bool nvjitlink_find(const char *chosen, char *path, Nvjitlink *library) /* NOLINT(readability-non-const-parameter) */
+{
+    return run_search((Search){chosen, NULL, library, path}, find_best) == GPULINK_OK;
 }

@@ -56,7 +56,7 @@ static char **choose_settings(bool is_for_llvm)
             settings[kept++] = environ[i];
     }
     /* Huge pages for the heap spare a first job more than half of its page faults. */
-    if (settings && is_for_llvm)
+    if (settings && (is_for_llvm || !getenv("GLIBC_TUNABLES")))
         settings[kept] = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
     return settings;
 }

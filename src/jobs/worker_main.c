@@ -57,6 +57,14 @@ static void supervise(void)
     _exit(pwrite(STDERR_FILENO, &end, sizeof end, 0) != sizeof end);
 }
 
+/* A compiler faults in fewer pages if its heap grows in large steps, and the next job reuses the pages of this one. */
+static void suit_heap_to_compiler(void)
+{
+    mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
+    mallopt(M_MMAP_THRESHOLD, HEAP_STEP_BYTES);
+    mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES);
+}
+
 /* ---- The plugin ---- */
 
 static void suit_process_to_llvm(void)
@@ -66,11 +74,7 @@ static void suit_process_to_llvm(void)
         stack.rlim_cur = MIN(stack.rlim_max, STACK_BYTES);
         setrlimit(RLIMIT_STACK, &stack);
     }
-    /* The next job reuses the pages of this one. */
     mallopt(M_ARENA_MAX, 1);
-    mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
-    mallopt(M_MMAP_THRESHOLD, HEAP_STEP_BYTES);
-    mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES);
 }
 
 static PluginEntry *load_plugin(const char *path)
@@ -91,17 +95,21 @@ typedef struct NvidiaJob {
     Bytes message;
     Arena arena;
     gpulink_log *log;
-    Buffer cubin;
+    Buffer output;
 } NvidiaJob;
 
 static gpulink_status compile_for_nvidia(void *context)
 {
     NvidiaJob *work = context;
     Job job;
-    if (!job_read(&work->arena, work->message, &job) || !job_option(&job, "threads"))
+    if (!job_read(&work->arena, work->message, &job) || (job.kind != JOB_TELL_VERSION && !job_option(&job, "threads")))
         return log_error(work->log, GPULINK_ERROR_COMPILER, "gpulink-worker is of another release than the library");
+    if (job.kind == JOB_TELL_VERSION) {
+        buffer_printf(&work->output, "%u.%u", nvjitlink.major, nvjitlink.minor);
+        return GPULINK_OK;
+    }
     unsigned threads = (unsigned)strtoul(job_option(&job, "threads"), NULL, 10);
-    return nvjitlink_run(&nvjitlink, &job, threads, work->log, &work->cubin);
+    return nvjitlink_run(&nvjitlink, &job, threads, work->log, &work->output);
 }
 
 static bool run_nvjitlink(Bytes message, Buffer *result)
@@ -111,8 +119,8 @@ static bool run_nvjitlink(Bytes message, Buffer *result)
     if (result->failed)
         return false;
     gpulink_status status = arena_guard(&work.arena, work.log, compile_for_nvidia, &work);
-    job_write_result(status, work.log, buffer_bytes(&work.cubin), result);
-    buffer_free(&work.cubin);
+    job_write_result(status, work.log, buffer_bytes(&work.output), result);
+    buffer_free(&work.output);
     gpulink_log_free(work.log);
     arena_free(&work.arena);
     return true;
@@ -172,6 +180,7 @@ int main(int argc, char **argv)
     supervise();
     /* A crash is an answer here, and must not leave a core file in the host's folder. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    suit_heap_to_compiler();
     PluginEntry *run = string_equal(argv[1], WORKER_NVJITLINK) ? load_nvjitlink(argv[2]) : load_plugin(argv[2]);
     if (!run)
         return WORKER_NO_COMPILER;

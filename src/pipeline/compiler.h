@@ -17,7 +17,7 @@ typedef struct Compilation Compilation;
 typedef struct Toolchain {
     bool is_open;
     CacheKey identity;             /* of gpulink and the compiler */
-    Nvjitlink nvjitlink;           /* for NVIDIA */
+    Nvjitlink nvjitlink;           /* for NVIDIA; it has no functions if only workers have loaded it */
     char nvjitlink_file[PATH_MAX]; /* known once it is identified; "" if the file is gone */
 } Toolchain;
 
@@ -30,7 +30,7 @@ typedef struct Compiler {
 
     /* Loads the compiler and sets the toolchain's identity. */
     gpulink_status (*open)(Toolchain *toolchain, const Build *build, gpulink_log *log);
-    /* Gives the identity without loading the compiler, if the cache remembers it. May be NULL. */
+    /* Gives the identity without loading the compiler, if the cache or the compiler's file tells it. May be NULL. */
     bool (*recall)(Toolchain *toolchain, const Build *build, CacheKey *identity);
     /* Says which compiler the build's open toolchain holds. */
     gpulink_status (*describe)(const Build *build, gpulink_log *log, gpulink_compiler_info *info);
@@ -69,6 +69,8 @@ gpulink_status toolchain_identify(Build *build, gpulink_log *log, CacheKey *iden
 /* ---- nvjitlink_search.c, for nvidia_compiler ---- */
 
 gpulink_status nvjitlink_toolchain_open(Toolchain *toolchain, const Build *build, gpulink_log *log);
+bool nvjitlink_may_isolate(const Build *build);
+void nvjitlink_expect_jobs(const Build *build);
 bool nvjitlink_toolchain_recall(Toolchain *toolchain, const Build *build, CacheKey *identity);
 gpulink_status nvjitlink_toolchain_describe(const Build *build, gpulink_log *log, gpulink_compiler_info *info);
 

@@ -45,12 +45,12 @@ bool device_runtime_must_link(const Build *build, const Piece *piece)
     return false;
 }
 
-static bool is_named(const Symbol *symbol, const char *name)
+static bool is_named(const char *symbol, const char *name)
 {
-    const char *prefix = symbol->name[0] == '_' ? "__cudaCDP2" : "cuda";
-    if (!name || !string_starts_with(symbol->name, prefix) || !string_starts_with(symbol->name + strlen(prefix), name))
+    const char *prefix = symbol[0] == '_' ? "__cudaCDP2" : "cuda";
+    if (!name || !string_starts_with(symbol, prefix) || !string_starts_with(symbol + strlen(prefix), name))
         return false;
-    const char *rest = symbol->name + strlen(prefix) + strlen(name);
+    const char *rest = symbol + strlen(prefix) + strlen(name);
     return !*rest || string_equal(rest, "_ptsz");
 }
 
@@ -157,12 +157,17 @@ typedef struct Lacks {
     Build *build;
     Map names;
     Symbols declarations;
+    Names all; /* with those that machine code lacks */
 } Lacks;
 
 static void find_lacks(Lacks *lacks, const Units *units)
 {
     Arena *arena = &lacks->build->arena;
     VECTOR_EACH (unit, *units) {
+        VECTOR_EACH (native, (*unit)->native_symbols) {
+            if (!native->is_defined && lacks->build->compiler->is_for_nvidia)
+                VECTOR_PUSH(arena, lacks->all, native->name);
+        }
         for (size_t i = 0; (*unit)->module && i < (*unit)->module->symbols.count; i++) {
             Symbol *symbol = (*unit)->module->symbols.items[i];
             if (symbol->kind != SYMBOL_FUNCTION || symbol->is_defined || !symbol->first_use ||
@@ -170,15 +175,16 @@ static void find_lacks(Lacks *lacks, const Units *units)
                 continue;
             map_put_string(&lacks->names, arena, symbol->name, symbol);
             VECTOR_PUSH(arena, lacks->declarations, symbol);
+            VECTOR_PUSH(arena, lacks->all, symbol->name);
         }
     }
 }
 
 static bool is_lacked(const Lacks *lacks, const DeviceFunctions *functions)
 {
-    VECTOR_EACH (declaration, lacks->declarations) {
+    VECTOR_EACH (name, lacks->all) {
         for (size_t i = 0; i < COUNT_OF(functions->names); i++) {
-            if (is_named(*declaration, functions->names[i]))
+            if (is_named(*name, functions->names[i]))
                 return true;
         }
     }
@@ -188,11 +194,11 @@ static bool is_lacked(const Lacks *lacks, const DeviceFunctions *functions)
 static void write_stubs(Buffer *text, const Symbol *declaration)
 {
     for (size_t kind = 0; kind < COUNT_OF(host_calls); kind++) {
-        if (is_named(declaration, host_calls[kind].name) && fits_a_call(declaration->function))
+        if (is_named(declaration->name, host_calls[kind].name) && fits_a_call(declaration->function))
             write_stub(text, declaration, (DeviceCallKind)kind);
     }
     for (size_t i = 0; i < COUNT_OF(unsupported_calls); i++) {
-        if (is_named(declaration, unsupported_calls[i]) && fits_a_call(declaration->function)) {
+        if (is_named(declaration->name, unsupported_calls[i]) && fits_a_call(declaration->function)) {
             write_head(text, declaration);
             buffer_append_string(text, "call " MARK_OF_UNSUPPORTED_CALL ", ();\nret;\n}\n");
         }
@@ -222,11 +228,12 @@ Pieces device_runtime_pieces(Build *build)
     Pieces pieces = {0};
     Piece piece = {CONTENT_PTX, "gpulink's device runtime", ""};
     bool is_for_nvidia = build->compiler->is_for_nvidia;
+    bool is_for_own_device = build->goal == GOAL_LAZY || build->options->constructors == CONSTRUCTORS_GPULINK;
     find_lacks(&lacks, &build->link.units);
     find_lacks(&lacks, &build->link.members);
     for (const DeviceFunctions *each = device_functions; each < device_functions + DEVICE_FUNCTION_MODULES; each++) {
         piece.bytes = bytes_of_string(each->ptx);
-        if ((!is_for_nvidia || (each->serves_nvidia && build->goal == GOAL_LAZY)) && is_lacked(&lacks, each))
+        if ((!is_for_nvidia || (each->serves_nvidia && is_for_own_device)) && is_lacked(&lacks, each))
             VECTOR_PUSH(&build->arena, pieces, piece);
     }
     if (!is_for_nvidia && lacks.declarations.count && (piece.bytes = text_of_stubs(&lacks)).size)

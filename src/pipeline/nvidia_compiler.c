@@ -130,15 +130,21 @@ static void prepare_job(Compilation *compilation, const Symbols *symbols)
 static bool isolates(const Build *build)
 {
     const char *library = build->toolchain.nvjitlink_file;
-    if (build->options->isolation == ISOLATE_OFF || build->options->in_process)
+    if (!nvjitlink_may_isolate(build))
         return false;
     bool has_worker = *library && job_prepare_worker(library);
     return has_worker || build->options->isolation == ISOLATE_ON;
 }
 
-static void expect_jobs(const Build *build)
+static gpulink_status run_here(Compilation *compilation)
 {
-    isolates(build);
+    const Toolchain *toolchain = &compilation->build->toolchain;
+    Nvjitlink library = toolchain->nvjitlink;
+    gpulink_status status =
+        library.create ? GPULINK_OK : nvjitlink_open(toolchain->nvjitlink_file, compilation->job_log, &library);
+    return status == GPULINK_OK ? nvjitlink_run(&library, &compilation->job, compilation->threads, compilation->job_log,
+                                                compilation->output)
+                                : status;
 }
 
 static gpulink_status run_in_worker(Compilation *compilation)
@@ -166,8 +172,7 @@ static gpulink_status run_job(Compilation *compilation)
     gpulink_status status =
         compilation->quirks.count || compilation->emit == EMIT_OBJECT || isolates(compilation->build)
             ? run_in_worker(compilation)
-            : nvjitlink_run(&toolchain->nvjitlink, &compilation->job, compilation->threads, compilation->job_log,
-                            compilation->output);
+            : run_here(compilation);
     if (status != GPULINK_OK && status != GPULINK_ERROR_CANCELLED && status != GPULINK_ERROR_OUT_OF_MEMORY)
         log_add(compilation->job_log, GPULINK_NOTE, (Position){0}, "the compiler is nvJitLink %u.%u, in %s",
                 toolchain->nvjitlink.major, toolchain->nvjitlink.minor, toolchain->nvjitlink_file);
@@ -207,7 +212,7 @@ const Compiler nvidia_compiler = {
     .open = nvjitlink_toolchain_open,
     .recall = nvjitlink_toolchain_recall,
     .describe = nvjitlink_toolchain_describe,
-    .expect_jobs = expect_jobs,
+    .expect_jobs = nvjitlink_expect_jobs,
     .accepts = ptxas_accepts,
     .check_limits = check_limits,
     .prepare_job = prepare_job,

@@ -86,6 +86,37 @@ def test_an_isolated_link_gives_the_same_image_and_log(gpulink, root, tmp_path):
     assert log and (image, log) == link("on")
 
 
+def test_only_the_worker_loads_nvjitlink_and_both_ways_share_the_cache(gpulink, module):
+    def link(choice):
+        settings = {"LD_DEBUG": "files", "GPULINK_ISOLATE": choice}
+        return gpulink("link", module(""), "-t", "sm_90", "-o", "out", "--time", env=settings).stderr
+
+    cold = link("auto")
+    assert "ms  compile" in cold and not re.search(r"calling init: \S*libnvJitLink", cold)
+    assert "find the whole result in the cache" in link("off")
+
+
+def test_a_newer_library_that_does_not_load_is_passed_over(gpulink, tools, module, tmp_path):
+    source = tools.write("broken.c", "extern int absent; int __nvJitLinkCreate_13_9(void) { return absent; }")
+    tools("cc", "-shared", "-fPIC", source, "-o", "libnvJitLink.so.13")
+    gpulink("link", module(""), "-t", "sm_90", "-o", "out", env={"LD_LIBRARY_PATH": str(tmp_path)})
+    assert (tmp_path / "out").read_bytes().startswith(b"\x7fELF")
+
+
+SETS_CONDITIONAL = f"""{HEADER}.extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);
+.visible .entry k(.param .u64 handle) {{
+.reg .b64 %handle; ld.param.u64 %handle, [handle]; call cudaGraphSetConditional, (%handle, 1); }}"""
+
+
+def test_relocatable_code_gets_gpulinks_conditionals_only_for_gpulinks_devices(gpulink, tools):
+    def is_defined(*flags):
+        gpulink("link", "k.o", "-t", "sm_90", "-o", "out", *flags)
+        return "UND" not in re.search(r".* cudaGraphSetConditional$", tools("readelf", "-sW", "out"), re.MULTILINE)[0]
+
+    tools("ptxas", "-c", "-arch=sm_90", tools.write("k.ptx", SETS_CONDITIONAL), "-o", "k.o")
+    assert is_defined("--constructors", "gpulink") and not is_defined()
+
+
 def test_only_an_explicit_wish_needs_the_worker(gpulink, module):
     arguments = "link", module(""), "-t", "sm_90", "-o", "out", "--cache", "off"
     gpulink(*arguments, env={"GPULINK_PLUGIN": "/nowhere"})

@@ -40,7 +40,7 @@ static void destroy(LinkState *state)
 static CUresult start_linker(LinkState *state)
 {
     const char *options[CODE_OPTION_SLOTS];
-    code_options_list(&state->jit.code, device_facts.is_nvidia ? NULL : "emit=lazy", options);
+    code_options_list(&state->jit.code, device_facts.is_nvidia ? "constructors=gpulink" : "emit=lazy", options);
     if (!(state->log = gpulink_log_create()))
         return CUDA_ERROR_OUT_OF_MEMORY;
     return linker_result(state, gpulink_linker_create(target_of(state), options, state->log, &state->linker));

@@ -10,6 +10,12 @@
 
 enum { SMALLEST_CHUNK = 16 << 10, LARGEST_CHUNK = 8 << 20, HUGE_PAGE = 2 << 20, ALIGNMENT = 8 };
 
+#ifdef __SANITIZE_ADDRESS__
+#define HUGE_CHUNK SIZE_MAX
+#else
+#define HUGE_CHUNK (1 << 20)
+#endif
+
 struct ArenaChunk {
     struct ArenaChunk *previous;
     _Alignas(ALIGNMENT) char bytes[];
@@ -59,24 +65,27 @@ void arena_fail(Arena *arena, gpulink_status status)
     longjmp(*arena->exit, 1);
 }
 
-/* Faulting in small pages would take longer than parsing a large module does. */
-static void prefer_huge_pages(const char *bytes, size_t size)
+/* Faulting in small pages would take longer than parsing a large module does, and freeing them is slow too. So a large
+ * chunk is made of whole huge pages. What lies before the first of them is never touched. */
+static size_t whole_pages(size_t size)
 {
-    uintptr_t start = align_up((uintptr_t)bytes, HUGE_PAGE), end = ((uintptr_t)bytes + size) & -(uintptr_t)HUGE_PAGE;
-    if (start < end)
-        madvise((void *)start, end - start, MADV_HUGEPAGE);
+    return size < HUGE_CHUNK ? size : align_up(size, HUGE_PAGE);
 }
 
 static char *add_chunk(Arena *arena, size_t size)
 {
-    struct ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
+    bool is_huge = size >= HUGE_CHUNK;
+    struct ArenaChunk *chunk = calloc(1, sizeof *chunk + whole_pages(size) + (is_huge ? HUGE_PAGE : 0));
     if (!chunk)
         arena_fail(arena, GPULINK_ERROR_OUT_OF_MEMORY);
-    prefer_huge_pages(chunk->bytes, size);
     chunk->previous = arena->chunks;
     arena->chunks = chunk;
     arena->reserved += size;
-    return chunk->bytes;
+    if (!is_huge)
+        return chunk->bytes;
+    char *start = chunk->bytes + (-(uintptr_t)chunk->bytes & (HUGE_PAGE - 1));
+    madvise(start, whole_pages(size), MADV_HUGEPAGE);
+    return start;
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t size)
@@ -89,7 +98,7 @@ void *arena_alloc(Arena *arena, size_t count, size_t size)
 #endif
     total = align_up(MAX(total, 1), ALIGNMENT);
     if (total > (size_t)(arena->end - arena->next)) {
-        size_t chunk_size = MIN(MAX(arena->reserved / 2, SMALLEST_CHUNK), LARGEST_CHUNK);
+        size_t chunk_size = whole_pages(MIN(MAX(arena->reserved / 2, SMALLEST_CHUNK), LARGEST_CHUNK));
         /* A large request gets a chunk of its own, so that the current one is not abandoned. */
         if (total > chunk_size / 4)
             return add_chunk(arena, total);

@@ -1,5 +1,6 @@
 /* The order of a link. A check, a whole link and a lazy load all go down the one list in this file, and each takes the
  * steps that are marked for its goal. */
+#include "pipeline/head_start.h"
 #include "pipeline/results.h"
 #include "pipeline/steps.h"
 
@@ -17,6 +18,7 @@ static const struct Step {
     bool runs_after_errors; /* so that one run reports all that it can */
 } steps[] = {
     {look_in_cache, GOAL_WHOLE},
+    {take_head_start, GOAL_WHOLE},
     {start_workers, GOAL_WHOLE | GOAL_LAZY},
     {load_inputs, ALL_GOALS},
     {pass_on_finished_image, ALL_GOALS},
@@ -31,6 +33,7 @@ static const struct Step {
     {detach_variables, GOAL_LAZY},
     {cut_slices, ALL_GOALS},
     {rehearse, GOAL_CHECK},
+    {meet_head_start, GOAL_WHOLE},
     {open_compiler, GOAL_WHOLE},
     {compile_slices, GOAL_WHOLE},
     {join_objects, GOAL_WHOLE},
@@ -64,7 +67,7 @@ static void note_warnings(Build *build)
 /* Printing PTX takes about as long as reading it from the cache. */
 static bool uses_cache(const Build *build)
 {
-    return cache_is_on(&build->request->cache) && build->emit != EMIT_PTX;
+    return cache_is_on(&build->request->cache) && build->emit != EMIT_PTX && !build->is_ahead;
 }
 
 static gpulink_status look_in_cache(Build *build)
@@ -85,11 +88,11 @@ static gpulink_status look_in_cache(Build *build)
     return GPULINK_OK;
 }
 
-/* A worker starts up while the inputs are parsed. */
+/* A worker starts up while the inputs are parsed. A build that runs ahead has seen to that. */
 static gpulink_status start_workers(Build *build)
 {
-    if (!build->options->in_process && build->emit != EMIT_PTX && build->inputs.count &&
-        !content_is_finished(container_identify(build->inputs.items[0].bytes)))
+    if ((!build->head_start || build->is_ahead) && !build->options->in_process && build->emit != EMIT_PTX &&
+        build->inputs.count && !content_is_finished(container_identify(build->inputs.items[0].bytes)))
         build->compiler->expect_jobs(build);
     return GPULINK_OK;
 }
@@ -150,6 +153,7 @@ gpulink_status build_run(Build *build, gpulink_log *log)
     if (!own)
         return log_out_of_memory(log);
     gpulink_status status = arena_guard(&build->arena, own, run_steps, build);
+    head_start_end(build);
     note_warnings(build);
     gpulink_log_append(log, own);
     gpulink_log_free(own);

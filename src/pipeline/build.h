@@ -20,6 +20,8 @@ typedef struct IrModule {
 
 typedef VECTOR(IrModule) IrModules;
 
+typedef struct HeadStart HeadStart;
+
 struct Build {
     Request *request;
     const Options *options;
@@ -33,6 +35,8 @@ struct Build {
     atomic_bool has_warning; /* which a hit in the cache before parsing would hide */
     atomic_size_t jobs_run;
     double lap_start;
+    HeadStart *head_start; /* see head_start.h; both builds have it */
+    bool is_ahead;
 
     /* The steps fill in the rest. After them it is read-only, and threads may share the build. */
     Arena arena;

@@ -5,6 +5,8 @@
  * The text holds none of the user's file names or line numbers, so an edit changes only the keys of what it touched. */
 #include "pipeline/compile.h"
 
+#include "pipeline/head_start.h"
+
 #include <stdlib.h>
 
 /* A printed module is named by this and its number. */
@@ -46,13 +48,15 @@ static void finish_job(Compilation *compilation, JobKind kind)
         (Job){kind, options->items, options->count, compilation->inputs.items, compilation->inputs.count};
 }
 
-static gpulink_status run_compiler(Compilation *compilation)
+gpulink_status compilation_take_result(Compilation *compilation, Bytes message)
 {
-    compilation->build->jobs_run++;
-    return compilation->build->compiler->run_job(compilation);
+    Bytes output;
+    gpulink_status status = job_read_result(message, compilation->job_log, &output);
+    if (status != GPULINK_OK)
+        return status;
+    buffer_append(compilation->output, output.data, output.size);
+    return compilation->output->failed ? log_out_of_memory(compilation->job_log) : GPULINK_OK;
 }
-
-/* ---- The cache ---- */
 
 static CacheKey job_key(const Build *build, const Job *job)
 {
@@ -63,6 +67,16 @@ static CacheKey job_key(const Build *build, const Job *job)
         key = key_add(key, job->inputs[i].bytes);
     return key;
 }
+
+static gpulink_status run_compiler(Compilation *compilation)
+{
+    Build *build = compilation->build;
+    build->jobs_run++;
+    return build->head_start ? head_start_run_job(compilation, job_key(build, &compilation->job))
+                             : build->compiler->run_job(compilation);
+}
+
+/* ---- The cache ---- */
 
 /* After a success, this means that memory ran out for a diagnostic. */
 static bool has_error(gpulink_log *log)
@@ -78,16 +92,14 @@ static gpulink_status run_through_cache(Compilation *compilation)
         return run_compiler(compilation);
     CacheKey key = job_key(compilation->build, &compilation->job);
     Buffer *cached = &compilation->cached;
-    Bytes output;
-    if (cache_get(cache, key, cached) &&
-        job_read_result(buffer_bytes(cached), compilation->job_log, &output) == GPULINK_OK) {
-        buffer_append(compilation->output, output.data, output.size);
-        return compilation->output->failed ? log_out_of_memory(compilation->job_log) : GPULINK_OK;
-    }
+    if (cache_get(cache, key, cached) && compilation_take_result(compilation, buffer_bytes(cached)) == GPULINK_OK)
+        return GPULINK_OK;
+    if (compilation->output->failed)
+        return GPULINK_ERROR_OUT_OF_MEMORY;
     buffer_free(cached);
     gpulink_log_clear(compilation->job_log);
     gpulink_status status = run_compiler(compilation);
-    if (status != GPULINK_OK)
+    if (status != GPULINK_OK || compilation->build->is_ahead)
         return status;
     job_write_result(status, compilation->job_log, buffer_bytes(compilation->output), cached);
     if (!cached->failed && !has_error(compilation->job_log))

@@ -51,6 +51,9 @@ struct Compilation {
     Buffer cached; /* the job's result, in the form that the cache keeps */
 };
 
+/* Makes what job_write_result gave the outcome of the job, and returns its status. */
+gpulink_status compilation_take_result(Compilation *compilation, Bytes message);
+
 /* Prints a module, and makes it the job's next input. */
 void compilation_add_module(Compilation *compilation, const OutputModule *module, bool with_line_info);
 

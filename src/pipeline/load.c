@@ -22,7 +22,12 @@ static gpulink_status parse_ptx(Build *build, const Input *input, Unit *unit, gp
 {
     const Source *source = source_of(build, input, &unit->piece);
     Reporter reporter = {.log = log, .sources = build->reporter.sources};
-    unit->module = ptx_parse_on_threads(&build->arena, source, build->request->threads);
+    const Names *kernels = &build->options->kernels;
+    unsigned threads = build->request->threads - (build->head_start != NULL); /* one is left to the compiler */
+    unit->module = build->is_ahead ? ptx_parse_for_kernels(&build->arena, source, kernels->items, kernels->count)
+                                   : ptx_parse_on_threads(&build->arena, source, threads);
+    if (!unit->module && build->is_ahead)
+        return GPULINK_ERROR_CANCELLED;
     if (unit->module)
         map_put_pointer(&build->checked_modules, &build->arena, unit->module, build);
     else

@@ -32,6 +32,8 @@ struct Speculation {
     SkippedBodies bodies;
     atomic_size_t next_body;
     atomic_bool has_failed;
+    const char *const *kernels; /* for ptx_parse_for_kernels */
+    size_t kernel_count;
 };
 
 /* ---- Skipping ---- */
@@ -108,16 +110,62 @@ static bool parse_and_check(Share *share, const SkippedBody *body)
            is_plainly_valid(&share->arena, &parser->module->header, body->symbol);
 }
 
+static void start_parser(Share *share)
+{
+    const Parser *top = &share->speculation->top.parser;
+    share->parser =
+        (Parser){&share->arena, &share->reporter, top->module, .end = top->end, .scopes.arena = &share->arena};
+}
+
 static gpulink_status take_bodies(void *context)
 {
     Share *share = context;
     Speculation *speculation = share->speculation;
-    const Parser *top = &speculation->top.parser;
-    share->parser =
-        (Parser){&share->arena, &share->reporter, top->module, .end = top->end, .scopes.arena = &share->arena};
+    start_parser(share);
     for (size_t i; !speculation->has_failed && (i = speculation->next_body++) < speculation->bodies.count;) {
         if (!parse_and_check(share, &speculation->bodies.items[i]))
             return GPULINK_ERROR_INVALID_CODE;
+    }
+    return GPULINK_OK;
+}
+
+/* ---- The bodies that some kernels reach ---- */
+
+static void push_uses(Arena *arena, const Symbol *symbol, Symbols *pending)
+{
+    if (symbol->kind == SYMBOL_VARIABLE) {
+        VECTOR_EACH (relocation, symbol->variable->relocations)
+            VECTOR_PUSH(arena, *pending, relocation->symbol);
+    } else if (symbol_is_code(symbol)) {
+        VECTOR_EACH (reference, symbol->function->references)
+            VECTOR_PUSH(arena, *pending, *reference);
+        VECTOR_PUSH(arena, *pending, symbol->function->alias_of);
+    }
+}
+
+static gpulink_status take_reached_bodies(void *context)
+{
+    enum { LARGEST_SHARE = 8 }; /* past an eighth, all threads would be through the whole module as soon */
+    Share *share = context;
+    const Speculation *speculation = share->speculation;
+    Arena *arena = &share->arena;
+    Map bodies = {0}, seen = {0};
+    Symbols pending = {0};
+    start_parser(share);
+    VECTOR_EACH (body, speculation->bodies)
+        map_put_pointer(&bodies, arena, body->symbol, body);
+    for (size_t i = 0; i < speculation->kernel_count; i++)
+        VECTOR_PUSH(arena, pending, map_get_string(&share->parser.module->symbols_by_name, speculation->kernels[i]));
+    for (size_t bytes = 0; pending.count;) {
+        Symbol *symbol = pending.items[--pending.count];
+        if (!symbol || map_get_pointer(&seen, symbol))
+            continue;
+        map_put_pointer(&seen, arena, symbol, symbol);
+        const SkippedBody *body = map_get_pointer(&bodies, symbol);
+        bytes += body ? (size_t)(body->end - body->start) : 0;
+        if (bytes > speculation->source->size / LARGEST_SHARE || (body && !parse_and_check(share, body)))
+            return GPULINK_ERROR_INVALID_CODE;
+        push_uses(arena, symbol, &pending);
     }
     return GPULINK_OK;
 }
@@ -151,10 +199,10 @@ static gpulink_status parse_without_bodies(void *context)
 }
 
 /* Old PTX may have registers outside functions, and its header changes after it is parsed. */
-static bool is_modern(const Source *source)
+static bool can_be_parsed_apart(const Source *source)
 {
     Header written, modern;
-    if (!ptx_peek_header((Bytes){(const uint8_t *)source->text, source->size}, &written))
+    if (source->size > UINT32_MAX || !ptx_peek_header((Bytes){(const uint8_t *)source->text, source->size}, &written))
         return false;
     modern = written;
     modernize_header(&modern);
@@ -169,10 +217,27 @@ static void note_first_uses(const Parser *parser)
     }
 }
 
+/* Keeps what the shares made, or throws it all away. */
+static Module *conclude(Arena *arena, Speculation *speculation, size_t share_count)
+{
+    uint64_t spelled_out = speculation->top.parser.spelled_out;
+    for (size_t i = 0; i < share_count; i++)
+        spelled_out += speculation->shares[i].parser.spelled_out;
+    bool has_succeeded = !speculation->has_failed && spelled_out <= LIMIT_RANGE_MEMBERS;
+    Arena discarded = {0}, *heir = has_succeeded ? arena : &discarded;
+    for (size_t i = 0; i < share_count; i++) {
+        note_first_uses(&speculation->shares[i].parser);
+        arena_adopt(heir, &speculation->shares[i].arena);
+    }
+    arena_adopt(heir, &speculation->top.arena);
+    arena_free(&discarded);
+    return has_succeeded ? speculation->top.parser.module : NULL;
+}
+
 Module *ptx_parse_on_threads(Arena *arena, const Source *source, unsigned thread_count)
 {
     size_t count = MIN(thread_count, source->size / BYTES_PER_THREAD);
-    if (count < 2 || source->size > UINT32_MAX || !is_modern(source))
+    if (count < 2 || !can_be_parsed_apart(source))
         return NULL;
     Speculation speculation = {source, {&speculation}, ARENA_ARRAY(arena, Share, count)};
     attempt(&speculation.top, parse_without_bodies);
@@ -180,17 +245,17 @@ Module *ptx_parse_on_threads(Arena *arena, const Source *source, unsigned thread
     for (size_t i = 0; i < count; i++)
         speculation.shares[i] = (Share){&speculation, arena_for_thread(source->size / count * TREE_BYTES_PER_BYTE)};
     parallel_for(count, (unsigned)count, run_share, &speculation);
+    return conclude(arena, &speculation, count);
+}
 
-    uint64_t spelled_out = speculation.top.parser.spelled_out;
-    for (size_t i = 0; i < count; i++)
-        spelled_out += speculation.shares[i].parser.spelled_out;
-    bool has_succeeded = !speculation.has_failed && spelled_out <= LIMIT_RANGE_MEMBERS;
-    Arena discarded = {0}, *heir = has_succeeded ? arena : &discarded;
-    for (size_t i = 0; i < count; i++) {
-        note_first_uses(&speculation.shares[i].parser);
-        arena_adopt(heir, &speculation.shares[i].arena);
-    }
-    arena_adopt(heir, &speculation.top.arena);
-    arena_free(&discarded);
-    return has_succeeded ? speculation.top.parser.module : NULL;
+Module *ptx_parse_for_kernels(Arena *arena, const Source *source, const char *const *kernels, size_t kernel_count)
+{
+    if (!can_be_parsed_apart(source))
+        return NULL;
+    Speculation speculation = {source, {&speculation}, .kernels = kernels, .kernel_count = kernel_count};
+    speculation.shares = &(Share){&speculation};
+    attempt(&speculation.top, parse_without_bodies);
+    if (!speculation.has_failed)
+        attempt(speculation.shares, take_reached_bodies);
+    return conclude(arena, &speculation, 1);
 }

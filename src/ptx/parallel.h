@@ -9,6 +9,10 @@
  * Functions that different threads parsed do not share their mnemonics. */
 Module *ptx_parse_on_threads(Arena *arena, const Source *source, unsigned thread_count);
 
+/* The same on one thread, but only the bodies that the named kernels reach are parsed. The others are left empty, and
+ * may hold any error. It also gives NULL if those kernels reach much of the module. */
+Module *ptx_parse_for_kernels(Arena *arena, const Source *source, const char *const *kernels, size_t kernel_count);
+
 /* What is left of ptx_check for such a module. */
 void ptx_check_rest(Arena *arena, Reporter *reporter, const Module *module, const SecondOpinion *second_opinion);
 

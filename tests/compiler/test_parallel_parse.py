@@ -51,6 +51,35 @@ def test_threads_change_nothing(gpulink, tmp_path, case):
     assert link(gpulink, 3, status) == link(gpulink, 1, status)
 
 
+# With a few kernels wanted, these are compiled before the rest has been parsed.
+FILLER = "".join(kernel(f"filler{i}") for i in range(40))
+TABLE = ".func f() { trap; } .global .u64 table[1] = {f};"
+CALL_THROUGH = "ld.param.u64 %d, [p]; shape: .callprototype _ (); call %d, (), shape;"
+AHEAD = {
+    "calls and variables": (0, {"before": ".global .u32 v; .func f() { trap; }", "first": USE + "call f;"}),
+    "a function that only the host names": (0, {"before": TABLE, "first": CALL_THROUGH}),
+    "a warning elsewhere": (0, {"last": '.pragma "unheard of";'}),
+    "an error elsewhere": (1, {"last": "blend.b32 %r0;"}),
+    "an error in the wanted kernel": (1, {"first": "blend.b32 %r0;", "last": "bra nowhere;"}),
+    "an error of the compiler": (1, {"first": ".shared .b8 s[400000]; st.volatile.shared.u32 [s+399996], %r0;"}),
+}
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx1100"])
+@pytest.mark.parametrize("case", AHEAD)
+def test_a_head_start_changes_nothing(gpulink, request, tmp_path, case, target):
+    if target == "sm_90":
+        request.getfixturevalue("nvjitlink")
+    status, parts = AHEAD[case]
+    (tmp_path / "a.ptx").write_text(module(**parts, after=FILLER))
+    options = "-t", target, "--kernel", "first", "--cache", "off"
+    logs = [gpulink("link", "a.ptx", *options, "--threads", n, "-o", n, status=status).stderr for n in (1, 3)]
+    assert logs[0] == logs[1]
+    assert status or (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
+    if case == "calls and variables":
+        assert "started before the parser" in gpulink("link", "a.ptx", *options, "--threads", 3, "--time", "-o", 3).stderr
+
+
 def test_nor_for_a_compilers_module(gpulink, root, tmp_path):
     (tmp_path / "a.ptx").write_bytes(lzma.decompress((root / "bench/big.ptx.xz").read_bytes()))
     assert link(gpulink, 8, 0) == link(gpulink, 1, 0)

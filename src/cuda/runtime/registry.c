@@ -69,6 +69,15 @@ static cudaError_t load_image(const void *image, CUlibrary *library)
     return cuLibraryLoadData(library, image, NULL, NULL, 0, NULL, NULL, 0);
 }
 
+/* With a place for its errors, the driver does not print them. */
+static bool loads_quietly(const void *image, CUlibrary *library)
+{
+    char errors[1];
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[] = {errors, (void *)sizeof errors};
+    return cuLibraryLoadData(library, image, options, values, COUNT_OF(options), NULL, NULL, 0) == CUDA_SUCCESS;
+}
+
 typedef struct FatbinHeader {
     uint32_t magic;
     uint16_t version, header_size;
@@ -105,7 +114,7 @@ static cudaError_t load_binary(const Binary *binary, CUlibrary *library)
     CUlinkState state;
     TRY(cuDeviceGetUuid_v2(&uuid, 0));
     bool is_empty = fatbin_size(wrapper->fatbin) == sizeof(FatbinHeader);
-    if (!is_empty && uuid_is_of_kind(&uuid, "cuda") && load_image(wrapper->fatbin, library) == cudaSuccess)
+    if (!is_empty && uuid_is_of_kind(&uuid, "cuda") && loads_quietly(wrapper->fatbin, library))
         return cudaSuccess;
     TRY(cuLinkCreate_v2(0, NULL, NULL, &state));
     cudaError_t result = link_objects(binary, state, library);

@@ -158,6 +158,7 @@ static CallError add_child(Family *family, const Child *model, Bytes parameters,
         child->kernel.launch.packed = child->parameters;
     Children *list = stream == TAIL_STREAM ? &family->tails : &family->ordinary;
     STAILQ_INSERT_TAIL(list, child, link);
+    family->has_ordinary = !STAILQ_EMPTY(&family->ordinary);
     return CALL_SUCCEEDED;
 }
 

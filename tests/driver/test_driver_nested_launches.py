@@ -69,6 +69,36 @@ def test_a_childs_fault_is_the_contexts(cuda):
     assert cuda.result("cuCtxSynchronize") == 719
 
 
+# Each grid launches the next into its own stream, and polls until all those after it have counted themselves.
+POLLING = CHAIN.replace("[stream], 3;", "[stream], 0;").replace(
+    "shared, stream);\n}",
+    """shared, stream);
+    .reg .u32 seen, wanted;
+    ld.u32 wanted, [a+4];
+WAIT:
+    ld.volatile.u32 seen, [a];
+    setp.ne.u32 p, seen, wanted;
+    @p bra WAIT;
+    red.add.u32 [a+8], 1;
+}""",
+)
+
+
+@on_cpu
+@pytest.mark.parametrize("path", ["threads", "simd"])
+def test_a_parent_may_poll_for_its_descendants(cuda, monkeypatch, path):
+    monkeypatch.setenv("GPULINK_CPU_PATH", path)
+    out = cuda.words(0, 4, 0)
+    cuda.launch(cuda.function(POLLING, "chain"), out, 3)
+    assert cuda.read(out, 3) == [4, 4, 3]
+
+
+@on_cpu
+def test_a_childs_fault_ends_the_parent_that_polls_for_it(cuda):
+    cuda.launch(cuda.function(POLLING.replace("@p ret;", "@p trap;"), "chain"), cuda.words(0, 9, 0), 2)
+    assert cuda.result("cuCtxSynchronize") == 719
+
+
 def test_on_amd_only_the_kernel_that_launches_is_refused(gpulink, amd_interpreter, tmp_path):
     (tmp_path / "chain.ptx").write_text(CHAIN)
     refused = gpulink("link", "chain.ptx", "-t", "gfx1100", "-o", "out", status=1).stderr

@@ -2,6 +2,7 @@
 #include "device/cpu/grid.h"
 
 #include "device/cpu/pool.h"
+#include "device/family.h"
 #include "device/protection.h"
 
 #include <sched.h>
@@ -16,6 +17,8 @@ enum {
     /* How long a host thread's clusters may go on before it starts another beside them. */
     WAITING_PATIENCE_NANOSECONDS = 200 * 1000,
     WORKING_PATIENCE_NANOSECONDS = 50 * 1000 * 1000,
+    /* How long they may wait before what they have launched starts beside them. */
+    PARENT_PATIENCE_NANOSECONDS = 5 * 1000 * 1000,
     RUNNER_GROWTH = 4, /* while they only wait, a host thread adds one for each so many that it has */
     /* What the runners added for a launch may hold: as much as an H100 does at once. */
     MAX_ADDED_THREADS = 132 * 2048,
@@ -141,6 +144,14 @@ static void add_runners(HostThread *host_thread, uint64_t count)
         add_runner(host_thread);
 }
 
+/* They may be waiting for a kernel that they have launched, or for one that has faulted. */
+static void attend_to_long_wait(Grid *grid)
+{
+    int fine = GPULINK_OK, fault = (int)family_end_wait(grid->family);
+    if (fault)
+        atomic_compare_exchange_strong(&grid->status, &fine, fault);
+}
+
 static void run_runners(HostThread *host_thread)
 {
     Grid *grid = host_thread->grid;
@@ -157,6 +168,9 @@ static void run_runners(HostThread *host_thread)
         }
         unsigned runners = host_thread->runner_count;
         uint64_t patience = waiting ? WAITING_PATIENCE_NANOSECONDS : WORKING_PATIENCE_NANOSECONDS;
+        if ((waiting || grid->launch.kernel->flags & CPU_KERNEL_POLLS) &&
+            now - stalled_since >= MAX(patience, PARENT_PATIENCE_NANOSECONDS))
+            attend_to_long_wait(grid);
         if (grid->cooperative) /* each host thread takes its share, and more only if the others do not come */
             patience *= runners >= howmany(grid->cluster_count, grid->launch.processor_count);
         if (now - stalled_since >= patience)

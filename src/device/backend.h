@@ -54,7 +54,12 @@ typedef struct BackendCopy {
     const uint8_t *source;
     gpulink_pitch destination_pitch, source_pitch;
     gpulink_box box;
+    bool may_wait; /* the destination is the host's ordinary memory */
 } BackendCopy;
+
+/* A back end that learns of a fault only by waiting points this, while it calls the host, at a word which is not 0 once
+ * a kernel has trapped. gpulink_device_fault then tells of that. */
+extern _Thread_local const _Atomic uint32_t *trap_notice_of_host_call;
 
 typedef struct BackendFill {
     uint8_t *destination;

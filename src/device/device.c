@@ -232,12 +232,16 @@ void gpulink_device_set_output(gpulink_device *device, void (*write)(void *conte
     pthread_mutex_unlock(&device->output_lock);
 }
 
+_Thread_local const _Atomic uint32_t *trap_notice_of_host_call;
+
 gpulink_status gpulink_device_fault(gpulink_device *device, gpulink_log *log)
 {
     REFUSE_NULL(device);
     gpulink_status fault = device->fault;
     if (fault)
         gpulink_log_append(log, device->fault_log);
+    else if (trap_notice_of_host_call && *trap_notice_of_host_call)
+        return log_error(log, GPULINK_FAULT_TRAP, "a kernel has faulted; the next wait says where");
     return fault;
 }
 

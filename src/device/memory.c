@@ -246,10 +246,10 @@ gpulink_status gpulink_memory_copy_box(gpulink_device *device, gpulink_stream *s
         (status = check_box(device, source, &source_pitch, box, log)))
         return status;
     join_rows(&box, &destination_pitch, &source_pitch);
-    /* A copy to the host's ordinary memory waits for the stream. */
-    if (device->check && !memory_is_known(device, destination))
+    BackendCopy copy = {destination,  source, destination_pitch,
+                        source_pitch, box,    !memory_is_known(device, destination)};
+    if (device->check && copy.may_wait)
         order_after(device, &device->host_view, stream_view(device, stream));
-    BackendCopy copy = {destination, source, destination_pitch, source_pitch, box};
     return device_outcome(device, device->queues->copy(device->queue_owner, handle, &copy, log), log);
 }
 

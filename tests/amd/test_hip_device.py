@@ -156,6 +156,29 @@ def test_a_stack_overflow_is_a_fault(device):
         device.run("recurse", 20000)  # more than any limit that an earlier test has left with HIP
 
 
+AFTER_A_TRAP = """
+import ctypes, sys, threading
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+cuda = ctypes.CDLL(sys.argv[1])
+context, module, kernel, memory, seen = c_void_p(), c_void_p(), c_void_p(), c_uint64(), ctypes.c_int(7)
+assert cuda.cuInit(0) == cuda.cuCtxCreate_v2(byref(context), 0, 0) == 0
+assert cuda.cuModuleLoadData(byref(module), b".version 8.0 .target sm_80 .address_size 64 .entry k() { trap; }") == 0
+assert cuda.cuModuleGetFunction(byref(kernel), module, b"k") == cuda.cuMemAlloc_v2(byref(memory), c_size_t(4)) == 0
+gate, called = threading.Event(), []
+hold, note = (ctypes.CFUNCTYPE(None, c_void_p)(each) for each in (lambda _: gate.wait(), called.append))
+assert cuda.cuLaunchHostFunc(None, hold, None) == 0
+assert cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None) == cuda.cuLaunchHostFunc(None, note, None) == 0
+threading.Timer(0.05, gate.set).start()
+print(cuda.cuMemcpyDtoH_v2(byref(seen), memory, c_size_t(4)), seen.value, called)
+"""
+
+
+def test_the_host_gets_nothing_from_work_behind_a_trap(build, amd_interpreter):
+    command = [sys.executable, "-c", AFTER_A_TRAP, build / "lib/gpulink/libcuda.so.1"]
+    settings = {**os.environ, **amd_interpreter()}
+    assert subprocess.check_output(command, env=settings, text=True, timeout=30) == "719 7 []\n"
+
+
 def test_a_plain_hip_program_prints_through_hips_own_buffer(gpulink, build, root, tmp_path, capfd):
     """Each of the two kernels is an object of its own in the image."""
     text = "%5s|%-3d|%.2s|%lld|%g|%%|%s\n"

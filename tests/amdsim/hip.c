@@ -1,20 +1,15 @@
-/* HIP's calls over the interpreter. All work is done by the time that the call which queues it returns, but
-   a kernel's fault is reported, as on a GPU, by the next call that waits. */
+/* HIP's calls over the interpreter; streams.h says when their work is done. A kernel's fault is reported, as on a GPU,
+ * by the next call that waits. */
 #include "hip.h"
 
 #include "dispatch.h"
+#include "streams.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
-
 enum { MAX_THREADS = 1024, MAX_STACK = 131004, DEFAULT_STACK = 1024 };
 #define MEMORY_SIZE ((size_t)16 << 30)
-
-struct ihipEvent_t {
-    struct timespec time;
-};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t stack_size = DEFAULT_STACK;
@@ -146,6 +141,7 @@ static HipError take_fault(void)
 HipError hipDeviceSynchronize(void)
 {
     stalls += pretends_busy;
+    streams_finish_all();
     return take_fault();
 }
 
@@ -160,6 +156,8 @@ static HipError allocate_region(void **address, size_t size, RegionKind kind)
 
 static HipError free_region(void *address, RegionKind kind)
 {
+    if (address)
+        streams_finish_all();
     LOCK_UNTIL_RETURN();
     return !address || memory_free(address, kind) ? HIP_OK : HIP_INVALID_VALUE;
 }
@@ -233,23 +231,54 @@ static bool overruns(const void *start, size_t size)
     return region && size > region->size - (size_t)((const uint8_t *)start - region->start);
 }
 
+/* A copy, or without a source a fill. */
+typedef struct Transfer {
+    uint8_t *destination;
+    const void *source;
+    size_t size, element_size;
+    uint32_t element;
+} Transfer;
+
+static void transfer(void *data)
+{
+    const Transfer *work = data;
+    LOCK_UNTIL_RETURN();
+    if (work->source)
+        memmove(work->destination, work->source, work->size);
+    for (size_t offset = 0; !work->source && offset < work->size; offset += work->element_size)
+        memcpy(work->destination + offset, &work->element, work->element_size);
+}
+
+static HipError check_copy(Transfer *work, bool *has_ordinary_side)
+{
+    LOCK_UNTIL_RETURN();
+    work->destination = (uint8_t *)memory_on_host((uintptr_t)work->destination);
+    work->source = (const void *)memory_on_host((uintptr_t)work->source);
+    *has_ordinary_side =
+        !memory_find_region((uintptr_t)work->destination) || !memory_find_region((uintptr_t)work->source);
+    bool is_wrong = (work->size && (!work->destination || !work->source)) || overruns(work->destination, work->size) ||
+                    overruns(work->source, work->size);
+    return is_wrong ? HIP_INVALID_VALUE : HIP_OK;
+}
+
+/* As HIP does, it waits where one side is ordinary memory of the host. */
 HipError hipMemcpyAsync(void *destination, const void *source, size_t size, unsigned direction, HipStream stream)
 {
-    (void)stream;
-    LOCK_UNTIL_RETURN();
-    destination = (void *)memory_on_host((uintptr_t)destination);
-    source = (const void *)memory_on_host((uintptr_t)source);
-    if (direction > HIP_COPY_ANY_DIRECTION || (size && (!destination || !source)) || overruns(destination, size) ||
-        overruns(source, size))
+    Transfer work = {destination, source, size};
+    bool waits;
+    if (direction > HIP_COPY_ANY_DIRECTION || check_copy(&work, &waits))
         return HIP_INVALID_VALUE;
-    if (size)
-        memmove(destination, source, size);
+    stream_submit(stream, transfer, &work, sizeof work, false);
+    if (waits)
+        stream_finish(stream);
     return HIP_OK;
 }
 
 HipError hipMemcpy(void *destination, const void *source, size_t size, unsigned direction)
 {
-    return hipMemcpyAsync(destination, source, size, direction, NULL);
+    HipError error = hipMemcpyAsync(destination, source, size, direction, NULL);
+    stream_finish(NULL);
+    return error;
 }
 
 HipError hipMemcpy2DAsync(void *destination, size_t destination_pitch, const void *source, size_t source_pitch,
@@ -262,15 +291,21 @@ HipError hipMemcpy2DAsync(void *destination, size_t destination_pitch, const voi
     return error;
 }
 
-static HipError fill(uint8_t *destination, const void *element, size_t size, size_t count, HipStream stream)
+static bool is_fillable(Transfer *work)
 {
-    (void)stream;
     LOCK_UNTIL_RETURN();
-    destination = (uint8_t *)memory_on_host((uintptr_t)destination);
-    if (count && (!memory_find_region((uintptr_t)destination) || overruns(destination, size * count)))
+    work->destination = (uint8_t *)memory_on_host((uintptr_t)work->destination);
+    return !work->size ||
+           (memory_find_region((uintptr_t)work->destination) && !overruns(work->destination, work->size));
+}
+
+static HipError fill(void *destination, const void *element, size_t size, size_t count, HipStream stream)
+{
+    Transfer work = {destination, NULL, size * count, size};
+    memcpy(&work.element, element, size);
+    if (!is_fillable(&work))
         return HIP_INVALID_VALUE;
-    for (size_t i = 0; i < count; i++)
-        memcpy(destination + i * size, element, size);
+    stream_submit(stream, transfer, &work, sizeof work, false);
     return HIP_OK;
 }
 
@@ -319,6 +354,7 @@ HipError hipModuleLoadData(HipModule *module, const void *image)
 
 HipError hipModuleUnload(HipModule module)
 {
+    streams_finish_all();
     LOCK_UNTIL_RETURN();
     run_if_present((CodeObject *)module, "amdgcn.device.fini");
     code_object_free((CodeObject *)module);
@@ -382,21 +418,42 @@ static HipError validate(const Launch *launch)
                                                                                                      : HIP_OK;
 }
 
-static HipError run_launch(const Launch *launch)
+static void run_launch(void *data)
 {
     static const HipError errors[] = {HIP_OK, HIP_ILLEGAL_ADDRESS, HIP_UNKNOWN, HIP_LAUNCH_FAILURE};
+    const Launch *launch = data;
     LOCK_UNTIL_RETURN();
-    HipError error = launch->kernel ? validate(launch) : HIP_INVALID_FUNCTION;
-    if (!error && !pending_fault)
+    if (!pending_fault)
         pending_fault = errors[dispatch_run(gpu(), launch)];
-    return error;
+    free((void *)launch->buffer);
+}
+
+/* The caller's arguments may be gone by the time that it runs. */
+static HipError queue_launch(Launch launch, HipStream stream)
+{
+    HipError error = launch.kernel ? validate(&launch) : HIP_INVALID_FUNCTION;
+    if (error)
+        return error;
+    const KernelMetadata *metadata = launch.kernel->metadata;
+    size_t size = launch.arguments ? metadata->kernarg_size : launch.buffer_size;
+    uint8_t *packed = allocate(1, size + 1);
+    for (size_t i = 0; launch.arguments && i < metadata->argument_count; i++) {
+        if (!strstr(metadata->arguments[i].kind, "hidden_"))
+            memcpy(packed + metadata->arguments[i].offset, launch.arguments[i], metadata->arguments[i].size);
+    }
+    if (!launch.arguments && size)
+        memcpy(packed, launch.buffer, size);
+    launch.arguments = NULL;
+    launch.buffer = packed;
+    launch.buffer_size = size;
+    stream_submit(stream, run_launch, &launch, sizeof launch, false);
+    return HIP_OK;
 }
 
 HipError hipModuleLaunchKernel(HipFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                HipStream stream, void **arguments, void **extra)
 {
-    (void)stream;
     Launch launch = {(const Kernel *)function,
                      {grid_x, grid_y, grid_z},
                      {block_x, block_y, block_z},
@@ -410,7 +467,7 @@ HipError hipModuleLaunchKernel(HipFunction function, unsigned grid_x, unsigned g
         launch.buffer = extra[1];
         launch.buffer_size = *(const size_t *)extra[3];
     }
-    return run_launch(&launch);
+    return queue_launch(launch, stream);
 }
 
 HipError hipModuleLaunchCooperativeKernel(HipFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -425,23 +482,33 @@ HipError hipModuleLaunchCooperativeKernel(HipFunction function, unsigned grid_x,
         return HIP_INVALID_CONFIGURATION;
     if ((uint64_t)grid_x * grid_y * grid_z > (uint64_t)blocks * gpu()->compute_units)
         return HIP_COOPERATIVE_TOO_LARGE;
-    (void)stream;
-    return run_launch(&(Launch){(const Kernel *)function,
-                                {grid_x, grid_y, grid_z},
-                                {block_x, block_y, block_z},
-                                shared_bytes,
-                                stack_size,
-                                arguments,
-                                .is_cooperative = true});
+    return queue_launch((Launch){(const Kernel *)function,
+                                 {grid_x, grid_y, grid_z},
+                                 {block_x, block_y, block_z},
+                                 shared_bytes,
+                                 stack_size,
+                                 arguments,
+                                 .is_cooperative = true},
+                        stream);
 }
 
 /* ---- Streams and events ---- */
 
+typedef struct HostCall {
+    void (*function)(void *context);
+    void *context;
+} HostCall;
+
+static void call_host(void *data)
+{
+    const HostCall *call = data;
+    if (!pending_fault)
+        call->function(call->context);
+}
+
 HipError hipLaunchHostFunc(HipStream stream, void (*function)(void *context), void *context)
 {
-    (void)stream;
-    if (!pending_fault)
-        function(context);
+    stream_submit(stream, call_host, &(HostCall){function, context}, sizeof(HostCall), true);
     return HIP_OK;
 }
 
@@ -449,66 +516,78 @@ HipError hipStreamCreateWithFlags(HipStream *stream, unsigned flags)
 {
     if (flags > HIP_STREAM_INDEPENDENT)
         return HIP_INVALID_VALUE;
-    *stream = allocate(1, 1);
+    *stream = stream_create();
     return HIP_OK;
 }
 
 HipError hipStreamDestroy(HipStream stream)
 {
+    if (!stream)
+        return HIP_INVALID_VALUE;
     stalls += pretends_busy;
-    free(stream);
+    stream_destroy(stream);
     return HIP_OK;
 }
 
 HipError hipStreamSynchronize(HipStream stream)
 {
-    (void)stream;
-    return hipDeviceSynchronize();
+    stalls += pretends_busy;
+    stream_finish(stream);
+    return take_fault();
 }
 
 HipError hipStreamQuery(HipStream stream)
 {
-    return pretends_busy ? HIP_NOT_READY : hipStreamSynchronize(stream);
+    return pretends_busy || stream_is_busy(stream) ? HIP_NOT_READY : take_fault();
 }
 
 HipError hipStreamWaitEvent(HipStream stream, HipEvent event, unsigned flags)
 {
-    (void)stream;
-    return event && flags == 0 ? HIP_OK : HIP_INVALID_VALUE;
+    if (!event || flags)
+        return HIP_INVALID_VALUE;
+    event_precede(event, stream);
+    return HIP_OK;
 }
 
 HipError hipEventCreate(HipEvent *event)
 {
-    *event = allocate(1, sizeof **event);
+    *event = event_create();
     return HIP_OK;
 }
 
 HipError hipEventDestroy(HipEvent event)
 {
-    free(event);
+    if (event)
+        event_destroy(event);
     return HIP_OK;
 }
 
 HipError hipEventRecord(HipEvent event, HipStream stream)
 {
-    (void)stream;
-    clock_gettime(CLOCK_MONOTONIC, &event->time);
+    event_record(event, stream);
     return HIP_OK;
+}
+
+static HipError wait_for_event(HipEvent event, bool blocks)
+{
+    return !event ? HIP_INVALID_VALUE : event_is_reached(event, blocks, NULL) ? take_fault() : HIP_NOT_READY;
 }
 
 HipError hipEventSynchronize(HipEvent event)
 {
-    return event ? take_fault() : HIP_INVALID_VALUE;
+    return wait_for_event(event, true);
 }
 
 HipError hipEventQuery(HipEvent event)
 {
-    return hipEventSynchronize(event);
+    return wait_for_event(event, false);
 }
 
 HipError hipEventElapsedTime(float *milliseconds, HipEvent start, HipEvent end)
 {
-    *milliseconds = (float)((double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
-                            (double)(end->time.tv_nsec - start->time.tv_nsec) / 1e6);
+    double from, to;
+    if (!event_is_reached(start, false, &from) || !event_is_reached(end, false, &to))
+        return HIP_NOT_READY;
+    *milliseconds = (float)(to - from);
     return HIP_OK;
 }

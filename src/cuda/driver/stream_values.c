@@ -1,5 +1,5 @@
-/* Values in memory that a stream writes or waits for. NVIDIA's GPUs do both themselves. Elsewhere a write is a fill or
- * a copy, and a wait is a call on the host that polls. */
+/* Values in memory that a stream writes or waits for. NVIDIA's GPUs do both themselves. Elsewhere a write is a fill, a
+ * copy or a call on the host, and a wait is such a call that polls. */
 #include "cuda/driver/memory.h"
 #include "cuda/driver/vendor.h"
 #include "cuda/driver/work.h"
@@ -69,40 +69,70 @@ static bool has_come(const CUstreamBatchMemOpParams *wait)
     }
 }
 
-typedef struct ValueWait {
+typedef struct ValueCall {
     CUstreamBatchMemOpParams operation;
     gpulink_device *device;
-} ValueWait;
+} ValueCall;
 
 /* After a fault the value may never come. */
 static void poll_value(void *argument)
 {
-    ValueWait *wait = argument;
+    ValueCall *wait = argument;
     for (long pause = SHORTEST_PAUSE_NS; !has_come(&wait->operation) && !gpulink_device_fault(wait->device, NULL);
          pause = MIN(2 * pause, LONGEST_PAUSE_NS))
         nanosleep(&(struct timespec){0, pause}, NULL);
     free(wait);
 }
 
+static void store_wide_value(void *argument)
+{
+    ValueCall *call = argument;
+    if (!gpulink_device_fault(call->device, NULL))
+        *(_Atomic uint64_t *)call->operation.address = call->operation.value;
+    free(call);
+}
+
+static CUresult queue_value_call(Stream *stream, void (*function)(void *call),
+                                 const CUstreamBatchMemOpParams *operation)
+{
+    ValueCall *call = malloc(sizeof *call);
+    if (!call)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *call = (ValueCall){*operation, stream->context->device};
+    return work_queue_call(stream, function, call);
+}
+
+static CUresult queue_word(Stream *stream, CUdeviceptr address, uint64_t value)
+{
+    return stream_after_work(stream, gpulink_memory_fill(stream->context->device, stream->queue, (void *)address,
+                                                         (uint32_t)value, 4, 1, this_call->log));
+}
+
+/* HIP would wait for the stream before it copied from the caller's memory, and the stream may be waiting for the
+ * caller. Whatever a stream or the host can poll is written in one piece. */
+static CUresult queue_wide_write_on_amd(Stream *stream, const CUstreamBatchMemOpParams *operation)
+{
+    Allocation allocation;
+    if (memory_find(operation->address, &allocation) && allocation.kind == GPULINK_MEMORY_PINNED)
+        return queue_value_call(stream, store_wide_value, operation);
+    TRY(queue_word(stream, operation->address + 4, operation->value >> 32));
+    return queue_word(stream, operation->address, operation->value);
+}
+
 static CUresult queue_operation(Stream *stream, const CUstreamBatchMemOpParams *operation)
 {
-    gpulink_device *device = stream->context->device;
-    void *address = (void *)operation->address;
-    if (is_wait(operation)) {
-        ValueWait *wait = malloc(sizeof *wait);
-        if (!wait)
-            return CUDA_ERROR_OUT_OF_MEMORY;
-        *wait = (ValueWait){*operation, device};
-        return work_queue_call(stream, poll_value, wait);
-    }
+    if (is_wait(operation))
+        return queue_value_call(stream, poll_value, operation);
     /* A call tells the checker that others may now know how far the stream has come. */
     if (device_is_checked())
         TRY(work_queue_call(stream, free, NULL));
     if (size_of(operation) == 4)
-        return stream_after_work(stream, gpulink_memory_fill(device, stream->queue, address, (uint32_t)operation->value,
-                                                             4, 1, this_call->log));
-    return stream_after_work(stream, gpulink_memory_copy(device, stream->queue, address, &operation->value,
-                                                         size_of(operation), this_call->log));
+        return queue_word(stream, operation->address, operation->value);
+    if (size_of(operation) == 8 && !device_is_cpu())
+        return queue_wide_write_on_amd(stream, operation);
+    return stream_after_work(stream,
+                             gpulink_memory_copy(stream->context->device, stream->queue, (void *)operation->address,
+                                                 &operation->value, size_of(operation), this_call->log));
 }
 
 CUresult queue_values(Stream *stream, const CUDA_BATCH_MEM_OP_NODE_PARAMS *values)

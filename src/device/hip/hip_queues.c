@@ -109,14 +109,17 @@ static gpulink_status launch_kernel(BackendDevice *device, BackendStream *stream
     return status;
 }
 
-/* HIP itself waits where one side is ordinary host memory. */
+/* HIP does not know of a trap, and would go on copying. Where it would wait for the stream anyway, the wait comes
+ * first, so that the host's memory never gets the results of a kernel that has failed. */
 static gpulink_status copy(BackendDevice *device, BackendStream *stream, const BackendCopy *given, gpulink_log *log)
 {
+    gpulink_status status = given->may_wait ? stream_wait(device, stream, true, log) : hip_runtime_check(device, log);
+    if (status)
+        return status;
     gpulink_pitch to = given->destination_pitch, from = given->source_pitch;
     if (box_is_one_row(given->box))
         return HIP_CALL(device, log, hipMemcpyAsync, given->destination, given->source, given->box.width,
                         HIP_COPY_ANY_DIRECTION, (HipStream)stream);
-    gpulink_status status = GPULINK_OK;
     for (size_t slice = 0; slice < given->box.depth && !status; slice++)
         status = HIP_CALL(device, log, hipMemcpy2DAsync, given->destination + pitch_offset(to, 0, slice), to.row_bytes,
                           given->source + pitch_offset(from, 0, slice), from.row_bytes, given->box.width,
@@ -140,7 +143,7 @@ static gpulink_status fill(BackendDevice *device, BackendStream *stream, const B
 {
     gpulink_box box = given->box;
     bool by_slices = box.height > 1 && (given->element_size == 1 || given->value == 0);
-    gpulink_status status = GPULINK_OK;
+    gpulink_status status = hip_runtime_check(device, log);
     for (size_t slice = 0; slice < box.depth && !status; slice++) {
         uint8_t *start = given->destination + pitch_offset(given->pitch, 0, slice);
         if (by_slices)
@@ -152,10 +155,34 @@ static gpulink_status fill(BackendDevice *device, BackendStream *stream, const B
     return status;
 }
 
+typedef struct HostCall {
+    void (*function)(void *context);
+    void *context;
+    const _Atomic uint32_t *trap_notice;
+} HostCall;
+
+static void call_with_notice(void *argument)
+{
+    HostCall call = *(HostCall *)argument;
+    free(argument);
+    trap_notice_of_host_call = call.trap_notice;
+    call.function(call.context);
+    trap_notice_of_host_call = NULL;
+}
+
 static gpulink_status call(BackendDevice *device, BackendStream *stream, void (*function)(void *context), void *context,
                            gpulink_log *log)
 {
-    return HIP_CALL(device, log, hipLaunchHostFunc, (HipStream)stream, function, context);
+    HostCall *call = malloc(sizeof *call);
+    if (!call)
+        return log_out_of_memory(log);
+    pthread_mutex_lock(&device->lock);
+    *call = (HostCall){function, context, device->runtime.fault_notice};
+    pthread_mutex_unlock(&device->lock);
+    gpulink_status status = HIP_CALL(device, log, hipLaunchHostFunc, (HipStream)stream, call_with_notice, call);
+    if (status)
+        free(call);
+    return status;
 }
 
 static gpulink_status event_create(BackendDevice *device, gpulink_log *log, BackendEvent **event)

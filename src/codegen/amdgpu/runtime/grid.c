@@ -4,7 +4,8 @@
 
 uint64_t grid_barrier(void) NAMED(RUNTIME_GRID_BARRIER);
 
-/* HIP fills this hidden argument in a cooperative launch alone, and its own grid_group::is_valid reads it. */
+/* HIP fills this hidden argument in a cooperative launch alone, and its own grid_group::is_valid reads it, through
+ * __ockl_grid_is_valid: word 11 from code object version 5 on. */
 enum { HIDDEN_MULTIGRID_SYNC_ARG = 88 };
 
 /* 0 in a plain launch, as on NVIDIA. */

@@ -57,12 +57,33 @@ static void prepare_amd_job(Compilation *compilation, const Symbols *symbols)
     prepare_job(compilation, symbols);
 }
 
+/* Wide code takes about as long to compile for a label as for twenty instructions. The text has one on each line. */
+static size_t weight_of(Bytes text)
+{
+    enum { LABEL_WEIGHT = 20 };
+    size_t weight = 0;
+    for (size_t i = 1; i < text.size; i++)
+        weight += text.data[i] != '\n' ? 0 : text.data[i - 1] == ':' ? LABEL_WEIGHT : 1;
+    return weight;
+}
+
+/* Nobody has asked for a job in the background, so it must neither keep a core busy for long nor hold up the end of the
+ * process. In this process it could not be stopped, so there it must be small enough to end within seconds. */
+static bool suit_to_background(const Compilation *compilation, JobControl *control)
+{
+    enum { TIME_LIMIT_MS = 60 * 1000, HEAVIEST_UNSTOPPABLE = 8000 };
+    control->is_background = true;
+    control->cancelled = compilation->tier.cancelled;
+    if (!control->time_limit_ms)
+        control->time_limit_ms = TIME_LIMIT_MS;
+    return !control->in_process || weight_of(compilation->job.inputs[0].bytes) <= HEAVIEST_UNSTOPPABLE;
+}
+
 static gpulink_status run_job(Compilation *compilation)
 {
     JobControl control = request_job_control(compilation->build->request);
-    control.is_background = compilation->tier.cancelled;
-    if (control.is_background)
-        control.cancelled = compilation->tier.cancelled;
+    if (compilation->tier.cancelled && !suit_to_background(compilation, &control))
+        return job_report_cancelled(compilation->job_log);
     return job_run(&compilation->job, &control, compilation->job_log, compilation->output);
 }
 

@@ -91,6 +91,21 @@ def test_wide_code_takes_over_a_launch_with_its_variables_and_functions(count, t
     pytest.fail("the kernel was never promoted")
 
 
+@pytest.mark.parametrize("flags", [[], ["--in-process"]], ids=["worker", "in-process"])
+def test_a_process_does_not_outlast_its_work_for_a_huge_kernels_wide_code(gpulink, tmp_path, flags):
+    """That would take most of a minute to compile, and the launch is long enough to ask for it."""
+    cases = range(900)
+    (tmp_path / "k.ptx").write_text(
+        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 out) { .reg .b32 %x; .reg .b64 %at;"
+        f"ld.param.u64 %at, [out]; mov.u32 %x, %tid.x; T: .branchtargets {', '.join(f'C{i}' for i in cases)};"
+        "brx.idx %x, T;"
+        + "".join(f"C{i}: mad.lo.u32 %x, %x, {i}, 1; st.u32 [%at+{4 * i}], %x; bra E;" for i in cases)
+        + "E: ret; }"
+    )
+    result = gpulink("run", "k.ptx", "-g", 120_000, "-b", 128, *flags, "u32[128]", timeout=20)
+    assert result.stdout.split() == [str(i * i + 1) for i in range(128)]
+
+
 def test_precompiling_makes_both_tiers(gpulink, count):
     gpulink("precompile", "count.ptx", "-t", "cpu")
     assert WAS_PROMOTED in count(5)

@@ -103,6 +103,7 @@ static void start_compiler(TieredKernel *kernel)
     Promotion possible = PROMOTION_POSSIBLE;
     if (!atomic_compare_exchange_strong(&kernel->promotion, &possible, PROMOTION_UNDER_WAY))
         return;
+    kernel->overdue_at = pool_nanoseconds() + MAX(kernel->longest_cluster, 2 * kernel->cost);
     pthread_once(&once, watch_process);
     pthread_mutex_lock(&compilers.lock);
     for (TieredKernel *other = compilers.kernels, *next; other; other = next) {
@@ -144,14 +145,16 @@ const CpuKernel *promotion_best(const TieredKernel *kernel, const uint32_t block
     return wide ? wide : fitting(kernel->first, block_size);
 }
 
-/* A cluster cannot change its tier, so one that would take longer than the compiler waits for that instead. */
+/* A cluster cannot change its tier, so one that would take longer than the compiler waits for that instead. The
+ * compiler may take much longer than expected, so the wait ends once it has cost as much as that cluster. */
 bool promotion_is_ready(ClusterRunner *runner)
 {
     HostThread *host_thread = runner->host_thread;
     const Grid *grid = host_thread->grid;
     const TieredKernel *kernel = grid->kernel;
     while (kernel->promotion == PROMOTION_UNDER_WAY && kernel->longest_cluster > 2 * kernel->cost &&
-           host_thread->runner_count == 1 && !grid->status && !grid->watch.is_stopping)
+           host_thread->runner_count == 1 && !grid->status && !grid->watch.is_stopping &&
+           pool_nanoseconds() < kernel->overdue_at)
         nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
     if (kernel->promotion != PROMOTION_NONE) {
         if (!host_thread->counted_until)

@@ -22,8 +22,8 @@ typedef struct TieredKernel {
     _Atomic Promotion promotion;
     struct Program *program;
     size_t index;  /* in the program's description */
-    uint64_t cost; /* of compiling; this and the next two are nanoseconds */
-    atomic_uint_fast64_t spent, longest_cluster;
+    uint64_t cost; /* of compiling; this and the next three are nanoseconds */
+    atomic_uint_fast64_t spent, longest_cluster, overdue_at;
     pthread_t compiler;
     atomic_bool is_cancelled;
     bool has_compiler; /* that has not been joined */

@@ -69,15 +69,6 @@ static cudaError_t load_image(const void *image, CUlibrary *library)
     return cuLibraryLoadData(library, image, NULL, NULL, 0, NULL, NULL, 0);
 }
 
-/* With a place for its errors, the driver does not print them. */
-static bool loads_quietly(const void *image, CUlibrary *library)
-{
-    char errors[1];
-    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    void *values[] = {errors, (void *)sizeof errors};
-    return cuLibraryLoadData(library, image, options, values, COUNT_OF(options), NULL, NULL, 0) == CUDA_SUCCESS;
-}
-
 typedef struct FatbinHeader {
     uint32_t magic;
     uint16_t version, header_size;
@@ -89,6 +80,14 @@ static size_t fatbin_size(const void *fatbin)
     FatbinHeader header;
     memcpy(&header, fatbin, sizeof header);
     return header.header_size + header.body_size;
+}
+
+/* nvlink leaves this function to NVIDIA's driver, whose handles are not gpulink's. The driver refuses such a cubin,
+ * compressed or not; looking first spares the user its message. */
+static bool sets_conditionals(const void *fatbin)
+{
+    static const char name[] = "cudaGraphSetConditional";
+    return memmem(fatbin, fatbin_size(fatbin), name, sizeof name);
 }
 
 static cudaError_t link_objects(const Binary *binary, CUlinkState state, CUlibrary *library)
@@ -114,7 +113,8 @@ static cudaError_t load_binary(const Binary *binary, CUlibrary *library)
     CUlinkState state;
     TRY(cuDeviceGetUuid_v2(&uuid, 0));
     bool is_empty = fatbin_size(wrapper->fatbin) == sizeof(FatbinHeader);
-    if (!is_empty && uuid_is_of_kind(&uuid, "cuda") && loads_quietly(wrapper->fatbin, library))
+    if (!is_empty && uuid_is_of_kind(&uuid, "cuda") && !sets_conditionals(wrapper->fatbin) &&
+        load_image(wrapper->fatbin, library) == cudaSuccess)
         return cudaSuccess;
     TRY(cuLinkCreate_v2(0, NULL, NULL, &state));
     cudaError_t result = link_objects(binary, state, library);

@@ -4,7 +4,7 @@
 
 #define RECORD_MAGIC "GPUL"
 
-enum { RECORD_VERSION = 1, RECORD_ALIGNMENT = 8, FLAG_CHECKED = 1 };
+enum { RECORD_VERSION = 1, RECORD_ALIGNMENT = 8, FLAG_CHECKED = 1, BYTECODE_VERSION_SHIFT = 8 };
 
 typedef struct RecordHeader {
     char magic[4];
@@ -22,7 +22,8 @@ static const size_t figures[] = {FIGURE(parameter_count),     FIGURE(parameter_b
 /* A record may end without this part, and a reader that does not know it passes over it. */
 static void write_extension(const Description *description, Buffer *section)
 {
-    buffer_append_u64(section, description->is_checked ? FLAG_CHECKED : 0);
+    buffer_append_u64(section, (description->is_checked ? FLAG_CHECKED : 0) | description->bytecode_version
+                                                                                  << BYTECODE_VERSION_SHIFT);
     VECTOR_EACH (kernel, description->kernels)
         buffer_append_u32(section, kernel->ptx_target);
     VECTOR_EACH (variable, description->variables)
@@ -58,10 +59,17 @@ static const char *read_name(Arena *arena, Reader *reader)
     return arena_string(arena, (const char *)reader_field(reader).data);
 }
 
+static uint8_t common_bytecode_version(uint8_t a, uint8_t b)
+{
+    return a == DESCRIPTION_NO_BYTECODE ? b : b == DESCRIPTION_NO_BYTECODE || a == b ? a : 0;
+}
+
 static void read_record(Arena *arena, Reader *record, Description *description)
 {
     size_t first_kernel = description->kernels.count, first_variable = description->variables.count;
-    bool are_others_checked = description->is_checked || !description->target || !*description->target;
+    bool is_first = !description->target || !*description->target,
+         are_others_checked = is_first || description->is_checked;
+    uint8_t others_version = is_first ? DESCRIPTION_NO_BYTECODE : description->bytecode_version;
     description->target = read_name(arena, record);
     for (uint64_t count = reader_u64(record); count > 0 && !record->failed; count--) {
         gpulink_kernel_info kernel = {.name = read_name(arena, record)};
@@ -77,9 +85,12 @@ static void read_record(Arena *arena, Reader *record, Description *description)
         VECTOR_PUSH(arena, description->variables, variable);
     }
     description->is_checked = false;
+    description->bytecode_version = 0;
     if (record->rest.size < RECORD_ALIGNMENT)
         return; /* only padding follows */
-    description->is_checked = (reader_u64(record) & FLAG_CHECKED) && are_others_checked;
+    uint64_t flags = reader_u64(record);
+    description->is_checked = flags & FLAG_CHECKED && are_others_checked;
+    description->bytecode_version = common_bytecode_version(others_version, (uint8_t)(flags >> BYTECODE_VERSION_SHIFT));
     for (size_t i = first_kernel; i < description->kernels.count; i++)
         description->kernels.items[i].ptx_target = reader_u32(record);
     for (size_t i = first_variable; i < description->variables.count; i++)

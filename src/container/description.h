@@ -19,8 +19,11 @@ typedef struct Description {
     const char *target; /* "sm_90", "gfx1100", "cpu:x86-64-v3" */
     VECTOR(gpulink_kernel_info) kernels;
     VECTOR(VariableInfo) variables;
-    bool is_checked; /* all of its code was compiled with the option "check" */
+    bool is_checked;          /* all of its code was compiled with the option "check" */
+    uint8_t bytecode_version; /* of a CPU image; 0 if its records do not say, or disagree */
 } Description;
+
+enum { DESCRIPTION_NO_BYTECODE = UINT8_MAX };
 
 /* Appends one record, which holds its format's version and its own size. */
 void description_write(const Description *description, Buffer *section);

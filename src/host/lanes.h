@@ -19,12 +19,12 @@ static inline void leave_wide_registers(void)
 {
 }
 
-/* A bit for each word whose top bit is set. */
-static inline uint32_t words_to_bits(const EightWords *words)
+/* A bit for each of 32 words, which are all zeros or all ones. */
+static inline uint32_t predicates_to_bits(const EightWords words[4])
 {
     uint32_t bits = 0;
-    for (unsigned i = 0; i < 8; i++)
-        bits |= (*words)[i] >> 31 << i;
+    for (unsigned i = 0; i < 32; i++)
+        bits |= words[i / 8][i % 8] & 1u << i;
     return bits;
 }
 

@@ -3,6 +3,7 @@
 #include "container/description.h"
 #include "container/elf.h"
 #include "link/output_modules.h"
+#include "target/abi/cpu_bytecode.h"
 
 #define PTX_SECTION ".gpulink.ptx"
 
@@ -52,7 +53,29 @@ gpulink_status carry_ptx(Build *build, Buffer *file)
 }
 
 /* Empty unless it has all kernels: one that came from host IR or from an older object has no PTX. */
-static Bytes whole_ptx_of(Build *build, const Piece *piece)
+static Bytes whole_ptx_of(Bytes section, const Description *description)
+{
+    static const char entry[] = ".entry ";
+    const uint8_t *at = section.data, *end = at + section.size;
+    size_t count = 0;
+    for (; at && (at = memmem(at, (size_t)(end - at), entry, strlen(entry))); at++)
+        count++;
+    return count >= description->kernels.count ? section : (Bytes){0};
+}
+
+/* The request's options are shared with other builds, so this one gets a copy. */
+static void turn_checks_on(Build *build)
+{
+    Options *own = arena_copy(&build->arena, build->options, sizeof *own);
+    own->shaping = (JobOptions){0};
+    VECTOR_EACH (option, build->options->shaping)
+        VECTOR_PUSH(&build->arena, own->shaping, *option);
+    options_add(&build->arena, own, "check", NULL);
+    build->options = own;
+}
+
+/* Empty if the piece serves as it is. */
+static Bytes replacement_of(Build *build, const Piece *piece)
 {
     ElfFile elf;
     ElfSection section;
@@ -61,22 +84,23 @@ static Bytes whole_ptx_of(Build *build, const Piece *piece)
         !elf_open(piece->bytes, &elf) || !elf_find_section(&elf, PTX_SECTION, &section) ||
         description_read(&build->arena, piece->bytes, NULL, &description) != GPULINK_OK)
         return (Bytes){0};
-    static const char entry[] = ".entry ";
-    const uint8_t *at = section.bytes.data, *end = at + section.bytes.size;
-    size_t count = 0;
-    for (; at && (at = memmem(at, (size_t)(end - at), entry, strlen(entry))); at++)
-        count++;
-    return count >= description.kernels.count ? section.bytes : (Bytes){0};
+    bool can_run =
+        description.bytecode_version == BYTECODE_VERSION || description.bytecode_version == DESCRIPTION_NO_BYTECODE;
+    if (can_run && !build->options->check)
+        return (Bytes){0};
+    if (description.is_checked && !build->options->check)
+        turn_checks_on(build);
+    return whole_ptx_of(section.bytes, &description);
 }
 
 void prefer_carried_ptx(Build *build, Pieces *pieces)
 {
-    if (!is_for_cpu(build) || !build->options->check)
+    if (!is_for_cpu(build))
         return;
     Pieces given = *pieces;
     *pieces = (Pieces){0};
     VECTOR_EACH (piece, given) {
-        Bytes rest = whole_ptx_of(build, piece);
+        Bytes rest = replacement_of(build, piece);
         if (!rest.size)
             VECTOR_PUSH(&build->arena, *pieces, *piece);
         while (rest.size) {

@@ -8,7 +8,8 @@
 /* Adds the linked program to an ELF file that was compiled from it, if the build is for the CPU. */
 gpulink_status carry_ptx(Build *build, Buffer *file);
 
-/* For a build that checks accesses: replaces each CPU image or object with its PTX, if that has all its kernels. */
+/* Replaces each CPU image or object with its PTX, if that has all its kernels, and either the build checks accesses or
+ * the bytecode is of another version. Where such an image was checked, the build's options then ask for checks. */
 void prefer_carried_ptx(Build *build, Pieces *pieces);
 
 #endif

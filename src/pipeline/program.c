@@ -62,6 +62,8 @@ static gpulink_status find_index(Program *program, gpulink_log *log)
         return program_index_of_image(&program->arena, buffer_bytes(&build->output), log, &program->index);
 
     program->index = program_index_of_slices(&program->arena, &build->link, &build->detached, &build->slicing);
+    if (build->options != &build->request->options) /* the inputs chose them, which an index cannot say */
+        return GPULINK_OK;
     program_index_write(&program->index, &program->scratch);
     if (!program->scratch.failed)
         results_store(build, (Result){RESULT_INDEX}, buffer_bytes(&program->scratch));

@@ -19,7 +19,8 @@ def test_sample(gpulink, amd_interpreter, sample):
         assert gpulink("run", sample, "--block", 3, "s32[3]", "s32:5", env=device).stdout.split() == ["5", "6", "7"]
 
 
-def test_checked_code_of_the_first_abi_still_checks(gpulink):
-    sample = Path(__file__).with_name("cpu-1-checked")
-    error = gpulink("run", sample, "--block", 3, "s32[2]", "s32:5", status=1).stderr
-    assert "out-of-bounds global write of 4 bytes" in error
+@pytest.mark.parametrize("name", ["cpu-1-checked", "cpu-2-checked"])
+def test_checked_code_still_checks(gpulink, name):
+    for _cold_and_warm in range(2):
+        error = gpulink("run", Path(__file__).with_name(name), "--block", 3, "s32[2]", "s32:5", status=1).stderr
+        assert "out-of-bounds global write of 4 bytes" in error

@@ -11,6 +11,7 @@
 #include "codegen/llvm/large_kernels.h"
 #include "codegen/lower/marks.h"
 #include "codegen/lower/native.h"
+#include "target/abi/cpu_bytecode.h"
 
 #include <llvm-c/Target.h>
 
@@ -237,9 +238,13 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
         widen_kernels(&cpu, !promoted);
     cpu_export_kernels(&cpu);
     cpu_use_native_layout(&cpu);
-    for (const CpuKernelCode *kernel = cpu.kernels; kernel < cpu.kernels + cpu.kernel_count; kernel++)
+    lowered.description.bytecode_version = DESCRIPTION_NO_BYTECODE;
+    for (const CpuKernelCode *kernel = cpu.kernels; kernel < cpu.kernels + cpu.kernel_count; kernel++) {
         report_note(codegen->reporter, NULL, "kernel '%s' takes the %s: %s", kernel->info->name,
                     kernel->entry ? "SIMD path" : "interpreter", kernel->reason);
+        if (kernel->is_interpreted)
+            lowered.description.bytecode_version = BYTECODE_VERSION;
+    }
 
     Buffer *record = codegen_buffer(codegen);
     lowered.description.target = cpu.level->target;

@@ -9,14 +9,26 @@
 
 #define HOST_HAS_LANE_OPERATIONS
 
+/* A row's vectors fit into argument registers, and a function may be given those without declaring them. */
+#define HOST_PASSES_ROWS
+
+/* A row's vectors fit into argument registers, and a function may be given those without declaring them. */
+#define HOST_PASSES_ROWS
+
 static inline void leave_wide_registers(void)
 {
     _mm256_zeroupper();
 }
 
-static inline uint32_t words_to_bits(const EightWords *words)
+static inline uint32_t predicates_to_bits(const EightWords words[4])
 {
-    return (uint32_t)_mm256_movemask_ps((__m256)*words);
+    __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)words[0], (__m256i)words[1]),
+                                       _mm256_packs_epi32((__m256i)words[2], (__m256i)words[3]));
+    uint32_t scrambled = (uint32_t)_mm256_movemask_epi8(bytes);
+    if (scrambled + 1 <= 1) /* all alike, so their order does not matter */
+        return scrambled;
+    return (uint32_t)_mm256_movemask_epi8(
+        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 static inline bool words_are_zero(const EightWords *words)

@@ -9,11 +9,13 @@
 #include "target/abi/cpu.h"
 
 enum {
-    BYTECODE_VERSION = 1,
+    BYTECODE_VERSION = 2,
     ROW_BYTES = CPU_WARP_LANES * sizeof(uint32_t),
     WIDE_ROW_BYTES = 2 * ROW_BYTES,
     FIRST_ROW = ROW_BYTES, /* the interpreter keeps what comes before it for itself */
-    ROW_IS_WIDE = 1        /* is added to the offset of a row of 64-bit words in lists and presets */
+    ROW_IS_WIDE = 1,       /* is added to the offset of a row of 64-bit words in lists and presets */
+    ROW_IS_SURVEYED = 2,   /* and this in presets, if the row has a Survey */
+    SURVEY_ROOM = 64       /* before such a row */
 };
 
 /* Each of these has a form for 32 bits, which is followed by the one for 64: d = f(a, b, c). The result of a comparison
@@ -43,7 +45,10 @@ typedef enum Operation {
     DO_DOUBLE_TO_FLOAT,
     DO_MUL_HIGH_64,     /* unsigned */
     DO_MULTIPLY_ADD_32, /* a * b + c */
-    DO_INDEX_SIGNED,    /* the 64-bit a, plus the 32-bit b shifted left by the number c */
+    DO_SHL_BY_32,       /* these three shift by the number b */
+    DO_LSHR_BY_32,
+    DO_ASHR_BY_32,
+    DO_INDEX_SIGNED, /* the 64-bit a, plus the 32-bit b shifted left by the number c */
     DO_INDEX_UNSIGNED,
     DO_BLOCK_WORD,  /* the word of the CpuBlock at the offset c */
     DO_THREAD_WORD, /* the ThreadWord c */
@@ -55,7 +60,8 @@ typedef enum Operation {
     DO_IS_LOCAL,
     DO_FIRST_WITH_EFFECT, /* those before this are dropped if nothing uses their result */
 
-    /* Each comes in the three AddressForms, and each of those for 1, 2, 4 and 8 bytes. Stores take b. */
+    /* Each comes in the three AddressForms, and each of those for 1, 2, 4 and 8 bytes. Stores take b. The row a has a
+     * Survey. */
     DO_LOAD = DO_FIRST_WITH_EFFECT,
     DO_STORE = DO_LOAD + 12,
     /* At the generic address a, with the operand b, and for ATOMIC_COMPARE the expected value c. The detail is an
@@ -63,13 +69,19 @@ typedef enum Operation {
     DO_ATOMIC = DO_STORE + 12,
     /* The operands are the address, the halves of the new value, and those of the expected one unless any will do. */
     DO_EXCHANGE_128 = DO_ATOMIC + 4,
-    DO_FENCE,        /* a detail of 1 also orders stores before loads */
+    DO_FENCE,     /* a detail of 1 also orders stores before loads */
+    DO_SURVEY_32, /* brings the Survey of a up to date; c is the limit of its values */
+    DO_SURVEY_64,
     DO_LOCAL_ACCESS, /* as DO_LOCAL_TO_GENERIC, but faults outside the thread's stack */
     DO_ALLOCATE,     /* the 64-bit a bytes of stack, aligned to c */
     DO_SAVE_STACK,
     DO_RESTORE_STACK,
 
-    /* These go on at the operation d places from here if their condition holds, and otherwise at c places from here. */
+    /* Goes on at the operation d bytes from here, unless the checker has seen a taint in this launch. The operations
+     * between only work on taints, whose rows hold zeros until then. */
+    DO_SKIP_TAINTS,
+
+    /* These go on at the operation d bytes from here if their condition holds, and otherwise at c bytes from here. */
     DO_JUMP,
     DO_BRANCH, /* on the predicate a */
     DO_BRANCH_EQ,
@@ -91,27 +103,57 @@ typedef enum Operation {
     DO_SHUFFLE, /* these have the operands of their placeholders */
     DO_BALLOT,
     DO_WARP_SYNC,
-    DO_ROUTINE,      /* the WarpRoutine b, on a list */
-    DO_BARRIER_SYNC, /* number a, threads b, and a predicate c to count unless that is 0 */
+    DO_ROUTINE, /* the WarpRoutine b, on a list */
+    /* With the number a, the threads b, and a predicate c to count unless that is 0. If it only waits for the whole
+     * block and its number is fixed, the detail is that number plus 1. */
+    DO_BARRIER_SYNC,
     DO_BARRIER_ARRIVE,
     DO_CLUSTER_ARRIVE,
     DO_CLUSTER_WAIT,
     DO_HOST_CALL, /* the HostCall b, on a list, for each lane in turn */
-    DO_HOOK,      /* the checker's hook b, on a list, with its result in d */
+    DO_HOOK,      /* the checker's hook b; c is the place of its arguments, as cpu_check.h has them */
     OPERATION_COUNT
 } Operation;
 
 /* To each, the signed number c is added. */
 typedef enum AddressForm {
     ADDRESS_IS_WHOLE,  /* a */
-    ADDRESS_IS_SHARED, /* a is an offset in the block's window */
+    ADDRESS_IS_SHARED, /* a, shifted left, is an offset in the block's window */
     ADDRESS_IS_INDEXED /* as DO_INDEX_SIGNED or _UNSIGNED, with the index a. The base is a preset: b, or for a store d.
                         */
 } AddressForm;
 
-/* The detail of a load or a store: the logarithm of its alignment, and for an index its shift and whether it is signed.
- */
-enum { ACCESS_ALIGNMENT_MASK = 15, ACCESS_SHIFT_UNIT = 16, ACCESS_MAX_SHIFT = 7, ACCESS_IS_SIGNED = 128 };
+/* The detail of a load or a store: the bits that its address must not have, its shift, and whether an index is signed.
+ *
+ * An access of 4 bytes may also count followers: the operations right after it, which differ from it only in their
+ * offsets and values, and are aligned if it is. Its handler may do their work too. */
+enum {
+    ACCESS_MISALIGNMENT = 255,
+    ACCESS_SHIFT_UNIT = 256,
+    ACCESS_MAX_SHIFT = 7,
+    ACCESS_IS_SIGNED = 2048,
+    ACCESS_FOLLOWER_UNIT = 4096,
+    ACCESS_MAX_FOLLOWERS = 7
+};
+
+/* The pattern of a row of addresses, offsets or indices, which ends where the row starts. It is found once after the
+ * row is written, and serves all accesses that add a number or a base to that row.
+ *
+ * The lanes fall into runs of `run` lanes, within which the values go up by `step`. A row with no such pattern has runs
+ * of 1. Other lanes may have written their own values since, so a group relies only on what it says of the group's. */
+typedef struct Survey {
+    uint32_t step;
+    uint32_t run; /* 32, 16, 8 or 1 */
+} Survey;
+
+/* In a pattern no step reaches the first limit, and no 32-bit value the second, or for a shared offset the third. So
+ * nothing wraps, whatever shift and offset an access has. */
+enum {
+    SURVEY_STEP_LIMIT = 1 << 16,
+    SURVEY_INDEX_LIMIT = 1 << 30,
+    SURVEY_OFFSET_LIMIT = SURVEY_INDEX_LIMIT >> ACCESS_MAX_SHIFT,
+    MAX_ACCESS_OFFSET = 1 << 30
+};
 
 typedef enum ThreadWord { THREAD_X, THREAD_Y, THREAD_Z, THREAD_LANE, THREAD_WARP, THREAD_WORD_COUNT } ThreadWord;
 
@@ -144,11 +186,22 @@ typedef enum HostCall {
     HOST_ROUTINE
 } HostCall;
 
+typedef enum OpManner {
+    /* Lanes that wait elsewhere may still need what d holds, so only the running ones write it. The results in a list
+     * always need that care. */
+    KEEPS_WORDS = 1,
+    KEEPS_WIDE_WORDS = 2,
+    /* The operation before has no effect, and has just computed this operand, which is not wide. A handler may take it
+     * from there, and need not wait for its row. */
+    CHAINS_A = 4,
+    CHAINS_B = 8,
+    CHAINS_C = 12,
+    MANNER_COUNT = 16
+} OpManner;
+
 typedef struct Op {
-    uint8_t code; /* an Operation */
-    /* 0 if d may be written in all lanes. Otherwise lanes that wait elsewhere may still need what it holds, and this is
-     * 1, or 2 for a wide row. The results in a list always need that care. */
-    uint8_t keeps;
+    uint8_t code;   /* an Operation */
+    uint8_t manner; /* a sum of OpManners */
     uint16_t detail;
     uint32_t d, a, b, c;
 } Op;
@@ -190,7 +243,8 @@ typedef struct Bytecode {
     uint32_t vector_bits; /* of the level that it is for, or 0 if that lacks FMA */
     uint32_t local_bytes; /* of all functions' fixed variables together */
     uint32_t stack_grows; /* whether recursion or alloca may take more */
-    uint32_t function_count, unused;
+    uint32_t function_count;
+    uint32_t is_checked;
     BytecodeFunction functions[]; /* in the order of their addresses */
 } Bytecode;
 

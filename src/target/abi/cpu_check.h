@@ -1,47 +1,56 @@
 /* The contract between checked code and the checker: the hooks that the code calls, and what it says of an access.
  *
- * Checked code gives each value that may be uninitialised a taint, an i32. It is 0 for a good value, and otherwise says
- * where the value came from. */
+ * Checked code gives each value that may be uninitialised a taint. It is 0 for a good value, and otherwise says where
+ * the value came from. In the IR it has a type that nothing else has, so that the work on taints can be told apart, and
+ * skipped until the first one arises. */
 #ifndef GPULINK_TARGET_ABI_CPU_CHECK_H
 #define GPULINK_TARGET_ABI_CPU_CHECK_H
 
 #include "base/common.h"
 #include "target/abi/async_work.h"
 
-/* X(ID, function), with the arguments. All are i32 but `variable`, `address` and a shared `offset` is signed. */
-#define CHECK_HOOKS(X)                                                                                                 \
-    X(ENTER, enter) /* () at the start of a kernel */                                                                  \
-    X(EXIT, exit)   /* () */                                                                                           \
-    /* Before an access: (site, manner, offset or address, variable, mbarrier), and for a write also (low and high     \
-     * word of the value, its taint). A read gives the taint of what it will load. */                                  \
-    X(READ_SHARED, read_shared)                                                                                        \
-    X(WRITE_SHARED, write_shared)                                                                                      \
-    X(READ_GLOBAL, read_global)                                                                                        \
-    X(WRITE_GLOBAL, write_global)                                                                                      \
-    X(OBSERVED, observed)               /* (site, manner, generic address) after an atomic or volatile read */         \
-    X(LOCAL, local)                     /* (site, manner, offset, the start and size of its variable or zeros) */      \
-    X(DECLARE_LOCAL, declare_local)     /* (start, size) */                                                            \
-    X(COUNT_LOCALS, count_locals)       /* () gives how many are declared */                                           \
-    X(FORGET_LOCALS, forget_locals)     /* (how many to keep) */                                                       \
-    X(USE, use)                         /* (line, TaintUse, taint) */                                                  \
-    X(MEMBERS, members)                 /* (line, mask) before a warp operation */                                     \
-    X(SHUFFLED, shuffled)               /* (line, mask, source lane, its taint) gives the result's taint */            \
-    X(WARP_SYNC, warp_sync)             /* (line, mask) after it */                                                    \
-    X(BARRIER_ARRIVE, barrier_arrive)   /* (line, number, threads, aligned) gives a ticket */                          \
-    X(BARRIER_DEPART, barrier_depart)   /* (line, number, threads, ticket) */                                          \
-    X(CLUSTER_ARRIVE, cluster_arrive)   /* () */                                                                       \
-    X(CLUSTER_DEPART, cluster_depart)   /* () */                                                                       \
-    X(FENCE, fence)                     /* (site, manner) */                                                           \
-    X(COMMIT, commit)                   /* (AsyncWork); this and the next five are the marks of lower/marks.h */       \
-    X(WAIT, wait)                       /* (AsyncWork, groups that may stay pending) */                                \
-    X(WORK_ARRIVE, work_arrive)         /* (AsyncWork, mbarrier) */                                                    \
-    X(ARRIVE, arrive)                   /* (mbarrier) */                                                               \
-    X(PHASE_DONE, phase_done)           /* (mbarrier) */                                                               \
-    X(PHASE_SEEN, phase_seen)           /* (mbarrier, whether it was) */                                               \
-    X(MULTIPLYING, multiplying)         /* (line) gives a ticket for the accumulators of this wgmma */                 \
-    X(USE_ACCUMULATOR, use_accumulator) /* (line, ticket or 0) */
+#define HOOK_PREFIX "gpulink.hook." /* and the hook's number are the name that the IR calls */
 
-#define X(id, function) HOOK_##id,
+enum { TAINT_BITS = 31 };
+
+/* X(ID, function, how many of its first arguments are fixed), with the arguments. All are i32 but taints, `variable`
+ * and `address`. In bytecode a hook has a word for each argument and then for its result: a number if the argument is
+ * fixed, and otherwise a row. */
+// clang-format off
+#define CHECK_HOOKS(X)                                                                                                 \
+    /* Before an access: (site, manner, shared offset or address, variable, mbarrier), and for a write also (the      \
+     * value, its taint). A read gives the taint of what it will load. In bytecode these take a HookedAccesses. */     \
+    X(READ_SHARED, read_shared, 2)                                                                                     \
+    X(WRITE_SHARED, write_shared, 2)                                                                                   \
+    X(READ_GLOBAL, read_global, 2)                                                                                     \
+    X(WRITE_GLOBAL, write_global, 2)                                                                                   \
+    X(EXIT, exit, 0)                       /* () */                                                                    \
+    X(OBSERVED, observed, 2)               /* (site, manner, generic address) after an atomic or volatile read */      \
+    X(LOCAL, local, 2)                     /* (site, manner, offset, the start and size of its variable or zeros) */   \
+    X(DECLARE_LOCAL, declare_local, 0)     /* (start, size) */                                                         \
+    X(COUNT_LOCALS, count_locals, 0)       /* () gives how many are declared */                                        \
+    X(FORGET_LOCALS, forget_locals, 0)     /* (how many to keep) */                                                    \
+    X(USE, use, 2)                         /* (line, TaintUse, taint) */                                               \
+    X(MEMBERS, members, 1)                 /* (line, mask) before a warp operation */                                  \
+    X(SHUFFLED, shuffled, 1)               /* (line, mask, source lane, its taint as i32) gives the result's taint */  \
+    X(WARP_SYNC, warp_sync, 1)             /* (line, mask) after it */                                                 \
+    X(BLOCK_BARRIER, block_barrier, 2)     /* (line, aligned, number) before one that has no count of threads */       \
+    X(BARRIER_ARRIVE, barrier_arrive, 2)   /* (line, aligned, number, threads) before any other; gives a ticket */     \
+    X(BARRIER_DEPART, barrier_depart, 0)   /* (number, threads, ticket) */                                             \
+    X(CLUSTER_ARRIVE, cluster_arrive, 0)   /* () */                                                                    \
+    X(CLUSTER_DEPART, cluster_depart, 0)   /* () */                                                                    \
+    X(FENCE, fence, 2)                     /* (site, manner) */                                                        \
+    X(COMMIT, commit, 0)                   /* (AsyncWork); this and the next five are the marks of lower/marks.h */    \
+    X(WAIT, wait, 0)                       /* (AsyncWork, groups that may stay pending) */                             \
+    X(WORK_ARRIVE, work_arrive, 0)         /* (AsyncWork, mbarrier) */                                                 \
+    X(ARRIVE, arrive, 0)                   /* (mbarrier) */                                                            \
+    X(PHASE_DONE, phase_done, 0)           /* (mbarrier) */                                                            \
+    X(PHASE_SEEN, phase_seen, 0)           /* (mbarrier, whether it was) */                                            \
+    X(MULTIPLYING, multiplying, 1)         /* (line) gives a ticket for the accumulators of this wgmma */              \
+    X(USE_ACCUMULATOR, use_accumulator, 1) /* (line, ticket or 0) */
+// clang-format on
+
+#define X(id, function, fixed) HOOK_##id,
 typedef enum HookNumber { CHECK_HOOKS(X) HOOK_COUNT } HookNumber;
 #undef X
 
@@ -79,6 +88,26 @@ typedef union AccessManner {
     };
     uint32_t bits;
 } AccessManner;
+
+typedef struct HookedAccess {
+    AccessSite site;
+    AccessManner manner;
+    int32_t offset;
+} HookedAccess;
+
+enum { MAX_HOOKED_ACCESSES = 32 };
+
+/* One write, or reads that differ only in their offsets and have nothing between them that writes or synchronises. The
+ * checker can mostly deal with those as one. A row of taints for each follows the items. */
+typedef struct HookedAccesses {
+    uint16_t form, detail;              /* as those of a load; the misalignment is that of all items together */
+    uint32_t address, base;             /* rows, as a load has them */
+    uint32_t variable, mbarrier, value; /* rows; the last is wide for an access of 8 bytes */
+    int32_t start, end;                 /* of the bytes that the items reach, from a lane's address */
+    uint32_t offset_bits;               /* those of the offsets that would misalign their item */
+    uint32_t count;
+    HookedAccess items[];
+} HookedAccesses;
 
 /* A generic address of local memory is passed as this plus the offset. */
 #define CHECK_LOCAL_TAG (1ull << 63)

@@ -1,8 +1,6 @@
 /* Calls: of functions, placeholders, intrinsics and the checker's hooks. */
 #include "codegen/cpu/bytecode/translator.h"
 
-#define HOOK_PREFIX "gpulink.hook."
-
 /* What a declared function is. Its name is looked at only once. */
 typedef struct Callee {
     Placeholder placeholder;
@@ -38,22 +36,16 @@ static const Callee *callee_of(Translator *translator, Value call)
     return *slot;
 }
 
-/* Adds a step whose list holds the call's arguments and results. */
-static Regs call_with_list(Translator *translator, Value call, Step step)
+Step *call_with_list(Translator *translator, Value call, unsigned first, Step step)
 {
     step.has_list = true;
-    for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) {
+    for (unsigned i = first; i < LLVMGetNumArgOperands(call); i++) {
         Regs argument = regs_of(translator, LLVMGetOperand(call, i));
         VECTOR_EACH (reg, argument)
             VECTOR_PUSH(translator->arena, step.operands, *reg);
     }
-    Regs results = new_registers(translator, LLVMTypeOf(call));
-    if (step.code == DO_HOOK && results.count)
-        step.d = results.items[0];
-    else
-        step.results = results;
-    add_step(translator, step);
-    return results;
+    step.results = new_registers(translator, LLVMTypeOf(call));
+    return add_step(translator, step);
 }
 
 /* Adds a step that takes the call's first arguments as a, b and c. */
@@ -65,6 +57,8 @@ static Regs call_directly(Translator *translator, Value call, Operation code, un
     Step step = {code, .a = operands[0], .b = operands[1], .c = operands[2]};
     if (code == DO_BARRIER_SYNC && LLVMGetNumArgOperands(call) == 4)
         step.c = operand_of(translator, call, 3);
+    else if (code == DO_BARRIER_SYNC && is_constant(step.a) && is_constant(step.b) && !step.b->preset.value)
+        step.detail = step.a->preset.value % CPU_BARRIERS + 1;
     if (LLVMGetTypeKind(LLVMTypeOf(call)) != LLVMVoidTypeKind)
         return regs_from(translator, compute(translator, false, step), NULL);
     add_step(translator, step);
@@ -73,7 +67,7 @@ static Regs call_directly(Translator *translator, Value call, Operation code, un
 
 static Regs call_host(Translator *translator, Value call, HostCall routine)
 {
-    return call_with_list(translator, call, (Step){DO_HOST_CALL, .number_b = routine});
+    return call_with_list(translator, call, 0, (Step){DO_HOST_CALL, .number_b = routine})->results;
 }
 
 static uint32_t constant_argument(Value call)
@@ -152,20 +146,27 @@ static Regs translate_intrinsic(Translator *translator, Value call, const char *
     return result;
 }
 
-Regs translate_call(Translator *translator, Value call)
+static Regs translate_declared(Translator *translator, Value call)
 {
-    Value function = LLVMGetCalledValue(call);
-    if (!LLVMIsAFunction(function))
-        return call_with_list(translator, call, (Step){DO_CALL_INDIRECT, .a = regs_of(translator, function).items[0]});
-    if (cpu_routine_of(function) >= 0)
-        return call_with_list(translator, call, (Step){DO_ROUTINE, .number_b = cpu_routine_of(function)});
-    if (!LLVMIsDeclaration(function))
-        return call_with_list(translator, call,
-                              (Step){DO_CALL, .number_b = bytecode_function_number(translator->translation, function)});
     const Callee *callee = callee_of(translator, call);
     if (callee->intrinsic)
         return translate_intrinsic(translator, call, callee->intrinsic);
     if (callee->hook >= 0)
-        return call_with_list(translator, call, (Step){DO_HOOK, .number_b = callee->hook});
+        return translate_hook(translator, call, (HookNumber)callee->hook);
     return translate_placeholder(translator, call, callee->placeholder);
+}
+
+Regs translate_call(Translator *translator, Value call)
+{
+    Value function = LLVMGetCalledValue(call);
+    Step step = {DO_CALL};
+    if (!LLVMIsAFunction(function))
+        step = (Step){DO_CALL_INDIRECT, .a = regs_of(translator, function).items[0]};
+    else if (cpu_routine_of(function) >= 0)
+        step = (Step){DO_ROUTINE, .number_b = cpu_routine_of(function)};
+    else if (!LLVMIsDeclaration(function))
+        step.number_b = bytecode_function_number(translator->translation, function);
+    else
+        return translate_declared(translator, call);
+    return call_with_list(translator, call, 0, step)->results;
 }

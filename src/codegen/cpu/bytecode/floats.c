@@ -39,6 +39,16 @@ static Reg arithmetic(Translator *translator, Value value, Operation code, unsig
     return convert_float(translator, result, computed_bits, bits);
 }
 
+/* The lowering subtracts by adding a negation. */
+static Reg translate_sum(Translator *translator, Value value)
+{
+    Value addend = LLVMGetOperand(value, 1);
+    if (operand_bits(value, 0) == HALF_BITS || !LLVMIsAInstruction(addend) ||
+        LLVMGetInstructionOpcode(addend) != LLVMFNeg)
+        return arithmetic(translator, value, DO_FADD_32, 2);
+    return binary(translator, DO_FSUB_32, operand_of(translator, value, 0), operand_of(translator, addend, 0));
+}
+
 static uint64_t sign_bit(Value value)
 {
     return 1ull << (operand_bits(value, 0) - 1);
@@ -117,7 +127,7 @@ static Reg to_nearest_integer_in_range(Translator *translator, Value call, bool 
 static Reg float_instruction(Translator *translator, Value value, LLVMOpcode opcode)
 {
     switch (opcode) {
-    case LLVMFAdd: return arithmetic(translator, value, DO_FADD_32, 2);
+    case LLVMFAdd: return translate_sum(translator, value);
     case LLVMFSub: return arithmetic(translator, value, DO_FSUB_32, 2);
     case LLVMFMul: return arithmetic(translator, value, DO_FMUL_32, 2);
     case LLVMFDiv: return arithmetic(translator, value, DO_FDIV_32, 2);

@@ -11,12 +11,14 @@ typedef struct Move {
 
 typedef VECTOR(Move) Moves;
 
-static Regs phi_registers(Translator *translator, const CodeBlock *block, Value phi)
+static Regs phi_registers(Translator *translator, CodeBlock *block, Value phi)
 {
     if (!map_get_pointer(&translator->function.values, phi)) {
         Regs regs = new_registers(translator, LLVMTypeOf(phi));
-        VECTOR_EACH (reg, regs)
+        VECTOR_EACH (reg, regs) {
             (*reg)->phi_of = block;
+            VECTOR_PUSH(translator->arena, block->phis, *reg);
+        }
         define_value(translator, phi, regs);
     }
     return regs_of(translator, phi);
@@ -26,14 +28,17 @@ static Regs phi_registers(Translator *translator, const CodeBlock *block, Value 
 static Reg saved_from_moves(Translator *translator, Reg reg)
 {
     VECTOR_EACH (successor, translator->function.block->successors)
-        if (reg && reg->phi_of == *successor)
-            return unary(translator, DO_MOVE_32, reg);
+        if (reg && reg->phi_of == *successor) {
+            Reg copy = unary(translator, DO_MOVE_32, reg);
+            copy->is_taint = reg->is_taint;
+            return copy;
+        }
     return reg;
 }
 
 static void list_moves(Translator *translator, unsigned edge, Moves *moves)
 {
-    const CodeBlock *block = translator->function.block, *target = block->successors.items[edge];
+    CodeBlock *block = translator->function.block, *target = block->successors.items[edge];
     unsigned index = 0; /* the phis of a block mostly list their edges in the same order */
     for (Value phi = LLVMGetFirstInstruction(target->source); LLVMIsAPHINode(phi); phi = LLVMGetNextInstruction(phi)) {
         while (LLVMGetIncomingBlock(phi, index) != block->source)
@@ -58,6 +63,7 @@ static void make_move(Translator *translator, Move move, Reg condition)
         step = (Step){DO_SELECT_32, .d = move.to, .a = move.edge ? move.to : move.from,
                       .b = move.edge ? move.from : move.to, .c = condition};
     step.code += move.to->is_wide;
+    step.enters_phi = !goes_back;
     step.closes_loop = goes_back && target->back_edges == 1;
     add_step(translator, step);
 }
@@ -191,4 +197,5 @@ void translate_function(Translator *translator, Value function)
             translate_instruction(translator, at);
         block->last_step = (uint32_t)translator->function.steps.count - 1;
     }
+    schedule_steps(translator);
 }

@@ -56,23 +56,51 @@ typedef struct Location {
     Reg base; /* an offset in the shared window, or else a generic address */
     int64_t offset;
     unsigned alignment;
+    bool is_plain; /* the access is neither volatile nor atomic */
 } Location;
 
-static Location location_of(Translator *translator, Value access)
+/* Leaves room in the offset for the pieces of a value. */
+static Location without_constants(Location location)
 {
-    enum { MAX_OFFSET = 1 << 30 };
-    Value pointer = cpu_accessed_pointer(access);
-    Location location = {regs_of(translator, pointer).items[0], 0, LLVMGetAlignment(access)};
-    if (cpu_space_of(pointer) == ADDRESS_LOCAL)
-        location.base = to_generic(translator, location.base, ADDRESS_LOCAL, DO_LOCAL_ACCESS);
+    const int64_t most = MAX_ACCESS_OFFSET / 2;
     for (const Step *sum;
          (sum = defined_by(location.base, DO_ADD_32 + location.base->is_wide)) && is_constant(sum->b);) {
         int64_t addend = sum->b->is_wide ? (int64_t)sum->b->preset.value : (int32_t)sum->b->preset.value;
-        if (addend < -MAX_OFFSET || addend > MAX_OFFSET || llabs(location.offset + addend) > MAX_OFFSET)
+        if (addend < -most || addend > most || llabs(location.offset + addend) > most)
             break;
-        location = (Location){sum->a, location.offset + addend, location.alignment};
+        location.base = sum->a;
+        location.offset += addend;
     }
     return location;
+}
+
+static Location location_of(Translator *translator, Value access)
+{
+    Value pointer = cpu_accessed_pointer(access);
+    Location location = {regs_of(translator, pointer).items[0], 0, LLVMGetAlignment(access),
+                         !LLVMGetVolatile(access) && LLVMGetOrdering(access) == LLVMAtomicOrderingNotAtomic};
+    if (cpu_space_of(pointer) == ADDRESS_LOCAL)
+        location.base = to_generic(translator, location.base, ADDRESS_LOCAL, DO_LOCAL_ACCESS);
+    return without_constants(location);
+}
+
+Address address_from(Reg pointer, int32_t offset, unsigned alignment)
+{
+    Location location = without_constants((Location){pointer, offset});
+    Address address = {pointer->is_wide ? ADDRESS_IS_WHOLE : ADDRESS_IS_SHARED, location.base,
+                       .detail = MIN(alignment - 1, ACCESS_MISALIGNMENT), (int32_t)location.offset};
+    const Step *sum = location.base->definition;
+    if (sum && (sum->code == DO_INDEX_SIGNED || sum->code == DO_INDEX_UNSIGNED) && sum->a->is_preset &&
+        sum->number_c <= ACCESS_MAX_SHIFT) {
+        address = (Address){ADDRESS_IS_INDEXED, sum->b, sum->a, address.detail, address.offset};
+        address.detail |= sum->number_c * ACCESS_SHIFT_UNIT | (sum->code == DO_INDEX_SIGNED ? ACCESS_IS_SIGNED : 0);
+    } else if (sum && sum->code == DO_SHL_32 && is_constant(sum->b) && sum->b->preset.value <= ACCESS_MAX_SHIFT) {
+        address.row = sum->a;
+        address.detail |= sum->b->preset.value * ACCESS_SHIFT_UNIT;
+    }
+    address.row->is_surveyed = true;
+    address.row->is_offset |= address.form == ADDRESS_IS_SHARED;
+    return address;
 }
 
 /* ---- Loads and stores ---- */
@@ -85,20 +113,14 @@ static Reg move_piece(Translator *translator, Location location, unsigned at, un
     bool is_parameter = location.base->is_preset && location.base->preset.kind == PRESET_PARAMETERS;
     if (!value && is_parameter && offset >= 0 && offset < MAX_PARAMETER_BYTES && offset % alignment == 0)
         return preset(translator, size == 8, PRESET_PARAMETER + size, (uint64_t)offset);
-    AddressForm form = location.base->is_wide ? ADDRESS_IS_WHOLE : ADDRESS_IS_SHARED;
-    Step step = {.detail = MIN(__builtin_ctz(alignment), ACCESS_ALIGNMENT_MASK),
-                 .a = location.base,
+    Address address = address_from(location.base, (int32_t)offset, alignment);
+    Step step = {(value ? DO_STORE : DO_LOAD) + 4 * address.form + __builtin_ctz(size),
+                 address.detail,
+                 .a = address.row,
                  .b = value,
-                 .number_c = (uint32_t)offset};
-    const Step *sum = location.base->definition;
-    if (sum && (sum->code == DO_INDEX_SIGNED || sum->code == DO_INDEX_UNSIGNED) && sum->a->is_preset &&
-        sum->number_c <= ACCESS_MAX_SHIFT) {
-        form = ADDRESS_IS_INDEXED;
-        step.base = sum->a;
-        step.a = sum->b;
-        step.detail |= sum->number_c * ACCESS_SHIFT_UNIT | (sum->code == DO_INDEX_SIGNED ? ACCESS_IS_SIGNED : 0);
-    }
-    step.code = (value ? DO_STORE : DO_LOAD) + 4 * form + __builtin_ctz(size);
+                 .number_c = (uint32_t)address.offset,
+                 .base = address.base,
+                 .is_plain = location.is_plain};
     return value ? add_step(translator, step)->b : compute(translator, size == 8, step);
 }
 

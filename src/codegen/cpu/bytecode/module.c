@@ -23,11 +23,6 @@ uint32_t bytecode_function_number(const Translation *translation, Value function
 
 /* ---- Writing ---- */
 
-static uint32_t row_of(Reg reg)
-{
-    return reg ? true_register(reg)->row : 0;
-}
-
 static uint32_t append_list(Buffer *code, Regs operands, Regs results)
 {
     uint32_t place = (uint32_t)code->size;
@@ -45,7 +40,9 @@ static Op encode(const Step *step, const uint32_t *numbers, Buffer *code)
 {
     Reg result = true_register(step->d);
     Op op = {(uint8_t)step->code,
-             result && result->is_kept ? 1 + result->is_wide : 0,
+             !result || !result->is_kept ? 0
+             : result->is_wide           ? KEEPS_WIDE_WORDS
+                                         : KEEPS_WORDS,
              step->detail,
              row_of(result),
              row_of(step->a),
@@ -53,13 +50,29 @@ static Op encode(const Step *step, const uint32_t *numbers, Buffer *code)
              step->c ? row_of(step->c) : step->number_c};
     if (step->base)
         *(result ? &op.b : &op.d) = row_of(step->base);
-    if (step->has_list)
+    if (step->last_skipped)
+        op.d = (numbers[step->last_skipped->place + 1] - numbers[step->place]) * sizeof op;
+    if (step->code == DO_HOOK)
+        op.c = append_hook_arguments(code, step);
+    else if (step->has_list)
         op.c = append_list(code, step->operands, step->results);
     if (step->targets[0]) {
-        op.d = numbers[step->targets[0]->first_step] - numbers[step->place];
-        op.c = numbers[step->targets[1]->first_step] - numbers[step->place];
+        op.d = (numbers[step->targets[0]->first_step] - numbers[step->place]) * sizeof op;
+        op.c = (numbers[step->targets[1]->first_step] - numbers[step->place]) * sizeof op;
     }
     return op;
+}
+
+/* Of two steps that always run one after the other. */
+static OpManner chain_between(const Step *before, const Step *step)
+{
+    Reg result = before->code < DO_FIRST_WITH_EFFECT ? true_register(before->d) : NULL;
+    if (!result || result->is_wide)
+        return 0;
+    return true_register(step->a) == result   ? CHAINS_A
+           : true_register(step->b) == result ? CHAINS_B
+           : true_register(step->c) == result ? CHAINS_C
+                                              : 0;
 }
 
 static void append_operations(const Translator *translator, BytecodeFunction *function, Buffer *code)
@@ -70,9 +83,18 @@ static void append_operations(const Translator *translator, BytecodeFunction *fu
         count += !(*step)->is_dropped;
     }
     Op *ops = ARENA_ARRAY(translator->arena, Op, count);
-    VECTOR_EACH (step, translator->function.steps)
-        if (!(*step)->is_dropped)
-            ops[numbers[(*step)->place]] = encode(*step, numbers, code);
+    const Step *before = NULL, *last_skipped = NULL;
+    VECTOR_EACH (each, translator->function.steps) {
+        const Step *step = *each;
+        if (!step->is_dropped) {
+            Op *op = &ops[numbers[step->place]];
+            *op = encode(step, numbers, code);
+            op->manner += before ? chain_between(before, step) : 0;
+            before = step;
+        }
+        last_skipped = step->last_skipped ? step->last_skipped : last_skipped;
+        before = step == last_skipped ? NULL : before;
+    }
     function->ops = (uint32_t)code->size;
     function->operation_count = count;
     buffer_append(code, ops, count * sizeof *ops);
@@ -94,7 +116,7 @@ static void append_function(Translator *translator, BytecodeFunction *function, 
     VECTOR_EACH (reg, translator->function.registers)
         if ((*reg)->is_preset && (*reg)->row) {
             Preset entry = (*reg)->preset;
-            entry.row = (*reg)->row + (*reg)->is_wide * ROW_IS_WIDE;
+            entry.row = (*reg)->row + (*reg)->is_wide * ROW_IS_WIDE + (*reg)->is_surveyed * ROW_IS_SURVEYED;
             buffer_append(code, &entry, sizeof entry);
             function->preset_count++;
         }
@@ -149,12 +171,15 @@ Translation bytecode_translate(const CpuModule *cpu)
     }
     for (size_t i = 0; i < sources.count; i++)
         head->functions[i].operation_count += are_kernels[i] ? callable_operations : 0;
-    *head = (Bytecode){BYTECODE_VERSION, cpu->level->has_fma ? cpu->level->vector_bits : 0,
-                       (uint32_t)MIN(translator.local_bytes, 2 * MAX_LOCAL_BYTES), translator.stack_grows,
-                       (uint32_t)sources.count};
+    *head = (Bytecode){BYTECODE_VERSION,
+                       cpu->level->has_fma ? cpu->level->vector_bits : 0,
+                       (uint32_t)MIN(translator.local_bytes, 2 * MAX_LOCAL_BYTES),
+                       translator.stack_grows,
+                       (uint32_t)sources.count,
+                       cpu->checked};
     translation.code = codegen_buffer_bytes(cpu->codegen, code);
-    if (code->size > UINT32_MAX)
-        codegen_fail(cpu->codegen, GPULINK_ERROR_LIMIT, "the interpreter's code would take over 4 GiB");
+    if (code->size > INT32_MAX)
+        codegen_fail(cpu->codegen, GPULINK_ERROR_LIMIT, "the interpreter's code would take over 2 GiB");
     memcpy(code->data, head, head_bytes);
     return translation;
 }

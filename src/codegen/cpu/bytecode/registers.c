@@ -3,7 +3,8 @@
  * The lanes of a warp can be at different places, and all use the same frame. They take turns only at branches and
  * waits, so a register that lives within one stretch between those may be written in all lanes. The others are "kept":
  * only the running lanes write them, so that each lane sees a machine of its own. The two kinds never share a row, nor
- * do rows of different widths, since their lanes would overlap. */
+ * do rows of different widths, since their lanes would overlap. Taints have rows of their own, which stay zeros while
+ * their steps are skipped. */
 #include "codegen/cpu/bytecode/translator.h"
 
 enum { MAX_FRAME_BYTES = 1 << 30 };
@@ -86,17 +87,35 @@ static uint32_t end_of_life(const Translator *translator, const CodeBlocks *head
     return last;
 }
 
-/* The value for a loop's next turn is computed straight into its phi, if that is no longer needed by then. */
-static void merge_into_phi(const Translator *translator, const CodeBlocks *heads, Step *move)
+static bool is_computed_here(Reg value, const Step *move)
+{
+    const Step *definition = value->definition;
+    return definition && definition->block == move->block && definition->code < DO_STORE && !value->stands_for &&
+           value->is_taint == move->d->is_taint;
+}
+
+static void merge(Reg value, Step *move)
+{
+    Reg phi = value->stands_for = move->d;
+    phi->is_surveyed |= value->is_surveyed;
+    phi->uses += value->uses;
+    phi->first = MIN(phi->first, value->first);
+    drop(move);
+}
+
+/* The value for a loop's next turn is computed straight into its phi, if that is no longer needed by then. If only
+ * lanes that stay in the loop need it, the others may at least take the new value too. */
+static void merge_into_loop(const Translator *translator, const CodeBlocks *heads, Step *move)
 {
     Reg phi = move->d, value = move->a == phi ? move->b : move->a;
-    const Step *definition = value->definition;
-    if (!definition || definition->block != move->block || definition->code >= DO_STORE || value->stands_for ||
-        end_of_life(translator, heads, phi->phi_of->first_step, phi->last) > definition->place)
-        return;
-    value->stands_for = phi;
-    phi->uses += value->uses;
-    drop(move);
+    uint32_t last = end_of_life(translator, heads, phi->phi_of->first_step, phi->last);
+    if (is_computed_here(value, move) && last <= value->definition->place) {
+        merge(value, move);
+    } else if (move->c && last < move->place) {
+        move->c->uses--;
+        *move = (Step){DO_MOVE_32 + phi->is_wide, .d = phi, .a = value, .line = move->line, .place = move->place,
+                       .block = move->block};
+    }
 }
 
 static void find_lifetimes(Translator *translator)
@@ -114,7 +133,10 @@ static void find_lifetimes(Translator *translator)
         }
     VECTOR_EACH (step, translator->function.steps)
         if ((*step)->closes_loop && !(*step)->is_dropped)
-            merge_into_phi(translator, &heads, *step);
+            merge_into_loop(translator, &heads, *step);
+        else if ((*step)->enters_phi && !(*step)->is_dropped && (*step)->a->uses == 1 &&
+                 is_computed_here((*step)->a, *step))
+            merge((*step)->a, *step);
     drop_unused_steps(translator);
     VECTOR_EACH (each, translator->function.registers) {
         Reg reg = true_register(*each);
@@ -145,12 +167,19 @@ static void find_kept_registers(const Translator *translator)
 
 /* ---- Rows ---- */
 
+typedef VECTOR(uint32_t) Rows;
+
 typedef struct Frame {
     const Translator *translator;
     uint32_t bytes;
-    VECTOR(uint32_t) free_rows[2][2]; /* by is_kept and is_wide */
-    Reg *ending;                      /* for each step, a chain of the registers whose lives end there */
+    Rows free_rows[2][2][3]; /* as free_rows_for chooses */
+    Reg *ending;             /* for each step, a chain of the registers whose lives end there */
 } Frame;
+
+static Rows *free_rows_for(Frame *frame, Reg reg)
+{
+    return &frame->free_rows[reg->is_kept][reg->is_wide][reg->is_taint ? 2 : reg->is_surveyed];
+}
 
 static void give_row(Reg reg, const Step *step, const void *context)
 {
@@ -158,11 +187,11 @@ static void give_row(Reg reg, const Step *step, const void *context)
     Frame *frame = (Frame *)context;
     if (reg->row)
         return;
-    __typeof__(&frame->free_rows[0][0]) free_rows = &frame->free_rows[reg->is_kept][reg->is_wide];
+    Rows *free_rows = free_rows_for(frame, reg);
     if (free_rows->count && !reg->is_preset) {
         reg->row = free_rows->items[--free_rows->count];
     } else {
-        reg->row = frame->bytes;
+        reg->row = frame->bytes += reg->is_surveyed ? SURVEY_ROOM : 0;
         frame->bytes += reg->is_wide ? WIDE_ROW_BYTES : ROW_BYTES;
     }
     if (frame->bytes > MAX_FRAME_BYTES)
@@ -191,7 +220,7 @@ uint32_t assign_rows(Translator *translator)
             visit_results(*step, give_row, &frame);
         }
         for (Reg reg = frame.ending[(*step)->place]; reg; reg = reg->next_to_end)
-            VECTOR_PUSH(translator->arena, frame.free_rows[reg->is_kept][reg->is_wide], reg->row);
+            VECTOR_PUSH(translator->arena, *free_rows_for(&frame, reg), reg->row);
     }
     return frame.bytes;
 }

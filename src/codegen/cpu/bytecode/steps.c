@@ -44,6 +44,8 @@ Step *add_step(Translator *translator, Step step)
     added->block = translator->function.block;
     added->place = (uint32_t)translator->function.steps.count;
     VECTOR_PUSH(translator->arena, translator->function.steps, added);
+    if (!lets_reads_pass(added))
+        translator->function.open_reads.count = 0;
     return added;
 }
 

@@ -6,13 +6,17 @@
 
 #include "codegen/cpu/bytecode/bytecode.h"
 #include "target/abi/cpu_bytecode.h"
+#include "target/abi/cpu_check.h"
 
 typedef struct Register {
     bool is_wide;
     bool is_preset;
     Preset preset;
     const struct Step *definition; /* NULL unless exactly one step writes it */
-    const struct CodeBlock *phi_of;
+    struct CodeBlock *phi_of;
+    bool is_surveyed; /* accesses take their addresses from it */
+    bool is_offset;   /* in shared memory, for one of those */
+    bool is_taint;    /* or serves only to compute one */
 
     /* For registers.c. Places are indices of steps. */
     uint32_t uses, first, last;
@@ -28,15 +32,37 @@ typedef struct Regs {
     size_t count, capacity;
 } Regs;
 
+/* Where the lanes of an access go, as AddressForm has it. */
+typedef struct Address {
+    AddressForm form;
+    Reg row, base;
+    uint16_t detail;
+    int32_t offset;
+} Address;
+
+/* What becomes a HookedAccesses. The taints of reads are the step's results. */
+typedef struct AccessBatch {
+    Address address;
+    Reg variable, mbarrier, value, taint;
+    VECTOR(HookedAccess) items;
+} AccessBatch;
+
 typedef struct Step {
     Operation code;
-    uint8_t detail;
+    uint16_t detail;
     Reg d, a, b, c;
     uint32_t number_b, number_c; /* stand in the operation where b or c is NULL */
     Reg base;                    /* of an indexed access */
     bool has_list;
     Regs operands, results;
+    VECTOR(uint32_t) fixed_arguments; /* of a hook */
+    AccessBatch *batch;
+    const struct Step *last_skipped;
+    bool is_plain;                /* an access that is neither volatile nor atomic */
+    bool is_follower;             /* of an earlier access, right after which it is to be placed */
+    struct Step *follower;        /* the next such */
     struct CodeBlock *targets[2]; /* of a branch */
+    bool enters_phi;              /* it moves a value into a phi further on */
     bool closes_loop;             /* it moves a value into a phi, on the only edge back to the phi's block */
     bool is_dropped;
     uint32_t line, place;
@@ -52,6 +78,7 @@ typedef struct CodeBlock {
     unsigned back_edges; /* that lead here */
     size_t loop_end;     /* the order of the last block that has one */
     bool polls;          /* it heads a loop that may be waiting for another thread, or watches memory in one */
+    Regs phis;
     uint32_t first_step, last_step;
 } CodeBlock;
 
@@ -76,6 +103,7 @@ typedef struct Translator {
         Map values, presets;
         VECTOR(Step *) steps;
         Regs registers, parameters;
+        VECTOR(Step *) open_reads; /* hooks that later reads may still join */
         Reg stack_at_entry;
         uint32_t line;
         bool has_lines;
@@ -153,9 +181,28 @@ Reg translate_address(Translator *translator, Value value);
 Reg translate_space_cast(Translator *translator, Value value);
 Regs translate_access(Translator *translator, Value instruction);
 
+/* For a shared offset or a generic address. It asks for a survey of the row. */
+Address address_from(Reg pointer, int32_t offset, unsigned alignment);
+
 /* ---- calls.c ---- */
 
 Regs translate_call(Translator *translator, Value call);
+
+/* Adds a step whose list holds the call's arguments from the `first` on, and its results. */
+Step *call_with_list(Translator *translator, Value call, unsigned first, Step step);
+
+/* ---- hooks.c ---- */
+
+Regs translate_hook(Translator *translator, Value call, HookNumber hook);
+
+/* Whether the value is a taint, or a test that serves only to compute one. */
+bool serves_taints(const Translator *translator, Value value);
+
+/* Whether a read may be checked before this step rather than after it. */
+bool lets_reads_pass(const Step *step);
+
+/* Appends the hook's arguments, and returns their place. */
+uint32_t append_hook_arguments(Buffer *code, const Step *step);
 
 /* ---- lines.c ---- */
 
@@ -173,6 +220,11 @@ void order_blocks(Translator *translator);
 
 void translate_function(Translator *translator, Value function);
 
+/* ---- schedule.c ---- */
+
+/* Adds the surveys, and gathers the steps on taints into runs that can be skipped. */
+void schedule_steps(Translator *translator);
+
 /* ---- registers.c ---- */
 
 /* Drops needless steps, gives a row to each register that is still used, and returns the size of the frame. */
@@ -181,6 +233,11 @@ uint32_t assign_rows(Translator *translator);
 static inline Reg true_register(Reg reg)
 {
     return reg && reg->stands_for ? reg->stands_for : reg;
+}
+
+static inline uint32_t row_of(Reg reg)
+{
+    return reg ? true_register(reg)->row : 0;
 }
 
 #endif

@@ -179,6 +179,8 @@ Reg operand_of(Translator *translator, Value user, unsigned index)
 void define_value(Translator *translator, Value value, Regs regs)
 {
     check_type(translator, value);
+    if (serves_taints(translator, value) && !regs.items[0]->is_preset)
+        regs.items[0]->is_taint = true;
     map_put_pointer(&translator->function.values, translator->arena, value,
                     arena_copy(translator->arena, &regs, sizeof regs));
 }

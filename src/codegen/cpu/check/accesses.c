@@ -285,20 +285,11 @@ static Value call_access_hook(const CheckPass *pass, const Located *located, Acc
 {
     const Ir *ir = pass->ir;
     bool is_shared = LLVMTypeOf(address) == ir->i32;
-    Value zero = ir_i32(ir, 0), mbarrier = located->mode.mbarrier;
-    Value arguments[] = {ir_i32(ir, site.bits),
-                         ir_i32(ir, manner.bits),
-                         address,
-                         variable,
-                         mbarrier ? ir_resize(ir, mbarrier, ir->i32, false) : zero,
-                         zero,
-                         zero,
-                         zero};
+    Value mbarrier = located->mode.mbarrier ? ir_resize(ir, located->mode.mbarrier, ir->i32, false) : ir_i32(ir, 0);
+    Value arguments[] = {ir_i32(ir, site.bits),          ir_i32(ir, manner.bits), address, variable, mbarrier, value,
+                         LLVMConstNull(pass->taint_type)};
     if (!value)
-        return call_hook(pass, is_shared ? HOOK_READ_SHARED : HOOK_READ_GLOBAL, ir->i32, arguments, 5);
-    arguments[5] = ir_resize(ir, value, ir->i32, false);
-    if (LLVMTypeOf(value) == ir->i64)
-        arguments[6] = ir_resize(ir, ir_lshr_by(ir, value, 32), ir->i32, false);
+        return call_hook(pass, is_shared ? HOOK_READ_SHARED : HOOK_READ_GLOBAL, pass->taint_type, arguments, 5);
     return call_hook(pass, is_shared ? HOOK_WRITE_SHARED : HOOK_WRITE_GLOBAL, ir->none, arguments, COUNT_OF(arguments));
 }
 
@@ -307,10 +298,15 @@ static Value written_value(Value access)
     return LLVMGetOperand(access, LLVMIsAStoreInst(access) ? 0 : (unsigned)LLVMGetNumOperands(access) - 1);
 }
 
+/* An i32 or an i64. */
 static Value bits_of(const Ir *ir, Value value)
 {
-    bool is_pointer = LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind;
-    return is_pointer ? ir_from_pointer(ir, value, ir->i64) : ir_bits(ir, value);
+    if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind)
+        return ir_from_pointer(ir, value,
+                               cpu_space_of(value) == ADDRESS_SHARED || cpu_space_of(value) == ADDRESS_LOCAL ? ir->i32
+                                                                                                             : ir->i64);
+    Value bits = ir_bits(ir, value);
+    return ir_resize(ir, bits, ir_type_bits(LLVMTypeOf(bits)) > 32 ? ir->i64 : ir->i32, false);
 }
 
 void check_memory_access(CheckPass *pass, size_t index)
@@ -335,7 +331,7 @@ void check_memory_access(CheckPass *pass, size_t index)
     Value value = !site.writes ? NULL : manner.has_value ? bits_of(ir, written_value(access)) : ir_i32(ir, 0);
     Value hook = call_access_hook(pass, located, site, manner, address, describe_variable(pass, base), value);
     if (site.writes)
-        VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, 7, written_value(access), .is_write = true});
+        VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, 6, written_value(access), .is_write = true});
     else if (space != ADDRESS_CONSTANT)
         taint_add_source(pass, access, hook);
 

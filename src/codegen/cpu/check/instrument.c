@@ -7,7 +7,10 @@
 
 Value call_hook(const CheckPass *pass, HookNumber hook, LLVMTypeRef result, Value *arguments, unsigned count)
 {
-    Value call = ir_call(pass->ir, arena_printf(pass->arena, "gpulink.hook.%d", hook), result, arguments, count);
+    enum { WRITTEN_VALUE = 5 }; /* the only argument that has two types */
+    bool is_wide = count > WRITTEN_VALUE && LLVMTypeOf(arguments[WRITTEN_VALUE]) == pass->ir->i64;
+    const char *name = arena_printf(pass->arena, HOOK_PREFIX "%d%s", hook, is_wide ? ".wide" : "");
+    Value call = ir_call(pass->ir, name, result, arguments, count);
     ir_add_attribute(LLVMGetCalledValue(call), "convergent");
     return call;
 }
@@ -109,11 +112,15 @@ static void hook_barrier(CheckPass *pass, const Located *located, bool waits)
     const Ir *ir = pass->ir;
     Value call = located->value, line = ir_i32(ir, located->line);
     Value number = LLVMGetOperand(call, 0), threads = LLVMGetOperand(call, 1);
-    Value ticket =
-        call_hook(pass, HOOK_BARRIER_ARRIVE, ir->i32, VALUES(line, number, threads, word_operand(ir, call, 2)));
+    Value aligned = word_operand(ir, call, 2);
+    if (LLVMIsNull(threads)) {
+        call_hook(pass, HOOK_BLOCK_BARRIER, ir->none, VALUES(line, aligned, number));
+        return;
+    }
+    Value ticket = call_hook(pass, HOOK_BARRIER_ARRIVE, ir->i32, VALUES(line, aligned, number, threads));
     position_after(ir, call);
     if (waits)
-        call_hook(pass, HOOK_BARRIER_DEPART, ir->none, VALUES(line, number, threads, ticket));
+        call_hook(pass, HOOK_BARRIER_DEPART, ir->none, VALUES(number, threads, ticket));
 }
 
 static void hook_shuffle(CheckPass *pass, const Located *located)
@@ -122,7 +129,7 @@ static void hook_shuffle(CheckPass *pass, const Located *located)
     Value call = located->value;
     position_after(ir, call);
     Value taint =
-        call_hook(pass, HOOK_SHUFFLED, ir->i32,
+        call_hook(pass, HOOK_SHUFFLED, pass->taint_type,
                   VALUES(ir_i32(ir, located->line), LLVMGetOperand(call, 0), LLVMGetOperand(call, 2), ir_i32(ir, 0)));
     taint_add_source(pass, call, taint);
     VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){taint, 3, LLVMGetOperand(call, 1), .shuffle = call});
@@ -172,9 +179,7 @@ static void hook_lifetimes(const CheckPass *pass, Value function, bool is_kernel
     while (LLVMIsAAllocaInst(body))
         body = LLVMGetNextInstruction(body);
     LLVMPositionBuilderBefore(ir->builder, body);
-    if (is_kernel)
-        call_hook(pass, HOOK_ENTER, ir->none, NULL, 0);
-    else if (pass->has_locals)
+    if (!is_kernel && pass->has_locals)
         outer_locals = call_hook(pass, HOOK_COUNT_LOCALS, ir->i32, NULL, 0);
 
     bool is_in_prologue = true;
@@ -292,7 +297,8 @@ static void inline_helpers(const CpuModule *cpu)
 void check_instrument(CpuModule *cpu)
 {
     LLVMModuleRef module = cpu->ir.module;
-    CheckPass pass = {.ir = &cpu->ir, .arena = cpu->codegen->arena};
+    CheckPass pass = {
+        .ir = &cpu->ir, .arena = cpu->codegen->arena, .taint_type = LLVMIntTypeInContext(cpu->ir.context, TAINT_BITS)};
     inline_helpers(cpu);
     ValueList functions = {0};
     for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {

@@ -41,6 +41,7 @@ typedef VECTOR(Value) ValueList;
 typedef struct CheckPass {
     const Ir *ir;
     Arena *arena;
+    LLVMTypeRef taint_type;
     bool has_locals, has_acquiring_fence; /* anywhere in the module */
     Map variables;                        /* from a Symbol to its CheckedVariable */
 

@@ -22,10 +22,15 @@ void taint_add_source(CheckPass *pass, Value value, Value taint)
     map_put_pointer(&pass->source_taints, pass->arena, value, taint);
 }
 
+static Value no_taint(const CheckPass *pass)
+{
+    return LLVMConstNull(pass->taint_type);
+}
+
 void taint_check_use(CheckPass *pass, uint32_t line, TaintUse use, Value value)
 {
     const Ir *ir = pass->ir;
-    Value hook = call_hook(pass, HOOK_USE, ir->none, VALUES(ir_i32(ir, line), ir_i32(ir, use), ir_i32(ir, 0)));
+    Value hook = call_hook(pass, HOOK_USE, ir->none, VALUES(ir_i32(ir, line), ir_i32(ir, use), no_taint(pass)));
     VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, 2, value, .is_optional = true});
 }
 
@@ -91,7 +96,7 @@ static void find_tainted(Propagation *propagation)
 static Value known_taint(const Propagation *propagation, Value value)
 {
     const Tainted *tainted = map_get_pointer(&propagation->tainted, value);
-    return tainted ? tainted->taint : ir_i32(propagation->pass->ir, 0);
+    return tainted ? tainted->taint : no_taint(propagation->pass);
 }
 
 static bool is_clean(Value taint)
@@ -107,11 +112,13 @@ static Value either(const Ir *ir, Value a, Value b)
 /* The taint of one operand of `and` or `or`, which is harmless where the other is good and settles the result. */
 static Value unless_settled(const Ir *ir, Value taint, Value other, Value other_taint, int64_t settling)
 {
-    if (is_clean(taint))
-        return taint;
-    Value settles =
-        ir_and(ir, ir_compare_with(ir, LLVMIntEQ, other, settling), ir_compare_with(ir, LLVMIntEQ, other_taint, 0));
-    return LLVMIsConstant(settles) && LLVMIsNull(settles) ? taint : ir_select(ir, settles, ir_i32(ir, 0), taint);
+    Value none = LLVMConstNull(LLVMTypeOf(taint));
+    if (is_clean(taint) || LLVMIsConstant(other))
+        return LLVMIsAConstantInt(other) && LLVMConstIntGetSExtValue(other) == settling ? none : taint;
+    /* Each test comes just before its choice, which is how the translator knows that it serves a taint. */
+    Value if_settling =
+        is_clean(other_taint) ? none : ir_select(ir, ir_compare_with(ir, LLVMIntEQ, other_taint, 0), none, taint);
+    return ir_select(ir, ir_compare_with(ir, LLVMIntEQ, other, settling), if_settling, taint);
 }
 
 static bool is_part_of_word(Value value)
@@ -128,7 +135,7 @@ static Value logic_taint(const Propagation *propagation, Value value)
     bool is_or = LLVMGetInstructionOpcode(value) == LLVMOr;
     /* A word that is packed from parts counts as good if one of them is, since that one may be all that is used. */
     if (is_or && LLVMTypeOf(value) != ir->i1 && !LLVMIsConstant(b) && (is_part_of_word(a) || is_part_of_word(b)))
-        return is_clean(a_taint) || is_clean(b_taint) ? ir_i32(ir, 0)
+        return is_clean(a_taint) || is_clean(b_taint) ? no_taint(propagation->pass)
                                                       : ir_intrinsic(ir, "llvm.umin", VALUES(a_taint, b_taint));
     Value from_a = unless_settled(ir, a_taint, b, b_taint, -(int64_t)is_or);
     return either(ir, from_a, unless_settled(ir, b_taint, a, a_taint, -(int64_t)is_or));
@@ -148,7 +155,7 @@ static Value combine_taints(const Propagation *propagation, Value value)
         return either(ir, known_taint(propagation, condition),
                       chosen == other ? chosen : ir_select(ir, condition, chosen, other));
     }
-    Value taint = ir_i32(ir, 0);
+    Value taint = no_taint(propagation->pass);
     for (int i = 0; i < LLVMGetNumOperands(value); i++)
         taint = either(ir, taint, known_taint(propagation, LLVMGetOperand(value, (unsigned)i)));
     return taint;
@@ -167,7 +174,7 @@ static Value build_taint(Propagation *propagation, Value wanted)
         Tainted *tainted = map_get_pointer(&propagation->tainted, value);
         if (!tainted->taint && LLVMIsAPHINode(value)) {
             LLVMPositionBuilderBefore(pass->ir->builder, value);
-            tainted->taint = LLVMBuildPhi(pass->ir->builder, pass->ir->i32, "");
+            tainted->taint = LLVMBuildPhi(pass->ir->builder, pass->taint_type, "");
             VECTOR_PUSH(pass->arena, propagation->unfinished_phis, value);
         }
         for (int i = 0; !tainted->taint && i < LLVMGetNumOperands(value); i++) {
@@ -206,6 +213,7 @@ static void fill_sink(Propagation *propagation, const TaintSink *sink)
     }
     if (sink->shuffle) {
         LLVMPositionBuilderBefore(ir->builder, sink->shuffle);
+        taint = ir_resize(ir, taint, ir->i32, false);
         taint = placeholder_call(ir, PLACEHOLDER_SHUFFLE,
                                  VALUES(LLVMGetOperand(sink->shuffle, 0), taint, LLVMGetOperand(sink->shuffle, 2)));
     }

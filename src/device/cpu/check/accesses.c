@@ -1,6 +1,7 @@
 /* The hooks before each access. Bounds and alignment are checked first, and a failure ends the launch. The lanes are
  * then sorted by the allocation that they reach, and held against its shadow. */
-#include "device/cpu/check/state.h"
+#include "device/cpu/check/deferred.h"
+#include "device/cpu/check/spreads.h"
 #include "host/host.h"
 
 #include <inttypes.h>
@@ -50,14 +51,14 @@ static void check_alignment(Offence offence, AccessManner manner)
 
 static Offence offence_of(const WarpAccess *access, unsigned lane, bool is_shared)
 {
-    uintptr_t address = lane_address(access, lane);
-    return (Offence){&access->actor, lane, access->site, is_shared ? "shared" : "global",
-                     is_shared ? (uint32_t)(address - (uintptr_t)access->actor.block->abi->shared) : address};
+    uintptr_t address = address_of_lane(access, lane);
+    return (Offence){access->actor, lane, access->site, is_shared ? "shared" : "global",
+                     is_shared ? (uint32_t)(address - (uintptr_t)access->actor->block->abi->shared) : address};
 }
 
 __attribute__((noreturn)) static void refuse_global(const WarpAccess *access, unsigned lane)
 {
-    Heap *heap = access->actor.cluster->launch->checker->heap;
+    Heap *heap = access->actor->cluster->launch->checker->heap;
     Offence offence = offence_of(access, lane, false);
     Range near;
     if (heap_find_freed(heap, offence.address, &near))
@@ -97,42 +98,43 @@ static void check_local(const Actor *actor, unsigned lane, AccessSite site, Acce
 
 void hook_local(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    AccessSite site = {.bits = hook_constant(call, 0)};
-    AccessManner manner = {.bits = hook_constant(call, 1)};
-    EACH_BIT (lane, call->mask)
-        check_local(&actor, lane, site, manner, hook_word(call, 2, lane),
+    const Actor *actor = &call->actor;
+    AccessSite site = {.bits = hook_number(call, 0)};
+    AccessManner manner = {.bits = hook_number(call, 1)};
+    EACH_BIT (lane, actor->mask)
+        check_local(actor, lane, site, manner, hook_word(call, 2, lane),
                     (LocalVariable){hook_word(call, 3, lane), hook_word(call, 4, lane)});
 }
 
 /* An alloca that runs again after a stackrestore takes the place of those that it overlaps. */
 void hook_declare_local(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    EACH_BIT (lane, call->mask) {
-        Buffer *locals = &lane_histories(&actor)[lane].locals;
+    const Actor *actor = &call->actor;
+    EACH_BIT (lane, actor->mask) {
+        Buffer *locals = &lane_histories(actor)[lane].locals;
         LocalVariable variable = {hook_word(call, 0, lane), hook_word(call, 1, lane)};
         while (locals->size &&
                ((const LocalVariable *)(locals->data + locals->size))[-1].start - variable.start < variable.size)
             buffer_truncate(locals, locals->size - sizeof variable);
         buffer_append(locals, &variable, sizeof variable);
         if (locals->failed)
-            actor_lacks_memory(&actor);
+            actor_lacks_memory(actor);
     }
 }
 
 void hook_count_locals(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    EACH_BIT (lane, call->mask)
-        ((uint32_t *)call->result)[lane] = (uint32_t)(lane_histories(&actor)[lane].locals.size / sizeof(LocalVariable));
+    const Actor *actor = &call->actor;
+    EACH_BIT (lane, actor->mask)
+        ((uint32_t *)hook_row(call, 0))[lane] =
+            (uint32_t)(lane_histories(actor)[lane].locals.size / sizeof(LocalVariable));
 }
 
 void hook_forget_locals(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    EACH_BIT (lane, call->mask) {
-        Buffer *locals = &lane_histories(&actor)[lane].locals;
+    const Actor *actor = &call->actor;
+    EACH_BIT (lane, actor->mask) {
+        Buffer *locals = &lane_histories(actor)[lane].locals;
         if (locals->size > hook_word(call, 0, lane) * sizeof(LocalVariable))
             buffer_truncate(locals, hook_word(call, 0, lane) * sizeof(LocalVariable));
     }
@@ -162,19 +164,19 @@ INLINE Range shared_bounds(const WarpAccess *access, const CheckedBlock *owner)
  * for memory that is the device's own, or that no thread writes. */
 static Range locate_shared(WarpAccess *access, unsigned lane, CheckedBlock *owner)
 {
-    uintptr_t address = lane_address(access, lane),
-              window = (uintptr_t)(owner ? owner : access->actor.block)->abi->shared;
+    uintptr_t address = address_of_lane(access, lane),
+              window = (uintptr_t)(owner ? owner : access->actor->block)->abi->shared;
     size_t size = (size_t)1 << access->site.size_shift;
     if (owner && !access->variable &&
         lies_in(address, size, window + TENSOR_MEMORY_OFFSET, TENSOR_MEMORY_BYTES + TENSOR_SCRATCH_BYTES)) {
         Shadow *shadow = &owner->tensor_memory;
         if (!shadow->range.size &&
             !shadow_reset_shared(shadow, (const void *)(window + TENSOR_MEMORY_OFFSET), TENSOR_MEMORY_BYTES))
-            actor_lacks_memory(&access->actor);
+            actor_lacks_memory(access->actor);
         access->shadow = lies_in(address, size, shadow->range.start, shadow->range.size) ? shadow : NULL;
         return access->shadow ? shadow->range : (Range){address, size};
     }
-    Range bounds = shared_bounds(access, owner ? owner : access->actor.block);
+    Range bounds = shared_bounds(access, owner ? owner : access->actor->block);
     access->shadow = owner ? &owner->shared : NULL;
     if (owner && lies_in(address, size, bounds.start, bounds.size))
         return bounds;
@@ -186,8 +188,8 @@ static Range locate_shared(WarpAccess *access, unsigned lane, CheckedBlock *owne
 
 static Range locate_global(WarpAccess *access, unsigned lane)
 {
-    const Grid *grid = access->actor.cluster->launch->grid;
-    uintptr_t address = lane_address(access, lane);
+    const Grid *grid = access->actor->cluster->launch->grid;
+    uintptr_t address = address_of_lane(access, lane);
     size_t size = (size_t)1 << access->site.size_shift;
     Range parameters = {(uintptr_t)grid->launch.parameters, access->site.writes ? 0 : grid->parameter_bytes};
     access->shadow = NULL;
@@ -195,7 +197,7 @@ static Range locate_global(WarpAccess *access, unsigned lane)
         return parameters;
     if (lies_in(address, size, (uintptr_t)&grid->barrier, sizeof grid->barrier))
         return (Range){(uintptr_t)&grid->barrier, sizeof grid->barrier};
-    access->shadow = shadow_of_global(&access->actor, address);
+    access->shadow = shadow_of_global(access->actor, address);
     if (!access->shadow || !lies_in(address, size, access->shadow->range.start, access->shadow->range.size))
         refuse_global(access, lane);
     return access->shadow->range;
@@ -203,151 +205,184 @@ static Range locate_global(WarpAccess *access, unsigned lane)
 
 /* ---- An access ---- */
 
-/* Fills in the offsets and what follows from them. Returns the bits of all addresses together. */
-INLINE uintptr_t survey(WarpAccess *access, const int32_t *restrict offsets, uint32_t lanes)
+/* The row of taints that the item reads or is given. */
+static uint32_t *taints_of(const HookCall *call, const HookedAccess *item)
 {
-    unsigned first = first_lane(lanes);
-    int32_t lowest = INT32_MAX, highest = INT32_MIN, bits = 0, anchor = offsets[first];
-    uint32_t strays = 0, start = (uint32_t)anchor - (first << WORD_SHIFT);
-    int32_t *restrict kept = access->offsets;
-    INDEPENDENT_TURNS
-    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++) {
-        int32_t is_in = lane_is_in(lanes, lane), offset = (offsets[lane] & is_in) | (anchor & ~is_in);
-        kept[lane] = offset;
-        lowest = MIN(lowest, offset);
-        highest = MAX(highest, offset);
-        bits |= offset;
-        strays |= ((uint32_t)offset - start - (lane << WORD_SHIFT)) & (uint32_t)is_in;
-    }
-    access->lowest = access->base + (uintptr_t)(intptr_t)lowest;
-    access->highest = access->base + (uintptr_t)(intptr_t)highest;
-    bool are_words = access->site.size_shift == WORD_SHIFT && access->manner.alignment_shift >= WORD_SHIFT;
-    access->pattern = lowest == highest ? PATTERN_SAME : !strays && are_words ? PATTERN_IN_ORDER : PATTERN_SCATTERED;
-    return access->base | (uint32_t)bits;
+    const HookedAccesses *all = call->arguments;
+    return (uint32_t *)(call->frame + ((const uint32_t *)(all->items + all->count))[item - all->items]);
 }
 
-/* As survey, for addresses of 64 bits. They count as misaligned if they lie too far apart for offsets. */
-INLINE uintptr_t survey_wide(WarpAccess *access, const uintptr_t *addresses, uint32_t lanes)
+static __attribute__((noinline)) void follow_taints(WarpAccess *access, uint32_t lanes, const HookCall *call)
 {
-    int32_t offsets[CPU_WARP_LANES];
-    uintptr_t base = access->base = addresses[first_lane(lanes)];
-    uint32_t beyond = 0;
-    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++) {
-        uintptr_t distance = addresses[lane] - base;
-        offsets[lane] = (int32_t)distance;
-        beyond |= (uint32_t)((distance + (1u << 31)) >> 32) & (uint32_t)lane_is_in(lanes, lane);
+    for (const HookedAccess *item = access->items; item < access->items + access->count; item++) {
+        select_item(access, item);
+        bool has_taints = access->actor->cluster->has_taints;
+        if (!item->site.writes) {
+            if (has_taints)
+                fill_lanes(taints_of(call, item), lanes, 0);
+            if (access->shadow)
+                find_taints(access, lanes, taints_of(call, item));
+        } else if (access->shadow && (has_taints || item->site.is_update)) {
+            note_taints(access, lanes, taints_of(call, item));
+        } else if (access->shadow && access->shadow->written) {
+            mark_written(access, lanes);
+        }
     }
-    return beyond ? CHECK_LOCAL_TAG : survey(access, offsets, lanes);
 }
 
-INLINE bool has_taint(const uint32_t *taints)
+/* The items' bytes lie from `start` up to `end`, in the access's shadow if it has one. */
+INLINE void check_within_bounds(WarpAccess *access, uint32_t lanes, const HookCall *call, uintptr_t start,
+                                uintptr_t end, bool writes)
 {
-    uint32_t any = 0;
-    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
-        any |= taints[lane];
-    return any;
-}
-
-INLINE void check_within_bounds(const WarpAccess *access, uint32_t lanes, const HookCall *call, bool writes)
-{
-    if (access->shadow) {
-        if (writes && is_known_written(access) && !has_taint(call->arguments[7]))
-            access->actor.warp->tainted_lanes &= ~lanes;
-        else if (writes)
-            note_taints(access, lanes, call->arguments[7]);
-        else if (!is_known_written(access))
-            find_taints(access, lanes, call->result);
-        if (access->actor.block->time < LAST_TIME)
-            (access->shadow->is_shared ? order_shared_access : order_global_access)(access, lanes);
+    const Shadow *shadow = access->shadow;
+    bool is_plain =
+        shadow && !access->actor->cluster->has_taints &&
+        (shadow_offset(shadow, end) <= atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed) ||
+         (!writes && span_is_written(shadow, start, end)));
+    if (!is_plain)
+        follow_taints(access, lanes, call);
+    if (shadow && access->actor->block->time < LAST_TIME) {
+        if (shadow->is_shared)
+            order_shared_access(access, lanes, writes);
+        else
+            order_global_access(access, lanes, writes);
     }
-    if (writes && access->site.is_strong && !access->manner.orders_nothing)
+    if (writes && access->items->site.is_strong && !access->items->manner.orders_nothing) {
+        select_item(access, access->items);
         release_by_write(access, lanes);
+    }
+}
+
+static void check_item_within_bounds(WarpAccess *access, uint32_t lanes, const HookCall *call)
+{
+    check_within_bounds(access, lanes, call, lowest_address(access), end_of_access(access), access->site.writes);
 }
 
 static Range locate(WarpAccess *access, unsigned lane, bool is_shared)
 {
     CheckedBlock *owner =
-        is_shared || access->manner.is_generic ? block_at(access->actor.cluster, lane_address(access, lane)) : NULL;
-    if (lane_address(access, lane) & ((1u << access->manner.alignment_shift) - 1))
+        is_shared || access->manner.is_generic ? block_at(access->actor->cluster, address_of_lane(access, lane)) : NULL;
+    if (address_of_lane(access, lane) & ((1u << access->manner.alignment_shift) - 1))
         check_alignment(offence_of(access, lane, is_shared || owner), access->manner);
     return is_shared || owner ? locate_shared(access, lane, owner) : locate_global(access, lane);
 }
 
-/* The lanes reach different memories, or some of them fault. */
-static void check_lane_by_lane(WarpAccess *access, const HookCall *call, bool is_shared)
+INLINE Addresses hooked_addresses(const HookCall *call, AddressForm form, int32_t offset)
 {
-    access->pattern = PATTERN_SAME;
-    memset(access->offsets, 0, sizeof access->offsets);
-    EACH_BIT (lane, call->mask) {
-        uintptr_t address = is_shared ? (uintptr_t)(call->block->shared + (int32_t)hook_word(call, 2, lane))
-                                      : ((const uintptr_t *)call->arguments[2])[lane];
-        access->base = access->lowest = access->highest = address;
-        if (access->manner.is_generic && address >> 32 == CHECK_LOCAL_TAG >> 32) {
-            check_local(&access->actor, lane, access->site, access->manner, (uint32_t)address, (LocalVariable){0});
+    const HookedAccesses *all = call->arguments;
+    uint64_t base = form == ADDRESS_IS_SHARED    ? call->actor.block->shared.range.start
+                    : form == ADDRESS_IS_INDEXED ? *(const uint64_t *)(call->frame + all->base)
+                                                 : 0;
+    return addresses_in(form, call->frame + all->address, base, all->detail, offset);
+}
+
+/* The lanes reach different memories, or some of them fault. */
+static void check_lane_by_lane(WarpAccess *access, const HookCall *call, AddressForm form)
+{
+    const HookedAccess *item = access->items;
+    Addresses addresses = hooked_addresses(call, form, item->offset);
+    EACH_BIT (lane, call->actor.mask) {
+        uintptr_t address = lane_address(addresses, form, lane);
+        spread_as_one_run(&access->spread, address - (uintptr_t)item->offset, 0, 1u << lane);
+        if (item->manner.is_generic && address >> 32 == CHECK_LOCAL_TAG >> 32) {
+            check_local(access->actor, lane, item->site, item->manner, (uint32_t)address, (LocalVariable){0});
+            access->shadow = NULL;
+            follow_taints(access, 1u << lane, call);
             continue;
         }
-        locate(access, lane, is_shared);
-        access->actor.block->has_accessed = true;
-        check_within_bounds(access, 1u << lane, call, access->site.writes);
+        locate(access, lane, form == ADDRESS_IS_SHARED);
+        access->actor->block->has_accessed = true;
+        check_item_within_bounds(access, 1u << lane, call);
     }
 }
 
-INLINE bool all_lie_in(const WarpAccess *access, Range bounds)
+INLINE bool span_lies_in(uintptr_t start, uintptr_t end, Range bounds)
 {
-    return access->lowest >= bounds.start &&
-           lies_in(access->highest, (size_t)1 << access->site.size_shift, bounds.start, bounds.size);
+    return lies_in(start, end - start, bounds.start, bounds.size);
 }
 
-INLINE void check_access(const HookCall *call, bool is_shared, bool writes)
+/* For memory other than the block's own or a recent allocation, and for whatever may fault. */
+static __attribute__((noinline)) void check_item_by_item(WarpAccess *access, const HookCall *call)
 {
+    const HookedAccesses *all = call->arguments;
+    AddressForm form = all->form;
+    uint32_t lanes = call->actor.mask;
+    access->count = 1;
+    for (access->items = all->items; access->items < all->items + all->count; access->items++) {
+        select_item(access, access->items);
+        uintptr_t bits = find_spread(&access->spread, hooked_addresses(call, form, 0), form, lanes);
+        uintptr_t misalignment = (1u << access->manner.alignment_shift) - 1;
+        if (!((bits & (CHECK_LOCAL_TAG | misalignment)) | ((uintptr_t)access->offset & misalignment)) &&
+            span_lies_in(lowest_address(access), end_of_access(access),
+                         locate(access, first_lane(lanes), form == ADDRESS_IS_SHARED)))
+            check_item_within_bounds(access, lanes, call);
+        else
+            check_lane_by_lane(access, call, form);
+    }
+}
+
+INLINE void check_access(const HookCall *call, AddressForm form, bool writes)
+{
+    const HookedAccesses *all = call->arguments;
+    const Actor *actor = &call->actor;
+    uint32_t lanes = actor->mask;
     WarpAccess access; /* it is too large to clear first */
-    unsigned first = first_lane(call->mask);
-    access.actor = actor_of(call);
-    access.site.bits = hook_word(call, 0, first);
-    access.manner.bits = hook_word(call, 1, first);
-    access.variable = (const CheckedVariable *)((const uintptr_t *)call->arguments[3])[first];
+    access.actor = actor;
+    access.items = all->items;
+    access.count = writes ? 1 : all->count;
+    access.variable = ((const CheckedVariable *const *)(call->frame + all->variable))[first_lane(lanes)];
     access.is_replayed = false;
-    access.stamp = actor_stamp(&access.actor, 0);
-    if (access.manner.work)
-        access.stamp |= (Stamp)channel_of(access.manner.work, hook_word(call, 4, first)) << CHANNEL_SHIFT;
-    access.actor.block->has_accessed = true;
+    access.stamp = actor_stamp(actor, 0);
+    if (all->items->manner.work) {
+        uint32_t mbarrier = ((const uint32_t *)(call->frame + all->mbarrier))[first_lane(lanes)];
+        access.stamp |= (Stamp)channel_of(all->items->manner.work, mbarrier) << CHANNEL_SHIFT;
+    }
+    actor->block->has_accessed = true;
     if (writes) {
-        if (!access.actor.warp->has_written)
-            report_held_races(&access.actor);
-        access.value_words[0] = call->arguments[5];
-        access.value_words[1] = call->arguments[6];
-    } else {
-        fill_result(call, 0);
+        if (!actor->warp->has_written)
+            report_held_races(actor);
+        access.values = call->frame + all->value;
     }
 
-    access.base = (uintptr_t)call->block->shared;
-    access.shadow = &access.actor.block->shared;
-    uintptr_t bits = is_shared ? survey(&access, call->arguments[2], call->mask)
-                               : survey_wide(&access, call->arguments[2], call->mask);
-    bool is_aligned = !(bits & (CHECK_LOCAL_TAG | ((1u << access.manner.alignment_shift) - 1)));
-    if (is_aligned && ((is_shared && all_lie_in(&access, shared_bounds(&access, access.actor.block))) ||
-                       all_lie_in(&access, locate(&access, first, is_shared))))
-        check_within_bounds(&access, call->mask, call, writes);
+    uintptr_t bits = find_spread(&access.spread, hooked_addresses(call, form, 0), form, lanes);
+    if (!((bits & (CHECK_LOCAL_TAG | (all->detail & ACCESS_MISALIGNMENT))) | all->offset_bits)) {
+        uintptr_t start = access.spread.lowest + (uintptr_t)all->start,
+                  end = access.spread.highest + (uintptr_t)all->end;
+        access.shadow = form == ADDRESS_IS_SHARED ? &actor->block->shared : recent_shadow(actor->cluster, start);
+        if (access.shadow &&
+            span_lies_in(start, end,
+                         form == ADDRESS_IS_SHARED ? shared_bounds(&access, actor->block) : access.shadow->range)) {
+            check_within_bounds(&access, lanes, call, start, end, writes);
+            return;
+        }
+    }
+    check_item_by_item(&access, call);
+}
+
+INLINE void check_global_access(const HookCall *call, bool writes)
+{
+    if (((const HookedAccesses *)call->arguments)->form == ADDRESS_IS_INDEXED)
+        check_access(call, ADDRESS_IS_INDEXED, writes);
     else
-        check_lane_by_lane(&access, call, is_shared);
+        check_access(call, ADDRESS_IS_WHOLE, writes);
 }
 
 CPU_VECTOR_CLONES void hook_read_shared(const HookCall *call)
 {
-    check_access(call, true, false);
+    check_access(call, ADDRESS_IS_SHARED, false);
 }
 
 CPU_VECTOR_CLONES void hook_write_shared(const HookCall *call)
 {
-    check_access(call, true, true);
+    check_access(call, ADDRESS_IS_SHARED, true);
 }
 
 CPU_VECTOR_CLONES void hook_read_global(const HookCall *call)
 {
-    check_access(call, false, false);
+    check_global_access(call, false);
 }
 
 CPU_VECTOR_CLONES void hook_write_global(const HookCall *call)
 {
-    check_access(call, false, true);
+    check_global_access(call, true);
 }

@@ -41,29 +41,29 @@ static void check_membership(const Actor *actor, uint32_t line, uint32_t lanes, 
 
 void hook_members(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    for (uint32_t rest = call->mask, lanes; rest; rest &= ~lanes) {
+    const Actor *actor = &call->actor;
+    for (uint32_t rest = actor->mask, lanes; rest; rest &= ~lanes) {
         lanes = lanes_with_same_mask(call, rest);
-        check_membership(&actor, hook_constant(call, 0), lanes, hook_word(call, 1, first_lane(lanes)));
+        check_membership(actor, hook_number(call, 0), lanes, hook_word(call, 1, first_lane(lanes)));
     }
-    actor.warp->met_at = block_tick(actor.block);
+    actor->warp->met_at = block_tick(actor->block);
 }
 
 void hook_warp_sync(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    CheckedWarp *warp = actor.warp;
-    for (uint32_t rest = call->mask, lanes; rest; rest &= ~lanes) {
+    const Actor *actor = &call->actor;
+    CheckedWarp *warp = actor->warp;
+    for (uint32_t rest = actor->mask, lanes; rest; rest &= ~lanes) {
         lanes = lanes_with_same_mask(call, rest);
         uint32_t mask = hook_word(call, 1, first_lane(lanes));
-        check_membership(&actor, hook_constant(call, 0), lanes, mask);
+        check_membership(actor, hook_number(call, 0), lanes, mask);
         if (!(warp->live & ~mask)) {
-            warp->synced_at = block_tick(actor.block);
-            pool_lane_knowledge(&actor, mask, &warp->known);
+            warp->synced_at = block_tick(actor->block);
+            pool_lane_knowledge(actor, mask, &warp->known);
         } else if (mask & (mask - 1)) {
             Knowledge *shared = NULL;
-            release_to(&actor, mask, &shared);
-            acquire_from(&actor, mask, shared);
+            release_to(actor, mask, &shared);
+            acquire_from(actor, mask, shared);
             knowledge_forget(&shared);
         }
     }
@@ -82,7 +82,7 @@ static uint32_t live_threads(const Actor *actor)
 /* The lanes of a warp must all come to the same aligned barrier. Different warps need not, since specialised ones meet
  * from different code. But if they once did, and later some are left alone at one of those barriers because the others
  * have ended, then part of the block had skipped a barrier. */
-static void check_alignment(const Actor *actor, ThreadPlace place)
+INLINE void check_alignment(const Actor *actor, ThreadPlace place)
 {
     CheckedBlock *block = actor->block;
     CheckedWarp *warp = actor->warp;
@@ -143,16 +143,34 @@ INLINE void gather_for_block(const Actor *actor)
     knowledge_learn(&actor->block->barrier.gathered, actor->warp->known);
 }
 
-/* The first thread to go on does this for all, as no other has moved since it arrived. */
-static void complete_block_barrier(const Actor *actor, uint32_t line)
+INLINE void arrive_for_block(const HookCall *call)
+{
+    const Actor *actor = &call->actor;
+    uint32_t line = actor->block->awaited_line = hook_number(call, 0);
+    actor->block->awaited_barriers |= 1u << hook_constant(call, 2) % CPU_BARRIERS;
+    if (hook_number(call, 1))
+        check_alignment(actor, (ThreadPlace){line, actor->first_thread + first_lane(actor->mask)});
+    gather_for_block(actor);
+}
+
+void hook_block_barrier(const HookCall *call)
+{
+    arrive_for_block(call);
+}
+
+void checker_note_barrier(const Actor *actor, unsigned number)
 {
     CheckedBlock *block = actor->block;
+    if (!(block->awaited_barriers >> number & 1))
+        return;
+    block->awaited_barriers &= ~(1u << number);
     if (block->live_when_parted)
-        check_parting(actor, line);
+        check_parting(actor, block->awaited_line);
     block->barrier_place.line = 0;
     block->barrier_generation++;
     block->barrier_time = block_tick(block);
-    knowledge_learn(&block->barrier.completed, block->barrier.gathered);
+    if (block->barrier.gathered)
+        knowledge_learn(&block->barrier.completed, block->barrier.gathered);
     if (block->fenced[REACH_BLOCK].gathered || block->observed[REACH_BLOCK].gathered ||
         block->observed[REACH_DEVICE].gathered)
         pass_fences_on(block);
@@ -184,59 +202,52 @@ static uint32_t arrive_at_counted(const Actor *actor, CountedBarrier *barrier, u
 
 void hook_barrier_arrive(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    uint32_t threads = hook_constant(call, 2), ticket = actor.block->barrier_generation;
-    if (threads) {
-        ticket = arrive_at_counted(&actor, &actor.block->counted[hook_constant(call, 1) % CPU_BARRIERS], threads);
-    } else {
-        if (hook_constant(call, 3))
-            check_alignment(&actor, (ThreadPlace){hook_constant(call, 0), actor.first_thread + first_lane(call->mask)});
-        gather_for_block(&actor);
-    }
-    fill_result(call, ticket);
+    const Actor *actor = &call->actor;
+    CountedBarrier *barrier = &actor->block->counted[hook_constant(call, 2) % CPU_BARRIERS];
+    uint32_t threads = hook_constant(call, 3);
+    if (threads)
+        fill_lanes(hook_row(call, 4), actor->mask, arrive_at_counted(actor, barrier, threads));
+    else
+        arrive_for_block(call);
 }
 
+/* One that this count did not complete was completed by threads that ended. */
 void hook_barrier_depart(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    uint32_t ticket = hook_constant(call, 3);
-    if (hook_constant(call, 2)) {
-        /* One that this count did not complete was completed by threads that ended. */
-        const CountedBarrier *barrier = &actor.block->counted[hook_constant(call, 1) % CPU_BARRIERS];
-        acquire_from(&actor, call->mask,
-                     barrier->generation == ticket ? barrier->meeting.gathered : barrier->meeting.completed);
-    } else if (ticket == actor.block->barrier_generation) {
-        complete_block_barrier(&actor, hook_constant(call, 0));
-    }
+    const CountedBarrier *barrier = &call->actor.block->counted[hook_constant(call, 0) % CPU_BARRIERS];
+    if (hook_constant(call, 1))
+        acquire_from(&call->actor, call->actor.mask,
+                     barrier->generation == hook_constant(call, 2) ? barrier->meeting.gathered
+                                                                   : barrier->meeting.completed);
 }
 
 /* A barrier waits for threads to end, so what follows it comes after them. */
 void hook_exit(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    gather_for_block(&actor);
-    if (actor.cluster->block_count > 1) {
-        release_to(&actor, call->mask, &actor.cluster->cluster_barrier[0]);
-        release_to(&actor, call->mask, &actor.cluster->cluster_barrier[1]);
+    const Actor *actor = &call->actor;
+    gather_for_block(actor);
+    if (actor->cluster->block_count > 1) {
+        release_to(actor, actor->mask, &actor->cluster->cluster_barrier[0]);
+        release_to(actor, actor->mask, &actor->cluster->cluster_barrier[1]);
     }
-    actor.warp->live &= ~call->mask;
+    actor->warp->live &= ~actor->mask;
 }
 
 /* ---- The cluster's barrier. No warp is more than one phase ahead of another. ---- */
 
 void hook_cluster_arrive(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    CheckedWarp *warp = actor.warp;
+    const Actor *actor = &call->actor;
+    CheckedWarp *warp = actor->warp;
     warp->cluster_arrivals += !warp->at_cluster_barrier;
-    warp->at_cluster_barrier |= call->mask;
-    release_to(&actor, call->mask, &actor.cluster->cluster_barrier[warp->cluster_arrivals % 2]);
+    warp->at_cluster_barrier |= actor->mask;
+    release_to(actor, actor->mask, &actor->cluster->cluster_barrier[warp->cluster_arrivals % 2]);
     if (!(warp->live & ~warp->at_cluster_barrier))
         warp->at_cluster_barrier = 0;
 }
 
 void hook_cluster_depart(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    acquire_from(&actor, call->mask, actor.cluster->cluster_barrier[actor.warp->cluster_arrivals % 2]);
+    const Actor *actor = &call->actor;
+    acquire_from(actor, actor->mask, actor->cluster->cluster_barrier[actor->warp->cluster_arrivals % 2]);
 }

@@ -1,10 +1,9 @@
-/* The checker's state for one cluster. It stays with a ClusterRunner, and is reset when the first warp of another
- * cluster enters the kernel there. */
+/* The checker's state for one cluster. It stays with a ClusterRunner, and is reset for each cluster that runs there. */
 #include "device/cpu/check/state.h"
 
 #include <stdlib.h>
 
-#define X(id, function) hook_##function,
+#define X(id, function, fixed) hook_##function,
 Hook *const check_hooks[] = {CHECK_HOOKS(X)};
 #undef X
 
@@ -21,6 +20,7 @@ void actor_lacks_memory(const Actor *actor)
 LaneHistory *lane_histories(const Actor *actor)
 {
     CheckedWarp *warp = actor->warp;
+    actor->block->has_knowledge = true;
     if (!warp->lanes && !(warp->lanes = calloc(CPU_WARP_LANES, sizeof *warp->lanes)))
         actor_lacks_memory(actor);
     return warp->lanes;
@@ -34,7 +34,7 @@ static void clear_meeting(Meeting *meeting)
     knowledge_forget(&meeting->completed);
 }
 
-static void clear_warp(CheckedWarp *warp)
+static void free_warp(CheckedWarp *warp)
 {
     for (LaneHistory *lane = warp->lanes; lane && lane < warp->lanes + CPU_WARP_LANES; lane++) {
         knowledge_forget(&lane->known);
@@ -47,26 +47,34 @@ static void clear_warp(CheckedWarp *warp)
     free(warp->lanes);
     free(warp->held);
     knowledge_forget(&warp->known);
-    *warp = (CheckedWarp){0};
+}
+
+static void free_knowledge(CheckedBlock *block, uint32_t warp_count)
+{
+    for (uint32_t warp = 0; warp < warp_count; warp++)
+        free_warp(&block->warps[warp]);
+    clear_meeting(&block->barrier);
+    for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
+        clear_meeting(&block->fenced[reach]);
+        clear_meeting(&block->observed[reach]);
+    }
+    for (size_t number = 0; number < CPU_BARRIERS; number++)
+        clear_meeting(&block->counted[number].meeting);
+    memset(block->counted, 0, sizeof block->counted);
 }
 
 static void clear_cluster(CheckedCluster *cluster)
 {
     for (uint32_t rank = 0; rank < cluster->block_count; rank++) {
         CheckedBlock *block = cluster->blocks[rank];
-        for (uint32_t warp = 0; warp < cluster->warp_count; warp++)
-            clear_warp(&block->warps[warp]);
-        clear_meeting(&block->barrier);
-        for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
-            clear_meeting(&block->fenced[reach]);
-            clear_meeting(&block->observed[reach]);
-        }
-        for (size_t number = 0; number < CPU_BARRIERS; number++)
-            clear_meeting(&block->counted[number].meeting);
-        memset(block, 0, offsetof(CheckedBlock, shared));
+        if (block->has_knowledge)
+            free_knowledge(block, cluster->warp_count);
+        memset(block->warps, 0, cluster->warp_count * sizeof *block->warps);
+        memset(block, 0, offsetof(CheckedBlock, counted));
     }
     cluster->block_count = 0;
-    meetings_clear(&cluster->meetings);
+    if (cluster->meetings.entries)
+        meetings_clear(&cluster->meetings);
     knowledge_forget(&cluster->cluster_barrier[0]);
     knowledge_forget(&cluster->cluster_barrier[1]);
 }
@@ -96,10 +104,9 @@ static Stamp first_stamp_of(const CheckedLaunch *launch, const CpuBlock *block)
 
 static bool start_block(CheckedCluster *cluster, const CpuBlock *abi)
 {
-    CheckedBlock **place = &cluster->blocks[cluster->block_count];
-    CheckedBlock *block = *place = *place ? *place : calloc(1, sizeof *block);
+    CheckedBlock *block = cluster->blocks[cluster->block_count];
     const Grid *grid = cluster->launch->grid;
-    if (!block || !shadow_reset_shared(&block->shared, abi->shared, grid->shared_bytes) ||
+    if (!shadow_reset_shared(&block->shared, abi->shared, grid->shared_bytes) ||
         !filter_start(&block->filter, grid->shared_bytes, grid->cluster_blocks == 1))
         return false;
     cluster->block_count++;
@@ -112,35 +119,45 @@ static bool start_block(CheckedCluster *cluster, const CpuBlock *abi)
     return true;
 }
 
-static void start_launch(CheckedCluster *cluster, CheckedLaunch *launch)
+bool checker_prepare(ClusterRunner *runner)
 {
+    CheckedLaunch *launch = runner->host_thread->grid->checked;
+    CheckedCluster *cluster = runner->checked = runner->checked ? runner->checked : calloc(1, sizeof *cluster);
+    if (!cluster)
+        return false;
+    clear_cluster(cluster);
     cluster->launch = launch;
     cluster->launch_id = launch->record.id;
+    cluster->seat = runner->host_thread->seat;
     cluster->warp_count = howmany(launch->grid->launch.block_threads, CPU_WARP_LANES);
+    cluster->has_taints = false;
     cluster->ordered_launch = 0;
     cluster->last_report = NULL;
     memset(cluster->origins, 0, sizeof cluster->origins);
+    for (uint32_t rank = 0; rank < launch->grid->cluster_blocks; rank++)
+        if (!cluster->blocks[rank] && !(cluster->blocks[rank] = calloc(1, sizeof(CheckedBlock))))
+            return false;
+    return true;
 }
 
-void hook_enter(const HookCall *call)
+Actor checker_actor(const CpuBlock *block, uint32_t warp)
 {
-    ClusterRunner *runner = runner_of(call->block);
-    const Grid *grid = runner->host_thread->grid;
-    CheckedCluster *cluster = runner->checked = runner->checked ? runner->checked : calloc(1, sizeof *cluster);
-    if (!cluster)
-        lack_memory(call->block);
-    Stamp first_stamp = first_stamp_of(grid->checked, &runner->blocks[0].abi);
-    bool is_same_launch = cluster->launch_id == grid->checked->record.id;
-    if (is_same_launch && cluster->first_stamp == first_stamp)
-        return;
+    const ClusterRunner *runner = runner_of(block);
+    CheckedBlock *checked = runner->checked->blocks[(const Block *)block - runner->blocks];
+    return (Actor){runner->checked, checked, &checked->warps[warp], warp * CPU_WARP_LANES};
+}
+
+const bool *checker_taint_flag(const ClusterRunner *runner)
+{
+    return &runner->checked->has_taints;
+}
+
+void checker_start_cluster(ClusterRunner *runner)
+{
+    CheckedCluster *cluster = runner->checked;
     clear_cluster(cluster);
-    if (!is_same_launch)
-        start_launch(cluster, grid->checked);
-    cluster->first_stamp = first_stamp;
     cluster->number++;
-    cluster->seat = runner->host_thread->seat;
-    for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
+    for (uint32_t rank = 0; rank < cluster->launch->grid->cluster_blocks; rank++)
         if (!start_block(cluster, &runner->blocks[rank].abi))
-            lack_memory(call->block);
-    }
+            lack_memory(&runner->blocks[rank].abi);
 }

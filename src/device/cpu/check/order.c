@@ -100,6 +100,7 @@ void release_to(const Actor *actor, uint32_t lanes, Knowledge **knowledge)
     CheckedBlock *block = actor->block;
     const CheckedWarp *warp = actor->warp;
     Knowledge *own = NULL;
+    block->has_knowledge = true;
     knowledge_set(&own, block->barrier.completed);
     knowledge_learn(&own, warp->known);
     EACH_BIT (lane, warp->lanes_know_more ? lanes : 0)
@@ -116,6 +117,7 @@ void acquire_from(const Actor *actor, uint32_t lanes, Knowledge *knowledge)
     CheckedWarp *warp = actor->warp;
     if (!knowledge || !lanes)
         return;
+    actor->block->has_knowledge = true;
     if (!(warp->live & ~lanes)) {
         knowledge_learn(&warp->known, knowledge);
         return;
@@ -151,28 +153,28 @@ void pool_lane_knowledge(const Actor *actor, uint32_t lanes, Knowledge **knowled
 
 void hook_fence(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    Reach reach = (AccessSite){.bits = hook_constant(call, 0)}.has_block_scope ? REACH_BLOCK : REACH_DEVICE;
-    AccessManner manner = {.bits = hook_constant(call, 1)};
-    LaneHistory *lanes = lane_histories(&actor);
+    const Actor *actor = &call->actor;
+    Reach reach = (AccessSite){.bits = hook_number(call, 0)}.has_block_scope ? REACH_BLOCK : REACH_DEVICE;
+    AccessManner manner = {.bits = hook_number(call, 1)};
+    LaneHistory *lanes = lane_histories(actor);
     for (Reach within = REACH_BLOCK; manner.acquires && within <= reach; within++)
-        acquire_from(&actor, call->mask, actor.block->observed[within].completed);
-    EACH_BIT (lane, manner.acquires && actor.warp->has_observed ? call->mask : 0) {
+        acquire_from(actor, actor->mask, actor->block->observed[within].completed);
+    EACH_BIT (lane, manner.acquires && actor->warp->has_observed ? actor->mask : 0) {
         for (Reach within = REACH_BLOCK; within <= reach; within++) {
-            acquire_from(&actor, 1u << lane, lanes[lane].observed[within]);
+            acquire_from(actor, 1u << lane, lanes[lane].observed[within]);
             knowledge_forget(&lanes[lane].observed[within]);
         }
     }
     if (!manner.releases)
         return;
     Knowledge *known = NULL;
-    release_to(&actor, call->mask, &known);
-    EACH_BIT (lane, call->mask) {
+    release_to(actor, actor->mask, &known);
+    EACH_BIT (lane, actor->mask) {
         for (Reach within = REACH_BLOCK; within <= reach; within++)
             knowledge_set(&lanes[lane].fenced[within], known);
     }
     knowledge_forget(&known);
-    actor.warp->has_fenced = true;
+    actor->warp->has_fenced = true;
 }
 
 static void release_to_device(const Actor *actor, uintptr_t address, Knowledge *knowledge)
@@ -196,7 +198,7 @@ static uintptr_t meeting_address(uintptr_t address)
 
 void release_by_write(const WarpAccess *access, uint32_t lanes)
 {
-    const Actor *actor = &access->actor;
+    const Actor *actor = access->actor;
     const CheckedWarp *warp = actor->warp;
     AccessManner manner = access->manner;
     if (!manner.releases && !warp->has_fenced && !actor->block->fenced[REACH_BLOCK].completed)
@@ -212,7 +214,7 @@ void release_by_write(const WarpAccess *access, uint32_t lanes)
     }
     uintptr_t last = 0;
     EACH_BIT (lane, released[REACH_BLOCK] ? lanes : 0) {
-        uintptr_t address = meeting_address(lane_address(access, lane));
+        uintptr_t address = meeting_address(address_of_lane(access, lane));
         if (address == last)
             continue;
         knowledge_learn(&cluster_meeting(actor, address)->completed, released[REACH_BLOCK]);
@@ -246,21 +248,21 @@ static Knowledge *released_to_device(Checker *checker, uintptr_t address)
 
 void hook_observed(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    Checker *checker = actor.cluster->launch->checker;
-    AccessSite site = {.bits = hook_constant(call, 0)};
-    bool acquires = (AccessManner){.bits = hook_constant(call, 1)}.acquires;
+    const Actor *actor = &call->actor;
+    Checker *checker = actor->cluster->launch->checker;
+    AccessSite site = {.bits = hook_number(call, 0)};
+    bool acquires = (AccessManner){.bits = hook_number(call, 1)}.acquires;
     bool looks_far = checker->has_meetings && !site.has_block_scope;
-    const uint64_t *addresses = call->arguments[2];
-    for (uint32_t rest = looks_far || actor.cluster->meetings.entries ? call->mask : 0, lanes; rest; rest &= ~lanes) {
+    const uint64_t *addresses = hook_row(call, 2);
+    for (uint32_t rest = looks_far || actor->cluster->meetings.entries ? actor->mask : 0, lanes; rest; rest &= ~lanes) {
         uintptr_t address = addresses[first_lane(rest)];
         lanes = 0;
         EACH_BIT (lane, rest)
             lanes |= (uint32_t)(addresses[lane] == address) << lane;
-        const Meeting *near = find_meeting(&actor.cluster->meetings, meeting_address(address));
-        observe(&actor, lanes, near ? near->completed : NULL, REACH_BLOCK, acquires);
+        const Meeting *near = find_meeting(&actor->cluster->meetings, meeting_address(address));
+        observe(actor, lanes, near ? near->completed : NULL, REACH_BLOCK, acquires);
         Knowledge *far = looks_far ? released_to_device(checker, meeting_address(address)) : NULL;
-        observe(&actor, lanes, far, REACH_DEVICE, acquires);
+        observe(actor, lanes, far, REACH_DEVICE, acquires);
         knowledge_forget(&far);
     }
 }
@@ -274,33 +276,33 @@ static unsigned group_kind(AsyncWork work)
 
 void hook_commit(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    LaneHistory *lanes = lane_histories(&actor);
+    const Actor *actor = &call->actor;
+    LaneHistory *lanes = lane_histories(actor);
     unsigned kind = group_kind(hook_constant(call, 0));
-    uint32_t time = block_tick(actor.block);
-    EACH_BIT (lane, call->mask)
+    uint32_t time = block_tick(actor->block);
+    EACH_BIT (lane, actor->mask)
         lanes[lane].group_times[kind][lanes[lane].group_counts[kind]++ % KEPT_GROUPS] = time;
 }
 
 /* Lanes that wait together learn of each other's work too, as they are in step. */
 void hook_wait(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    const LaneHistory *lanes = lane_histories(&actor);
+    const Actor *actor = &call->actor;
+    const LaneHistory *lanes = lane_histories(actor);
     AsyncWork work = hook_constant(call, 0);
     uint32_t pending = MIN(hook_constant(call, 1), KEPT_GROUPS - 1), times[CPU_WARP_LANES] = {0};
     unsigned kind = group_kind(work);
-    EACH_BIT (lane, call->mask) {
+    EACH_BIT (lane, actor->mask) {
         uint32_t count = lanes[lane].group_counts[kind];
         times[lane] = count > pending ? lanes[lane].group_times[kind][(count - pending - 1) % KEPT_GROUPS] : 0;
     }
     if (work == ASYNC_WGMMA)
-        actor.warp->multiplied_at = MAX(actor.warp->multiplied_at, times[first_lane(call->mask)]);
+        actor->warp->multiplied_at = MAX(actor->warp->multiplied_at, times[first_lane(actor->mask)]);
     Knowledge *done = NULL;
-    knowledge_add(&done, warp_key(&actor, work), times);
+    knowledge_add(&done, warp_key(actor, work), times);
     if (work == ASYNC_BULK)
-        knowledge_add(&done, warp_key(&actor, ASYNC_BULK_READS), times);
-    acquire_from(&actor, call->mask, done);
+        knowledge_add(&done, warp_key(actor, ASYNC_BULK_READS), times);
+    acquire_from(actor, actor->mask, done);
     knowledge_forget(&done);
 }
 
@@ -314,45 +316,45 @@ static Meeting *next_mbarrier(const Actor *actor, const HookCall *call, unsigned
     *lanes = 0;
     EACH_BIT (lane, rest)
         *lanes |= (uint32_t)(hook_word(call, argument, lane) == offset) << lane;
-    return cluster_meeting(actor, (uintptr_t)(call->block->shared + (int32_t)offset));
+    return cluster_meeting(actor, (uintptr_t)(call->actor.block->abi->shared + (int32_t)offset));
 }
 
 void hook_work_arrive(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    for (uint32_t rest = call->mask, lanes; rest; rest &= ~lanes) {
-        Meeting *meeting = next_mbarrier(&actor, call, 1, rest, &lanes);
+    const Actor *actor = &call->actor;
+    for (uint32_t rest = actor->mask, lanes; rest; rest &= ~lanes) {
+        Meeting *meeting = next_mbarrier(actor, call, 1, rest, &lanes);
         unsigned channel = channel_of(hook_constant(call, 0), hook_word(call, 1, first_lane(lanes)));
-        add_times(&meeting->gathered, warp_key(&actor, channel), lanes, block_tick(actor.block), 0);
+        add_times(&meeting->gathered, warp_key(actor, channel), lanes, block_tick(actor->block), 0);
     }
 }
 
 void hook_arrive(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    for (uint32_t rest = call->mask, lanes; rest; rest &= ~lanes) {
-        Meeting *meeting = next_mbarrier(&actor, call, 0, rest, &lanes);
-        release_to(&actor, lanes, &meeting->gathered);
+    const Actor *actor = &call->actor;
+    for (uint32_t rest = actor->mask, lanes; rest; rest &= ~lanes) {
+        Meeting *meeting = next_mbarrier(actor, call, 0, rest, &lanes);
+        release_to(actor, lanes, &meeting->gathered);
     }
 }
 
 void hook_phase_done(const HookCall *call)
 {
-    Actor actor = actor_of(call);
-    for (uint32_t rest = call->mask, lanes; rest; rest &= ~lanes) {
-        Meeting *meeting = next_mbarrier(&actor, call, 0, rest, &lanes);
+    const Actor *actor = &call->actor;
+    for (uint32_t rest = actor->mask, lanes; rest; rest &= ~lanes) {
+        Meeting *meeting = next_mbarrier(actor, call, 0, rest, &lanes);
         knowledge_set(&meeting->completed, meeting->gathered);
     }
 }
 
 void hook_phase_seen(const HookCall *call)
 {
-    Actor actor = actor_of(call);
+    const Actor *actor = &call->actor;
     uint32_t passed = 0;
-    EACH_BIT (lane, call->mask)
+    EACH_BIT (lane, actor->mask)
         passed |= hook_word(call, 1, lane) << lane;
     for (uint32_t rest = passed, lanes; rest; rest &= ~lanes) {
-        const Meeting *meeting = next_mbarrier(&actor, call, 0, rest, &lanes);
-        acquire_from(&actor, lanes, meeting->completed);
+        const Meeting *meeting = next_mbarrier(actor, call, 0, rest, &lanes);
+        acquire_from(actor, lanes, meeting->completed);
     }
 }

@@ -32,10 +32,10 @@ INLINE bool is_plainly_before(const Horizon *horizon, Stamp earlier, Stamp now)
 
 static bool is_before(const WarpAccess *access, Stamp earlier, Stamp now)
 {
-    Horizon horizon = horizon_of(&access->actor);
+    Horizon horizon = horizon_of(access->actor);
     return is_plainly_before(&horizon, earlier, now) || distance_between(earlier, now) == SAME_THREAD ||
-           lane_knows(&access->actor, stamp_thread(now) % CPU_WARP_LANES, earlier) ||
-           stamp_is_of_ordered_launch(access->actor.cluster, earlier);
+           lane_knows(access->actor, stamp_thread(now) % CPU_WARP_LANES, earlier) ||
+           stamp_is_of_ordered_launch(access->actor->cluster, earlier);
 }
 
 /* ---- Conflicts ---- */
@@ -75,7 +75,7 @@ static bool conflicts(const WarpAccess *access, const Cell *cell, int kept, Stam
     if (site.repeated_in >= distance && (!access->site.writes || distance == SAME_WARP) && !stamp_channel(earlier))
         return false;
     /* A load has its value before a shuffle or a vote that follows it lets any lane go on. */
-    if (!site.writes && !site.is_volatile && distance == SAME_WARP && stamp_time(earlier) < access->actor.warp->met_at)
+    if (!site.writes && !site.is_volatile && distance == SAME_WARP && stamp_time(earlier) < access->actor->warp->met_at)
         return false;
     return !is_before(access, earlier, now) && !(kept == LAST_WRITE && was_seen(access, cell, now));
 }
@@ -83,10 +83,10 @@ static bool conflicts(const WarpAccess *access, const Cell *cell, int kept, Stam
 static void check_against(const WarpAccess *access, const Cell *cell, int kept, Stamp now)
 {
     if (!access->is_replayed && conflicts(access, cell, kept, now))
-        report_race(&access->actor, (Race){{now, cell->stamps[kept]},
-                                           {access->site, cell->sites[kept]},
-                                           lane_address(access, stamp_thread(now) % CPU_WARP_LANES),
-                                           access->variable});
+        report_race(access->actor, (Race){{now, cell->stamps[kept]},
+                                          {access->site, cell->sites[kept]},
+                                          address_of_lane(access, stamp_thread(now) % CPU_WARP_LANES),
+                                          access->variable});
 }
 
 /* ---- One cell ---- */
@@ -119,7 +119,8 @@ INLINE bool is_plain_write(const Horizon *horizon, const Cell *cell, Stamp now)
 
 static uint64_t lane_value(const WarpAccess *access, unsigned lane)
 {
-    return access->value_words[0][lane] | (uint64_t)access->value_words[1][lane] << 32;
+    return access->site.size_shift > WORD_SHIFT ? ((const uint64_t *)access->values)[lane]
+                                                : ((const uint32_t *)access->values)[lane];
 }
 
 /* Whether a store only repeats the last one, which nothing orders before it. */
@@ -130,8 +131,8 @@ static bool repeats_last_write(const WarpAccess *access, const Cell *cell, Stamp
     if (!cell->stamps[LAST_WRITE] || last.is_update || access->site.is_update ||
         (last.is_strong && access->site.is_strong))
         return false;
-    uint64_t value = lane_value(access, lane);
-    bool is_same = access->manner.has_value ? memcmp((const void *)lane_address(access, lane), &value,
+    uint64_t value = access->manner.has_value ? lane_value(access, lane) : 0;
+    bool is_same = access->manner.has_value ? memcmp((const void *)address_of_lane(access, lane), &value,
                                                      (size_t)1 << access->site.size_shift) == 0
                                             : last.line == access->site.line;
     return is_same && (last.repeated_in || !is_before(access, cell->stamps[LAST_WRITE], now));
@@ -192,11 +193,11 @@ void wait_for_lock(const Actor *actor, atomic_bool *is_locked)
 /* Locks the line if other host threads may come to it, and empties it if it describes something that is past. */
 INLINE ShadowLine *open_line(const WarpAccess *access, size_t offset)
 {
-    CheckedCluster *cluster = access->actor.cluster;
+    CheckedCluster *cluster = access->actor->cluster;
     bool is_shared = access->shadow->is_shared;
     ShadowLine *line = atomic_load_explicit(&access->shadow->lines, memory_order_relaxed) + (offset >> LINE_SHIFT);
     if (!is_shared)
-        take_lock(&access->actor, &line->is_locked);
+        take_lock(access->actor, &line->is_locked);
     uint32_t user = is_shared ? cluster->number : cluster->launch_id;
     if (line->user == user)
         return line;
@@ -220,7 +221,7 @@ static void divide_line(const WarpAccess *access, ShadowLine *line, unsigned cou
         Cell *cells = realloc(line->cells, count * sizeof *cells);
         if (!cells) {
             close_line(line);
-            actor_lacks_memory(&access->actor);
+            actor_lacks_memory(access->actor);
         }
         access->shadow->has_cells = true;
         line->cells = cells;
@@ -247,7 +248,7 @@ INLINE bool stores_early(const WarpAccess *access)
 INLINE void store_early(const WarpAccess *access, unsigned lane)
 {
     uint64_t value = lane_value(access, lane);
-    void *address = (void *)lane_address(access, lane);
+    void *address = (void *)address_of_lane(access, lane);
     if (access->site.size_shift == WORD_SHIFT)
         memcpy(address, &value, sizeof(uint32_t));
     else
@@ -257,14 +258,14 @@ INLINE void store_early(const WarpAccess *access, unsigned lane)
 /* False if the lanes must be looked at one by one. */
 INLINE bool access_whole_line(const WarpAccess *access, const Horizon *horizon)
 {
-    ShadowLine *line = open_line(access, shadow_offset(access->shadow, lane_address(access, 0)));
+    ShadowLine *line = open_line(access, shadow_offset(access->shadow, address_of_lane(access, 0)));
     bool writes = access->site.writes;
     bool is_plain =
         !line->cell_count && (writes ? is_plain_write : is_plain_read)(horizon, &line->whole, access->stamp);
     if (is_plain)
         access_cell(access, horizon, &line->whole, access->stamp, writes);
     if (is_plain && stores_early(access))
-        memcpy((void *)lane_address(access, 0), access->value_words[0], LINE_BYTES);
+        memcpy((void *)address_of_lane(access, 0), access->values, LINE_BYTES);
     close_line(line);
     return is_plain;
 }
@@ -272,9 +273,13 @@ INLINE bool access_whole_line(const WarpAccess *access, const Horizon *horizon)
 /* Of neighbouring lanes that read one address, the first two stand for all. */
 INLINE uint32_t distinct_readers(const WarpAccess *access, uint32_t lanes)
 {
-    uint32_t repeats = 0;
-    for (unsigned lane = 1; lane < CPU_WARP_LANES; lane++)
-        repeats |= (uint32_t)(access->offsets[lane] == access->offsets[lane - 1]) << lane;
+    const Spread *spread = &access->spread;
+    uint32_t repeats = spread->step                        ? 0
+                       : spread->run_shift == RUN_OF_ALL   ? ~1u
+                       : spread->run_shift == RUN_OF_EIGHT ? ~0x01010101u
+                                                           : 0;
+    for (unsigned run = 1; !spread->step && run < (unsigned)CPU_WARP_LANES >> spread->run_shift; run++)
+        repeats |= (uint32_t)(spread->starts[run] == spread->starts[run - 1]) << (run << spread->run_shift);
     repeats &= lanes & lanes << 1;
     return lanes & ~(repeats & repeats << 1);
 }
@@ -286,7 +291,7 @@ INLINE void access_lanes(const WarpAccess *access, const Horizon *horizon, uint3
     ShadowLine *line = NULL;
     size_t line_index = SIZE_MAX;
     EACH_BIT (lane, lanes) {
-        size_t offset = shadow_offset(access->shadow, lane_address(access, lane));
+        size_t offset = shadow_offset(access->shadow, address_of_lane(access, lane));
         if (offset >> LINE_SHIFT != line_index) {
             if (line)
                 close_line(line);
@@ -305,14 +310,18 @@ INLINE void access_lanes(const WarpAccess *access, const Horizon *horizon, uint3
     close_line(line); /* NOLINT(clang-analyzer-core.NullDereference): there is always a lane */
 }
 
-CPU_VECTOR_CLONES void check_races(const WarpAccess *access, uint32_t lanes, Horizon horizon)
+CPU_VECTOR_CLONES void check_races(WarpAccess *access, uint32_t lanes, Horizon horizon)
 {
-    bool fills_line =
-        lanes == UINT32_MAX && access->pattern == PATTERN_IN_ORDER && lane_address(access, 0) % LINE_BYTES == 0;
-    if (fills_line && access_whole_line(access, &horizon))
-        return;
-    if (access->site.writes)
-        access_lanes(access, &horizon, lanes, true);
-    else
-        access_lanes(access, &horizon, distinct_readers(access, lanes), false);
+    for (const HookedAccess *item = access->items; item < access->items + access->count; item++) {
+        select_item(access, item);
+        access->manner.has_value &= !access->is_replayed;
+        bool fills_line = lanes == UINT32_MAX && (access->spread.origin + (uintptr_t)item->offset) % LINE_BYTES == 0 &&
+                          is_in_order(access->spread.run_shift, access->spread.step, item->site, item->manner);
+        if (fills_line && access_whole_line(access, &horizon))
+            continue;
+        if (access->site.writes)
+            access_lanes(access, &horizon, lanes, true);
+        else
+            access_lanes(access, &horizon, distinct_readers(access, lanes), false);
+    }
 }

@@ -9,7 +9,7 @@ static size_t line_count(Range range)
     return howmany(range.start % LINE_BYTES + range.size, LINE_BYTES);
 }
 
-static uint16_t *new_bitmap(Range range)
+static uint64_t *new_bitmap(Range range)
 {
     return calloc(line_count(range) + 1, LINE_BYTES / CHAR_BIT);
 }
@@ -40,18 +40,41 @@ bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size)
     shadow->is_shared = true;
     atomic_store_explicit(&shadow->written_prefix, 0, memory_order_relaxed);
     if (shadow->line_capacity)
-        memset(shadow->written, 0, line_count(range) * LINE_BYTES / CHAR_BIT);
+        memset(shadow->written, 0, (line_count(range) + 1) * LINE_BYTES / CHAR_BIT);
     return shadow->line_capacity;
 }
 
 void shadow_extend_prefix(Shadow *shadow)
 {
-    enum { BITS = 16 };
-    size_t prefix = atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed) / BITS * BITS;
-    while (prefix < shadow->range.size &&
-           __atomic_load_n(&shadow->written[prefix / BITS], __ATOMIC_RELAXED) == UINT16_MAX)
-        prefix += BITS;
-    atomic_store_explicit(&shadow->written_prefix, prefix, memory_order_relaxed);
+    size_t prefix = atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed);
+    if (prefix >= shadow->range.size + shadow->range.start % LINE_BYTES)
+        return;
+    size_t word = prefix / BITMAP_WORD_BITS;
+    uint64_t bits; /* the bitmap ends with a word that stays zero */
+    while ((bits = __atomic_load_n(&shadow->written[word], __ATOMIC_RELAXED)) == UINT64_MAX)
+        word++;
+    atomic_store_explicit(&shadow->written_prefix, word * BITMAP_WORD_BITS + __builtin_ctzll(~bits),
+                          memory_order_relaxed);
+}
+
+void shadow_mark_bits(const Shadow *shadow, size_t word, uint64_t bits, bool is_written)
+{
+    uint64_t *place = &shadow->written[word], old = __atomic_load_n(place, __ATOMIC_RELAXED);
+    uint64_t wanted = is_written ? old | bits : old & ~bits;
+    if (wanted == old)
+        return;
+    if (shadow->is_shared || bits == UINT64_MAX)
+        __atomic_store_n(place, wanted, __ATOMIC_RELAXED);
+    else if (is_written)
+        __atomic_fetch_or(place, bits, __ATOMIC_RELAXED);
+    else
+        __atomic_fetch_and(place, ~bits, __ATOMIC_RELAXED);
+}
+
+void shadow_mark_written(const Shadow *shadow, size_t first, size_t end)
+{
+    for (size_t word = first / BITMAP_WORD_BITS; word * BITMAP_WORD_BITS < end; word++)
+        shadow_mark_bits(shadow, word, bits_of_span(word, first, end), true);
 }
 
 /* ---- Global memory. The caller of the static functions holds the checker's lock. ---- */
@@ -102,26 +125,14 @@ bool checker_note_fresh(Checker *checker, void *address, size_t size)
     return is_added;
 }
 
-static void set_bits(uint16_t *words, size_t first, size_t end)
-{
-    enum { BITS = 16 };
-    for (size_t word = first / BITS; word * BITS < end; word++) {
-        unsigned low = word * BITS < first ? first % BITS : 0, high = (unsigned)MIN(end - word * BITS, BITS);
-        if (high - low == BITS)
-            __atomic_store_n(&words[word], UINT16_MAX, __ATOMIC_RELAXED);
-        else
-            __atomic_fetch_or(&words[word], (uint16_t)((1u << high) - (1u << low)), __ATOMIC_RELAXED);
-    }
-}
-
 void checker_note_written(Checker *checker, const void *address, size_t size)
 {
     pthread_mutex_lock(&checker->lock);
     Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, (uintptr_t)address, 1);
     if (shadow && shadow->written) {
         size_t first = shadow_offset(shadow, (uintptr_t)address);
-        set_bits(shadow->written, first,
-                 first + MIN(size, shadow->range.start + shadow->range.size - (uintptr_t)address));
+        shadow_mark_written(shadow, first,
+                            first + MIN(size, shadow->range.start + shadow->range.size - (uintptr_t)address));
         shadow_extend_prefix(shadow);
     }
     pthread_mutex_unlock(&checker->lock);
@@ -156,12 +167,8 @@ Shadow *shadow_of_global(const Actor *actor, uintptr_t address)
     if (cluster->shadows_as_of != retirements)
         memset((void *)cluster->shadows, 0, sizeof cluster->shadows);
     cluster->shadows_as_of = retirements;
-    for (Shadow **cached = cluster->shadows; cached < cluster->shadows + CACHED_SHADOWS && *cached; cached++) {
-        if (address - (*cached)->range.start < (*cached)->range.size)
-            return *cached;
-    }
-    Shadow *shadow = find_shadow(actor, address);
-    if (shadow) {
+    Shadow *shadow = recent_shadow(cluster, address);
+    if (!shadow && (shadow = find_shadow(actor, address))) {
         memmove((void *)(cluster->shadows + 1), (void *)cluster->shadows, sizeof cluster->shadows - sizeof(Shadow *));
         cluster->shadows[0] = shadow;
     }

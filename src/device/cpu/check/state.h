@@ -15,6 +15,7 @@
 #ifndef GPULINK_DEVICE_CPU_CHECK_STATE_H
 #define GPULINK_DEVICE_CPU_CHECK_STATE_H
 
+#include "device/cpu/addresses.h"
 #include "device/cpu/check/checker.h"
 #include "device/cpu/check/hooks.h"
 #include "device/cpu/check/knowledge.h"
@@ -31,6 +32,16 @@
 #else
 #define INDEPENDENT_TURNS _Pragma("GCC ivdep")
 #endif
+
+/* -1 for the lanes of a mask and 0 for the others, in a form that compilers turn into vectors. */
+INLINE int32_t lane_is_in(uint32_t lanes, unsigned lane)
+{
+#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
+    static const uint32_t bits[] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
+                                    FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
+#undef FOUR_BITS
+    return -(int32_t)((lanes & bits[lane]) != 0);
+}
 
 /* ---- Stamps ---- */
 
@@ -93,6 +104,7 @@ typedef struct ShadowLine {
 typedef struct ReadLog {
     _Alignas(64) atomic_bool is_locked;
     uint32_t launch_id;
+    size_t room; /* in that launch */
     Buffer entries;
 } ReadLog;
 
@@ -102,7 +114,7 @@ enum { READ_LOGS = 16 };
 typedef struct Shadow {
     Range range;
     _Atomic(ShadowLine *) lines;  /* made when a kernel first comes */
-    uint16_t *written;            /* a bit for each byte; NULL if all count as initialised */
+    uint64_t *written;            /* a bit for each byte; NULL if all count as initialised */
     atomic_size_t written_prefix; /* all bytes below this offset are written */
     ReadLog *read_logs;           /* made with the lines, for global memory */
     /* The last launch to write here, and the last that has also recorded all reads from before. */
@@ -183,6 +195,9 @@ typedef struct SharedFilter {
     uint32_t epoch;
     Buffer log;
     size_t filtered_bytes; /* of the log, which `owners` reflects */
+    /* While all accesses are of the word at this address plus 4 times the thread's number, no two threads can meet.
+     * That is 0 before the first, and NO_DIAGONAL after any other. */
+    uintptr_t diagonal;
     bool has_writes;
     bool is_off, stays_off; /* until the next barrier; and until the block's end */
 } SharedFilter;
@@ -197,6 +212,8 @@ typedef struct CheckedBlock {
     /* A barrier also passes on what threads have fenced and observed, as when all fence and then one sets a flag. */
     Meeting fenced[REACH_COUNT], observed[REACH_COUNT];
     uint32_t barrier_generation;
+    uint32_t awaited_barriers, awaited_line; /* a bit for each at which threads wait for the whole block */
+    bool has_knowledge;                      /* anything in it may need freeing */
     ThreadPlace barrier_place, parted_at[2]; /* the second is where warps once met at different barriers */
     uint32_t live_when_parted;
     CountedBarrier counted[CPU_BARRIERS];
@@ -218,8 +235,8 @@ typedef struct TaintOrigin {
 struct CheckedCluster {
     CheckedLaunch *launch;
     uint32_t launch_id, number; /* the second counts the clusters that this has served */
-    Stamp first_stamp;
     uint32_t block_count, warp_count;
+    bool has_taints;
     CheckedBlock *blocks[CPU_MAX_CLUSTER_BLOCKS];
     MeetingTable meetings; /* in shared memory, and what is released within a block */
     Knowledge *cluster_barrier[2];
@@ -231,45 +248,39 @@ struct CheckedCluster {
     TaintOrigin origins[KEPT_ORIGINS];
 };
 
-/* One call of a hook. */
-typedef struct Actor {
-    CheckedCluster *cluster;
-    CheckedBlock *block;
-    CheckedWarp *warp;
-    uint32_t first_thread, mask;
-} Actor;
-
-static inline Actor actor_of(const HookCall *call)
-{
-    const ClusterRunner *runner = runner_of(call->block);
-    CheckedBlock *block = runner->checked->blocks[(const Block *)call->block - runner->blocks];
-    return (Actor){runner->checked, block, &block->warps[call->warp], call->warp * CPU_WARP_LANES, call->mask};
-}
-
 static inline unsigned first_lane(uint32_t mask)
 {
     return (unsigned)__builtin_ctz(mask);
 }
 
+/* Of a fixed argument. */
+static inline uint32_t hook_number(const HookCall *call, unsigned argument)
+{
+    return ((const uint32_t *)call->arguments)[argument];
+}
+
+/* Of another argument, or of the result that follows them. */
+static inline void *hook_row(const HookCall *call, unsigned argument)
+{
+    return call->frame + hook_number(call, argument);
+}
+
 static inline uint32_t hook_word(const HookCall *call, unsigned argument, unsigned lane)
 {
-    return ((const uint32_t *)call->arguments[argument])[lane];
+    return ((const uint32_t *)hook_row(call, argument))[lane];
 }
 
 /* Of an argument that is the same in all lanes. */
 static inline uint32_t hook_constant(const HookCall *call, unsigned argument)
 {
-    return hook_word(call, argument, first_lane(call->mask));
+    return hook_word(call, argument, first_lane(call->actor.mask));
 }
 
-/* Compilers would turn a plain loop into a string instruction, which takes longer than most hooks. */
-INLINE void fill_result(const HookCall *call, uint32_t value)
+static inline void fill_lanes(uint32_t *row, uint32_t lanes, uint32_t value)
 {
-    typedef uint32_t FourLanes __attribute__((vector_size(16), aligned(4), may_alias));
-    FourLanes *result = call->result;
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < CPU_WARP_LANES / 4; i++)
-        result[i] = (FourLanes){0} + value;
+    INDEPENDENT_TURNS
+    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
+        row[lane] ^= (row[lane] ^ value) & (uint32_t)lane_is_in(lanes, lane);
 }
 
 static inline Stamp actor_stamp(const Actor *actor, unsigned lane)
@@ -311,7 +322,7 @@ struct CheckedLaunch {
     size_t report_count;
 };
 
-#define X(id, function) Hook hook_##function;
+#define X(id, function, fixed) Hook hook_##function;
 CHECK_HOOKS(X)
 #undef X
 
@@ -356,9 +367,33 @@ void meetings_clear(MeetingTable *table);
 /* Of the allocation that holds the address, with its lines; or NULL. */
 Shadow *shadow_of_global(const Actor *actor, uintptr_t address);
 
+/* The same, if the cluster has asked for it lately. */
+static inline Shadow *recent_shadow(const CheckedCluster *cluster, uintptr_t address)
+{
+    if (cluster->shadows_as_of != atomic_load_explicit(&cluster->launch->checker->retirements, memory_order_relaxed))
+        return NULL;
+    for (Shadow *const *cached = cluster->shadows; cached < cluster->shadows + CACHED_SHADOWS && *cached; cached++)
+        if (address - (*cached)->range.start < (*cached)->range.size)
+            return *cached;
+    return NULL;
+}
+
 /* Fits a block's shadow to its memory, none of which is initialised. False if memory is short. */
 bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size);
 void shadow_extend_prefix(Shadow *shadow);
+
+enum { BITMAP_WORD_BITS = 64 };
+
+/* The bits of that word of a bitmap which stand for the offsets from `first` up to `end`. It has some of them. */
+static inline uint64_t bits_of_span(size_t word, size_t first, size_t end)
+{
+    uint64_t bits = word * BITMAP_WORD_BITS < first ? UINT64_MAX << first % BITMAP_WORD_BITS : UINT64_MAX;
+    return (word + 1) * BITMAP_WORD_BITS > end ? bits & UINT64_MAX >> -end % BITMAP_WORD_BITS : bits;
+}
+
+/* Marks some bytes of one word of the bitmap, or the bytes between two offsets. */
+void shadow_mark_bits(const Shadow *shadow, size_t word, uint64_t bits, bool is_written);
+void shadow_mark_written(const Shadow *shadow, size_t first, size_t end);
 void shadow_free_contents(Shadow *shadow);
 /* The heap calls this when it releases what starts there. */
 void shadows_retire(void *context, uintptr_t start);
@@ -380,37 +415,63 @@ typedef struct Horizon {
     Stamp by_warp;    /* and than the warp's last __syncwarp */
 } Horizon;
 
-/* With PATTERN_IN_ORDER, each lane accesses the word after that of the lane before. */
-typedef enum Pattern { PATTERN_SCATTERED, PATTERN_SAME, PATTERN_IN_ORDER } Pattern;
+enum { RUN_OF_ONE = 0, RUN_OF_EIGHT = 3, RUN_OF_ALL = LANE_BITS };
 
-/* The lanes of one warp access one allocation, or one block's shared memory. */
+/* Where a warp's lanes go. They fall into runs, within which the addresses go up by a step. */
+typedef struct Spread {
+    uintptr_t origin;
+    uintptr_t lowest, highest; /* of the lanes that take part */
+    uint32_t run_shift;        /* one of RUN_OF_* */
+    uint32_t step;
+    int32_t starts[CPU_WARP_LANES]; /* of each run, from the origin; the first is 0 in a RUN_OF_ALL */
+} Spread;
+
+/* The lanes of one warp access one allocation, or one block's shared memory, once for each item. Most functions look
+ * at just the current one. */
 typedef struct WarpAccess {
-    Actor actor;
-    AccessSite site;
+    const Actor *actor;
+    const HookedAccess *items;
+    uint32_t count;
+    AccessSite site; /* these three are the current item's */
     AccessManner manner;
+    int32_t offset;
     Stamp stamp; /* of lane 0 */
     const CheckedVariable *variable;
-    const uint32_t *value_words[2];
+    const void *values; /* a row of 64-bit words if the access has 8 bytes */
     Shadow *shadow;
     bool is_replayed; /* from a log: it is known not to race with what came before, and its warp may be gone */
-    Pattern pattern;
-    uintptr_t base, lowest, highest;
-    int32_t offsets[CPU_WARP_LANES]; /* from the base; an idle lane has another's */
+    Spread spread;
 } WarpAccess;
 
-static inline uintptr_t lane_address(const WarpAccess *access, unsigned lane)
+static inline void select_item(WarpAccess *access, const HookedAccess *item)
 {
-    return access->base + (uintptr_t)(intptr_t)access->offsets[lane];
+    access->site = item->site;
+    access->manner = item->manner;
+    access->offset = item->offset;
 }
 
-/* -1 for the lanes of a mask and 0 for the others, in a form that compilers turn into vectors. */
-INLINE int32_t lane_is_in(uint32_t lanes, unsigned lane)
+static inline uintptr_t address_of_lane(const WarpAccess *access, unsigned lane)
 {
-#define FOUR_BITS(n) 1u << (n), 2u << (n), 4u << (n), 8u << (n)
-    static const uint32_t bits[] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
-                                    FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
-#undef FOUR_BITS
-    return -(int32_t)((lanes & bits[lane]) != 0);
+    const Spread *spread = &access->spread;
+    return spread->origin + (uintptr_t)access->offset + (uintptr_t)spread->starts[lane >> spread->run_shift] +
+           (uintptr_t)(lane & ((1u << spread->run_shift) - 1)) * spread->step;
+}
+
+static inline uintptr_t lowest_address(const WarpAccess *access)
+{
+    return access->spread.lowest + (uintptr_t)access->offset;
+}
+
+static inline uintptr_t end_of_access(const WarpAccess *access)
+{
+    return access->spread.highest + (uintptr_t)access->offset + (1u << access->site.size_shift);
+}
+
+/* Whether each lane accesses the word after that of the lane before. */
+static inline bool is_in_order(uint32_t run_shift, uint32_t step, AccessSite site, AccessManner manner)
+{
+    return run_shift == RUN_OF_ALL && step == 1 << WORD_SHIFT && site.size_shift == WORD_SHIFT &&
+           manner.alignment_shift >= WORD_SHIFT;
 }
 
 /* A launch that faults may leave such a lock taken, so the wait ends then. */
@@ -433,14 +494,10 @@ static inline Horizon horizon_of(const Actor *actor)
                      (Stamp)actor->warp->synced_at << TIME_SHIFT};
 }
 
-/* Holds the lanes' accesses against earlier ones, and records them. */
-void check_races(const WarpAccess *access, uint32_t lanes, Horizon horizon);
+/* Holds the lanes' accesses against earlier ones, and records them, for each item in turn. */
+void check_races(WarpAccess *access, uint32_t lanes, Horizon horizon);
 
 /* ---- deferred.c ---- */
-
-/* These take the place of check_races, and call it when they must. */
-void order_shared_access(const WarpAccess *access, uint32_t lanes);
-void order_global_access(const WarpAccess *access, uint32_t lanes);
 
 /* At a block's start, and at its barriers. The first is false if memory is short. */
 bool filter_start(SharedFilter *filter, size_t shared_bytes, bool is_usable);
@@ -455,11 +512,11 @@ void report_held_races(const Actor *actor);
 
 /* ---- initialisation.c ---- */
 
-static inline bool is_known_written(const WarpAccess *access)
-{
-    return shadow_offset(access->shadow, access->highest) + (1u << access->site.size_shift) <=
-           atomic_load_explicit(&access->shadow->written_prefix, memory_order_relaxed);
-}
+/* False means only that it is not quick to see. */
+bool span_is_written(const Shadow *shadow, uintptr_t start, uintptr_t end);
+
+/* For a write that has no taints. */
+void mark_written(const WarpAccess *access, uint32_t lanes);
 
 /* Gives each lane the taint of what it reads. */
 void find_taints(const WarpAccess *access, uint32_t lanes, uint32_t *taints);

@@ -3,25 +3,22 @@
 
 /* ---- Blocks ---- */
 
-static void settle_barrier(WarpBlock *block, unsigned number)
+void settle_barrier(WarpBlock *block, unsigned number)
 {
     BlockBarrier *barrier = &block->barriers[number];
     if (barrier->arrivals < (barrier->expected ? barrier->expected : block->live_warps))
         return;
+    if (block->warps->has_taints)
+        checker_note_barrier(&block->warps->hook_call.actor, number);
     EACH_BIT (index, barrier->waiting) {
         InterpretedWarp *warp = &block->warps[index];
-        if (warp->parked->lanes == warp->live && !warp->parked->op->d) {
-            warp->ready[0] = (LaneGroup){warp->parked->op + 1, warp->parked->frame, warp->live};
-            warp->ready_count = 1;
-            warp->parked_count = 0;
-            continue;
-        }
         for (const LaneGroup *group = warp->parked; group < warp->parked + warp->parked_count; group++)
             if (group->parking == PARKED_IN_BARRIER && group->op->d)
                 EACH_BIT (lane, group->lanes)
                     write_lane(group->frame, group->op->d, lane, barrier->votes);
         warp_release(warp, PARKED_IN_BARRIER, UINT32_MAX);
     }
+    block->released_whole |= barrier->waiting_whole;
     *barrier = (BlockBarrier){0};
     block->busy_barriers &= ~(1u << number);
 }
@@ -59,7 +56,7 @@ void settle_arrival(InterpretedWarp *warp)
             continue;
         }
         group->parking = PARKED_IN_BARRIER;
-        barrier->waiting |= 1u << warp->number;
+        barrier->waiting |= warp->bit;
         EACH_BIT (lane, group->op->c ? group->lanes : 0)
             barrier->votes += read_lane(group->frame, group->op->c, lane) & 1;
     }
@@ -70,24 +67,8 @@ void settle_arrival(InterpretedWarp *warp)
     settle_barrier(warp->siblings, number);
 }
 
-/* Mostly the whole warp comes together, to wait for the whole block. */
 static HANDLER(come_to_barrier)
 {
-    unsigned lane = __builtin_ctz(warp->mask);
-    if (warp->mask == warp->live && op->code == DO_BARRIER_SYNC && !op->c && !read_lane(frame, op->b, lane)) {
-        WarpBlock *block = warp->siblings;
-        unsigned number = read_lane(frame, op->a, lane) % CPU_BARRIERS;
-        BlockBarrier *barrier = &block->barriers[number];
-        warp->parked[0] = (LaneGroup){op, warp->frame, warp->mask, PARKED_IN_BARRIER};
-        warp->parked_count = 1;
-        warp->ends_turn = true;
-        barrier->expected = 0;
-        barrier->waiting |= 1u << warp->number;
-        block->busy_barriers |= 1u << number;
-        if (++barrier->arrivals >= block->live_warps)
-            settle_barrier(block, number);
-        return NULL;
-    }
     return warp_park(warp, op, PARKED_AT_OPERATION);
 }
 

@@ -28,15 +28,18 @@ static uint64_t preset_value(const InterpretedWarp *warp, const Preset *preset)
     return value;
 }
 
-static CallFrame *make_frame(InterpretedWarp *warp, const BytecodeFunction *function)
+static void add_spare_frame(InterpretedWarp *warp, uint32_t number)
 {
     Interpreter *interpreter = warp->interpreter;
-    CallFrame *frame = aligned_alloc(ROW_BYTES, function->frame_bytes);
+    const BytecodeFunction *function = &interpreter->entry->code->functions[number];
+    CallFrame *frame = aligned_alloc(SURVEY_ROOM, function->frame_bytes);
     if (!frame)
         grid_fault(warp->block, thread_of_lane(warp, 0), GPULINK_ERROR_OUT_OF_MEMORY, 0,
                    "there is no memory for a warp's registers");
+    if (interpreter->entry->code->is_checked) /* for the taints */
+        memset(frame, 0, function->frame_bytes);
     *frame = (CallFrame){function, .next_made = interpreter->made_frames};
-    interpreter->made_frames = frame;
+    interpreter->made_frames = interpreter->free_frames[number] = frame;
     const Preset *presets = code_at(warp, function->presets);
     for (const Preset *preset = presets; preset < presets + function->preset_count; preset++) {
         uint64_t value = preset_value(warp, preset), *row = row_at(frame, preset->row);
@@ -46,8 +49,10 @@ static CallFrame *make_frame(InterpretedWarp *warp, const BytecodeFunction *func
         else
             EACH_LANE (lane)
                 ((uint32_t *)row)[lane] = (uint32_t)value;
+        if (preset->row & ROW_IS_SURVEYED)
+            *survey_of(row) =
+                (Survey){0, preset->row & ROW_IS_WIDE || value < SURVEY_OFFSET_LIMIT ? CPU_WARP_LANES : 1};
     }
-    return frame;
 }
 
 void free_frames(Interpreter *interpreter)
@@ -61,22 +66,18 @@ void free_frames(Interpreter *interpreter)
 CallFrame *warp_enter(InterpretedWarp *warp, uint32_t function, CallFrame *caller, uint32_t lanes)
 {
     CallFrame **spare = &warp->interpreter->free_frames[function];
-    CallFrame *frame = *spare ? *spare : make_frame(warp, &warp->interpreter->entry->code->functions[function]);
-    *spare = frame->next_free;
-    frame->caller = caller;
-    frame->depth = caller ? caller->depth + 1 : 0;
-    frame->lanes = lanes;
+    if (!*spare)
+        add_spare_frame(warp, function);
+    CallFrame *frame = take_frame(spare, caller, lanes);
     warp_make_ready(warp, code_at(warp, frame->function->ops), frame, lanes);
     return frame;
 }
 
 static void leave_frame(InterpretedWarp *warp, CallFrame *frame)
 {
-    if (frame->lanes &= ~warp->mask)
-        return;
-    CallFrame **spare = &warp->interpreter->free_frames[frame->function - warp->interpreter->entry->code->functions];
-    frame->next_free = *spare;
-    *spare = frame;
+    const Interpreter *interpreter = warp->interpreter;
+    if (!(frame->lanes &= ~warp->mask))
+        give_frame_back(&interpreter->free_frames[frame->function - interpreter->entry->code->functions], frame);
 }
 
 /* ---- Calls ---- */

@@ -3,8 +3,6 @@
 #include "device/cpu/promotion.h"
 
 enum {
-    FUEL = 1 << 12,
-    PATIENCE = 256, /* turns of loops that may be waiting, before other warps get to run */
     COST_OF_NO_NEWS = PATIENCE / 8,
     PAUSES_PER_YIELD = 64 /* a loop that keeps reading new things rarely lets its own warp by, since that splits it */
 };
@@ -45,9 +43,9 @@ static void look_up(InterpretedWarp *warp, const Op *op)
 const Op *warp_branch(InterpretedWarp *warp, const Op *branch, uint32_t taken)
 {
     if (warp->mask & ~taken)
-        warp_make_ready(warp, branch + (int32_t)branch->c, warp->frame, warp->mask & ~taken);
+        warp_make_ready(warp, op_at(branch, branch->c), warp->frame, warp->mask & ~taken);
     if (taken)
-        warp_make_ready(warp, branch + (int32_t)branch->d, warp->frame, taken);
+        warp_make_ready(warp, op_at(branch, branch->d), warp->frame, taken);
     if (warp->fuel < 0)
         look_up(warp, branch);
     return NULL;
@@ -80,16 +78,18 @@ static bool find_ready_group(InterpretedWarp *warp)
     return warp->ready_count && !warp->ends_turn;
 }
 
-void warp_take_turn(InterpretedWarp *warp)
+InterpretedWarp *warp_take_turn(InterpretedWarp *warp)
 {
     const Interpreter *interpreter = warp->interpreter;
     if (!warp->has_started) {
-        warp->has_started = true;
-        warp->fuel = FUEL;
-        warp->patience = PATIENCE;
+        warp_start(warp);
         if (warp->local_bytes)
             memset(warp->stack_used, 0, sizeof warp->stack_used);
         warp_enter(warp, (uint32_t)interpreter->entry->function, NULL, warp->live);
+    }
+    if (warp->siblings->released_whole & warp->bit) {
+        warp->siblings->released_whole ^= warp->bit;
+        warp_make_ready(warp, warp->op + 1, warp->frame, warp->live);
     }
     if (warp->parked_count)
         warp_release(warp, PARKED_FOR_A_TURN, UINT32_MAX);
@@ -99,9 +99,11 @@ void warp_take_turn(InterpretedWarp *warp)
         warp->op = group->op;
         warp->frame = group->frame;
         warp->mask = group->lanes;
-        warp->horizon = has_rival ? group[-1].op : (const Op *)UINTPTR_MAX;
+        warp->horizon = has_rival ? group[-1].op : NO_HORIZON;
         interpreter->table->run_group(warp);
+        warp = interpreter->running;
     }
+    return warp;
 }
 
 /* ---- Polling ---- */

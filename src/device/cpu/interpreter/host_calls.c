@@ -1,5 +1,4 @@
-/* Calls out of the bytecode: to the runtime, lane by lane, and to the checker, once for the warp. */
-#include "device/cpu/check/hooks.h"
+/* Calls out of the bytecode to the runtime, lane by lane. */
 #include "device/cpu/interpreter/warps.h"
 
 enum { MAX_HOST_ARGUMENTS = 8 };
@@ -45,23 +44,7 @@ static HANDLER(host_call)
     return op + 1;
 }
 
-static HANDLER(hook)
-{
-    const RowList *list = code_at(warp, op->c);
-    HookCall call;
-    call.block = warp->block;
-    call.warp = warp->number;
-    call.mask = warp->mask;
-    call.result = result;
-    for (uint32_t i = 0; i < list->operand_count; i++)
-        call.arguments[i] = row_at(frame, list->rows[i]);
-    warp->op = op;
-    check_hooks[op->b](&call);
-    return op + 1;
-}
-
 void install_host_calls(HandlerTable *table)
 {
     table->handlers[DO_HOST_CALL] = host_call;
-    table->handlers[DO_HOOK] = hook;
 }

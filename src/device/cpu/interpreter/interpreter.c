@@ -19,6 +19,7 @@ enum {
         install_arithmetic_##bits(&table_##bits);                                                                      \
         install_memory_##bits(&table_##bits);                                                                          \
         install_atomics_##bits(&table_##bits);                                                                         \
+        install_turns_##bits(&table_##bits);                                                                           \
         install_common(&table_##bits);                                                                                 \
         install_control_##bits(&table_##bits);                                                                         \
     }
@@ -92,15 +93,30 @@ static bool prepare_warps(Interpreter *interpreter, uint32_t local_bytes)
         uint32_t rank = i / interpreter->block_warps;
         memset(warp, 0, offsetof(InterpretedWarp, thread_words));
         warp->number = i % interpreter->block_warps;
+        warp->bit = 1u << warp->number;
         warp->interpreter = interpreter;
         warp->spare_row = interpreter->spare_row;
         warp->block = &interpreter->runner->blocks[rank].abi;
+        warp->code = (const uint8_t *)interpreter->entry->code;
+        warp->shared = warp->block->shared;
         warp->siblings = &interpreter->blocks[rank];
         warp->local = warp_bytes ? interpreter->stacks.data + i * warp_bytes : NULL;
         warp->local_bytes = local_bytes;
         number_threads(warp);
         if (warp->number == 0)
             interpreter->blocks[rank] = (WarpBlock){.warps = warp};
+    }
+    interpreter->last_warp = &interpreter->warps[interpreter->warp_count - 1];
+    return true;
+}
+
+static bool prepare_checks(Interpreter *interpreter)
+{
+    if (!checker_prepare(interpreter->runner))
+        return false;
+    for (InterpretedWarp *warp = interpreter->warps; warp <= interpreter->last_warp; warp++) {
+        warp->hook_call.actor = checker_actor(warp->block, warp->number);
+        warp->has_taints = checker_taint_flag(interpreter->runner);
     }
     return true;
 }
@@ -123,12 +139,16 @@ bool interpreter_prepare(ClusterRunner *runner)
     interpreter->block_warps = howmany(grid->launch.block_threads, CPU_WARP_LANES);
     interpreter->warp_count = grid->cluster_blocks * interpreter->block_warps;
     interpreter->free_frames = calloc(code->function_count, sizeof(CallFrame *));
+    interpreter->first_op = (const Op *)((const uint8_t *)code + code->functions[interpreter->entry->function].ops);
     uint32_t room = GROWING_STACK_BYTES + STACK_LIMIT_FACTOR * (uint32_t)grid->device->stack_limit;
     interpreter->max_depth = room / BYTES_PER_CALL + code->function_count;
     uint32_t local_bytes = (uint32_t)align_up(code->local_bytes + (code->stack_grows ? room : 0), STACK_ALIGNMENT);
     if (local_bytes)
         local_bytes |= STACK_ALIGNMENT; /* keeps the lanes out of each other's cache sets */
-    return interpreter->free_frames && prepare_warps(interpreter, local_bytes);
+    if (!interpreter->free_frames)
+        return false;
+    interpreter->free_kernel_frames = &interpreter->free_frames[interpreter->entry->function];
+    return prepare_warps(interpreter, local_bytes) && (!code->is_checked || prepare_checks(interpreter));
 }
 
 void interpreter_free(Interpreter *interpreter)
@@ -148,9 +168,9 @@ __attribute__((noreturn)) static void report_deadlock(Interpreter *interpreter)
     InterpretedWarp *warp = interpreter->warps;
     while (!warp->live)
         warp++;
-    const LaneGroup *group = warp->parked;
-    while (!(group->lanes & warp->live & -warp->live))
-        group++;
+    LaneGroup waiting = waiting_group(warp, 0), *group = &waiting;
+    for (unsigned i = 1; !(group->lanes & warp->live & -warp->live); i++)
+        waiting = waiting_group(warp, i);
     const Op *op = group->op;
     unsigned lane = __builtin_ctz(group->lanes);
     warp->frame = group->frame;
@@ -178,7 +198,7 @@ static void start_cluster(Interpreter *interpreter)
 static bool any_can_run(const Interpreter *interpreter)
 {
     for (uint32_t i = 0; i < interpreter->warp_count; i++)
-        if (interpreter->warps[i].ready_count)
+        if (interpreter->warps[i].ready_count || interpreter->warps[i].siblings->released_whole)
             return true;
     return false;
 }
@@ -186,11 +206,13 @@ static bool any_can_run(const Interpreter *interpreter)
 void interpreter_run(Interpreter *interpreter)
 {
     start_cluster(interpreter);
+    if (interpreter->entry->code->is_checked)
+        checker_start_cluster(interpreter->runner);
     for (;;) {
         interpreter->has_yielded = interpreter->has_news = false;
         for (InterpretedWarp *warp = interpreter->warps; warp < interpreter->warps + interpreter->warp_count; warp++)
             if (warp->live)
-                warp_take_turn(interpreter->running = warp);
+                warp = warp_take_turn(interpreter->running = warp);
         if (!interpreter->live_threads)
             return;
         if (interpreter->has_yielded)

@@ -40,7 +40,7 @@ RunningPlace interpreter_place(const Interpreter *interpreter, uintptr_t address
 
 typedef struct Whereabouts {
     const char *state;
-    const LaneGroup *group; /* NULL before the start and after the end */
+    LaneGroup group; /* empty before the start and after the end */
 } Whereabouts;
 
 /* Of the group that would run next, or else of one that waits. */
@@ -48,24 +48,25 @@ static Whereabouts whereabouts_of(const InterpretedWarp *warp)
 {
     if (!warp->live || !warp->has_started)
         return (Whereabouts){warp->live ? "not started" : "ended"};
-    const LaneGroup *group = warp->ready_count ? &warp->ready[warp->ready_count - 1] : warp->parked;
+    LaneGroup group = warp->ready_count ? warp->ready[warp->ready_count - 1] : waiting_group(warp, 0);
     for (const LaneGroup *other = warp->parked; other < warp->parked + warp->parked_count; other++)
         if (other->parking == PARKED_FOR_A_TURN)
-            return (Whereabouts){"polling", other};
-    return (Whereabouts){warp->ready_count               ? "running"
-                         : group->op->code <= DO_ROUTINE ? "waiting in a warp operation"
-                                                         : "waiting at a barrier",
+            return (Whereabouts){"polling", *other};
+    bool can_run = warp->ready_count || warp->siblings->released_whole & warp->bit;
+    return (Whereabouts){can_run                        ? "running"
+                         : group.op->code <= DO_ROUTINE ? "waiting in a warp operation"
+                                                        : "waiting at a barrier",
                          group};
 }
 
 static uint32_t line_of_whereabouts(const InterpretedWarp *warp, Whereabouts where)
 {
-    if (!where.group)
+    const Op *op = where.group.op;
+    if (!op)
         return 0;
-    const Op *op = where.group->op;
-    while (!line_of(warp, where.group->frame, op) && (op->code < DO_JUMP || op->code == DO_POLL))
+    while (!line_of(warp, where.group.frame, op) && (op->code < DO_JUMP || op->code == DO_POLL))
         op++;
-    return line_of(warp, where.group->frame, op);
+    return line_of(warp, where.group.frame, op);
 }
 
 void interpreter_describe_warps(const Interpreter *interpreter, Buffer *text)
@@ -85,8 +86,8 @@ void interpreter_describe_warps(const Interpreter *interpreter, Buffer *text)
             buffer_printf(text, "; warp %u: %s", first, where.state);
         else
             buffer_printf(text, "; warps %u to %u: %s", first, last, where.state);
-        if (where.group && where.group->frame->caller)
-            buffer_printf(text, " in '%.80s'", (const char *)code_at(warps, where.group->frame->function->name));
+        if (where.group.frame && where.group.frame->caller)
+            buffer_printf(text, " in '%.80s'", (const char *)code_at(warps, where.group.frame->function->name));
         Origin origin = kernel_origin(interpreter->runner->host_thread->grid->info, line);
         if (origin.ptx.line)
             buffer_printf(text, ", line %u", origin.ptx.line);

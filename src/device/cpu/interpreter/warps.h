@@ -6,10 +6,19 @@
 #ifndef GPULINK_DEVICE_CPU_INTERPRETER_WARPS_H
 #define GPULINK_DEVICE_CPU_INTERPRETER_WARPS_H
 
+#include "device/cpu/addresses.h"
+#include "device/cpu/check/hooks.h"
 #include "device/cpu/interpreter/interpreter.h"
 #include "device/cpu/lane_masks.h"
 #include "target/abi/cpu_bytecode.h"
 #include "target/abi/cpu_simd.h"
+
+enum {
+    FUEL = 1 << 12, /* branches, between two looks at the world outside */
+    PATIENCE = 256  /* turns of loops that may be waiting, before other warps get to run */
+};
+
+#define NO_HORIZON ((const Op *)UINTPTR_MAX)
 
 /* The head of the frame of one call, which the rows follow. */
 typedef struct CallFrame {
@@ -38,13 +47,15 @@ typedef struct LaneGroup {
 typedef struct BlockBarrier {
     uint32_t arrivals, expected; /* in warps; 0 expects all that live */
     uint32_t votes;
-    uint32_t waiting; /* a bit for each warp */
+    /* These have a bit for each warp. One that waits whole has no groups, but stays as it was when it ran. */
+    uint32_t waiting, waiting_whole;
 } BlockBarrier;
 
 typedef struct WarpBlock {
     struct InterpretedWarp *warps;
     uint32_t live_warps;
-    uint32_t busy_barriers; /* a bit for each that has arrivals */
+    uint32_t released_whole; /* a bit for each warp that has waited whole, and may go on */
+    uint32_t busy_barriers;  /* a bit for each that has arrivals */
     BlockBarrier barriers[CPU_BARRIERS];
 } WarpBlock;
 
@@ -56,10 +67,12 @@ typedef struct InterpretedWarp {
     const Op *horizon; /* a branch to here or beyond lets another group go first */
     CallFrame *frame;
 
-    uint32_t live, number;
+    uint32_t live, number, bit; /* the last is 1 << number */
     struct Interpreter *interpreter;
     void *spare_row; /* wide; all warps have the same */
+    const uint8_t *code;
     CpuBlock *block;
+    uint8_t *shared; /* the block's */
     WarpBlock *siblings;
     uint8_t *local;       /* lane 0's stack */
     uint32_t local_bytes; /* of each lane's */
@@ -72,7 +85,11 @@ typedef struct InterpretedWarp {
     int32_t patience;
     uint32_t pauses;
 
+    HookCall hook_call;
+    const bool *has_taints;
+
     _Alignas(64) SimdRow thread_words[THREAD_WORD_COUNT];
+    SimdRow running_words; /* all ones for the lanes of the mask, while others have anything in the frame */
     SimdRow stack_used;
     LaneGroup ready[CPU_WARP_LANES]; /* the last runs first */
     LaneGroup parked[CPU_WARP_LANES];
@@ -88,15 +105,18 @@ typedef const Op *Handler(const Op *op, uint8_t *frame, void *result, Interprete
 
 _Static_assert(OPERATION_COUNT <= UINT8_MAX, "a code is a byte");
 
-/* What to call for an operation, by its `keeps` and its code. Instead of returning an operation, a handler may go on
+/* What to call for an operation, by its manner and its code. Instead of returning an operation, a handler may go on
  * with it through this. */
 typedef struct Dispatch {
-    Handler *handlers[3 << 8];
+    Handler *handlers[MANNER_COUNT << 8];
 } Dispatch;
 
 typedef struct HandlerTable {
     void (*run_group)(InterpretedWarp *warp);
     Handler *handlers[OPERATION_COUNT];
+    Handler *shortcuts[OPERATION_COUNT]; /* are tried first, where there are any */
+    /* For a manner, where the plain handler is not the best. Without one, keeping idle lanes takes a second step. */
+    Handler *variants[MANNER_COUNT][OPERATION_COUNT];
     Dispatch alone, among_others; /* by whether other lanes have anything in the frame */
     Dispatch stopping;            /* whose handlers only return their operation */
 } HandlerTable;
@@ -105,35 +125,48 @@ struct Interpreter {
     ClusterRunner *runner;
     const BytecodeEntry *entry;
     const HandlerTable *table;
-    InterpretedWarp *warps, *running;
+    const Op *first_op; /* of the kernel */
+    InterpretedWarp *warps, *last_warp, *running;
     uint32_t warp_count, warp_capacity, block_warps;
     uint32_t max_depth;
     uint32_t live_threads, cluster_missing;
     bool has_yielded, has_news; /* in this round */
     WarpBlock blocks[CPU_MAX_CLUSTER_BLOCKS];
-    CallFrame **free_frames; /* for each function */
+    CallFrame **free_frames, **free_kernel_frames; /* for each function, and the kernel's among those */
     CallFrame *made_frames;
     Pages stacks;
     _Alignas(64) SimdRow scratch[2 * SIMD_MAX_OPERANDS];
     SimdRow spare_row[2];
 };
 
-#define HANDLER(name)                                                                                                  \
-    const Op *name(__attribute__((unused)) const Op *op, __attribute__((unused)) uint8_t *frame,                       \
-                   __attribute__((unused)) void *result, __attribute__((unused)) InterpretedWarp *warp,                \
-                   __attribute__((unused)) const Dispatch *next)
+#define HANDLER_PARAMETERS                                                                                             \
+    __attribute__((unused)) const Op *op, __attribute__((unused)) uint8_t *frame,                                      \
+        __attribute__((unused)) void *result, __attribute__((unused)) InterpretedWarp *warp,                           \
+        __attribute__((unused)) const Dispatch *next
+#define HANDLER(name) const Op *name(HANDLER_PARAMETERS)
 
 #define EACH_LANE(lane) for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
 
 static inline const void *code_at(const InterpretedWarp *warp, uint32_t place)
 {
-    return (const uint8_t *)warp->interpreter->entry->code + place;
+    return warp->code + place;
+}
+
+static inline const Op *op_at(const Op *op, uint32_t distance)
+{
+    return (const Op *)((const uint8_t *)op + (int32_t)distance);
+}
+
+/* One that waits, if the warp has started and none is ready. */
+static inline LaneGroup waiting_group(const InterpretedWarp *warp, unsigned index)
+{
+    return warp->parked_count ? warp->parked[index] : (LaneGroup){warp->op, warp->frame, warp->live, PARKED_IN_BARRIER};
 }
 
 /* These take a row as lists give it. */
 static inline void *row_at(void *frame, uint32_t row)
 {
-    return (uint8_t *)frame + (row & ~(uint32_t)ROW_IS_WIDE);
+    return (uint8_t *)frame + (row & ~(uint32_t)(ROW_IS_WIDE | ROW_IS_SURVEYED));
 }
 
 static inline uint64_t read_lane(void *frame, uint32_t row, unsigned lane)
@@ -161,36 +194,37 @@ static inline void copy_lanes(void *to, const void *from, bool is_wide, uint32_t
         write_lane(to, is_wide, lane, read_lane((void *)from, is_wide, lane));
 }
 
-/* Where the lanes of a load or a store go. */
-typedef struct Addresses {
-    const void *row;
-    uint64_t base;
-    uint32_t offset;      /* in the shared window */
-    uint32_t shift, sign; /* of an index, which is unsigned once that bit is flipped */
-} Addresses;
-
+/* Of a load or a store. */
 static inline Addresses addresses_of(const Op *op, void *frame, const InterpretedWarp *warp, AddressForm form,
                                      bool stores)
 {
-    Addresses addresses = {(uint8_t *)frame + op->a, (uint64_t)(int32_t)op->c, op->c};
-    if (form == ADDRESS_IS_SHARED)
-        addresses.base = (uintptr_t)warp->block->shared;
-    if (form == ADDRESS_IS_INDEXED) {
-        addresses.shift = op->detail / ACCESS_SHIFT_UNIT & ACCESS_MAX_SHIFT;
-        addresses.sign = (uint32_t)(op->detail / ACCESS_IS_SIGNED) << 31;
-        addresses.base += *(const uint64_t *)((uint8_t *)frame + (stores ? op->d : op->b)) -
-                          ((uint64_t)addresses.sign << addresses.shift);
-    }
-    return addresses;
+    uint64_t base = form == ADDRESS_IS_SHARED    ? (uintptr_t)warp->shared
+                    : form == ADDRESS_IS_INDEXED ? *(const uint64_t *)((uint8_t *)frame + (stores ? op->d : op->b))
+                                                 : 0;
+    return addresses_in(form, (uint8_t *)frame + op->a, base, op->detail, (int32_t)op->c);
 }
 
-static inline uintptr_t lane_address(Addresses addresses, AddressForm form, unsigned lane)
+static inline CallFrame *take_frame(CallFrame **spare, CallFrame *caller, uint32_t lanes)
 {
-    if (form == ADDRESS_IS_WHOLE)
-        return addresses.base + ((const uint64_t *)addresses.row)[lane];
-    uint32_t word = ((const uint32_t *)addresses.row)[lane];
-    return addresses.base + (form == ADDRESS_IS_SHARED ? (uint64_t)(int32_t)(word + addresses.offset)
-                                                       : (uint64_t)(word ^ addresses.sign) << addresses.shift);
+    CallFrame *frame = *spare;
+    *spare = frame->next_free;
+    frame->caller = caller;
+    frame->depth = caller ? caller->depth + 1 : 0;
+    frame->lanes = lanes;
+    return frame;
+}
+
+static inline void give_frame_back(CallFrame **spare, CallFrame *frame)
+{
+    frame->next_free = *spare;
+    *spare = frame;
+}
+
+static inline void warp_start(InterpretedWarp *warp)
+{
+    warp->has_started = true;
+    warp->fuel = FUEL;
+    warp->patience = PATIENCE;
 }
 
 static inline uint32_t thread_of_lane(const InterpretedWarp *warp, unsigned lane)
@@ -217,8 +251,9 @@ const Op *warp_park(InterpretedWarp *warp, const Op *op, Parking parking);
 /* Lets these lanes of those that are parked so go on after their operation. */
 void warp_release(InterpretedWarp *warp, Parking parking, uint32_t lanes);
 
-/* Runs groups until the warp ends or must wait. */
-void warp_take_turn(InterpretedWarp *warp);
+/* Runs groups until the warp ends or must wait. The warps after it may get their turns too; the last that did is
+ * returned. */
+InterpretedWarp *warp_take_turn(InterpretedWarp *warp);
 
 void install_polling(HandlerTable *table);
 
@@ -233,6 +268,9 @@ bool members_are_here(const InterpretedWarp *warp, const uint32_t *members);
 void install_meetings(HandlerTable *table);
 
 /* ---- barriers.c ---- */
+
+/* Lets the waiting warps go on, if all have come. */
+void settle_barrier(WarpBlock *block, unsigned number);
 
 /* For a warp without a ready group: lets it arrive, if all its lanes are at one barrier. */
 void settle_arrival(InterpretedWarp *warp);

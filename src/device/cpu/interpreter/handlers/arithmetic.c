@@ -3,20 +3,40 @@
 
 #include <math.h>
 
-#define DEFINE(name, Result, A, B, C, expression)                                                                      \
-    static HANDLER(do_##name)                                                                                          \
-    {                                                                                                                  \
-        const A *as = ROW(A, op->a);                                                                                   \
-        const B *bs = ROW(B, op->b);                                                                                   \
-        const C *cs = ROW(C, op->c);                                                                                   \
-        ALL_LANES (lane) {                                                                                             \
-            __attribute__((unused)) A a = as[lane];                                                                    \
-            __attribute__((unused)) B b = bs[lane];                                                                    \
-            __attribute__((unused)) C c = cs[lane];                                                                    \
-            RESULT(Result)[lane] = (Result)(expression);                                                               \
-        }                                                                                                              \
-        return GO_TO(op + 1);                                                                                          \
+#define COMPUTE(into, a_row, b_row, c_row, Result, A, B, C, expression)                                                \
+    ALL_LANES (lane) {                                                                                                 \
+        __attribute__((unused)) A a = ((const A *)(a_row))[lane];                                                      \
+        __attribute__((unused)) B b = ((const B *)(b_row))[lane];                                                      \
+        __attribute__((unused)) C c = ((const C *)(c_row))[lane];                                                      \
+        ((Result *)(into))[lane] = (Result)(expression);                                                               \
     }
+
+#define FINISH(keeps, a_row, b_row, c_row, Result, ...)                                                                \
+    const Words *as = ROW(Words, op->a), *bs = ROW(Words, op->b), *cs = ROW(Words, op->c);                             \
+    (void)as, (void)bs, (void)cs;                                                                                      \
+    if (sizeof(Result) > sizeof(uint32_t)) {                                                                           \
+        COMPUTE(RESULT(Words), a_row, b_row, c_row, Result, __VA_ARGS__)                                               \
+        return GO_TO(op + 1);                                                                                          \
+    }                                                                                                                  \
+    LooseRow fresh;                                                                                                    \
+    COMPUTE(fresh.vectors, a_row, b_row, c_row, Result, __VA_ARGS__)                                                   \
+    return GIVE_ROW(fresh, keeps);
+
+#define DEFINE_CHAINED(name, operand, ...)                                                                             \
+    static inline CHAINED_HANDLER(name##_chaining_##operand)                                                           \
+    {                                                                                                                  \
+        LooseRow chained = CHAINED_ROW(op->operand);                                                                   \
+        FINISH(__VA_ARGS__)                                                                                            \
+    }
+
+#define DEFINE_WITH(name, keeps, ...)                                                                                  \
+    static inline HANDLER(name){FINISH(keeps, as, bs, cs, __VA_ARGS__)} DEFINE_CHAINED(                                \
+        name, a, keeps, chained.vectors, bs, cs, __VA_ARGS__)                                                          \
+        DEFINE_CHAINED(name, b, keeps, as, chained.vectors, cs, __VA_ARGS__)                                           \
+            DEFINE_CHAINED(name, c, keeps, as, bs, chained.vectors, __VA_ARGS__)
+
+/* A handler for each manner. Only the common operations, which the end of this file lists, use more than the first. */
+#define DEFINE(name, ...) DEFINE_WITH(do_##name, false, __VA_ARGS__) DEFINE_WITH(keep_##name, true, __VA_ARGS__)
 
 #define PLAIN(name, Type, expression) DEFINE(name, Type, Type, Type, Type, expression)
 #define CONVERSION(name, Result, Type, expression) DEFINE(name, Result, Type, Type, Type, expression)
@@ -143,6 +163,9 @@ CONVERSION(DOUBLE_TO_FLOAT, float, double, a)
 
 PLAIN(MUL_HIGH_64, uint64_t, (unsigned __int128)a * b >> 64)
 PLAIN(MULTIPLY_ADD_32, uint32_t, a * b + c)
+PLAIN(SHL_BY_32, uint32_t, a << op->b)
+PLAIN(LSHR_BY_32, uint32_t, a >> op->b)
+PLAIN(ASHR_BY_32, int32_t, a >> op->b)
 CONVERSION(SHARED_TO_GENERIC, uint64_t, int32_t, (uintptr_t)warp->block->shared + (uint64_t)a)
 CONVERSION(GENERIC_TO_SHARED, uint32_t, uint64_t, a - (uintptr_t)warp->block->shared)
 CONVERSION(LOCAL_TO_GENERIC, uint64_t, int32_t, stack_of_lane(warp, lane) + (uint64_t)a)
@@ -166,32 +189,31 @@ INDEX(INDEX_UNSIGNED, uint32_t)
 
 static HANDLER(do_TO_HALF_32)
 {
-    for (unsigned i = 0; i < EIGHTS; i++)
-        floats_to_halves(RESULT(EightWords) + i, ROW(EightWords, op->a) + i);
-    return GO_TO(op + 1);
+    LooseRow halves;
+    EACH_VECTOR (i, EIGHTS)
+        floats_to_halves((EightWords *)halves.vectors + i, ROW(EightWords, op->a) + i);
+    return GIVE_ROW(halves, false);
 }
 
 static HANDLER(do_HALF_TO_FLOAT)
 {
-    for (unsigned i = 0; i < EIGHTS; i++)
-        halves_to_floats(RESULT(EightWords) + i, ROW(EightWords, op->a) + i);
-    return GO_TO(op + 1);
+    LooseRow floats;
+    EACH_VECTOR (i, EIGHTS)
+        halves_to_floats((EightWords *)floats.vectors + i, ROW(EightWords, op->a) + i);
+    return GIVE_ROW(floats, false);
 }
 
 static HANDLER(do_BLOCK_WORD)
 {
-    uint32_t word = *(const uint32_t *)((const uint8_t *)warp->block + op->c);
-    ALL_LANES (lane)
-        RESULT(uint32_t)[lane] = word;
-    return GO_TO(op + 1);
+    LooseRow words;
+    EACH_VECTOR (i, VECTORS)
+        words.vectors[i] = (Words){0} + *(const uint32_t *)((const uint8_t *)warp->block + op->c);
+    return GIVE_ROW(words, false);
 }
 
 static HANDLER(do_THREAD_WORD)
 {
-    const EightWords *words = (const EightWords *)warp->thread_words[op->c];
-    for (unsigned i = 0; i < EIGHTS; i++)
-        RESULT(EightWords)[i] = words[i];
-    return GO_TO(op + 1);
+    return GIVE_ROW(read_row(warp->thread_words[op->c]), false);
 }
 
 static HANDLER(do_LOCAL_ACCESS)
@@ -209,12 +231,22 @@ static HANDLER(do_LOCAL_ACCESS)
 void CLONED(install_arithmetic)(HandlerTable *table)
 {
 #define INSTALL(name) table->handlers[DO_##name] = do_##name;
+#define VARIANT(name, manner, suffix)                                                                                  \
+    table->variants[manner][DO_##name##_32] = AS(Handler, do_##name##_32##suffix);                                     \
+    table->variants[KEEPS_WORDS + (manner)][DO_##name##_32] = AS(Handler, keep_##name##_32##suffix);
+#define UNARY(name) VARIANT(name, 0, ) VARIANT(name, CHAINS_A, _chaining_a)
+#define BINARY(name) UNARY(name) VARIANT(name, CHAINS_B, _chaining_b)
+#define TERNARY(name) BINARY(name) VARIANT(name, CHAINS_C, _chaining_c)
 #define X(name) INSTALL(name##_32) INSTALL(name##_64)
     // clang-format off
     SIZED_OPERATIONS(X)
     INSTALL(TRUNCATE) INSTALL(ZERO_EXTEND) INSTALL(SIGN_EXTEND) INSTALL(HALF_TO_FLOAT) INSTALL(FLOAT_TO_DOUBLE)
     INSTALL(DOUBLE_TO_FLOAT) INSTALL(MUL_HIGH_64) INSTALL(MULTIPLY_ADD_32) INSTALL(INDEX_SIGNED) INSTALL(INDEX_UNSIGNED)
-    INSTALL(BLOCK_WORD) INSTALL(THREAD_WORD) INSTALL(SHARED_TO_GENERIC) INSTALL(GENERIC_TO_SHARED)
+    INSTALL(SHL_BY_32) INSTALL(LSHR_BY_32) INSTALL(ASHR_BY_32) INSTALL(BLOCK_WORD) INSTALL(THREAD_WORD) INSTALL(SHARED_TO_GENERIC) INSTALL(GENERIC_TO_SHARED)
     INSTALL(LOCAL_TO_GENERIC) INSTALL(GENERIC_TO_LOCAL) INSTALL(IS_SHARED) INSTALL(IS_LOCAL) INSTALL(LOCAL_ACCESS)
+    UNARY(MOVE) UNARY(SHL_BY) UNARY(LSHR_BY) UNARY(ASHR_BY) UNARY(SQRT) UNARY(FROM_S32) UNARY(TO_S32)
+    BINARY(ADD) BINARY(SUB) BINARY(MUL) BINARY(AND) BINARY(OR) BINARY(XOR) BINARY(UMAX) BINARY(EQ) BINARY(NE)
+    BINARY(ULT) BINARY(SLT) BINARY(SLE) BINARY(FADD) BINARY(FSUB) BINARY(FMUL) BINARY(FDIV) BINARY(FOLT) BINARY(FOLE)
+    BINARY(MINIMUM_NUMBER) BINARY(MAXIMUM_NUMBER) TERNARY(SELECT) TERNARY(MULTIPLY_ADD) TERNARY(FMA)
     // clang-format on
 }

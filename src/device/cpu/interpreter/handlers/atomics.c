@@ -74,7 +74,7 @@ ALWAYS_INLINE uint64_t updated(AtomicUpdate update, unsigned size, uint64_t old,
             update_##Stored(op, frame, result, warp, ATOMIC_ADD, true);                                                \
         else                                                                                                           \
             update_##Stored(op, frame, result, warp, op->detail & ~ATOMIC_IS_PRIVATE, op->detail & ATOMIC_IS_PRIVATE); \
-        return op + 1;                                                                                                 \
+        return GO_TO(op + 1);                                                                                          \
     }
 DEFINE(uint8_t, uint32_t)
 DEFINE(uint16_t, uint32_t)
@@ -106,7 +106,7 @@ static HANDLER(exchange_128)
         write_lane(frame, list->rows[list->operand_count], lane, (uint64_t)found);
         write_lane(frame, list->rows[list->operand_count + 1], lane, (uint64_t)(found >> 64));
     }
-    return op + 1;
+    return GO_TO(op + 1);
 }
 
 static HANDLER(fence)
@@ -115,7 +115,7 @@ static HANDLER(fence)
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
     else
         __atomic_thread_fence(__ATOMIC_ACQ_REL);
-    return op + 1;
+    return GO_TO(op + 1);
 }
 
 void CLONED(install_atomics)(HandlerTable *table)

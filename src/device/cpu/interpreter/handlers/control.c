@@ -1,7 +1,7 @@
-/* The loop that runs a group, branches, and warp operations whose lanes are all in that group. */
+/* The dispatch of operations, branches, and warp operations whose lanes are all in that group. */
 #include "device/cpu/interpreter/handlers/clones.h"
 
-/* ---- The loop ---- */
+/* ---- Dispatch ---- */
 
 static HANDLER(stop)
 {
@@ -11,7 +11,8 @@ static HANDLER(stop)
 static HANDLER(leave_clone)
 {
     leave_wide_registers();
-    return warp->interpreter->table->handlers[op->code](op, frame, result, warp, next);
+    op = warp->interpreter->table->handlers[op->code](op, frame, result, warp, next);
+    return op ? GO_TO(op) : NULL;
 }
 
 /* Does the operation into a spare row. False if it gave no result. */
@@ -26,22 +27,17 @@ static HANDLER(keep_other_words)
 {
     if (!compute_aside(op, frame, warp, next))
         return NULL;
-    const EightWords *fresh = (const EightWords *)warp->spare_row;
-    for (unsigned i = 0; i < EIGHTS; i++) {
-        EightWords idle = (EightWords)((((EightWords){1, 2, 4, 8, 16, 32, 64, 128} << 8 * i) & warp->mask) == 0);
-        RESULT(EightWords)[i] = (RESULT(EightWords)[i] & idle) | (fresh[i] & ~idle);
-    }
-    return GO_TO(op + 1);
+    return GIVE_ROW(read_row(warp->spare_row), true);
 }
 
 static HANDLER(keep_other_wide_words)
 {
     if (!compute_aside(op, frame, warp, next))
         return NULL;
-    const EightWords *fresh = (const EightWords *)warp->spare_row;
-    for (unsigned i = 0; i < 2 * EIGHTS; i++) {
-        EightWords idle = (EightWords)((((EightWords){1, 1, 2, 2, 4, 4, 8, 8} << 4 * i) & warp->mask) == 0);
-        RESULT(EightWords)[i] = (RESULT(EightWords)[i] & idle) | (fresh[i] & ~idle);
+    const uint64_t *fresh = warp->spare_row;
+    ALL_LANES (lane) {
+        uint64_t running = (uint64_t)(int32_t)warp->running_words[lane];
+        RESULT(uint64_t)[lane] = (fresh[lane] & running) | (RESULT(uint64_t)[lane] & ~running);
     }
     return GO_TO(op + 1);
 }
@@ -50,29 +46,33 @@ static HANDLER(keep_other_wide_words)
 static void run_group(InterpretedWarp *warp)
 {
     const HandlerTable *table = warp->interpreter->table;
-    const Dispatch *next = warp->mask == warp->frame->lanes ? &table->alone : &table->among_others;
-    uint8_t *frame = (uint8_t *)warp->frame;
-    for (const Op *op = warp->op; op;)
-        op = GO_TO(op);
+    uint32_t mask = warp->mask;
+    if (mask != warp->frame->lanes)
+        ALL_LANES (lane)
+            warp->running_words[lane] = has_lane(mask, lane) ? UINT32_MAX : 0;
+    go_to(warp->op, (uint8_t *)warp->frame, warp, mask == warp->frame->lanes ? &table->alone : &table->among_others);
     leave_wide_registers();
 }
 
 static bool is_cloned(Operation code)
 {
-    return code < DO_ALLOCATE || (code >= DO_JUMP && code < DO_CALL) ||
+    return code < DO_ALLOCATE || (code >= DO_SKIP_TAINTS && code < DO_CALL) ||
            (code >= DO_ACTIVE_MASK && code <= DO_WARP_SYNC);
 }
 
 static void fill_dispatch(HandlerTable *table)
 {
-    for (unsigned keeps = 0; keeps <= 2; keeps++)
+    for (unsigned manner = 0; manner < MANNER_COUNT; manner++)
         for (unsigned code = 0; code < OPERATION_COUNT; code++) {
-            Handler *own = is_cloned(code) ? table->handlers[code] : leave_clone;
-            table->alone.handlers[keeps << 8 | code] = own;
-            table->among_others.handlers[keeps << 8 | code] = keeps == 2 ? keep_other_wide_words
-                                                              : keeps    ? keep_other_words
-                                                                         : own;
-            table->stopping.handlers[keeps << 8 | code] = stop;
+            Handler *own = table->variants[manner & CHAINS_C][code], *keeping = table->variants[manner][code];
+            own = own                      ? own
+                  : table->shortcuts[code] ? table->shortcuts[code]
+                  : is_cloned(code)        ? table->handlers[code]
+                                           : leave_clone;
+            keeping = keeping ? keeping : manner & KEEPS_WIDE_WORDS ? keep_other_wide_words : keep_other_words;
+            table->alone.handlers[manner << 8 | code] = own;
+            table->among_others.handlers[manner << 8 | code] = manner & ~CHAINS_C ? keeping : own;
+            table->stopping.handlers[manner << 8 | code] = stop;
         }
 }
 
@@ -82,10 +82,10 @@ ALWAYS_INLINE const Op *go(const Op *op, uint8_t *frame, InterpretedWarp *warp, 
 {
     if (--warp->fuel >= 0) {
         if (taken == warp->mask) {
-            if (op + (int32_t)op->d < warp->horizon)
-                return GO_TO(op + (int32_t)op->d);
-        } else if (!taken && op + (int32_t)op->c < warp->horizon) {
-            return GO_TO(op + (int32_t)op->c);
+            if (op_at(op, op->d) < warp->horizon)
+                return GO_TO(op_at(op, op->d));
+        } else if (!taken && op_at(op, op->c) < warp->horizon) {
+            return GO_TO(op_at(op, op->c));
         }
     }
     leave_wide_registers();
@@ -97,32 +97,48 @@ static HANDLER(jump)
     return go(op, frame, warp, next, warp->mask);
 }
 
-ALWAYS_INLINE uint32_t true_lanes(const EightWords *predicates)
-{
-    uint32_t bits = 0;
-    for (unsigned i = 0; i < EIGHTS; i++)
-        bits |= words_to_bits(predicates + i) << 8 * i;
-    return bits;
-}
+typedef int32_t Integers __attribute__((vector_size(sizeof(Words)), may_alias));
 
-static HANDLER(branch)
-{
-    return go(op, frame, warp, next, true_lanes(ROW(EightWords, op->a)) & warp->mask);
-}
+#define BRANCH_ON(a_row, b_row, Vector, test)                                                                          \
+    LooseRow as = a_row, bs = b_row, holds;                                                                            \
+    EACH_VECTOR (i, VECTORS) {                                                                                         \
+        __attribute__((unused)) Vector a = (Vector)as.vectors[i], b = (Vector)bs.vectors[i];                           \
+        holds.vectors[i] = (Words)(test);                                                                              \
+    }                                                                                                                  \
+    return go(op, frame, warp, next, predicates_to_bits((const EightWords *)holds.vectors) & warp->mask);
 
-typedef int32_t EightIntegers __attribute__((vector_size(sizeof(EightWords)), may_alias));
-
-#define BRANCH(name, Vector, comparison)                                                                               \
+#define BRANCH(name, ...)                                                                                              \
     static HANDLER(name)                                                                                               \
     {                                                                                                                  \
-        EightWords holds[EIGHTS];                                                                                      \
-        for (unsigned i = 0; i < EIGHTS; i++)                                                                          \
-            holds[i] = (EightWords)(ROW(Vector, op->a)[i] comparison ROW(Vector, op->b)[i]);                           \
-        return go(op, frame, warp, next, true_lanes(holds) & warp->mask);                                              \
+        BRANCH_ON(read_row(frame + op->a), read_row(frame + op->b), __VA_ARGS__)                                       \
+    }                                                                                                                  \
+    static CHAINED_HANDLER(name##_chaining_a)                                                                          \
+    {                                                                                                                  \
+        BRANCH_ON(CHAINED_ROW(op->a), read_row(frame + op->b), __VA_ARGS__)                                            \
     }
-BRANCH(branch_if_equal, EightWords, ==)
-BRANCH(branch_if_below, EightWords, <)
-BRANCH(branch_if_less, EightIntegers, <)
+BRANCH(branch, Words, a)
+BRANCH(branch_if_equal, Words, a == b)
+BRANCH(branch_if_below, Words, a < b)
+BRANCH(branch_if_less, Integers, a < b)
+
+/* ---- The checker ---- */
+
+static HANDLER(skip_taints)
+{
+    return *warp->has_taints ? GO_TO(op + 1) : GO_TO(op_at(op, op->d));
+}
+
+/* The call lies in the warp, since a variable whose address is taken would rule a tail call out. */
+static HANDLER(hook)
+{
+    warp->op = op;
+    warp->hook_call.arguments = code_at(warp, op->c);
+    warp->hook_call.frame = frame;
+    warp->hook_call.actor.mask = warp->mask;
+    leave_wide_registers();
+    check_hooks[op->b](&warp->hook_call);
+    return GO_TO(op + 1);
+}
 
 /* ---- Warp operations ---- */
 
@@ -157,7 +173,7 @@ static HANDLER(ballot)
 {
     if (must_wait(op, frame, warp))
         return warp_park(warp, op, PARKED_AT_OPERATION);
-    uint32_t votes = true_lanes(ROW(EightWords, op->b)) & warp->mask;
+    uint32_t votes = predicates_to_bits(ROW(EightWords, op->b)) & warp->mask;
     ALL_LANES (lane)
         RESULT(uint32_t)[lane] = votes & ROW(uint32_t, op->a)[lane];
     return GO_TO(op + 1);
@@ -172,11 +188,15 @@ static HANDLER(warp_sync)
 void CLONED(install_control)(HandlerTable *table)
 {
     table->run_group = run_group;
+    table->handlers[DO_SKIP_TAINTS] = skip_taints;
+    table->shortcuts[DO_HOOK] = hook;
     table->handlers[DO_JUMP] = jump;
-    table->handlers[DO_BRANCH] = branch;
-    table->handlers[DO_BRANCH_EQ] = branch_if_equal;
-    table->handlers[DO_BRANCH_ULT] = branch_if_below;
-    table->handlers[DO_BRANCH_SLT] = branch_if_less;
+#define INSTALL(code, name)                                                                                            \
+    table->handlers[code] = name, table->variants[CHAINS_A][code] = AS(Handler, name##_chaining_a)
+    INSTALL(DO_BRANCH, branch);
+    INSTALL(DO_BRANCH_EQ, branch_if_equal);
+    INSTALL(DO_BRANCH_ULT, branch_if_below);
+    INSTALL(DO_BRANCH_SLT, branch_if_less);
     table->handlers[DO_ACTIVE_MASK] = active_mask;
     table->handlers[DO_SHUFFLE] = shuffle;
     table->handlers[DO_BALLOT] = ballot;

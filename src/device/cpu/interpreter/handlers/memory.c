@@ -1,9 +1,63 @@
-/* Loads and stores. Each eight lanes are tested for addresses that are consecutive or all the same, which makes them
- * one vector access with no analysis at all. Other lanes go one by one, in order, so the highest wins a store. */
+/* Loads and stores. Where the survey of the addresses has found them consecutive or all the same, the lanes of a vector
+ * make one access. Other lanes go one by one, in order, so the highest wins a store. */
 #include "device/cpu/interpreter/handlers/clones.h"
 
+typedef uint32_t LooseWords __attribute__((vector_size(sizeof(Words)), aligned(1), may_alias));
+typedef uint16_t LooseHalves __attribute__((vector_size(sizeof(Words) / 2), aligned(1), may_alias));
+typedef uint8_t LooseBytes __attribute__((vector_size(sizeof(Words) / 4), aligned(1), may_alias));
 typedef uint64_t FourWideWords __attribute__((vector_size(sizeof(EightWords)), may_alias));
-typedef uint32_t LooseWords __attribute__((vector_size(sizeof(EightWords)), aligned(1), may_alias));
+
+enum { PREFETCH_DISTANCE = 256 };
+
+/* ---- Surveys ---- */
+
+/* Of values that go up by the step within each eight. */
+#define RUN_OF(values, step)                                                                                           \
+    ((values)[8] - (values)[0] != 8 * (step) || (values)[24] - (values)[16] != 8 * (step) ? 8                          \
+     : (values)[16] - (values)[0] != 16 * (step)                                          ? 16                         \
+                                                                                          : 32)
+
+static __attribute__((noinline)) HANDLER(survey_eights)
+{
+    const uint32_t *words = ROW(uint32_t, op->a), step = words[1] - words[0];
+    EightWords steps = (EightWords){0, 1, 2, 3, 4, 5, 6, 7} * step, strays = {0}, bits = {0};
+    EACH_VECTOR (i, EIGHTS) {
+        strays |= (ROW(EightWords, op->a)[i] - steps) ^ words[8 * i];
+        bits |= ROW(EightWords, op->a)[i];
+    }
+    strays |= bits & -op->c;
+    bool has_runs = words_are_zero(&strays) && step < SURVEY_STEP_LIMIT;
+    *survey_of(words) = (Survey){step, has_runs ? RUN_OF(words, step) : 1};
+    return GO_TO(op + 1);
+}
+
+/* Mostly the lanes count up by one, which takes least to see. */
+static HANDLER(survey_words)
+{
+    const uint32_t *words = ROW(uint32_t, op->a);
+    EightWords strays = {0};
+    EACH_VECTOR (i, EIGHTS)
+        strays |= (((EightWords){0, 1, 2, 3, 4, 5, 6, 7} + 8 * i) + words[0]) ^ ROW(EightWords, op->a)[i];
+    if (!words_are_zero(&strays) || words[0] > op->c - CPU_WARP_LANES)
+        return survey_eights(op, frame, result, warp, next);
+    *survey_of(words) = (Survey){1, CPU_WARP_LANES};
+    return GO_TO(op + 1);
+}
+
+static HANDLER(survey_wide_words)
+{
+    const uint64_t *words = ROW(uint64_t, op->a), step = words[1] - words[0];
+    FourWideWords steps = {0, step, 2 * step, 3 * step}, strays = {0};
+    EACH_VECTOR (i, EIGHTS) {
+        const FourWideWords *halves = ROW(FourWideWords, op->a) + (size_t)2 * i;
+        strays |= ((halves[0] - steps) ^ words[8 * i]) | ((halves[1] - (steps + 4 * step)) ^ words[8 * i]);
+    }
+    bool has_runs = words_are_zero((const EightWords *)&strays) && step < SURVEY_STEP_LIMIT;
+    *survey_of(words) = (Survey){(uint32_t)step, has_runs ? RUN_OF(words, step) : 1};
+    return GO_TO(op + 1);
+}
+
+/* ---- Moving ---- */
 
 /* The last three are constants in each handler. */
 typedef struct Transfer {
@@ -15,127 +69,148 @@ typedef struct Transfer {
     bool stores;
 } Transfer;
 
-ALWAYS_INLINE uint8_t *address_of(Transfer transfer, unsigned lane)
-{
-    return (uint8_t *)lane_address(transfer.addresses, transfer.form, lane);
-}
-
-/* ---- Patterns ---- */
-
-/* Zeros where the eight lanes' addresses go up by `step` bytes. */
-ALWAYS_INLINE void add_deviations(EightWords *deviations, Transfer transfer, unsigned first, unsigned step)
-{
-    if (transfer.form == ADDRESS_IS_WHOLE) {
-        const uint64_t *addresses = (const uint64_t *)transfer.addresses.row + first;
-        const FourWideWords *halves = (const FourWideWords *)addresses;
-        *deviations |= (EightWords)(((halves[0] - addresses[0]) ^ (FourWideWords){0, 1, 2, 3} * step) |
-                                    ((halves[1] - addresses[0]) ^ (FourWideWords){4, 5, 6, 7} * step));
-        return;
-    }
-    const uint32_t *words = (const uint32_t *)transfer.addresses.row + first;
-    if (transfer.form == ADDRESS_IS_INDEXED)
-        step >>= transfer.addresses.shift;
-    *deviations |= (*(const EightWords *)words - words[0]) ^ (EightWords) { 0, 1, 2, 3, 4, 5, 6, 7 } * step;
-}
-
-/* Of `count` lanes from the first, in eights. */
-ALWAYS_INLINE bool are_consecutive(Transfer transfer, unsigned first, unsigned count)
-{
-    if (transfer.misalignment >= transfer.size ||
-        (transfer.form == ADDRESS_IS_INDEXED && 1u << transfer.addresses.shift > transfer.size))
-        return false;
-    EightWords deviations = {0};
-    bool wraps = false;
-    for (unsigned lane = first; lane < first + count; lane += 8) {
-        add_deviations(&deviations, transfer, lane, transfer.size);
-        if (transfer.form == ADDRESS_IS_INDEXED)
-            wraps |= (((const uint32_t *)transfer.addresses.row)[lane] ^ transfer.addresses.sign) > UINT32_MAX - 64;
-    }
-    return words_are_zero(&deviations) && !wraps;
-}
-
-ALWAYS_INLINE bool are_alike(Transfer transfer, unsigned first, unsigned count)
-{
-    EightWords deviations = {0};
-    for (unsigned lane = first; lane < first + count; lane += 8)
-        add_deviations(&deviations, transfer, lane, 0);
-    return words_are_zero(&deviations);
-}
-
-/* ---- Moving ---- */
-
-ALWAYS_INLINE void move_lane(Transfer transfer, uint8_t *memory, unsigned lane)
+ALWAYS_INLINE void move_lane(Transfer transfer, uintptr_t address, unsigned lane)
 {
     if (transfer.stores) {
         uint64_t value = read_lane(transfer.row, transfer.size == 8, lane);
-        memcpy(memory, &value, transfer.size);
+        memcpy((void *)address, &value, transfer.size);
     } else {
         uint64_t value = 0;
-        memcpy(&value, memory, transfer.size);
+        memcpy(&value, (const void *)address, transfer.size);
         write_lane(transfer.row, transfer.size == 8, lane, value);
     }
 }
 
-ALWAYS_INLINE void move_eight(Transfer transfer, uint8_t *memory, unsigned first)
+ALWAYS_INLINE void move_vector(Transfer transfer, uintptr_t address, unsigned vector)
 {
-    typedef uint8_t EightBytes __attribute__((vector_size(8), aligned(1), may_alias));
-    typedef uint16_t EightHalves __attribute__((vector_size(16), aligned(1), may_alias));
-    EightWords *words = (EightWords *)transfer.row + first / 8 * (transfer.size == 8 ? 2 : 1);
-    for (unsigned i = 0; i < transfer.size / 4; i++)
+    Words *words = (Words *)transfer.row + (size_t)vector * (transfer.size == 8 ? 2 : 1);
+    EACH_VECTOR (i, transfer.size / 4)
         if (transfer.stores)
-            ((LooseWords *)memory)[i] = words[i];
+            ((LooseWords *)address)[i] = words[i];
         else
-            words[i] = ((LooseWords *)memory)[i];
+            words[i] = ((LooseWords *)address)[i];
     if (transfer.size == 2 && transfer.stores)
-        *(EightHalves *)memory = __builtin_convertvector(*words, EightHalves);
+        *(LooseHalves *)address = __builtin_convertvector(*words, LooseHalves);
     else if (transfer.size == 2)
-        *words = __builtin_convertvector(*(EightHalves *)memory, EightWords);
+        *words = __builtin_convertvector(*(LooseHalves *)address, Words);
     else if (transfer.size == 1 && transfer.stores)
-        *(EightBytes *)memory = __builtin_convertvector(*words, EightBytes);
+        *(LooseBytes *)address = __builtin_convertvector(*words, LooseBytes);
     else if (transfer.size == 1)
-        *words = __builtin_convertvector(*(EightBytes *)memory, EightWords);
+        *words = __builtin_convertvector(*(LooseBytes *)address, Words);
 }
 
-ALWAYS_INLINE void load_for_eight(Transfer transfer, const uint8_t *memory, unsigned first)
+ALWAYS_INLINE void load_for_vector(Transfer transfer, uintptr_t address, unsigned vector)
 {
     uint64_t wide = 0;
     uint32_t word = 0;
-    memcpy(transfer.size == 8 ? (void *)&wide : &word, memory, transfer.size);
-    FourWideWords *wide_words = (FourWideWords *)transfer.row + first / 4;
+    memcpy(transfer.size == 8 ? (void *)&wide : &word, (const void *)address, transfer.size);
+    WideWords *wide_words = (WideWords *)transfer.row + (size_t)2 * vector;
     if (transfer.size == 8)
-        wide_words[0] = wide_words[1] = (FourWideWords){0} + wide;
+        wide_words[0] = wide_words[1] = (WideWords){0} + wide;
     else
-        ((EightWords *)transfer.row)[first / 8] = (EightWords){0} + word;
+        ((Words *)transfer.row)[vector] = (Words){0} + word;
+}
+
+/* The bytes from one lane's address to the next within a vector, or else UINT32_MAX. */
+ALWAYS_INLINE uint32_t step_of(Transfer transfer)
+{
+    const Survey *survey = survey_of(transfer.addresses.row);
+    return survey->run >= VECTOR_LANES ? survey->step << transfer.addresses.shift : UINT32_MAX;
+}
+
+/* Words that lie a step apart. A load builds each vector in registers, since the next operation reads it whole. */
+ALWAYS_INLINE void move_strided(Transfer transfer, uintptr_t address, unsigned vector, size_t step)
+{
+    Words *row = (Words *)transfer.row + vector, words = {0};
+#pragma GCC unroll 16
+    for (unsigned i = 0; i < VECTOR_LANES; i++, address += step)
+        if (transfer.stores)
+            *(volatile uint32_t *)address = (*row)[i];
+        else
+            words[i] = *(const uint32_t *)address;
+    if (!transfer.stores)
+        *row = words;
+}
+
+ALWAYS_INLINE void *values_of(const Op *op, uint8_t *frame, bool stores)
+{
+    return frame + (stores ? op->b : op->d);
+}
+
+/* Few accesses are under way at once, so each asks for what a later warp or block is likely to want. */
+ALWAYS_INLINE void prefetch_after(Transfer transfer, uintptr_t address)
+{
+    for (unsigned line = 0; transfer.form != ADDRESS_IS_SHARED && line < CPU_WARP_LANES * transfer.size; line += 64)
+        __builtin_prefetch((const void *)(address + PREFETCH_DISTANCE + line));
+}
+
+/* Moves a whole warp for the operation and its followers. The addresses are each vector's, less the offset. */
+ALWAYS_INLINE const Op *move_vectors(Transfer transfer, const Op *op, uint8_t *frame, InterpretedWarp *warp,
+                                     const uintptr_t addresses[VECTORS], bool are_alike)
+{
+    unsigned followers = transfer.size == 4 ? op->detail / ACCESS_FOLLOWER_UNIT : 0;
+    for (;; warp->op = op, transfer.row = values_of(op, frame, transfer.stores)) {
+        intptr_t offset = (int32_t)op->c;
+        EACH_VECTOR (i, VECTORS)
+            (are_alike ? load_for_vector : move_vector)(transfer, addresses[i] + offset, i);
+        op++;
+        __asm__("" : "+r"(op)); /* keeps the compiler from working the end out beforehand, which takes longer */
+        if (!followers--)
+            return op;
+    }
+}
+
+/* Each lane has two or four neighbouring words, as in ld.v4, and the next lane those after them. */
+ALWAYS_INLINE bool move_interleaved(const Op *op, uint8_t *frame, uintptr_t address, unsigned count, bool stores)
+{
+    uint32_t *rows[4], *memory = (uint32_t *)address;
+    if (op->detail / ACCESS_FOLLOWER_UNIT + 1u < count)
+        return false;
+    EACH_VECTOR (i, count) {
+        if (op[i].c != op->c + i * sizeof *memory)
+            return false;
+        rows[i] = values_of(op + i, frame, stores);
+    }
+    ALL_LANES (lane)
+        EACH_VECTOR (i, count)
+            if (stores)
+                memory[count * lane + i] = rows[i][lane];
+            else
+                rows[i][lane] = memory[count * lane + i];
+    return true;
 }
 
 static __attribute__((noinline, cold, noreturn)) void refuse_address(InterpretedWarp *warp, unsigned lane,
                                                                      uint64_t address)
 {
-    fault_misaligned(warp, warp->op, lane, address, 1u << (warp->op->detail & ACCESS_ALIGNMENT_MASK));
+    fault_misaligned(warp, warp->op, lane, address, (warp->op->detail & ACCESS_MISALIGNMENT) + 1);
     __builtin_unreachable();
 }
 
-ALWAYS_INLINE uint8_t *checked_address(Transfer transfer, InterpretedWarp *warp, unsigned lane)
+ALWAYS_INLINE uintptr_t checked_address(Transfer transfer, InterpretedWarp *warp, unsigned lane)
 {
-    uint8_t *address = address_of(transfer, lane);
-    if ((uintptr_t)address & transfer.misalignment)
-        refuse_address(warp, lane,
-                       (uintptr_t)address - (transfer.form == ADDRESS_IS_SHARED ? transfer.addresses.base : 0));
+    uintptr_t address = lane_address(transfer.addresses, transfer.form, lane);
+    if (address & transfer.misalignment)
+        refuse_address(warp, lane, address - (transfer.form == ADDRESS_IS_SHARED ? (uintptr_t)warp->block->shared : 0));
     return address;
 }
 
-/* Moves `count` lanes, if they have a pattern. */
-ALWAYS_INLINE bool move_together(Transfer transfer, InterpretedWarp *warp, unsigned first, unsigned count)
+/* Moves the running lanes of one vector, if they have a pattern. Idle lanes may load too, from a page that a running
+ * one touches. */
+ALWAYS_INLINE bool move_run(Transfer transfer, InterpretedWarp *warp, unsigned vector, uint32_t lanes)
 {
-    if (are_consecutive(transfer, first, count)) {
-        for (unsigned lane = first; lane < first + count; lane += 8)
-            move_eight(transfer, checked_address(transfer, warp, lane), lane);
-        return true;
-    }
-    if (transfer.stores || !are_alike(transfer, first, count))
+    enum { LEAST_PAGE_BYTES = 4096 };
+    uint32_t step = step_of(transfer), first = __builtin_ctz(lanes);
+    if (step & transfer.misalignment || (step != transfer.size && (step || transfer.stores)))
         return false;
-    for (unsigned lane = first; lane < first + count; lane += 8)
-        load_for_eight(transfer, checked_address(transfer, warp, lane), lane);
+    uintptr_t start = checked_address(transfer, warp, vector * VECTOR_LANES + first) - (uintptr_t)first * step;
+    if (!step)
+        load_for_vector(transfer, start, vector);
+    else if (lanes == first_lanes(VECTOR_LANES) ||
+             (!transfer.stores && start % LEAST_PAGE_BYTES + VECTOR_LANES * step <= LEAST_PAGE_BYTES))
+        move_vector(transfer, start, vector);
+    else
+        return false;
     return true;
 }
 
@@ -143,13 +218,16 @@ ALWAYS_INLINE void move_apart(Transfer transfer, InterpretedWarp *warp)
 {
     uint32_t mask = warp->mask;
 #pragma GCC unroll 1
-    for (unsigned first = 0; first < CPU_WARP_LANES; first += 8) {
-        uint32_t lanes = mask >> first & UINT8_MAX;
-        if (lanes != UINT8_MAX) {
+    for (unsigned vector = 0; vector < VECTORS; vector++) {
+        uint32_t first = vector * VECTOR_LANES, lanes = mask >> first & first_lanes(VECTOR_LANES);
+        if (!lanes || move_run(transfer, warp, vector, lanes))
+            continue;
+        if (lanes != first_lanes(VECTOR_LANES)) {
             EACH_BIT (lane, lanes << first)
                 move_lane(transfer, checked_address(transfer, warp, lane), lane);
-        } else if (mask == UINT32_MAX || !move_together(transfer, warp, first, 8)) {
-            for (unsigned i = 0; i < 8; i++)
+        } else {
+#pragma GCC unroll 16
+            for (unsigned i = 0; i < VECTOR_LANES; i++)
                 move_lane(transfer, checked_address(transfer, warp, first + i), first + i);
         }
     }
@@ -160,26 +238,75 @@ ALWAYS_INLINE Transfer transfer_of(const Op *op, uint8_t *frame, void *result, c
 {
     return (Transfer){addresses_of(op, frame, warp, form, stores),
                       stores ? frame + op->b : result,
-                      (1u << (op->detail & ACCESS_ALIGNMENT_MASK)) - 1,
+                      op->detail & ACCESS_MISALIGNMENT,
                       form,
                       size,
                       stores};
 }
 
-/* The rest is a function of its own, so that the usual case saves no registers. */
+/* The usual case: all lanes are consecutive, and nothing follows. */
+ALWAYS_INLINE bool move_one_run(Transfer transfer, const Op *op)
+{
+    const Survey *survey = survey_of(transfer.addresses.row);
+    if (op->detail >= ACCESS_FOLLOWER_UNIT || survey->run != CPU_WARP_LANES ||
+        survey->step << transfer.addresses.shift != transfer.size)
+        return false;
+    uintptr_t address = surveyed_address(transfer.addresses, transfer.form, 0);
+    if ((address | transfer.size) & transfer.misalignment)
+        return false;
+    EACH_VECTOR (i, VECTORS)
+        move_vector(transfer, address + (size_t)i * VECTOR_LANES * transfer.size, i);
+    prefetch_after(transfer, address);
+    return true;
+}
+
+/* Returns the next operation, or NULL if the warp has no pattern. */
+ALWAYS_INLINE const Op *move_runs(Transfer transfer, const Op *op, uint8_t *frame, InterpretedWarp *warp)
+{
+    uintptr_t addresses[VECTORS], bits = 0;
+    uint32_t step = step_of(transfer);
+    EACH_VECTOR (i, VECTORS)
+        bits |= addresses[i] = surveyed_address(transfer.addresses, transfer.form, i * VECTOR_LANES);
+    if ((bits | step) & transfer.misalignment)
+        return NULL;
+    if (step == transfer.size || (!step && !transfer.stores)) {
+        EACH_VECTOR (i, VECTORS)
+            addresses[i] -= (uintptr_t)transfer.addresses.offset;
+        return step ? move_vectors(transfer, op, frame, warp, addresses, false)
+                    : move_vectors(transfer, op, frame, warp, addresses, true);
+    }
+    if (transfer.size != 4 || step == UINT32_MAX)
+        return NULL;
+    bool is_one_run = survey_of(transfer.addresses.row)->run == CPU_WARP_LANES;
+    if (is_one_run && step == 16 && move_interleaved(op, frame, addresses[0], 4, transfer.stores))
+        return op + 4;
+    if (is_one_run && step == 8 && move_interleaved(op, frame, addresses[0], 2, transfer.stores))
+        return op + 2;
+    EACH_VECTOR (i, VECTORS)
+        move_strided(transfer, addresses[i], i, step);
+    return op + 1;
+}
+
+/* Each case is a function of its own, so that the usual ones save no registers. */
 #define DEFINE(name, size, form, stores)                                                                               \
     static __attribute__((noinline)) HANDLER(name##_##size##_apart)                                                    \
     {                                                                                                                  \
         move_apart(transfer_of(op, frame, result, warp, size, form, stores), warp);                                    \
         return GO_TO(op + 1);                                                                                          \
     }                                                                                                                  \
+    static __attribute__((noinline)) HANDLER(name##_##size##_in_runs)                                                  \
+    {                                                                                                                  \
+        const Op *after = move_runs(transfer_of(op, frame, result, warp, size, form, stores), op, frame, warp);        \
+        return after ? GO_TO(after) : name##_##size##_apart(op, frame, result, warp, next);                            \
+    }                                                                                                                  \
     static HANDLER(name##_##size)                                                                                      \
     {                                                                                                                  \
         warp->op = op;                                                                                                 \
-        if (warp->mask == UINT32_MAX &&                                                                                \
-            move_together(transfer_of(op, frame, result, warp, size, form, stores), warp, 0, CPU_WARP_LANES))          \
+        if (warp->mask != UINT32_MAX)                                                                                  \
+            return name##_##size##_apart(op, frame, result, warp, next);                                               \
+        if (move_one_run(transfer_of(op, frame, result, warp, size, form, stores), op))                                \
             return GO_TO(op + 1);                                                                                      \
-        return name##_##size##_apart(op, frame, result, warp, next);                                                   \
+        return name##_##size##_in_runs(op, frame, result, warp, next);                                                 \
     }
 #define DEFINE_SIZES(name, ...)                                                                                        \
     DEFINE(name, 1, __VA_ARGS__) DEFINE(name, 2, __VA_ARGS__) DEFINE(name, 4, __VA_ARGS__) DEFINE(name, 8, __VA_ARGS__)
@@ -196,4 +323,6 @@ void CLONED(install_memory)(HandlerTable *table)
     static Handler *const handlers[] = {SIZES(load),  SIZES(load_shared),  SIZES(load_indexed),
                                         SIZES(store), SIZES(store_shared), SIZES(store_indexed)};
     memcpy((void *)&table->handlers[DO_LOAD], (const void *)handlers, sizeof handlers);
+    table->handlers[DO_SURVEY_32] = survey_words;
+    table->handlers[DO_SURVEY_64] = survey_wide_words;
 }

@@ -1,0 +1,151 @@
+/* The calls of the checker's hooks. Those before accesses take their addresses apart as loads do, so that they share
+ * the surveys, and so that reads with a common base can be checked as one. */
+#include "codegen/cpu/bytecode/translator.h"
+
+enum { MAX_OPEN_READS = 8 };
+
+/* The arguments of a hook before an access. */
+enum { SITE, MANNER, POINTER, VARIABLE, MBARRIER, VALUE, TAINT };
+
+bool serves_taints(const Translator *translator, Value value)
+{
+    LLVMTypeRef type = LLVMTypeOf(value);
+    if (!translator->cpu->checked || LLVMGetTypeKind(type) != LLVMIntegerTypeKind)
+        return false;
+    LLVMUseRef use = LLVMGetFirstUse(value);
+    if (LLVMGetIntTypeWidth(type) != 1 || !use || LLVMGetNextUse(use))
+        return LLVMGetIntTypeWidth(type) == TAINT_BITS;
+    Value user = LLVMGetUser(use);
+    return LLVMIsAICmpInst(value) && LLVMIsASelectInst(user) && scalar_bits(LLVMTypeOf(user)) == TAINT_BITS &&
+           LLVMGetNextInstruction(value) == user;
+}
+
+static uint32_t fixed_argument(const Translator *translator, Value call, unsigned index)
+{
+    Value argument = LLVMGetOperand(call, index);
+    if (!LLVMIsAConstantInt(argument))
+        refuse_value(translator, call);
+    return (uint32_t)LLVMConstIntGetZExtValue(argument);
+}
+
+/* ---- Accesses ---- */
+
+static bool is_plain_read(HookedAccess access)
+{
+    return !access.site.writes && !access.site.is_strong && !access.manner.work;
+}
+
+bool lets_reads_pass(const Step *step)
+{
+    if (step->batch)
+        return is_plain_read(step->batch->items.items[0]);
+    return step->code < DO_STORE || (step->code == DO_HOOK && step->number_b == HOOK_USE);
+}
+
+static Step *find_open_reads(const Translator *translator, const AccessBatch *wanted, HookedAccess access)
+{
+    VECTOR_EACH (step, translator->function.open_reads) {
+        const AccessBatch *batch = (*step)->batch;
+        if (batch->address.row == wanted->address.row && batch->address.base == wanted->address.base &&
+            batch->address.form == wanted->address.form && batch->address.detail == wanted->address.detail &&
+            batch->variable == wanted->variable && batch->items.count < MAX_HOOKED_ACCESSES &&
+            batch->items.items[0].manner.is_generic == access.manner.is_generic)
+            return *step;
+    }
+    return NULL;
+}
+
+static Step *open_batch(Translator *translator, HookNumber hook, const AccessBatch *model, HookedAccess access)
+{
+    Step step = {DO_HOOK, .number_b = hook, .batch = arena_copy(translator->arena, model, sizeof *model)};
+    const Reg operands[] = {model->address.row, model->address.base, model->variable,
+                            model->mbarrier,    model->value,        model->taint};
+    for (size_t i = 0; i < COUNT_OF(operands); i++)
+        if (operands[i])
+            VECTOR_PUSH(translator->arena, step.operands, operands[i]);
+    VECTOR_PUSH(translator->arena, step.batch->items, access);
+    Step *added = add_step(translator, step);
+    if (translator->function.open_reads.count == MAX_OPEN_READS)
+        translator->function.open_reads.count = 0;
+    if (is_plain_read(access))
+        VECTOR_PUSH(translator->arena, translator->function.open_reads, added);
+    return added;
+}
+
+static Regs translate_access_hook(Translator *translator, Value call, HookNumber hook)
+{
+    AccessBatch batch = {address_from(operand_of(translator, call, POINTER), 0, 1),
+                         operand_of(translator, call, VARIABLE), operand_of(translator, call, MBARRIER)};
+    HookedAccess access = {{.bits = fixed_argument(translator, call, SITE)},
+                           {.bits = fixed_argument(translator, call, MANNER)},
+                           batch.address.offset};
+    if (access.site.writes) {
+        batch.value = operand_of(translator, call, VALUE);
+        batch.taint = operand_of(translator, call, TAINT);
+    }
+    Step *step = is_plain_read(access) ? find_open_reads(translator, &batch, access) : NULL;
+    if (step)
+        VECTOR_PUSH(translator->arena, step->batch->items, access);
+    else
+        step = open_batch(translator, hook, &batch, access);
+    Regs taint = new_registers(translator, LLVMTypeOf(call));
+    VECTOR_EACH (reg, taint)
+        VECTOR_PUSH(translator->arena, step->results, *reg);
+    return taint;
+}
+
+static void append_batch(Buffer *code, const AccessBatch *batch)
+{
+    HookedAccesses head = {batch->address.form,
+                           batch->address.detail,
+                           row_of(batch->address.row),
+                           row_of(batch->address.base),
+                           row_of(batch->variable),
+                           row_of(batch->mbarrier),
+                           row_of(batch->value),
+                           INT32_MAX,
+                           INT32_MIN,
+                           .count = (uint32_t)batch->items.count};
+    VECTOR_EACH (access, batch->items) {
+        uint32_t misalignment = (1u << access->manner.alignment_shift) - 1;
+        head.detail |= misalignment;
+        head.offset_bits |= (uint32_t)access->offset & misalignment;
+        head.start = MIN(head.start, access->offset);
+        head.end = MAX(head.end, access->offset + (1 << access->site.size_shift));
+    }
+    buffer_append(code, &head, sizeof head);
+    buffer_append(code, batch->items.items, batch->items.count * sizeof(HookedAccess));
+    if (batch->taint)
+        buffer_append_u32(code, row_of(batch->taint));
+}
+
+/* ---- All hooks ---- */
+
+Regs translate_hook(Translator *translator, Value call, HookNumber hook)
+{
+#define X(id, function, fixed) fixed,
+    static const uint8_t fixed_counts[] = {CHECK_HOOKS(X)};
+#undef X
+    if (hook <= HOOK_WRITE_GLOBAL)
+        return translate_access_hook(translator, call, hook);
+    Step *step = call_with_list(translator, call, fixed_counts[hook], (Step){DO_HOOK, .number_b = hook});
+    for (unsigned i = 0; i < fixed_counts[hook]; i++)
+        VECTOR_PUSH(translator->arena, step->fixed_arguments, fixed_argument(translator, call, i));
+    return step->results;
+}
+
+uint32_t append_hook_arguments(Buffer *code, const Step *step)
+{
+    uint32_t place = (uint32_t)code->size;
+    if (step->batch) {
+        append_batch(code, step->batch);
+    } else {
+        VECTOR_EACH (number, step->fixed_arguments)
+            buffer_append_u32(code, *number);
+        VECTOR_EACH (reg, step->operands)
+            buffer_append_u32(code, row_of(*reg));
+    }
+    VECTOR_EACH (reg, step->results)
+        buffer_append_u32(code, row_of(*reg));
+    return place;
+}

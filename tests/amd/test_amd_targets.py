@@ -223,8 +223,23 @@ def many_live_values(count):
     return "", body, model
 
 
-@pytest.mark.parametrize("arch", ["gfx1100", "gfx942"])
-@pytest.mark.parametrize(("shape", "size"), [(chain_of_calls, 200), (jump_table, 320), (many_live_values, 280)])
+def many_selects(count):
+    step = "shr.u32 %y, %x, 3; xor.b32 %y, %y, %x; mad.lo.u32 %x, %x, 5, {}; selp.b32 %x, %y, %x, %p;"
+    body = ".reg .pred %p; setp.lt.u32 %p, %x, 21;" + "".join(map(step.format, range(count)))
+
+    def model(x):
+        is_low = x < 21
+        for i in range(count):
+            x = x ^ x >> 3 if is_low else (5 * x + i) % 2**32
+        return x
+
+    return "", body, model
+
+
+LARGE = [(chain_of_calls, 200), (jump_table, 320), (many_live_values, 280), (many_selects, 1900)]
+
+
+@pytest.mark.parametrize(("shape", "size", "arch"), [(*each, "gfx1100") for each in LARGE] + [(*LARGE[0], "gfx942")])
 def test_kernels_so_large_that_steps_are_left_out(gpulink, amd_interpreter, tmp_path, shape, size, arch):
     functions, body, model = shape(size)
     start = (

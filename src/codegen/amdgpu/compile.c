@@ -8,7 +8,7 @@
 
 enum { CODE_OBJECT_VERSION = 500 }; /* the oldest with hidden launch arguments; ROCm 6 and 7 load it */
 enum { PAGE_BYTES = 4096 };
-enum { DEEPEST_INLINING = 64 };
+enum { DEEPEST_INLINING = 64, PIECES_IN_A_RUN = 8 };
 enum { LONGEST_BLOCK = 1000 }; /* in instructions; enough for the scheduler to hide the latency of memory */
 
 /* PTX has mostly been optimised once already, so a short pipeline gives code as good as a long one. */
@@ -129,18 +129,62 @@ static void pin_results_of_piece(const Ir *ir, LLVMBasicBlockRef piece)
     }
 }
 
+static bool has_very_many_uses(Value value)
+{
+    unsigned count = 0;
+    for (LLVMUseRef use = LLVMGetFirstUse(value); use && count < LONGEST_BLOCK; use = LLVMGetNextUse(use))
+        count++;
+    return count == LONGEST_BLOCK;
+}
+
+/* The assembly counts as having an effect, or LLVM would merge the copies again. */
+static Value copy_of_condition(const Ir *ir, Value condition)
+{
+    LLVMTypeRef word = ir->i32, type = LLVMFunctionType(word, &word, 1, false);
+    Value nothing = LLVMGetInlineAsm(type, "", 0, "=v,0", strlen("=v,0"), true, false, LLVMInlineAsmDialectATT, false);
+    Value number = ir_resize(ir, condition, word, false);
+    return ir_compare_with(ir, LLVMIntNE, LLVMBuildCall2(ir->builder, type, nothing, &number, 1, ""), 0);
+}
+
+/* LLVM visits all uses of a condition for each select on it. Matrix products choose by the same bits of the lane's
+ * number throughout a kernel, so each run of pieces gets its own copy of such a condition. */
+static void copy_common_conditions(Amdgpu *gpu, LLVMBasicBlockRef piece, Map *common, Map *copies)
+{
+    Value start = LLVMGetFirstInstruction(piece);
+    LLVMPositionBuilderBefore(gpu->ir->builder, start);
+    for (Value at = start; at; at = LLVMGetNextInstruction(at)) {
+        Value condition = LLVMIsASelectInst(at) ? LLVMGetOperand(at, 0) : NULL;
+        if (!condition || LLVMTypeOf(condition) != gpu->ir->i1 || !LLVMIsAInstruction(condition) ||
+            LLVMGetInstructionParent(condition) == piece ||
+            !(map_get_pointer(common, condition) || has_very_many_uses(condition)))
+            continue;
+        if (!map_get_pointer(copies, condition)) {
+            map_put_pointer(common, gpu->arena, condition, condition);
+            map_put_pointer(copies, gpu->arena, condition, copy_of_condition(gpu->ir, condition));
+        }
+        LLVMSetOperand(at, 0, map_get_pointer(copies, condition));
+    }
+}
+
 /* The pieces of a block are joined again before the last scheduler runs, which only a barrier of its own stops. */
 static void limit_scheduling_regions(Amdgpu *gpu)
 {
     const Ir *ir = gpu->ir;
     Values functions = defined_functions(gpu);
+    Map common_conditions = {0}, copies = {0};
+    unsigned number = 0; /* of the piece within its block */
     llvm_cut_long_blocks(ir->module, LONGEST_BLOCK);
     VECTOR_EACH (function, functions)
         for (LLVMBasicBlockRef piece = LLVMGetFirstBasicBlock(*function); piece; piece = LLVMGetNextBasicBlock(piece)) {
             LLVMBasicBlockRef before = llvm_piece_before(piece);
+            number = before ? number + 1 : 0;
             if (!before)
                 continue;
             pin_results_of_piece(ir, before);
+            if (number % PIECES_IN_A_RUN == 0)
+                copies = (Map){0};
+            if (number >= PIECES_IN_A_RUN)
+                copy_common_conditions(gpu, piece, &common_conditions, &copies);
             LLVMPositionBuilderBefore(ir->builder, LLVMGetFirstInstruction(piece));
             ir_call(ir, "llvm.amdgcn.sched.barrier", ir->none, VALUES(ir_i32(ir, 0)));
         }

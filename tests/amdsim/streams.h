@@ -1,5 +1,5 @@
-/* The order of work in streams. A stream with nothing pending runs work in the call that queues it. Work that may block,
- * such as a host function, goes to a thread of the stream's own, and so does all that is queued behind it. */
+/* The order of work in streams. A stream with nothing pending runs work in the call that queues it. Work that may
+ * block, such as a host function, goes to a thread of the stream's own, and so does all that is queued behind it. */
 #ifndef AMDSIM_STREAMS_H
 #define AMDSIM_STREAMS_H
 

@@ -77,7 +77,9 @@ def test_a_head_start_changes_nothing(gpulink, request, tmp_path, case, target):
     assert logs[0] == logs[1]
     assert status or (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
     if case == "calls and variables":
-        assert "started before the parser" in gpulink("link", "a.ptx", *options, "--threads", 3, "--time", "-o", 3).stderr
+        assert (
+            "started before the parser" in gpulink("link", "a.ptx", *options, "--threads", 3, "--time", "-o", 3).stderr
+        )
 
 
 def test_nor_for_a_compilers_module(gpulink, root, tmp_path):

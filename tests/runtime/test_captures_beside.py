@@ -65,6 +65,9 @@ int main(int count, char **arguments)
 )
 def test_a_call_during_a_capture(gpulink, tools, build, tmp_path, call, numbers):
     tools("cc", "-shared", "-fPIC", tools.write("curand.c", CURAND), "-o", "libcurand.so.10")
-    libraries = [tmp_path / "libcurand.so.10", *(build / f"lib/gpulink/lib{name}.so.13" for name in ("cudart", "cublas"))]
+    libraries = [
+        tmp_path / "libcurand.so.10",
+        *(build / f"lib/gpulink/lib{name}.so.13" for name in ("cudart", "cublas")),
+    ]
     tools("cc", "-std=gnu11", tools.write("main.c", PROGRAM), *libraries, "-o", "main")
     assert gpulink("exec", "--", "./main", call).stdout == f"{numbers}, mode 0"

@@ -18,9 +18,9 @@ static bool meets_gap_soon(SlotIndexes *indexes, Entry entry)
 {
     enum { LONGEST_RUN = 2000 };
     unsigned index = std::prev(entry)->getIndex();
-    for (unsigned i = 0; i < LONGEST_RUN; i++) {
+    for (unsigned i = 0; i < LONGEST_RUN; i++, ++entry) {
         index += SlotIndex::InstrDist / 2;
-        if (SlotIndex(&*entry, 0) == indexes->getLastIndex() || (++entry)->getIndex() > index)
+        if (SlotIndex(&*entry, 0) == indexes->getLastIndex() || std::next(entry)->getIndex() > index)
             return true;
     }
     return false;

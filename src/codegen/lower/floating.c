@@ -53,19 +53,13 @@ Value floating_flush(const Lowering *lowering, Value stored, Type type)
     return real_flush(ir, stored, type);
 }
 
-static bool is_sizeable_literal(const Operand *operand)
-{
-    enum { LEAST_EXPONENT = 127 - 70 };
-    return operand->kind == OPERAND_F32 && (operand->bits >> 23 & 0xff) >= LEAST_EXPONENT;
-}
-
 /* What cancels a term has at most 48 bits, so a sum such as x + epsilon is zero or far above the subnormals. */
-static bool adds_sizeable_literal(const Instruction *writer)
+static bool adds_sizeable_term(const Lowering *lowering, const Instruction *writer)
 {
     Opcode opcode = writer->mnemonic->opcode;
     if (opcode == OP_ADD || opcode == OP_SUB)
-        return is_sizeable_literal(&writer->operands[1]) || is_sizeable_literal(&writer->operands[2]);
-    return opcode == OP_FMA && is_sizeable_literal(&writer->operands[3]);
+        return flow_is_sizeable(lowering, &writer->operands[1]) || flow_is_sizeable(lowering, &writer->operands[2]);
+    return opcode == OP_FMA && flow_is_sizeable(lowering, &writer->operands[3]);
 }
 
 bool floating_may_be_subnormal(const Lowering *lowering, unsigned index, Type type)
@@ -75,12 +69,14 @@ bool floating_may_be_subnormal(const Lowering *lowering, unsigned index, Type ty
         [OP_ABS] = true, [OP_NEG] = true, [OP_MIN] = true, [OP_MAX] = true,  [OP_RCP] = true,   [OP_EX2] = true,
         [OP_LG2] = true, [OP_SIN] = true, [OP_COS] = true, [OP_SQRT] = true, [OP_RSQRT] = true,
     };
+    if (type == TYPE_F32 && flow_is_sizeable(lowering, operand_at(lowering, index)))
+        return false;
     const Instruction *writer = flow_writer(lowering, index);
     if (!writer || !instruction_has_modifier(writer, type_info[type].name))
         return true;
     if (flushes_result[writer->mnemonic->opcode] && instruction_has_modifier(writer, "ftz"))
         return false;
-    return type != TYPE_F32 || !adds_sizeable_literal(writer);
+    return type != TYPE_F32 || !adds_sizeable_term(lowering, writer);
 }
 
 Value floating_source(Lowering *lowering, unsigned index, Type type, bool flushes)
@@ -130,7 +126,7 @@ static Value flushed_arithmetic(const Lowering *lowering, Arithmetic operation, 
 {
     const Ir *ir = lowering->ir;
     Value result = real_arithmetic(ir, operation, sources, rounding);
-    if (operation == ARITHMETIC_SQRT || adds_sizeable_literal(lowering->instruction))
+    if (operation == ARITHMETIC_SQRT || adds_sizeable_term(lowering, lowering->instruction))
         return result;
     if (operation == ARITHMETIC_ADD || rounding == ROUND_TO_ZERO || lowering->machine->flushes_subnormals)
         return floating_flush(lowering, result, TYPE_F32);

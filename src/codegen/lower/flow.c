@@ -13,7 +13,8 @@ typedef struct Register {
     TrackedInstruction *writer; /* the last so far, or NULL if that wrote a part or under a guard */
     uint32_t run;               /* of the last write that surely happened */
     uint32_t writes;            /* in the whole function */
-    bool is_exported;           /* some run reads what another wrote */
+    uint32_t sizeable_writes;
+    bool is_exported; /* some run reads what another wrote */
     bool is_read;
 } Register;
 
@@ -177,6 +178,28 @@ static void follow_product(TrackedInstruction *node)
     }
 }
 
+static bool is_sizeable_literal(const Operand *operand)
+{
+    enum { LEAST_EXPONENT = 127 - 70 };
+    return (operand->kind == OPERAND_F32 || operand->kind == OPERAND_INTEGER) &&
+           (operand->bits >> 23 & 0xff) >= LEAST_EXPONENT;
+}
+
+/* Libraries choose the coefficients of a polynomial in this way. */
+static bool writes_sizeable_literal(const Instruction *instruction)
+{
+    Opcode opcode = instruction->mnemonic->opcode;
+    Type type = instruction_last_type(instruction);
+    if ((opcode != OP_MOV && opcode != OP_SELP) || type_bits(type) != 32 || !is_whole_register(instruction->operands))
+        return false;
+    for (unsigned i = 1; i <= (opcode == OP_SELP ? 2 : 1); i++) {
+        const Operand *source = &instruction->operands[i];
+        if (!is_sizeable_literal(source) || (source->kind == OPERAND_INTEGER && type_is_float(type)))
+            return false;
+    }
+    return true;
+}
+
 static void analyse_instruction(Flow *flow, TrackedInstruction *node)
 {
     const Instruction *instruction = node->instruction;
@@ -199,6 +222,9 @@ static void analyse_instruction(Flow *flow, TrackedInstruction *node)
         note_write(flow, &instruction->operands[0], node, instruction->guard);
     if (instruction->mnemonic->opcode == OP_TCGEN05 && instruction_has_modifier(instruction, "red"))
         note_write(flow, &instruction->operands[1], NULL, instruction->guard);
+    Register *written = writes_sizeable_literal(instruction) ? register_of(flow, instruction->operands) : NULL;
+    if (written)
+        written->sizeable_writes++;
 }
 
 static bool ends_run(Opcode opcode)
@@ -308,6 +334,13 @@ const Instruction *flow_writer(const Lowering *lowering, unsigned index)
         writer = copied ? copied : writer;
     }
     return writer ? writer->instruction : NULL;
+}
+
+bool flow_is_sizeable(const Lowering *lowering, const Operand *operand)
+{
+    const Register *tracked = is_whole_register(operand) ? register_of(lowering->flow, operand) : NULL;
+    return tracked ? tracked->writes && tracked->sizeable_writes == tracked->writes
+                   : operand->kind == OPERAND_F32 && is_sizeable_literal(operand);
 }
 
 bool flow_is_read(const Lowering *lowering, const Operand *operand)

@@ -16,6 +16,9 @@ Type instruction_last_type(const Instruction *instruction);
 /* What wrote source 1, 2 or 3 of the current instruction, looking through copies; or NULL if that is not certain. */
 const Instruction *flow_writer(const Lowering *lowering, unsigned index);
 
+/* Whether it is a literal f32 of at least 2^-70 in size, or a register that only ever gets such literals. */
+bool flow_is_sizeable(const Lowering *lowering, const Operand *operand);
+
 /* False for a sink, and for a register that nothing in the function reads. */
 bool flow_is_read(const Lowering *lowering, const Operand *operand);
 

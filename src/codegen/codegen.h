@@ -118,6 +118,8 @@ void codegen_verify(Codegen *codegen, LLVMModuleRef module);
 
 /* `pipeline` is as for `opt -passes=`. */
 void codegen_run_passes(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine, const char *pipeline);
+void codegen_run_function_passes(Codegen *codegen, LLVMValueRef function, LLVMTargetMachineRef machine,
+                                 const char *pipeline);
 
 /* ---- Output ---- */
 

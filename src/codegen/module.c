@@ -133,10 +133,8 @@ static void release_error_message(void *message)
     LLVMDisposeErrorMessage(message);
 }
 
-void codegen_run_passes(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine, const char *pipeline)
+static void finish_passes(Codegen *codegen, LLVMPassBuilderOptionsRef options, LLVMErrorRef error)
 {
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = LLVMRunPasses(module, pipeline, machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (error) {
         char *message = LLVMGetErrorMessage(error);
@@ -144,4 +142,17 @@ void codegen_run_passes(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachin
         codegen_fail(codegen, GPULINK_ERROR_COMPILER, "LLVM cannot run its passes: %s", message);
     }
     codegen_stop_on_error(codegen);
+}
+
+void codegen_run_passes(Codegen *codegen, LLVMModuleRef module, LLVMTargetMachineRef machine, const char *pipeline)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    finish_passes(codegen, options, LLVMRunPasses(module, pipeline, machine, options));
+}
+
+void codegen_run_function_passes(Codegen *codegen, LLVMValueRef function, LLVMTargetMachineRef machine,
+                                 const char *pipeline)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    finish_passes(codegen, options, LLVMRunPassesOnFunction(function, pipeline, machine, options));
 }

@@ -9,6 +9,7 @@
 #include "codegen/cpu/exports.h"
 #include "codegen/llvm/extras.h"
 #include "codegen/llvm/large_kernels.h"
+#include "codegen/llvm/scheduler.h"
 #include "codegen/lower/marks.h"
 #include "codegen/lower/native.h"
 #include "target/abi/cpu_bytecode.h"
@@ -200,6 +201,9 @@ static Bytes generate_code(const CpuModule *cpu, Bytes description)
     run_passes(cpu, final_passes);
     llvm_cut_long_blocks(module, LONGEST_BLOCK);
     codegen_add_section(codegen, module, DESCRIPTION_SECTION, description, 8);
+    /* A wide value is several registers, whose instructions do not wait for each other. Once registers are short, the
+     * scheduler would finish one chain after another instead. */
+    llvm_skip_scheduler_once(cpu->machine);
     return codegen_emit(codegen, module, cpu->machine, codegen_emit_option(codegen));
 }
 

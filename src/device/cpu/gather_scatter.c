@@ -113,6 +113,11 @@ TRANSFERS(2)
 TRANSFERS(4)
 TRANSFERS(8)
 
+TRANSFER(gather, 16, 1, false)
+TRANSFER(gather, 32, 1, false)
+TRANSFER(scatter, 16, 1, true)
+TRANSFER(scatter, 32, 1, true)
+
 CPU_VECTOR_CLONES static void spread(int64_t *restrict offsets, uint32_t first, const int64_t *restrict steps,
                                      int64_t scale, uint32_t is_signed)
 {
@@ -132,6 +137,8 @@ static void copy(uint8_t *to, const int64_t *to_offsets, uint8_t *from, const in
 #define BY_COUNT(name, size) {name##_##size##x1, name##_##size##x2, name##_##size##x4}
 #define BY_SIZE(name) {BY_COUNT(name, 1), BY_COUNT(name, 2), BY_COUNT(name, 4), BY_COUNT(name, 8)}
 
+#define WHOLE_RECORDS(name) {name##_1x1, name##_2x1, name##_4x1, name##_8x1, name##_16x1, name##_32x1}
+
 const SimdRuntime simd_runtime = {
     .run_block = gangs_run_block,
     .split = gangs_split,
@@ -143,4 +150,6 @@ const SimdRuntime simd_runtime = {
     .copy = copy,
     .multiply_run = simd_multiply_run,
     .load_matrices = simd_load_matrices,
+    .stage = WHOLE_RECORDS(gather),
+    .unstage = WHOLE_RECORDS(scatter),
 };

@@ -139,6 +139,8 @@ typedef struct SimdRuntime {
                          const struct WarpProducts *products);
     void (*load_matrices)(const SimdRowBases *bases, const int32_t *offsets, const SimdPlace *results,
                           const uint8_t *shared, uint32_t form);
+    /* Transfers whose one element is a whole record, by the logarithm of its size. */
+    SimdTransfer stage[6], unstage[6];
 } SimdRuntime;
 
 #endif

@@ -17,6 +17,8 @@ typedef struct Record {
     bool is_interleaved;  /* it is a word of such local memory */
     unsigned space, size; /* of a field */
     LLVMTypeRef type;
+    int64_t strand_step; /* what each strand of a thread adds to the address of the one before */
+    Value unread; /* where the lanes of a load with one field lie, if move_record has left it to be read from there */
     const struct Record *source; /* of a store that only copies what this loads */
     bool is_source;
 } Record;
@@ -25,6 +27,11 @@ typedef struct Record {
 static inline bool is_quad(const Record *record)
 {
     return record->count == 4 && record->size == 4;
+}
+
+static inline unsigned record_bytes(const Record *record)
+{
+    return record->count * record->size;
 }
 
 /* Each lane's address is base + offsets[lane], or else base + steps[lane] as long as `holds` is true or NULL. */
@@ -37,8 +44,17 @@ typedef struct Addresses {
 /* `address` is the record's first, or that in one row. */
 Addresses locate_records(Emitter *emitter, const Record *record, Wide address);
 
+/* What locate_records gave, in a form that needs no test. */
+Addresses locate_exactly(Emitter *emitter, const Record *record, const Addresses *addresses);
+
+/* For an address that varies: the records side by side, if `holds`. That is NULL where it is not worth a test. */
+Addresses guess_dense_records(Emitter *emitter, const Record *record, Wide address);
+
 /* `fields` holds a vector of record->type for each field. */
-void move_record(Emitter *emitter, const Record *record, Value *fields);
+void move_record(Emitter *emitter, Record *record, Value *fields);
+
+/* Asks for what later gangs will want, if the records of this one lie side by side from `first`, an i64. */
+void prefetch_beyond(Emitter *emitter, const Record *record, Value first);
 
 /* Does a store that has a source, and that load with it. */
 void copy_record(Emitter *emitter, const Record *record);

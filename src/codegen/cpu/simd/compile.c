@@ -6,6 +6,7 @@
 enum {
     MAX_SIZE = 12000,             /* beyond this, wide code takes seconds to compile */
     MAX_INSISTED_SIZE = 60000,    /* beyond this, it may take minutes */
+    MAX_SIZE_FOR_TIDYING = 3000,  /* the time of those passes grows faster than the kernel */
     MAX_SIZE_FOR_ANY_ROWS = 1000, /* that form is the slowest to compile, and gains least over the interpreter */
 };
 enum { HALF_WARP = 16, QUARTER_WARP = 8, MAX_FRAME_BYTES = 4 << 20 };
@@ -14,6 +15,11 @@ enum { HALF_WARP = 16, QUARTER_WARP = 8, MAX_FRAME_BYTES = 4 << 20 };
 static const char inlining_passes[] = "always-inline,globaldce,function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
                                       "simplifycfg)";
 static const char shaping_passes[] = "function(adce,lower-switch,unreachableblockelim,loop-simplify,lcssa)";
+
+/* For a wide function. They join the tests of one predicate, take what all gangs share out of the loops over them, and
+ * move what only a rare way needs into that. */
+static const char tidying_passes[] =
+    "sroa,early-cse,simplifycfg,jump-threading,correlated-propagation,simplifycfg,loop-mssa(licm),gvn,sink";
 
 static const char *name_of(Value value)
 {
@@ -154,18 +160,27 @@ static Value build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, cons
     return entry;
 }
 
-static const char *describe(Arena *arena, const Forms *forms, const WideKernel *first)
+static const char *describe(Arena *arena, const Scalar *scalar, const Forms *forms, const WideKernel *first)
 {
     const char *waits = first->program ? "waits" : first->frame_bytes ? "runs from barrier to barrier" : NULL;
-    return arena_printf(arena, "%u form%s%s%s", forms->count, forms->count == 1 ? "" : "s",
+    return arena_printf(arena, "%u form%s%s%s%s", forms->count, forms->count == 1 ? "" : "s",
+                        scalar->strands > 1 ? arena_printf(arena, "; each thread is %u lanes", scalar->strands) : "",
                         waits ? arena_printf(arena, "; %s in frames of %u bytes", waits, first->frame_bytes) : "",
                         forms->flags ? "; the interpreter takes blocks with odd rows" : "");
 }
 
-static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
+static void tidy(const CpuModule *cpu, const Scalar *scalar, Value function)
+{
+    if (scalar->size <= MAX_SIZE_FOR_TIDYING)
+        codegen_run_function_passes(cpu->codegen, function, cpu->machine, tidying_passes);
+}
+
+static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar)
 {
     Arena *arena = cpu->codegen->arena;
     Forms forms = choose_forms(scalar, kernel->info);
+    if (forms.count == 1 && forms.variants[0].row_lanes == WARP_SIZE)
+        simd_split_into_strands(arena, copy, scalar);
     CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.flags};
     WideKernel wide[COUNT_OF(forms.variants)] = {0};
     uint32_t frame_bytes = 0;
@@ -188,13 +203,15 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar)
         kernel->reason = "too many of its values are live where it waits";
         return;
     }
+    for (unsigned i = 0; i < forms.count; i++)
+        tidy(cpu, scalar, wide[i].function);
     /* Under the scheduler, each lane may come to be a gang of its own. */
     record.warp_scratch_bytes = WARP_SIZE * scalar->local_bytes + (is_scheduled ? WARP_SIZE : 1) * frame_bytes;
     if (!is_scheduled && !scalar->prints)
         record.flags |= frame_bytes ? CPU_KERNEL_TAKES_RUNS_IN_ORDER : CPU_KERNEL_TAKES_RUNS;
     kernel->record = record;
     kernel->entry = build_entry(cpu, kernel, &forms, wide);
-    kernel->reason = describe(arena, &forms, &wide[0]);
+    kernel->reason = describe(arena, scalar, &forms, &wide[0]);
 }
 
 void simd_compile(CpuModule *cpu)
@@ -208,10 +225,10 @@ void simd_compile(CpuModule *cpu)
     for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
         if (kernel->reason)
             continue;
-        Scalar scalar = {copy_of(&copy, kernel)};
+        Scalar scalar = {copy_of(&copy, kernel), .strands = 1};
         kernel->reason = simd_prepare(cpu->codegen->arena, &copy, &scalar);
         if (!kernel->reason)
-            widen(cpu, kernel, &scalar);
+            widen(cpu, kernel, &copy, &scalar);
     }
     LLVMSetDataLayout(cpu->ir.module, lowered_layout);
 }

@@ -170,19 +170,24 @@ static void go_undivided(Emitter *emitter, PlanNode *const *target)
         go_together(emitter, target);
 }
 
-/* What is built next runs only if the lanes of the full gang do part. */
-static void go_full_if_agreed(Emitter *emitter, Value agree, Value outcome)
+/* What is built next runs only if the lanes of the full gang may part. The earlier node is the likelier one: the body
+ * of a loop, or what a bound guards. */
+static void go_full_if_agreed(Emitter *emitter, Value all, Value none)
 {
     const Ir *ir = emitter->ir;
     PlanNode *const *to = emitter->node->successors;
-    LLVMBasicBlockRef parts = ir_block(ir), agrees = ir_block(ir);
-    emit_likely_branch(emitter, agree, agrees, parts);
-    LLVMPositionBuilderAtEnd(ir->builder, agrees);
-    LLVMBasicBlockRef otherwise = ir_if(ir, outcome);
-    go_full(emitter, to[0]);
-    LLVMPositionBuilderAtEnd(ir->builder, otherwise);
-    go_full(emitter, to[1]);
-    LLVMPositionBuilderAtEnd(ir->builder, parts);
+    bool second_is_likelier = to[0]->only_exits || (!to[1]->only_exits && to[1]->order < to[0]->order);
+    for (unsigned turn = 0; turn < 2; turn++) {
+        unsigned edge = turn ^ second_is_likelier;
+        Value agree = edge ? none : all;
+        if (LLVMIsNull(agree))
+            continue;
+        LLVMBasicBlockRef otherwise = ir_block(ir), agrees = ir_block(ir);
+        emit_weighted_branch(emitter, agree, agrees, otherwise, turn ? MOSTLY : OFTEN);
+        LLVMPositionBuilderAtEnd(ir->builder, agrees);
+        go_full(emitter, to[edge]);
+        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+    }
 }
 
 static void go_both_ways(Emitter *emitter)
@@ -192,15 +197,17 @@ static void go_both_ways(Emitter *emitter)
     PlanNode *const *to = node->successors;
     Wide condition = wide_of(emitter, LLVMGetCondition(node->terminator));
     bool may_stay_full = emitter->is_full && emitter->has_copies && !shape_is_constant(condition.shape);
-    if (may_stay_full && condition.agree) {
-        go_full_if_agreed(emitter, condition.agree, condition.outcome);
-        condition.agree = NULL;
+    if (may_stay_full && condition.all) {
+        go_full_if_agreed(emitter, condition.all, condition.none);
         may_stay_full = false;
     }
+    if (emitter->has_copies) /* only a gang at the edge comes here */
+        condition.all = NULL;
     Value taken = ir_and(ir, wide_bits(emitter, condition), emitter->active);
     if (may_stay_full)
-        go_full_if_agreed(emitter, ir_compare_with(ir, LLVMIntULE, ir_add_by(ir, taken, 1), 1),
-                          has_lanes(emitter, taken));
+        go_full_if_agreed(emitter, ir_compare_with(ir, LLVMIntEQ, taken, -1), ir_compare_with(ir, LLVMIntEQ, taken, 0));
+    if (emitter->is_full && emitter->region)
+        emit_region_boundary(emitter, taken);
     if (emitter->is_full)
         clear_pending(emitter, node_body_frontier(node), (PlanNodes){0});
     const Wide *first = read_incoming(emitter, to[0]), *second = read_incoming(emitter, to[1]);
@@ -306,6 +313,7 @@ static void begin_node(Emitter *emitter, const PlanNode *node, Value lanes)
 {
     emitter->node = node;
     emitter->position = 0;
+    emitter->prefetched.count = 0;
     emitter->is_full = !lanes;
     emitter->active = lanes ? lanes : ir_constant(emitter->mask_type, -1);
     if (!lanes && node->polls) /* it is read back after the poll */
@@ -321,6 +329,7 @@ static void finish_node(Emitter *emitter)
         emit_retry_loop(emitter);
     for (; !node->retries && emitter->position < node->instructions.count; emitter->position++)
         emit_instruction(emitter, node->instructions.items[emitter->position]);
+    emit_remaining_loads(emitter);
     emit_before_polling(emitter);
     leave_node(emitter);
 }

@@ -13,11 +13,19 @@ typedef struct Wide {
     LaneShape shape;
     Value base, index;
     Value vector, bits;
-    const struct Wide *rows; /* with SHAPE_BY_ROW; each is right in its own row's lanes */
-    Value agree, outcome;    /* of an i1 that varies: if the first is true, all lanes have the second */
-    Value row;               /* a vector of `row_type` that lies in memory is loaded from here when it is needed */
+    const struct Wide *rows;       /* with SHAPE_BY_ROW; each is right in its own row's lanes */
+    Value all, none;               /* of an i1 that varies: it holds in every lane, or in none, if that one is true */
+    const struct Indexed *indexed; /* of an address that varies, if it has that form */
+    Value row; /* a vector of `row_type` that lies in memory is loaded from here when it is needed */
     LLVMTypeRef row_type;
 } Wide;
+
+/* base + scale * indices, which are a vector of i32 that is extended first. */
+typedef struct Indexed {
+    Value base, indices;
+    int64_t scale;
+    bool is_signed;
+} Indexed;
 
 static inline Wide wide_in_row(Wide wide, unsigned row)
 {
@@ -39,6 +47,7 @@ typedef struct Home {
 
     bool is_for_routine;     /* so it lies in memory, even if not in the frame */
     struct Tenancy *tenancy; /* of a vector that lies in memory */
+    Value unread;            /* where a load's lanes lie, while it is put off */
     struct Record *record;   /* of an access that is made together with its neighbours */
 } Home;
 
@@ -86,6 +95,10 @@ typedef struct Emitter {
     size_t position; /* of the instruction in the node */
     bool is_full;    /* all lanes of the warp are active */
     Value active;
+
+    VECTOR(const Fact *) put_off; /* loads of the node, since anything last wrote to memory */
+    unsigned staged_bytes;        /* of the scratch buffer's results, which they may still need */
+    VECTOR(Value) prefetched;     /* the pointers of the node's accesses that look ahead */
 } Emitter;
 
 /* Whether other lanes of the warp may still have to come to the node's warp operation. */
@@ -136,6 +149,9 @@ void emit_region_end(Emitter *emitter);
 /* All lanes of a full gang take this edge of the current node. That may tell that later gangs have nothing to do. */
 void emit_region_shortcut(Emitter *emitter, const PlanNode *to);
 
+/* The same for a full gang that parts at the current node, where `taken` go to the first successor. */
+void emit_region_boundary(Emitter *emitter, Value taken);
+
 /* ---- homes.c ---- */
 
 /* Gives each value its home, and sets frame_bytes and scratch_bytes. */
@@ -181,6 +197,7 @@ void emit_define(Emitter *emitter, const Fact *fact, Wide value);
 
 /* A vector of the lanes' type, or a structure of those. */
 LLVMTypeRef emit_vector_type(const Emitter *emitter, LLVMTypeRef scalar);
+Value emit_lane_of(const Emitter *emitter, Value vector, Value lane); /* modulo a warp */
 Value emit_splat(const Emitter *emitter, Value scalar);
 Value emit_mask_to_vector(const Emitter *emitter, Value mask);
 Value emit_pick(const Emitter *emitter, Value a, Value b, const unsigned *indices, unsigned count);
@@ -221,8 +238,16 @@ static inline Value emit_scratch_row(const Emitter *emitter, size_t row)
 Value emit_runtime_member(const Ir *ir, Value block, size_t offset);
 void emit_call_pointer(const Ir *ir, Value function, Value *arguments, unsigned count);
 
-/* A branch whose second way is seldom taken. */
-void emit_likely_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual, LLVMBasicBlockRef rare);
+/* A branch whose first way is taken so many times for each time that the second is. */
+typedef enum Odds { OFTEN = 4, MOSTLY = 20, NEARLY_ALWAYS = 1000 } Odds;
+void emit_weighted_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual, LLVMBasicBlockRef rare,
+                          Odds odds);
+
+static inline void emit_likely_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual,
+                                      LLVMBasicBlockRef rare)
+{
+    emit_weighted_branch(emitter, condition, usual, rare, NEARLY_ALWAYS);
+}
 
 /* ---- The instructions ---- */
 
@@ -233,6 +258,11 @@ void emit_bound_check(Emitter *emitter, Value instruction, const Wide *operands,
 
 /* A load, a store or an atomic operation. */
 void emit_access(Emitter *emitter, const Fact *fact);
+
+/* A vector takes several registers, so a load is put off until an instruction needs it or may write to memory. The
+ * first function makes those that cannot wait beyond the instruction, and the second all. */
+void emit_loads_before(Emitter *emitter, Value instruction);
+void emit_remaining_loads(Emitter *emitter);
 
 /* Faults if an active lane's address is misaligned. */
 void emit_alignment_test(Emitter *emitter, const Fact *access);

@@ -19,14 +19,18 @@ void emit_forget_variables(const Emitter *emitter, PlanNodes nodes)
         }
 }
 
+/* These two count lanes. */
 static Value block_size(const Emitter *emitter, unsigned axis)
 {
-    return cpu_block_special(emitter->ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
+    Value size = cpu_block_special(emitter->ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
+    return axis == 0 ? ir_mul_by(emitter->ir, size, emitter->plan->scalar->strands) : size;
 }
 
 static Value block_threads(const Emitter *emitter)
 {
-    return cpu_load_fixed(emitter->ir, emitter->ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
+    Value threads =
+        cpu_load_fixed(emitter->ir, emitter->ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
+    return ir_mul_by(emitter->ir, threads, emitter->plan->scalar->strands);
 }
 
 /* Where warps span rows, each warp is taken as a row. */
@@ -84,7 +88,7 @@ Value describe_gang(const Emitter *emitter, Counter x, Counter y, Counter z)
     const Ir *ir = emitter->ir;
     Value rows = ir_add(ir, ir_mul(ir, z.index, extent_of(emitter, 1)), y.index);
     Value thread = ir_add(ir, ir_mul(ir, rows, extent_of(emitter, 0)), x.index);
-    GANG_STORE(emitter, index[0], x.index);
+    GANG_STORE(emitter, index[0], ir_udiv_by(ir, x.index, emitter->plan->scalar->strands));
     GANG_STORE(emitter, index[1], y.index);
     GANG_STORE(emitter, index[2], z.index);
     GANG_STORE(emitter, thread, thread);
@@ -183,6 +187,7 @@ static void open_function(Emitter *emitter, bool is_scheduled)
                         LLVMFunctionType(ir->none, parameters, 1 + is_scheduled, false));
     LLVMSetLinkage(emitter->function, LLVMInternalLinkage);
     ir_add_attribute(emitter->function, "nounwind");
+    ir_add_attribute(emitter->function, "null_pointer_is_valid");
     ir_add_text_attribute(emitter->function, "no-jump-tables", "true"); /* plain branches are predicted better */
     emitter->block = LLVMGetParam(emitter->function, 0);
     emitter->round = is_scheduled ? LLVMGetParam(emitter->function, 1) : NULL;

@@ -5,7 +5,8 @@
  * that are known now, or at offsets that are known only at run time. Third, moves.c moves the records.
  *
  * Known steps may rest on a 32-bit index that does not wrap between the lanes. The code tests that, and the rare gang
- * for which it fails takes the gather. */
+ * for which it fails takes the gather. Offsets that vary are often side by side all the same, as those of `i % n` are,
+ * so the code tests for that too. */
 #include "codegen/cpu/simd/access.h"
 
 enum {
@@ -127,7 +128,7 @@ static Addresses locate_interleaved(Emitter *emitter, Wide offset)
     return addresses;
 }
 
-Addresses locate_records(Emitter *emitter, const Record *record, Wide address)
+static Addresses locate_threads(Emitter *emitter, const Record *record, Wide address)
 {
     const Ir *ir = emitter->ir;
     if (record->is_interleaved)
@@ -137,7 +138,12 @@ Addresses locate_records(Emitter *emitter, const Record *record, Wide address)
     Addresses addresses = {in_window ? emit_window(emitter, record->space) : ir_i64(ir, 0)};
     for (unsigned lane = 0; lane < emitter->width; lane++)
         addresses.steps[lane] = stride * lane;
-    if (address.shape.kind >= SHAPE_BY_ROW || !steps_are_small(emitter, address.shape)) {
+    if (address.indexed && !in_window) {
+        const Indexed *indexed = address.indexed;
+        Value indices = ir_resize(ir, indexed->indices, emit_vector_type(emitter, ir->i64), indexed->is_signed);
+        addresses.base = indexed->base;
+        addresses.offsets = ir_mul_by(ir, indices, indexed->scale);
+    } else if (address.shape.kind >= SHAPE_BY_ROW || !steps_are_small(emitter, address.shape)) {
         Value offsets = ir_resize(ir, wide_vector(emitter, address), emit_vector_type(emitter, ir->i64), true);
         addresses.offsets = stride ? ir_add(ir, offsets, shape_steps_vector(addresses.steps, ir->i64)) : offsets;
     } else if (address.shape.kind == SHAPE_EXTENDED) {
@@ -150,16 +156,113 @@ Addresses locate_records(Emitter *emitter, const Record *record, Wide address)
     return addresses;
 }
 
+static Addresses with_strands(const Emitter *emitter, const Record *record, Addresses addresses)
+{
+    int64_t steps[WARP_SIZE];
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        steps[lane] = lane % emitter->plan->scalar->strands * record->strand_step;
+        addresses.steps[lane] += steps[lane];
+    }
+    if (addresses.offsets && record->strand_step)
+        addresses.offsets = ir_add(emitter->ir, addresses.offsets, shape_steps_vector(steps, emitter->ir->i64));
+    return addresses;
+}
+
+Addresses locate_records(Emitter *emitter, const Record *record, Wide address)
+{
+    return with_strands(emitter, record, locate_threads(emitter, record, address));
+}
+
+Addresses locate_exactly(Emitter *emitter, const Record *record, const Addresses *addresses)
+{
+    if (!addresses->holds)
+        return *addresses;
+    Wide relative = addresses->extended;
+    relative.base = ir_i64(emitter->ir, 0);
+    return with_strands(emitter, record, (Addresses){addresses->extended.base, wide_vector(emitter, relative)});
+}
+
+/* Whether the vector is its first lane, to which `first` is set, plus the steps. */
+static Value has_steps(Emitter *emitter, Value vector, const int64_t *steps, Value *first)
+{
+    const Ir *ir = emitter->ir;
+    vector = LLVMBuildFreeze(ir->builder, vector, "");
+    *first = LLVMBuildExtractElement(ir->builder, vector, ir_i32(ir, 0), "");
+    Value starts = ir_sub(ir, vector, shape_steps_vector(steps, LLVMTypeOf(*first)));
+    Value differences = ir_xor(ir, starts, emit_splat(emitter, *first));
+    return ir_compare_with(ir, LLVMIntEQ, ir_intrinsic(ir, "llvm.vector.reduce.or", VALUES(differences)), 0);
+}
+
+Addresses guess_dense_records(Emitter *emitter, const Record *record, Wide address)
+{
+    const Indexed *indexed = address.indexed;
+    unsigned together = record->strand_step ? emitter->plan->scalar->strands : 1;
+    int64_t bytes = record_bytes(record), scale = indexed ? indexed->scale : 1;
+    if (scale <= 0 || bytes * together % scale || (record->strand_step && record->strand_step != bytes))
+        return (Addresses){0};
+    int64_t *steps = ARENA_ARRAY(emitter->plan->arena, int64_t, WARP_SIZE);
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = (lane - lane % together) * bytes / scale;
+    Addresses addresses = {0};
+    if (indexed) {
+        Wide dense = {{SHAPE_EXTENDED, indexed->is_signed, UINT64_MAX, scale, steps}, indexed->base};
+        Value is_dense = has_steps(emitter, indexed->indices, steps, &dense.index);
+        locate_extended(emitter, dense, &addresses);
+        addresses.holds = ir_and(emitter->ir, is_dense, addresses.holds);
+    } else {
+        memcpy(addresses.steps, steps, sizeof addresses.steps);
+        addresses.holds = has_steps(emitter, wide_vector(emitter, address), steps, &addresses.base);
+    }
+    return with_strands(emitter, record, addresses);
+}
+
+/* ---- Loads that are put off ---- */
+
+static void make_load(Emitter *emitter, const Fact *load)
+{
+    Value pointer = load ? load->home->unread : NULL;
+    if (!pointer)
+        return;
+    load->home->unread = NULL;
+    emit_define(emitter, load,
+                wide_varying(ir_load(emitter->ir, emit_vector_type(emitter, LLVMTypeOf(load->value)), pointer, 1)));
+}
+
+void emit_remaining_loads(Emitter *emitter)
+{
+    VECTOR_EACH (load, emitter->put_off)
+        make_load(emitter, *load);
+    emitter->put_off.count = 0;
+    emitter->staged_bytes = 0;
+}
+
+void emit_loads_before(Emitter *emitter, Value instruction)
+{
+    Placeholder placeholder = placeholder_called_by(instruction);
+    bool only_reads = placeholder == PLACEHOLDER_SPECIAL || placeholder == PLACEHOLDER_PARAMETERS ||
+                      (LLVMIsALoadInst(instruction) && !cpu_is_observed(instruction));
+    if (!only_reads && simd_touches_memory(instruction))
+        emit_remaining_loads(emitter);
+    for (unsigned i = 0; emitter->put_off.count && i < simd_operand_count(instruction); i++)
+        make_load(emitter, plan_fact(emitter->plan, LLVMGetOperand(instruction, i)));
+}
+
 /* ---- Whole accesses ---- */
 
-static void emit_record(Emitter *emitter, const Record *record)
+static void emit_record(Emitter *emitter, Record *record)
 {
     const Ir *ir = emitter->ir;
     Value fields[MAX_FIELDS] = {0};
     for (unsigned i = 0; record->stores && i < record->count; i++)
         fields[i] = ir_bitcast(ir, vector_of(emitter, LLVMGetOperand(record->fields[i]->value, 0)),
                                emit_vector_type(emitter, record->type));
+    record->unread = NULL;
     move_record(emitter, record, fields);
+    if (record->unread) {
+        record->fields[0]->home->unread = record->unread;
+        VECTOR_PUSH(emitter->plan->arena, emitter->put_off, record->fields[0]);
+        return;
+    }
     for (unsigned i = 0; !record->stores && i < record->count; i++) {
         LLVMTypeRef type = emit_vector_type(emitter, LLVMTypeOf(record->fields[i]->value));
         emit_define(emitter, record->fields[i], wide_varying(ir_bitcast(ir, fields[i], type)));
@@ -189,14 +292,16 @@ static Record *start_record(Emitter *emitter, size_t position)
                        .is_interleaved = space == ADDRESS_LOCAL && emitter->plan->scalar->interleaves_locals,
                        .space = space,
                        .size = ir_type_bits(type) / 8,
-                       .type = type};
+                       .type = type,
+                       .strand_step = simd_strand_step(emitter->plan->scalar, fact->value)};
     LaneShape shape = shape_in_row(shape_of(emitter->plan, cpu_accessed_pointer(fact->value)));
     /* Lanes that are one element apart have no records, however their accesses overlap. */
     bool overlaps = shape.steps && record->space != ADDRESS_LOCAL &&
                     shape.steps[1] * (uint64_t)(shape.kind == SHAPE_EXTENDED ? shape.scale : 1) ==
                         shape.steps[0] * (uint64_t)(shape.kind == SHAPE_EXTENDED ? shape.scale : 1) + record->size;
     bool is_uniform = shape.kind == SHAPE_UNIFORM && record->space != ADDRESS_LOCAL;
-    if (!overlaps && !is_uniform && !record->is_interleaved && !cpu_is_observed(fact->value))
+    if (emitter->plan->scalar->strands == 1 && !overlaps && !is_uniform && !record->is_interleaved &&
+        !cpu_is_observed(fact->value))
         add_neighbours(emitter, record, position);
     for (unsigned i = 0; i < record->count; i++)
         record->fields[i]->home->record = record;
@@ -238,11 +343,11 @@ static bool stores_once(Emitter *emitter, Value access)
     const Ir *ir = emitter->ir;
     Value pointer = cpu_accessed_pointer(access);
     if (!LLVMIsAStoreInst(access) || shape_of(emitter->plan, pointer).kind != SHAPE_UNIFORM ||
-        cpu_space_of(pointer) == ADDRESS_LOCAL)
+        cpu_space_of(pointer) == ADDRESS_LOCAL || simd_strand_step(emitter->plan->scalar, access))
         return false;
     Value lane =
-        ir_xor_by(ir, ir_intrinsic(ir, "llvm.ctlz", VALUES(emitter->active, ir_constant(ir->i1, 1))), WARP_SIZE - 1);
-    Value value = LLVMBuildExtractElement(ir->builder, vector_of(emitter, LLVMGetOperand(access, 0)), lane, "");
+        ir_xor_by(ir, ir_intrinsic(ir, "llvm.ctlz", VALUES(emitter->active, ir_constant(ir->i1, 0))), WARP_SIZE - 1);
+    Value value = emit_lane_of(emitter, vector_of(emitter, LLVMGetOperand(access, 0)), lane);
     emit_scalar(emitter, access, (Value[]){value, wide_of(emitter, pointer).base}, NULL);
     return true;
 }
@@ -262,7 +367,7 @@ void emit_access(Emitter *emitter, const Fact *fact)
     } else if (fact->home->record || !stores_once(emitter, fact->value)) {
         if (!fact->home->record)
             find_copy(emitter, start_record(emitter, emitter->position));
-        const Record *record = fact->home->record;
+        Record *record = fact->home->record;
         if (record->is_source || fact != record->fields[record->stores ? record->count - 1 : 0])
             return;
         if (record->source)

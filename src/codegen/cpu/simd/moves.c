@@ -1,11 +1,15 @@
 /* Moves a record for each lane. If the lanes' steps are known and small, the whole span that they cover moves as
  * vectors, and shuffles sort its elements into lanes. A warp that spans rows may have such a span for each. Otherwise a
- * gather or a scatter does it, the processor's or the runtime's. */
+ * gather or a scatter does it, the processor's or the runtime's.
+ *
+ * Most records in global memory lie side by side, as long as some test holds. When it fails, they are staged side by
+ * side on the stack, and the same code moves them from there. So no vector is live across the rare way's calls. */
 #include "codegen/cpu/simd/access.h"
 
 enum {
-    OFFSETS_ROW = 8,                 /* of the scratch buffer, after the fields; a copy has a second two rows on */
-    MAX_SIZE_FOR_INLINE_QUADS = 3000 /* in instructions of the kernel */
+    OFFSETS_ROW = 8,                  /* of the scratch buffer, after the fields; a copy has a second two rows on */
+    MAX_SIZE_FOR_INLINE_QUADS = 3000, /* in instructions of the kernel */
+    MAX_SIZE_FOR_GUESSES = 3000
 };
 
 /* The elements that the records cover, from the lowest. */
@@ -229,13 +233,13 @@ static Value exact_base(const Addresses *addresses)
     return addresses->holds ? addresses->extended.base : addresses->base;
 }
 
-static Value offsets_in_memory(Emitter *emitter, const Addresses *addresses, size_t scratch_row)
+static Value offsets_in_memory(Emitter *emitter, const Record *record, const Addresses *addresses, size_t scratch_row)
 {
     const Ir *ir = emitter->ir;
     Value row = emit_scratch_row(emitter, scratch_row);
     LaneShape shape = addresses->extended.shape;
-    if (addresses->offsets)
-        emit_store_padded(emitter, addresses->offsets, row);
+    if (addresses->offsets || (addresses->holds && record->strand_step))
+        emit_store_padded(emitter, locate_exactly(emitter, record, addresses).offsets, row);
     else if (addresses->holds)
         emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, spread)),
                           VALUES(row, addresses->extended.index,
@@ -254,7 +258,7 @@ static void move_in_runtime(Emitter *emitter, const Access *access, Value *field
     size_t size = __builtin_ctz(record->size), count = __builtin_ctz(record->count);
     size_t routine = (record->stores ? offsetof(SimdRuntime, scatter) : offsetof(SimdRuntime, gather)) +
                      size * sizeof(SimdTransfer[3]) + count * sizeof(SimdTransfer);
-    Value offsets = offsets_in_memory(emitter, addresses, OFFSETS_ROW), rows[MAX_FIELDS];
+    Value offsets = offsets_in_memory(emitter, record, addresses, OFFSETS_ROW), rows[MAX_FIELDS];
     for (unsigned field = 0; field < record->count; field++) {
         rows[field] = emit_field(emitter, emitter->scratch, (size_t)field * record->size * WARP_SIZE);
         if (record->stores)
@@ -271,16 +275,8 @@ static void gather_or_scatter(Emitter *emitter, const Access *access, Value *fie
 {
     const Ir *ir = emitter->ir;
     const Record *record = access->record;
-    const Addresses *addresses = &access->addresses;
-    Value base = addresses->base, offsets = addresses->offsets;
-    if (addresses->holds) {
-        Wide relative = addresses->extended;
-        base = relative.base;
-        relative.base = ir_i64(ir, 0);
-        offsets = wide_vector(emitter, relative);
-    } else if (!offsets) {
-        offsets = shape_steps_vector(addresses->steps, ir->i64);
-    }
+    Addresses exact = locate_exactly(emitter, record, &access->addresses);
+    Value base = exact.base, offsets = exact.offsets ? exact.offsets : shape_steps_vector(exact.steps, ir->i64);
     if (record->space == ADDRESS_SHARED || record->space == ADDRESS_LOCAL) /* twice as many fit into a register */
         offsets = ir_resize(ir, offsets, emit_vector_type(emitter, ir->i32), true);
     Value pointers = ir_offset(ir, ir_to_pointer(ir, base, emitter->pointer), offsets);
@@ -313,8 +309,8 @@ void copy_record(Emitter *emitter, const Record *record)
     const Ir *ir = emitter->ir;
     Addresses to = locate_records(emitter, record, address_of(emitter, record));
     Addresses from = locate_records(emitter, record->source, address_of(emitter, record->source));
-    Value to_offsets = offsets_in_memory(emitter, &to, OFFSETS_ROW);
-    Value from_offsets = offsets_in_memory(emitter, &from, OFFSETS_ROW + 2);
+    Value to_offsets = offsets_in_memory(emitter, record, &to, OFFSETS_ROW);
+    Value from_offsets = offsets_in_memory(emitter, record->source, &from, OFFSETS_ROW + 2);
     emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, copy)),
                       VALUES(exact_base(&to), to_offsets, exact_base(&from), from_offsets, emitter->active));
 }
@@ -367,32 +363,10 @@ static void choose_by_lanes(Emitter *emitter, const Access *access, Value *field
 static void move_some_lanes(Emitter *emitter, const Access *access, Value *fields)
 {
     const Record *record = access->record;
-    bool can_mask = emit_has_masked_moves(emitter, record->size) && !cpu_is_observed(record->fields[0]->value);
-    if (!is_contiguous(emitter, record, &access->span) || (!tolerates_idle_lanes(record) && !can_mask))
-        move_anywhere(emitter, access, fields);
-    else if (tolerates_idle_lanes(record))
+    if (is_contiguous(emitter, record, &access->span) && tolerates_idle_lanes(record))
         store_blended(emitter, access, fields);
     else
-        choose_way(emitter, access, fields, access->addresses.holds, move_masked, move_anywhere);
-}
-
-/* The gang or the block beside this one will want what follows. The rows of a tile are short and far apart, so the
- * processor does not see that coming; and a stream has so much code between its loads that it sees it late. */
-static void prefetch_beyond(const Emitter *emitter, const Access *access)
-{
-    enum { LINE_BYTES = 64, KEEP = 3, DATA = 1 };
-    enum { IN_TILE = 3, IN_STREAM = 76 }; /* in lines; exactly one page would compete for the same set of the cache */
-    const Ir *ir = emitter->ir;
-    const Record *record = access->record;
-    int64_t bytes = (int64_t)record->count * record->size * WARP_SIZE;
-    const int64_t *steps = access->addresses.steps;
-    if (bytes < 2 * (int64_t)LINE_BYTES || steps[WARP_SIZE - 1] - steps[0] != bytes - bytes / WARP_SIZE)
-        return;
-    int64_t ahead = (int64_t)(emitter->plan->scalar->reads_rows ? IN_TILE : IN_STREAM) * LINE_BYTES;
-    Value first = ir_to_pointer(ir, ir_add_by(ir, access->addresses.base, steps[0] + ahead), emitter->pointer);
-    for (int64_t at = 0; at < bytes; at += LINE_BYTES)
-        ir_intrinsic(ir, "llvm.prefetch",
-                     VALUES(emit_field(emitter, first, at), ir_i32(ir, 0), ir_i32(ir, KEEP), ir_i32(ir, DATA)));
+        move_anywhere(emitter, access, fields);
 }
 
 static bool must_spare_idle_lanes(const Emitter *emitter, const Record *record)
@@ -414,11 +388,150 @@ static bool plan_inline_move(const Emitter *emitter, Access *access)
     return true;
 }
 
-static void move_by_row(Emitter *emitter, const Record *record, Wide address, Value *fields)
+/* ---- Records side by side ---- */
+
+static bool is_dense(const Emitter *emitter, const Access *access)
+{
+    const Record *record = access->record;
+    const int64_t *steps = access->addresses.steps;
+    bool dense =
+        record->space != ADDRESS_SHARED && record->space != ADDRESS_LOCAL && !cpu_is_observed(record->fields[0]->value);
+    for (unsigned lane = 0; lane < emitter->width; lane++)
+        dense &= steps[lane] - steps[0] == (int64_t)lane * record_bytes(record);
+    return dense;
+}
+
+static Value first_record(const Emitter *emitter, const Access *access)
+{
+    return ir_add_by(emitter->ir, access->addresses.base, access->addresses.steps[0]);
+}
+
+/* Room for all lanes' records, which no load that is put off still needs. */
+static Value take_stage(Emitter *emitter, const Record *record)
+{
+    unsigned bytes = align_up((size_t)record_bytes(record) * WARP_SIZE, VECTOR_ALIGNMENT);
+    if (emitter->staged_bytes + bytes > SIMD_MAX_OPERANDS * sizeof(SimdRow))
+        emit_remaining_loads(emitter);
+    emitter->staged_bytes += bytes;
+    return emit_field(emitter, emit_scratch_row(emitter, SIMD_MAX_OPERANDS), emitter->staged_bytes - bytes);
+}
+
+/* Moves the records between where they really lie and the stage. */
+static void move_staged(Emitter *emitter, const Record *record, Value stage)
+{
+    const Ir *ir = emitter->ir;
+    Wide address = address_of(emitter, record);
+    Access access = {record, locate_records(emitter, record, address)};
+    if (address.shape.kind == SHAPE_VARYING && record->count == 1 && emit_has_gathers(emitter, record->size)) {
+        Value field = record->stores ? emit_load_padded(emitter, emit_vector_type(emitter, record->type), stage) : NULL;
+        gather_or_scatter(emitter, &access, &field);
+        if (!record->stores)
+            emit_store_padded(emitter, field, stage);
+        return;
+    }
+    size_t routine = (record->stores ? offsetof(SimdRuntime, unstage) : offsetof(SimdRuntime, stage)) +
+                     __builtin_ctz(record_bytes(record)) * sizeof(SimdTransfer);
+    Value offsets = offsets_in_memory(emitter, record, &access.addresses, OFFSETS_ROW);
+    emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, routine),
+                      VALUES(stage, exact_base(&access.addresses), offsets, emitter->active));
+}
+
+/* The parts are a warp's rows, or all of it. They move to the stage unless `holds`. */
+static void redirect(Emitter *emitter, Access *parts, unsigned count, Value holds, Value stage)
+{
+    const Ir *ir = emitter->ir;
+    const Record *record = parts->record;
+    Value choices[MAX_ROWS][2];
+    for (unsigned i = 0; i < count; i++) {
+        choices[i][0] = first_record(emitter, &parts[i]);
+        choices[i][1] =
+            ir_add_by(ir, ir_from_pointer(ir, stage, ir->i64), i * (WARP_SIZE / count) * record_bytes(record));
+    }
+    LLVMBasicBlockRef ways[2] = {LLVMGetInsertBlock(ir->builder)};
+    if (!record->stores) {
+        LLVMBasicBlockRef after = ir_block(ir), rare = ir_block(ir);
+        emit_likely_branch(emitter, holds, after, rare);
+        LLVMPositionBuilderAtEnd(ir->builder, rare);
+        move_staged(emitter, record, stage);
+        ways[1] = LLVMGetInsertBlock(ir->builder);
+        ir_continue_in(ir, after);
+    }
+    Value firsts[MAX_ROWS];
+    for (unsigned i = 0; i < count; i++) {
+        firsts[i] = record->stores ? ir_select(ir, holds, choices[i][0], choices[i][1])
+                                   : LLVMBuildPhi(ir->builder, ir->i64, "");
+        if (!record->stores)
+            LLVMAddIncoming(firsts[i], choices[i], ways, 2);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        parts[i].addresses.base = ir_sub_by(ir, firsts[i], parts[i].addresses.steps[0]);
+        parts[i].pointer = parts[i].pointer ? ir_to_pointer(ir, firsts[i], emitter->pointer) : NULL;
+    }
+}
+
+/* Without masked moves, a gang that lacks lanes takes the stage too. */
+static void move_dense(Emitter *emitter, Record *record, Access *parts, unsigned count, Value holds, Value *fields)
+{
+    const Ir *ir = emitter->ir;
+    bool masks = !emitter->is_full && count == 1 && record->count == 1 &&
+                 emit_has_masked_moves(emitter, record->size) &&
+                 address_of(emitter, record).shape.kind != SHAPE_VARYING;
+    if (!emitter->is_full && !masks)
+        holds = both(ir, holds, ir_compare_with(ir, LLVMIntEQ, emitter->active, -1));
+    Value stage = holds ? take_stage(emitter, record) : NULL;
+    if (holds)
+        redirect(emitter, parts, count, holds, stage);
+    if (masks)
+        choose_by_lanes(emitter, parts, fields, NULL, move_span, move_masked);
+    else if (count > 1)
+        move_rows(emitter, &(Access){record, .rows = parts}, fields);
+    else if (record->count == 1 && !record->stores)
+        record->unread = parts->pointer;
+    else
+        move_all_lanes(emitter, parts, fields);
+    if (holds && record->stores) {
+        LLVMBasicBlockRef after = ir_block(ir), rare = ir_block(ir);
+        emit_likely_branch(emitter, holds, after, rare);
+        LLVMPositionBuilderAtEnd(ir->builder, rare);
+        move_staged(emitter, record, stage);
+        ir_continue_in(ir, after);
+    }
+}
+
+/* The copy for gangs that lack lanes is seldom run, and need not have the code for all lanes. */
+static bool may_have_all_lanes(const Emitter *emitter)
+{
+    return emitter->is_full || !emitter->has_copies;
+}
+
+static void look_ahead(Emitter *emitter, const Access *access)
+{
+    if (access->record->space == ADDRESS_GLOBAL && may_have_all_lanes(emitter) &&
+        emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_QUADS)
+        prefetch_beyond(emitter, access->record, first_record(emitter, access));
+}
+
+static bool move_on_guess(Emitter *emitter, Record *record, Wide address, Value *fields)
+{
+    if (address.shape.kind != SHAPE_VARYING || record->space != ADDRESS_GLOBAL || !may_have_all_lanes(emitter) ||
+        cpu_is_observed(record->fields[0]->value) || emitter->plan->scalar->size > MAX_SIZE_FOR_GUESSES)
+        return false;
+    Access access = {record, guess_dense_records(emitter, record, address)};
+    if (!access.addresses.holds || !plan_inline_move(emitter, &access))
+        return false;
+    look_ahead(emitter, &access);
+    move_dense(emitter, record, &access, 1, access.addresses.holds, fields);
+    return true;
+}
+
+/* ---- Any records ---- */
+
+static void move_by_row(Emitter *emitter, Record *record, Wide address, Value *fields)
 {
     Access rows[MAX_ROWS], access = {record, .rows = rows};
     Emitter narrow = narrowed_to_row(emitter);
     Value holds = NULL;
+    bool all_dense = may_have_all_lanes(emitter);
     for (size_t row = 0; row < plan_rows(emitter->plan); row++) {
         rows[row] = (Access){record, locate_records(emitter, record, address.rows[row])};
         int64_t *steps = rows[row].addresses.steps;
@@ -428,25 +541,33 @@ static void move_by_row(Emitter *emitter, const Record *record, Wide address, Va
             return;
         }
         holds = both(emitter->ir, holds, rows[row].addresses.holds);
+        all_dense &= is_dense(&narrow, &rows[row]);
     }
-    choose_by_lanes(emitter, &access, fields, holds, move_rows, locate_and_move);
+    if (all_dense)
+        move_dense(emitter, record, rows, plan_rows(emitter->plan), holds, fields);
+    else
+        choose_by_lanes(emitter, &access, fields, holds, move_rows, locate_and_move);
 }
 
-void move_record(Emitter *emitter, const Record *record, Value *fields)
+void move_record(Emitter *emitter, Record *record, Value *fields)
 {
     Wide address = address_of(emitter, record);
     if (address.rows && record->space != ADDRESS_LOCAL) {
         move_by_row(emitter, record, address, fields);
         return;
     }
+    if (move_on_guess(emitter, record, address, fields))
+        return;
     Access access = {record, locate_records(emitter, record, address)};
     if (!plan_inline_move(emitter, &access)) {
         move_anywhere(emitter, &access, fields);
         return;
     }
-    if (record->space == ADDRESS_GLOBAL && (emitter->is_full || !emitter->has_copies) &&
-        emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_QUADS)
-        prefetch_beyond(emitter, &access);
+    if (is_dense(emitter, &access) && (may_have_all_lanes(emitter) || record->count == 1)) {
+        look_ahead(emitter, &access);
+        move_dense(emitter, record, &access, 1, access.addresses.holds, fields);
+        return;
+    }
     if (!access.pointer) {
         choose_by_lanes(emitter, &access, fields, access.addresses.holds, move_quads, move_anywhere);
         return;

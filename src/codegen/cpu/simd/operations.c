@@ -91,8 +91,9 @@ static Value logic_on_bits(Emitter *emitter, Value instruction, const Wide *oper
         return NULL;
     bool prefers_bits = false, may_agree = true;
     for (unsigned i = 0; i < simd_operand_count(instruction); i++) {
-        prefers_bits |= operands[i].bits || (operands[i].base && !LLVMIsAConstant(operands[i].base));
-        may_agree &= operands[i].agree || operands[i].shape.kind == SHAPE_UNIFORM;
+        prefers_bits |=
+            (operands[i].bits && !operands[i].all) || (operands[i].base && !LLVMIsAConstant(operands[i].base));
+        may_agree &= operands[i].all || operands[i].shape.kind == SHAPE_UNIFORM;
     }
     if (!prefers_bits || may_agree)
         return NULL;
@@ -100,6 +101,33 @@ static Value logic_on_bits(Emitter *emitter, Value instruction, const Wide *oper
     if (opcode != LLVMSelect)
         return LLVMBuildBinOp(ir->builder, opcode, a, b, "");
     return ir_or(ir, ir_and(ir, a, b), ir_and(ir, ir_not(ir, a), wide_bits(emitter, operands[2])));
+}
+
+/* How an index of 32 bits has become an address so far, or NULL. */
+static const Indexed *follow_index(const Emitter *emitter, Value instruction, const Wide *operands)
+{
+    const Ir *ir = emitter->ir;
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    if (simd_lane_type(ir, LLVMTypeOf(instruction)) != ir->i64)
+        return NULL;
+    bool extends = (opcode == LLVMSExt || opcode == LLVMZExt) && LLVMTypeOf(LLVMGetOperand(instruction, 0)) == ir->i32;
+    bool is_second = opcode == LLVMAdd && !operands[0].indexed;
+    const Indexed *known = operands[is_second].indexed;
+    if ((!known && !(extends && operands[0].vector)) || opcode == LLVMIntToPtr || opcode == LLVMPtrToInt)
+        return known;
+    Indexed next = known ? *known : (Indexed){ir_i64(ir, 0), operands[0].vector, 1, opcode == LLVMSExt};
+    Value other = operands[!is_second].shape.kind == SHAPE_UNIFORM ? operands[!is_second].base : NULL;
+    uint64_t number = other && LLVMIsAConstantInt(other) ? LLVMConstIntGetZExtValue(other) : UINT64_MAX;
+    if (opcode == LLVMAdd && other) {
+        next.base = ir_add(ir, next.base, other);
+    } else if ((opcode == LLVMMul && number <= INT32_MAX) || (opcode == LLVMShl && number < 32)) {
+        int64_t factor = opcode == LLVMMul ? (int64_t)number : 1ll << number;
+        next.base = ir_mul_by(ir, next.base, factor);
+        next.scale = (int64_t)((uint64_t)next.scale * (uint64_t)factor);
+    } else if (!extends) {
+        return NULL;
+    }
+    return arena_copy(emitter->plan->arena, &next, sizeof next);
 }
 
 static Wide on_vectors(Emitter *emitter, Value instruction)
@@ -122,6 +150,7 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
     Value vector =
         simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction)));
     Wide result = wide_varying(vector);
+    result.indexed = follow_index(emitter, instruction, operands);
     emit_bound_check(emitter, instruction, operands, &result);
     return result;
 }
@@ -276,6 +305,7 @@ void emit_instruction(Emitter *emitter, const Fact *fact)
 {
     if (shape_is_constant(fact->computed))
         return;
+    emit_loads_before(emitter, fact->value);
     if (cpu_accessed_pointer(fact->value))
         emit_access(emitter, fact);
     else if (LLVMIsABitCastInst(fact->value) && emit_shares_home(emitter, fact, LLVMGetOperand(fact->value, 0)))

@@ -25,6 +25,8 @@ typedef struct Scalar {
     bool prints;             /* then its blocks had better not be interleaved */
     Map products;            /* the WarpProducts of each fused call, as Bytes */
     unsigned fused_calls;
+    unsigned strands; /* so many neighbouring lanes are one thread; see strands.c */
+    Map strand_steps; /* an int64_t for some accesses: each strand's address is so far beyond the one before */
 } Scalar;
 
 enum { LOCAL_WORD_BYTES = 4 };
@@ -33,6 +35,12 @@ enum { LOCAL_WORD_BYTES = 4 };
 static inline uint32_t simd_local_stride(const Scalar *scalar)
 {
     return scalar->interleaves_locals ? LOCAL_WORD_BYTES : scalar->local_bytes;
+}
+
+static inline int64_t simd_strand_step(const Scalar *scalar, Value access)
+{
+    const int64_t *step = map_get_pointer(&scalar->strand_steps, access);
+    return step ? *step : 0;
 }
 
 /* Calls that give the generic address of a window, as an i64. */
@@ -55,6 +63,7 @@ void simd_fuse_products(Arena *arena, const Ir *ir, Scalar *scalar);
 /* For a result of a fused call, the sum that it goes on from, if the call needs that for nothing else; or NULL. */
 Value simd_sum_replaced_by(const Scalar *scalar, Value result);
 void simd_flatten_pointers(const Ir *ir, Scalar *scalar);
+void simd_split_into_strands(Arena *arena, const Ir *ir, Scalar *scalar);
 void simd_interleave_locals(Arena *arena, const Ir *ir, Scalar *scalar);
 
 /* Casts between a pointer and the integer that stands for it, which build no constant expression. */

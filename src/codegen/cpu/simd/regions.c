@@ -20,9 +20,10 @@ typedef struct Region {
     PlanNodes nodes; /* the first is the start; the barriers that it ends at are among them */
     size_t *visits;  /* for each node of the kernel, 1 plus the order of the last start that led to it */
     VECTOR(ChangedValue) changed;
-    LLVMBasicBlockRef *entries;       /* of the kernel's regions, by the order of their starts */
-    Value next_start, last_gang;      /* variables */
-    const PlanNode *guard, *idle_way; /* gangs after one that goes from the first to the second have nothing to do */
+    LLVMBasicBlockRef *entries;  /* of the kernel's regions, by the order of their starts */
+    Value next_start, last_gang; /* variables */
+    Value is_one_row;
+    const PlanNode **idle_ways; /* by order: gangs after one that goes from that node to this have nothing to do */
 } Region;
 
 static bool starts_region(const PlanNode *node)
@@ -145,57 +146,95 @@ static bool is_inert(const PlanNode *node)
     return inert;
 }
 
-/* Finds a guard such that a gang which it turns away does nothing in all of the region. Such a gang may end only if
- * the whole block does, since the gangs that are skipped are not marked as ended. */
-static void find_guard(Plan *plan, Region *region)
+static bool is_guard(const Plan *plan, const PlanNode *node)
 {
-    PlanNodes path = {0};
-    const PlanNode *guard = NULL, *idle_way = NULL;
+    return node->successor_count == 2 && !is_common(plan, LLVMGetCondition(node->terminator));
+}
+
+/* What a gang may meet from a node to the region's end. */
+typedef struct Prospect {
+    PlanNodes nodes;
+    bool works, ends, waits;
+} Prospect;
+
+/* With `is_idle`, it takes the way of later threads at each guard. */
+static Prospect look_ahead(Plan *plan, PlanNode *from, bool is_idle)
+{
+    Prospect prospect = {0};
     unsigned seen = ++plan->mark;
-    bool ends = false, has_barrier = false, loops = false;
-    region->guard = NULL;
-    VECTOR_PUSH(plan->arena, path, region->nodes.items[0]);
-    for (size_t i = 0; i < path.count; i++) {
-        const PlanNode *node = path.items[i];
-        if (i > 0 && starts_region(node))
+    VECTOR_PUSH(plan->arena, prospect.nodes, from);
+    for (size_t i = 0; i < prospect.nodes.count; i++) {
+        const PlanNode *node = prospect.nodes.items[i], *idle_way = NULL;
+        if (i > 0 && starts_region(node)) {
+            prospect.waits = true;
             continue;
-        if (!is_inert(node))
-            return;
-        ends |= node->successor_count == 0;
-        if (node->successor_count == 2 && !is_common(plan, LLVMGetCondition(node->terminator))) {
-            if (guard)
-                return;
-            guard = node;
+        }
+        if (is_idle && is_guard(plan, node)) {
             idle_way = way_of_later_threads(plan, node);
+            prospect.works |= !idle_way;
         }
-        for (PlanNode *const *to = node->successors; to < node->successors + node->successor_count; to++) {
-            if (node == guard && *to != idle_way)
-                continue;
-            loops |= (*to)->mark == seen && guard && (*to)->order <= guard->order && !starts_region(*to);
-            if ((*to)->mark != seen)
-                VECTOR_PUSH(plan->arena, path, *to);
-            (*to)->mark = seen;
-        }
+        prospect.works |= !is_inert(node);
+        prospect.ends |= node->successor_count == 0;
+        for (PlanNode *const *to = node->successors; to < node->successors + node->successor_count; to++)
+            if ((!idle_way || *to == idle_way) && (*to)->mark != seen) {
+                (*to)->mark = seen;
+                VECTOR_PUSH(plan->arena, prospect.nodes, *to);
+            }
     }
-    for (size_t i = 1; i < region->nodes.count; i++)
-        has_barrier |= starts_region(region->nodes.items[i]);
-    if (idle_way && !loops && !(ends && has_barrier)) {
-        region->guard = guard;
-        region->idle_way = idle_way;
+    return prospect;
+}
+
+/* A gang that every guard turns away must do nothing in all of the region, and meet only one guard, once. It may end
+ * only if the whole block does, since the gangs that are skipped are not marked as ended. */
+static void find_guards(Plan *plan, Region *region)
+{
+    enum { MAX_NODES = 64 };
+    VECTOR_EACH (node, region->nodes)
+        region->idle_ways[(*node)->order] = NULL;
+    if (region->nodes.count > MAX_NODES)
+        return;
+    Prospect idle = look_ahead(plan, region->nodes.items[0], true);
+    if (idle.works)
+        return;
+    for (size_t i = 0; i < idle.nodes.count; i++) {
+        PlanNode *guard = idle.nodes.items[i];
+        if ((i > 0 && starts_region(guard)) || !is_guard(plan, guard))
+            continue;
+        Prospect after = look_ahead(plan, guard, true);
+        for (size_t j = 1; j < after.nodes.count; j++)
+            if (!starts_region(after.nodes.items[j]) && is_guard(plan, after.nodes.items[j]))
+                return;
+        if (after.ends && look_ahead(plan, guard, false).waits)
+            return;
+    }
+    for (size_t i = 0; i < idle.nodes.count; i++) {
+        const PlanNode *guard = idle.nodes.items[i];
+        if ((i == 0 || !starts_region(guard)) && is_guard(plan, guard))
+            region->idle_ways[guard->order] = way_of_later_threads(plan, guard);
     }
 }
 
 /* Only in a block of one row does x go up from gang to gang. */
-void emit_region_shortcut(Emitter *emitter, const PlanNode *to)
+static void skip_later_gangs_if(Emitter *emitter, Value condition)
 {
     const Ir *ir = emitter->ir;
     const Region *region = emitter->region;
-    if (emitter->node != region->guard || to != region->idle_way)
-        return;
-    Value threads = cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
-    Value is_one_row = ir_compare(ir, LLVMIntEQ, cpu_block_special(ir, emitter->block, SPECIAL_BLOCK_SIZE_X), threads);
     Value last = LLVMBuildLoad2(ir->builder, emitter->pointer, region->last_gang, "");
-    emit_set(emitter, ir_select(ir, is_one_row, emitter->gang, last), region->last_gang);
+    emit_set(emitter, ir_select(ir, ir_and(ir, region->is_one_row, condition), emitter->gang, last), region->last_gang);
+}
+
+void emit_region_shortcut(Emitter *emitter, const PlanNode *to)
+{
+    if (emitter->region->idle_ways[emitter->node->order] == to)
+        skip_later_gangs_if(emitter, ir_constant(emitter->ir->i1, 1));
+}
+
+void emit_region_boundary(Emitter *emitter, Value taken)
+{
+    const PlanNode *node = emitter->node, *idle_way = emitter->region->idle_ways[node->order];
+    if (idle_way)
+        skip_later_gangs_if(
+            emitter, ir_compare_with(emitter->ir, idle_way == node->successors[0] ? LLVMIntSLT : LLVMIntSGE, taken, 0));
 }
 
 /* ---- Common values ---- */
@@ -345,8 +384,11 @@ void emit_regions(Emitter *emitter)
     Plan *plan = emitter->plan;
     Region region = {.visits = ARENA_ARRAY(plan->arena, size_t, plan->nodes.count),
                      .entries = ARENA_ARRAY(plan->arena, LLVMBasicBlockRef, plan->nodes.count),
+                     .idle_ways = ARENA_ARRAY(plan->arena, const PlanNode *, plan->nodes.count),
                      .next_start = ir_variable(ir, ir->i32),
                      .last_gang = ir_variable(ir, emitter->pointer)};
+    Value threads = cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
+    region.is_one_row = ir_compare(ir, LLVMIntEQ, cpu_block_special(ir, emitter->block, SPECIAL_BLOCK_SIZE_X), threads);
     emitter->region = &region;
     Value first = first_frame(emitter), last = start_frames(emitter, first);
     Counter blocks = begin_blocks(emitter);
@@ -359,7 +401,7 @@ void emit_regions(Emitter *emitter)
             continue;
         collect_region(plan, &region, *node);
         if ((*node)->order > 0)
-            find_guard(plan, &region);
+            find_guards(plan, &region);
         LLVMPositionBuilderAtEnd(ir->builder, region.entries[(*node)->order]);
         loop_over_gangs(emitter, first, last);
         go_to_next_region(emitter, block_ends);

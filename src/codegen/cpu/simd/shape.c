@@ -324,8 +324,9 @@ static LaneShape special(Plan *plan, uint64_t which)
         return by_row((LaneShape){SHAPE_UNIFORM, .base_bits = CPU_MAX_BLOCK_THREADS - 1});
     uint64_t steps[WARP_SIZE], bits = low_bits(32 - __builtin_clz(MAX(variant->row_limit - 1, 1)));
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
-        steps[lane] = lane % variant->row_lanes;
-    return (LaneShape){SHAPE_AFFINE, .base_bits = bits & ~(uint64_t)(WARP_SIZE - 1), .steps = intern(plan, steps, 64)};
+        steps[lane] = lane % variant->row_lanes / plan->scalar->strands;
+    uint64_t threads = WARP_SIZE / plan->scalar->strands;
+    return (LaneShape){SHAPE_AFFINE, .base_bits = bits & ~(threads - 1), .steps = intern(plan, steps, 64)};
 }
 
 static bool operand_is_uniform(const Plan *plan, Value instruction, unsigned index)
@@ -419,7 +420,8 @@ LaneShape shape_of_result(Plan *plan, const Fact *fact)
     if (LLVMIsACallInst(instruction))
         return call_result(plan, fact, worst == SHAPE_UNIFORM);
     if (pointer) {
-        bool once = LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
+        bool once = (LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction)) &&
+                    !simd_strand_step(plan->scalar, instruction);
         return once && worst == SHAPE_UNIFORM && cpu_space_of(pointer) != ADDRESS_LOCAL ? any_uniform : varying;
     }
     if (worst == SHAPE_VARYING || (worst == SHAPE_BY_ROW && simd_may_trap(instruction))) /* a row may be idle */

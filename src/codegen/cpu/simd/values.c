@@ -26,6 +26,14 @@ Value emit_pick(const Emitter *emitter, Value a, Value b, const unsigned *indice
                                   LLVMConstVector(mask, count), "");
 }
 
+/* LLVM may move this to where the lane means nothing. It makes a load of it, which poison would let stray. */
+Value emit_lane_of(const Emitter *emitter, Value vector, Value lane)
+{
+    const Ir *ir = emitter->ir;
+    lane = LLVMIsAConstantInt(lane) ? lane : LLVMBuildFreeze(ir->builder, lane, "");
+    return LLVMBuildExtractElement(ir->builder, vector, ir_and_by(ir, lane, WARP_SIZE - 1), "");
+}
+
 Value emit_splat(const Emitter *emitter, Value scalar)
 {
     const Ir *ir = emitter->ir;
@@ -82,15 +90,16 @@ Value wide_vector(Emitter *emitter, Wide wide)
     }
 }
 
-/* LLVM moves the vector's computation into the way that is seldom taken, if only that needs it. */
-static Value bits_unless_agreed(Emitter *emitter, Wide wide)
+/* LLVM moves the mask's computation into the way that is seldom taken, if only that needs it. */
+static Value bits_unless_all(Emitter *emitter, Wide wide)
 {
     const Ir *ir = emitter->ir;
-    Value masks[2] = {ir_resize(ir, wide.outcome, emitter->mask_type, true)};
+    Value masks[2] = {ir_constant(emitter->mask_type, -1)};
     LLVMBasicBlockRef after = ir_block(ir), ways[] = {LLVMGetInsertBlock(ir->builder), ir_block(ir)};
-    emit_likely_branch(emitter, wide.agree, after, ways[1]);
+    emit_likely_branch(emitter, wide.all, after, ways[1]);
     LLVMPositionBuilderAtEnd(ir->builder, ways[1]);
-    masks[1] = wide_bits(emitter, wide_varying(wide.vector));
+    wide.all = NULL;
+    masks[1] = wide_bits(emitter, wide);
     ir_continue_in(ir, after);
     Value mask = LLVMBuildPhi(ir->builder, emitter->mask_type, "");
     LLVMAddIncoming(mask, masks, ways, 2);
@@ -100,10 +109,10 @@ static Value bits_unless_agreed(Emitter *emitter, Wide wide)
 Value wide_bits(Emitter *emitter, Wide wide)
 {
     const Ir *ir = emitter->ir;
+    if (wide.all && !LLVMIsConstant(wide.all) && !LLVMIsConstant(wide.none))
+        return bits_unless_all(emitter, wide);
     if (wide.bits)
         return wide.bits;
-    if (wide.agree)
-        return bits_unless_agreed(emitter, wide);
     if (shape_is_constant(wide.shape)) {
         int64_t bits = 0;
         for (unsigned lane = 0; lane < emitter->width; lane++)
@@ -257,8 +266,12 @@ void emit_write(Emitter *emitter, const Fact *fact, Wide value, Value mask)
         write_cell(emitter, cell, whole);
     } else if (cell->slot.kind == SIMD_SLOT_VECTOR) {
         Value whole = wide_vector(emitter, value);
-        if (mask)
-            whole = ir_select(ir, emit_mask_to_vector(emitter, mask), whole, read_cell(emitter, cell));
+        if (mask) {
+            Value old = read_cell(emitter, cell);
+            if (!cell->variable && !emit_has_mask_registers(emitter) && LLVMIsALoadInst(old))
+                LLVMSetVolatile(old, true); /* or LLVM would make a masked store of this, which is slower */
+            whole = ir_select(ir, emit_mask_to_vector(emitter, mask), whole, old);
+        }
         write_cell(emitter, cell, whole);
     } else {
         for (unsigned row = 0; row < plan_rows_of(emitter->plan, fact->shape); row++)
@@ -299,12 +312,13 @@ void emit_call_pointer(const Ir *ir, Value function, Value *arguments, unsigned 
     LLVMBuildCall2(ir->builder, LLVMFunctionType(ir->none, parameters, count, false), function, arguments, count, "");
 }
 
-void emit_likely_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual, LLVMBasicBlockRef rare)
+void emit_weighted_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual, LLVMBasicBlockRef rare,
+                          Odds odds)
 {
     static const char name[] = "branch_weights";
     const Ir *ir = emitter->ir;
     LLVMMetadataRef weights[] = {LLVMMDStringInContext2(ir->context, name, sizeof name - 1),
-                                 LLVMValueAsMetadata(ir_i32(ir, 1000)), LLVMValueAsMetadata(ir_i32(ir, 1))};
+                                 LLVMValueAsMetadata(ir_i32(ir, odds)), LLVMValueAsMetadata(ir_i32(ir, 1))};
     LLVMSetMetadata(LLVMBuildCondBr(ir->builder, condition, usual, rare),
                     LLVMGetMDKindIDInContext(ir->context, "prof", strlen("prof")),
                     LLVMMetadataAsValue(ir->context, LLVMMDNodeInContext2(ir->context, weights, COUNT_OF(weights))));

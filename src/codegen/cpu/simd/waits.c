@@ -75,8 +75,8 @@ static Value first_active_lane(Emitter *emitter, Wide value)
     const Ir *ir = emitter->ir;
     if (value.shape.kind == SHAPE_UNIFORM)
         return value.base;
-    Value lane = ir_intrinsic(ir, "llvm.cttz", VALUES(emitter->active, ir_constant(ir->i1, 1)));
-    return LLVMBuildExtractElement(ir->builder, wide_vector(emitter, value), lane, "");
+    Value lane = ir_intrinsic(ir, "llvm.cttz", VALUES(emitter->active, ir_constant(ir->i1, 0)));
+    return emit_lane_of(emitter, wide_vector(emitter, value), lane);
 }
 
 static void barrier(Emitter *emitter, Placeholder placeholder)
@@ -177,7 +177,7 @@ static Wide shuffle(Emitter *emitter)
     Wide lanes = argument(emitter, 2);
     if (lanes.shape.kind != SHAPE_UNIFORM)
         return wide_varying(permute(emitter, values, lanes));
-    return wide_uniform(LLVMBuildExtractElement(ir->builder, values, ir_and_by(ir, lanes.base, WARP_SIZE - 1), ""));
+    return wide_uniform(emit_lane_of(emitter, values, lanes.base));
 }
 
 static Wide ballot(Emitter *emitter)

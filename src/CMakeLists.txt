@@ -30,6 +30,10 @@ add_library(gpulink_core STATIC ${sources})
 target_compile_definitions(gpulink_core PUBLIC GPULINK_LLVM_MAJOR=${GPULINK_LLVM_MAJOR})
 target_link_libraries(gpulink_core PUBLIC gpulink_base zstd lz4 z)
 
+# The checker's hooks would stall on vectors that the compiler reads from fields which were just written one by one.
+gpulink_sources(sources device/cpu/check)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+
 # The interpreter's handlers become vector code for each kind of processor; handlers/clones.h says how.
 set(clones 0)
 include(${GPULINK_HOST_FOLDER}/clones.cmake OPTIONAL)
@@ -40,6 +44,8 @@ foreach(clone ${clones})
   target_compile_definitions(gpulink_handlers_${clone} PRIVATE CLONE=${clone})
   target_compile_options(gpulink_handlers_${clone} PRIVATE -O3 -fno-sanitize=all -fno-strict-aliasing -fwrapv
                          -ffp-contract=off -fno-math-errno -fno-trapping-math ${clone_flags_${clone}})
+  # GCC would make a call of memcpy out of a row's move.
+  target_compile_options(gpulink_handlers_${clone} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
   target_sources(gpulink_core PRIVATE $<TARGET_OBJECTS:gpulink_handlers_${clone}>)
 endforeach()
 

@@ -34,7 +34,7 @@ enum { TAINT_BITS = 31 };
     X(MEMBERS, members, 1)                 /* (line, mask) before a warp operation */                                  \
     X(SHUFFLED, shuffled, 1)               /* (line, mask, source lane, its taint as i32) gives the result's taint */  \
     X(WARP_SYNC, warp_sync, 1)             /* (line, mask) after it */                                                 \
-    X(BLOCK_BARRIER, block_barrier, 2)     /* (line, aligned, number) before one that has no count of threads */       \
+    X(BLOCK_BARRIER, block_barrier, 3)     /* (line, aligned, number) before a fixed one for the whole block */         \
     X(BARRIER_ARRIVE, barrier_arrive, 2)   /* (line, aligned, number, threads) before any other; gives a ticket */     \
     X(BARRIER_DEPART, barrier_depart, 0)   /* (number, threads, ticket) */                                             \
     X(CLUSTER_ARRIVE, cluster_arrive, 0)   /* () */                                                                    \

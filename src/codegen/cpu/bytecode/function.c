@@ -108,6 +108,9 @@ static void translate_branch(Translator *translator, Value branch)
     }
     VECTOR_EACH (move, moves)
         make_move(translator, *move, condition);
+    /* No other lanes can be waiting where only this block leads. */
+    step.is_dropped = step.code == DO_JUMP && targets[0]->predecessors.count == 1 &&
+                      targets[0]->order == translator->function.block->order + 1;
     add_step(translator, step);
 }
 

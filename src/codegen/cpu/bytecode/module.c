@@ -93,7 +93,7 @@ static void append_operations(const Translator *translator, BytecodeFunction *fu
             before = step;
         }
         last_skipped = step->last_skipped ? step->last_skipped : last_skipped;
-        before = step == last_skipped ? NULL : before;
+        before = step == last_skipped || step->place == step->block->last_step ? NULL : before;
     }
     function->ops = (uint32_t)code->size;
     function->operation_count = count;

@@ -113,7 +113,7 @@ static void hook_barrier(CheckPass *pass, const Located *located, bool waits)
     Value call = located->value, line = ir_i32(ir, located->line);
     Value number = LLVMGetOperand(call, 0), threads = LLVMGetOperand(call, 1);
     Value aligned = word_operand(ir, call, 2);
-    if (LLVMIsNull(threads)) {
+    if (LLVMIsNull(threads) && LLVMIsAConstantInt(number)) {
         call_hook(pass, HOOK_BLOCK_BARRIER, ir->none, VALUES(line, aligned, number));
         return;
     }

@@ -243,7 +243,7 @@ INLINE void check_within_bounds(WarpAccess *access, uint32_t lanes, const HookCa
         follow_taints(access, lanes, call);
     if (shadow && access->actor->block->time < LAST_TIME) {
         if (shadow->is_shared)
-            order_shared_access(access, lanes, writes);
+            order_shared_access(access, lanes, start, end, writes);
         else
             order_global_access(access, lanes, writes);
     }
@@ -330,7 +330,7 @@ INLINE void check_access(const HookCall *call, AddressForm form, bool writes)
     access.actor = actor;
     access.items = all->items;
     access.count = writes ? 1 : all->count;
-    access.variable = ((const CheckedVariable *const *)(call->frame + all->variable))[first_lane(lanes)];
+    access.variable = *(const CheckedVariable *const *)(call->frame + all->variable);
     access.is_replayed = false;
     access.stamp = actor_stamp(actor, 0);
     if (all->items->manner.work) {
@@ -338,11 +338,7 @@ INLINE void check_access(const HookCall *call, AddressForm form, bool writes)
         access.stamp |= (Stamp)channel_of(all->items->manner.work, mbarrier) << CHANNEL_SHIFT;
     }
     actor->block->has_accessed = true;
-    if (writes) {
-        if (!actor->warp->has_written)
-            report_held_races(actor);
-        access.values = call->frame + all->value;
-    }
+    access.values = call->frame + all->value;
 
     uintptr_t bits = find_spread(&access.spread, hooked_addresses(call, form, 0), form, lanes);
     if (!((bits & (CHECK_LOCAL_TAG | (all->detail & ACCESS_MISALIGNMENT))) | all->offset_bits)) {
@@ -359,6 +355,45 @@ INLINE void check_access(const HookCall *call, AddressForm form, bool writes)
     check_item_by_item(&access, call);
 }
 
+/* The usual access of shared memory, with all its state in registers: it has a pattern, lies within bounds, meets no
+ * taint, and can be deferred. False if it is anything else. */
+INLINE bool check_shared_quickly(const HookCall *call, bool writes)
+{
+    const HookedAccesses *all = call->arguments;
+    CheckedBlock *block = call->actor.block;
+    uint32_t lanes = call->actor.mask;
+    WarpAccess access;
+    access.actor = &call->actor;
+    access.items = all->items;
+    access.count = writes ? 1 : all->count;
+    access.variable = *(const CheckedVariable *const *)(call->frame + all->variable);
+    access.stamp = actor_stamp(access.actor, 0);
+    uintptr_t bits =
+        spread_from_survey(&access.spread, hooked_addresses(call, ADDRESS_IS_SHARED, 0), ADDRESS_IS_SHARED, lanes);
+    if (bits == NO_SPREAD || (bits & all->detail & ACCESS_MISALIGNMENT) | all->offset_bits ||
+        call->actor.cluster->has_taints || block->time == LAST_TIME || (writes && all->items->site.is_strong))
+        return false;
+    uintptr_t start = access.spread.lowest + (uintptr_t)all->start, end = access.spread.highest + (uintptr_t)all->end;
+    if (!span_lies_in(start, end, shared_bounds(&access, block)))
+        return false;
+    if (shadow_offset(&block->shared, end) >
+        atomic_load_explicit(&block->shared.written_prefix, memory_order_relaxed)) {
+        if (writes && access.spread.run_shift == RUN_OF_ALL && lanes == UINT32_MAX &&
+            access.spread.step == 1u << all->items->site.size_shift)
+            shadow_mark_written(&block->shared, shadow_offset(&block->shared, start),
+                                shadow_offset(&block->shared, end));
+        else if (!span_is_written(&block->shared, start, end))
+            return false;
+    }
+    block->has_accessed = true;
+    return defer_shared_access(&access, lanes, start, end, writes);
+}
+
+static CPU_VECTOR_CLONES __attribute__((noinline)) void check_shared_fully(const HookCall *call, bool writes)
+{
+    check_access(call, ADDRESS_IS_SHARED, writes);
+}
+
 INLINE void check_global_access(const HookCall *call, bool writes)
 {
     if (((const HookedAccesses *)call->arguments)->form == ADDRESS_IS_INDEXED)
@@ -369,12 +404,15 @@ INLINE void check_global_access(const HookCall *call, bool writes)
 
 CPU_VECTOR_CLONES void hook_read_shared(const HookCall *call)
 {
-    check_access(call, ADDRESS_IS_SHARED, false);
+    if (!check_shared_quickly(call, false))
+        check_shared_fully(call, false);
 }
 
 CPU_VECTOR_CLONES void hook_write_shared(const HookCall *call)
 {
-    check_access(call, ADDRESS_IS_SHARED, true);
+    note_write(&call->actor);
+    if (!check_shared_quickly(call, true))
+        check_shared_fully(call, true);
 }
 
 CPU_VECTOR_CLONES void hook_read_global(const HookCall *call)
@@ -384,5 +422,6 @@ CPU_VECTOR_CLONES void hook_read_global(const HookCall *call)
 
 CPU_VECTOR_CLONES void hook_write_global(const HookCall *call)
 {
+    note_write(&call->actor);
     check_global_access(call, true);
 }

@@ -82,7 +82,7 @@ static uint32_t live_threads(const Actor *actor)
 /* The lanes of a warp must all come to the same aligned barrier. Different warps need not, since specialised ones meet
  * from different code. But if they once did, and later some are left alone at one of those barriers because the others
  * have ended, then part of the block had skipped a barrier. */
-INLINE void check_alignment(const Actor *actor, ThreadPlace place)
+static void check_alignment(const Actor *actor, ThreadPlace place)
 {
     CheckedBlock *block = actor->block;
     CheckedWarp *warp = actor->warp;
@@ -143,19 +143,23 @@ INLINE void gather_for_block(const Actor *actor)
     knowledge_learn(&actor->block->barrier.gathered, actor->warp->known);
 }
 
-INLINE void arrive_for_block(const HookCall *call)
+static __attribute__((noinline)) void arrive_for_block(const HookCall *call, uint32_t number)
 {
     const Actor *actor = &call->actor;
     uint32_t line = actor->block->awaited_line = hook_number(call, 0);
-    actor->block->awaited_barriers |= 1u << hook_constant(call, 2) % CPU_BARRIERS;
+    actor->block->awaited_barriers |= 1u << number % CPU_BARRIERS;
+    actor->block->awaited_place = call->arguments;
     if (hook_number(call, 1))
         check_alignment(actor, (ThreadPlace){line, actor->first_thread + first_lane(actor->mask)});
     gather_for_block(actor);
 }
 
+/* A whole warp that comes where the last one came has nothing to add. */
 void hook_block_barrier(const HookCall *call)
 {
-    arrive_for_block(call);
+    const CheckedBlock *block = call->actor.block;
+    if (block->awaited_place != call->arguments || block->has_knowledge || call->actor.mask != call->actor.warp->live)
+        arrive_for_block(call, hook_number(call, 2));
 }
 
 void checker_note_barrier(const Actor *actor, unsigned number)
@@ -164,6 +168,7 @@ void checker_note_barrier(const Actor *actor, unsigned number)
     if (!(block->awaited_barriers >> number & 1))
         return;
     block->awaited_barriers &= ~(1u << number);
+    block->awaited_place = NULL;
     if (block->live_when_parted)
         check_parting(actor, block->awaited_line);
     block->barrier_place.line = 0;
@@ -208,7 +213,7 @@ void hook_barrier_arrive(const HookCall *call)
     if (threads)
         fill_lanes(hook_row(call, 4), actor->mask, arrive_at_counted(actor, barrier, threads));
     else
-        arrive_for_block(call);
+        arrive_for_block(call, hook_constant(call, 2));
 }
 
 /* One that this count did not complete was completed by threads that ended. */

@@ -2,7 +2,8 @@
  *
  * Accesses go into a log instead of the shadow's cells. For global memory that is so until the launch first writes to
  * the allocation, which it mostly never does. For shared memory it is so until two threads meet at a word that one of
- * them writes; a word of state for each word of memory shows that. At a barrier the log is dropped, since all of it
+ * them writes. Mostly a few ranges of addresses rule that out, and otherwise a word of state for each word of memory
+ * shows it. At a barrier the log is dropped, since all of it
  * then comes before whatever follows. Otherwise it is replayed into the cells, and the rest is checked in full. */
 #include "device/cpu/check/deferred.h"
 
@@ -30,10 +31,9 @@ INLINE Logged logged_at(const Buffer *log, size_t at)
                     count, run_shift, entry->step_and_run >> 8};
 }
 
-/* `current` lends its actor and its shadow. */
-static void replay(Buffer *log, const WarpAccess *current)
+static void replay(Buffer *log, const Actor *actor, Shadow *shadow)
 {
-    WarpAccess access = {current->actor, .shadow = current->shadow, .is_replayed = true};
+    WarpAccess access = {actor, .shadow = shadow, .is_replayed = true};
     for (size_t at = 0; at < log->size; at += entry_bytes(access.count, access.spread.run_shift)) {
         Logged logged = logged_at(log, at);
         access.items = logged.items;
@@ -77,8 +77,8 @@ void filter_start_epoch(SharedFilter *filter)
         filter->epoch = EPOCH_STEP;
     }
     filter->log.size = filter->filtered_bytes = 0;
-    filter->diagonal = 0;
-    filter->has_writes = false;
+    filter->territory_count = 0;
+    filter->needs_owners = false;
     filter->is_off = filter->stays_off;
 }
 
@@ -143,18 +143,10 @@ CPU_VECTOR_CLONES bool claim_logged_words(SharedFilter *filter, uintptr_t window
     return is_apart;
 }
 
-void stop_deferring(WarpAccess *access, uint32_t lanes, size_t log_size)
+void stop_deferring(const Actor *actor)
 {
-    CheckedBlock *block = access->actor->block;
-    SharedFilter *filter = &block->filter;
-    if (access->shadow == &block->shared) {
-        filter->log.size = log_size;
-        if (log_size)
-            replay(&filter->log, access);
-        filter->is_off = true;
-        filter->stays_off |= access->items->manner.work; /* asynchronous work outlasts barriers */
-    }
-    check_races(access, lanes, horizon_of(access->actor));
+    replay(&actor->block->filter.log, actor, &actor->block->shared);
+    actor->block->filter.is_off = true;
 }
 
 /* ---- Global memory ---- */
@@ -164,7 +156,7 @@ static void settle_log(ReadLog *log, const WarpAccess *access)
 {
     CheckedCluster *cluster = access->actor->cluster;
     if (log->entries.size && (log->launch_id == cluster->launch_id || !launch_is_ordered(cluster, log->launch_id)))
-        replay(&log->entries, access);
+        replay(&log->entries, access->actor, access->shadow);
     log->entries.size = 0;
     log->launch_id = cluster->launch_id;
     log->room = MAX(access->shadow->range.size, LEAST_READ_LOG_BYTES) / cluster->launch->grid->launch.processor_count;

@@ -4,7 +4,7 @@
 
 #include "device/cpu/check/state.h"
 
-enum { MOST_SHARED_LOG_BYTES = 4 << 20, NO_DIAGONAL = 1 };
+enum { MOST_SHARED_LOG_BYTES = 4 << 20 };
 
 /* A WarpAccess in a log. The starts of its runs follow the items, unless it has only one run. */
 typedef struct LogEntry {
@@ -55,35 +55,81 @@ INLINE bool log_access(Buffer *log, const WarpAccess *access, uint32_t lanes)
 /* Brings the owners up to date. False if the log's last entry meets another thread's. */
 bool claim_logged_words(SharedFilter *filter, uintptr_t window);
 
-/* Moves the log, up to that size, into the cells, and checks the access in full. */
-void stop_deferring(WarpAccess *access, uint32_t lanes, size_t log_size);
+/* Moves the log into the cells. Until the next barrier, accesses are checked in full. */
+void stop_deferring(const Actor *actor);
 
-INLINE uintptr_t diagonal_of(const WarpAccess *access)
+/* For accesses of the offsets from `start` up to `end`. */
+INLINE uint32_t lattice_of(const WarpAccess *access, uint32_t lanes, uint32_t start, uint32_t end)
 {
-    const HookedAccess *item = access->items;
-    bool has_one = access->count == 1 && !item->site.is_update &&
-                   is_in_order(access->spread.run_shift, access->spread.step, item->site, item->manner);
-    return has_one ? access->spread.origin + (uintptr_t)item->offset - (access->actor->first_thread << WORD_SHIFT)
-                   : NO_DIAGONAL;
+    uint32_t step = access->spread.step,
+             width = end - start - (uint32_t)(access->spread.highest - access->spread.lowest);
+    bool has_slots = access->spread.run_shift == RUN_OF_ALL && step >= sizeof(uint32_t) && powerof2(step) &&
+                     (start & (step - 1)) + width <= step && !access->items->site.is_update;
+    return has_slots ? (start & -step) - (access->actor->first_thread + first_lane(lanes)) * step + step / 2
+                     : NO_LATTICE;
 }
 
-/* This and order_global_access take the place of check_races, and call it when they must. Words need no owners until
- * something is written, off the diagonal. */
-INLINE void order_shared_access(WarpAccess *access, uint32_t lanes, bool writes)
+/* Adds the accesses to their territory. False if that leaves open whether two threads meet. */
+INLINE bool settle_in_territory(SharedFilter *filter, uint32_t lattice, uint32_t start, uint32_t end, bool writes)
+{
+    /* The last place is for reads, which need no lattice. */
+    Territory *own = NULL, *after = filter->territories + filter->territory_count;
+    for (Territory *other = filter->territories; other < after; other++) {
+        if (other->lattice == lattice)
+            own = other;
+        else if ((writes || other->has_writes) && start < other->end && other->start < end)
+            return false;
+    }
+    if (writes && lattice == NO_LATTICE)
+        return false;
+    if (own) {
+        own->start = MIN(own->start, start);
+        own->end = MAX(own->end, end);
+        own->has_writes |= writes;
+    } else if (filter->territory_count < KEPT_TERRITORIES - (lattice != NO_LATTICE)) {
+        *after = (Territory){lattice, start, end, writes};
+        filter->territory_count++;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Logs accesses of the block's own shared memory, of the addresses from `start` up to `end`. False if they must be
+ * checked in full. */
+INLINE bool defer_shared_access(const WarpAccess *access, uint32_t lanes, uintptr_t start, uintptr_t end, bool writes)
 {
     CheckedBlock *block = access->actor->block;
     SharedFilter *filter = &block->filter;
     size_t size_before = filter->log.size;
-    if (!filter->is_off && access->shadow == &block->shared && !access->items->manner.work &&
-        size_before < MOST_SHARED_LOG_BYTES && log_access(&filter->log, access, lanes)) {
-        uintptr_t diagonal = diagonal_of(access);
-        filter->diagonal = !filter->diagonal || filter->diagonal == diagonal ? diagonal : NO_DIAGONAL;
-        filter->has_writes |= writes;
-        if (!filter->has_writes || filter->diagonal != NO_DIAGONAL ||
-            claim_logged_words(filter, block->shared.range.start))
-            return;
+    if (filter->is_off)
+        return false;
+    if (!access->items->manner.work && size_before < MOST_SHARED_LOG_BYTES && log_access(&filter->log, access, lanes)) {
+        uint32_t first = (uint32_t)(start - block->shared.range.start),
+                 after = (uint32_t)(end - block->shared.range.start);
+        if (!filter->needs_owners &&
+            (settle_in_territory(filter, lattice_of(access, lanes, first, after), first, after, writes) ||
+             (!writes && settle_in_territory(filter, NO_LATTICE, first, after, false))))
+            return true;
+        filter->needs_owners = true;
+        if (claim_logged_words(filter, block->shared.range.start))
+            return true;
     }
-    stop_deferring(access, lanes, size_before);
+    filter->log.size = size_before;
+    stop_deferring(access->actor);
+    return false;
+}
+
+/* This and order_global_access take the place of check_races, and call it when they must. */
+INLINE void order_shared_access(WarpAccess *access, uint32_t lanes, uintptr_t start, uintptr_t end, bool writes)
+{
+    CheckedBlock *block = access->actor->block;
+    if (access->shadow == &block->shared) {
+        if (defer_shared_access(access, lanes, start, end, writes))
+            return;
+        block->filter.stays_off |= access->items->manner.work; /* asynchronous work outlasts barriers */
+    }
+    check_races(access, lanes, horizon_of(access->actor));
 }
 
 /* ---- Global memory ---- */

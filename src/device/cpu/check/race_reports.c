@@ -73,8 +73,7 @@ void report_race(const Actor *actor, Race race)
 
 void report_held_races(const Actor *actor)
 {
-    CheckedWarp *warp = actor->warp;
-    warp->has_written = true;
+    const CheckedWarp *warp = actor->warp;
     for (unsigned i = 0; i < warp->held_count; i++)
         report_now(actor, &warp->held[i]);
 }

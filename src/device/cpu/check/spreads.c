@@ -38,7 +38,7 @@ INLINE uintptr_t spread_from_addresses(Spread *spread, Addresses addresses, Addr
         offsets[lane] = (int32_t)distance;
         beyond |= (uint32_t)((distance + (1u << 31)) >> 32) & (uint32_t)lane_is_in(lanes, lane);
     }
-    return beyond ? TOO_WIDELY_SPREAD : spread_from_offsets(spread, offsets, lanes);
+    return beyond ? NO_SPREAD : spread_from_offsets(spread, offsets, lanes);
 }
 
 CPU_VECTOR_CLONES uintptr_t spread_from_lanes(Spread *spread, const Addresses *addresses, AddressForm form,

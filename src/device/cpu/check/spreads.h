@@ -5,8 +5,8 @@
 
 #include "device/cpu/check/state.h"
 
-/* Stands for those bits where the lanes lie too far apart for a Spread. */
-#define TOO_WIDELY_SPREAD UINTPTR_MAX
+/* Stands for those bits where the function finds no Spread, as when the lanes lie too far apart for one. */
+#define NO_SPREAD UINTPTR_MAX
 
 uintptr_t spread_from_lanes(Spread *spread, const Addresses *addresses, AddressForm form, uint32_t lanes);
 
@@ -38,17 +38,23 @@ INLINE uintptr_t spread_as_eights(Spread *spread, Addresses addresses, AddressFo
     spread->origin = origin;
     spread->lowest = lowest;
     spread->highest = highest + (uintptr_t)7 * step;
-    return highest - lowest > INT32_MAX ? TOO_WIDELY_SPREAD : bits;
+    return highest - lowest > INT32_MAX ? NO_SPREAD : bits;
 }
 
-INLINE uintptr_t find_spread(Spread *spread, Addresses addresses, AddressForm form, uint32_t lanes)
+INLINE uintptr_t spread_from_survey(Spread *spread, Addresses addresses, AddressForm form, uint32_t lanes)
 {
     const Survey *survey = survey_of(addresses.row);
     uint32_t step = survey->step << addresses.shift;
     if (survey->run == CPU_WARP_LANES)
         return spread_as_one_run(spread, surveyed_address(addresses, form, first_lane(lanes)), step, lanes);
-    if (survey->run > 1 && lanes == UINT32_MAX)
-        return spread_as_eights(spread, addresses, form, step);
+    return survey->run > 1 && lanes == UINT32_MAX ? spread_as_eights(spread, addresses, form, step) : NO_SPREAD;
+}
+
+INLINE uintptr_t find_spread(Spread *spread, Addresses addresses, AddressForm form, uint32_t lanes)
+{
+    uintptr_t bits = spread_from_survey(spread, addresses, form, lanes);
+    if (bits != NO_SPREAD)
+        return bits;
     Addresses copy = addresses; /* so that the usual cases keep theirs in registers */
     return spread_from_lanes(spread, &copy, form, lanes);
 }

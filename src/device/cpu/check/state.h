@@ -188,6 +188,16 @@ typedef struct CountedBarrier {
     uint32_t arrivals, generation;
 } CountedBarrier;
 
+/* The offsets between which some accesses lie. Those of a lattice give each thread a slot of its own, at a fixed
+ * distance from that of the thread before, so they cannot race with each other. */
+typedef struct Territory {
+    uint32_t lattice; /* thread 0's slot plus half the size of a slot; or NO_LATTICE */
+    uint32_t start, end;
+    bool has_writes;
+} Territory;
+
+enum { KEPT_TERRITORIES = 4, NO_LATTICE = 1 };
+
 /* What a block has done with its shared memory since its last barrier, while no two threads have met there. */
 typedef struct SharedFilter {
     uint32_t *owners; /* for each word, who has used it in which epoch */
@@ -195,10 +205,9 @@ typedef struct SharedFilter {
     uint32_t epoch;
     Buffer log;
     size_t filtered_bytes; /* of the log, which `owners` reflects */
-    /* While all accesses are of the word at this address plus 4 times the thread's number, no two threads can meet.
-     * That is 0 before the first, and NO_DIAGONAL after any other. */
-    uintptr_t diagonal;
-    bool has_writes;
+    Territory territories[KEPT_TERRITORIES];
+    uint32_t territory_count;
+    bool needs_owners;      /* since the territories could not keep the threads apart */
     bool is_off, stays_off; /* until the next barrier; and until the block's end */
 } SharedFilter;
 
@@ -213,6 +222,7 @@ typedef struct CheckedBlock {
     Meeting fenced[REACH_COUNT], observed[REACH_COUNT];
     uint32_t barrier_generation;
     uint32_t awaited_barriers, awaited_line; /* a bit for each at which threads wait for the whole block */
+    const void *awaited_place;               /* the arguments of the last hook that said so */
     bool has_knowledge;                      /* anything in it may need freeing */
     ThreadPlace barrier_place, parted_at[2]; /* the second is where warps once met at different barriers */
     uint32_t live_when_parted;
@@ -507,8 +517,15 @@ void filter_start_epoch(SharedFilter *filter);
 
 void report_race(const Actor *actor, Race race);
 
-/* Before a warp's first write. */
 void report_held_races(const Actor *actor);
+
+/* Before each write. */
+static inline void note_write(const Actor *actor)
+{
+    if (actor->warp->held_count && !actor->warp->has_written)
+        report_held_races(actor);
+    actor->warp->has_written = true;
+}
 
 /* ---- initialisation.c ---- */
 

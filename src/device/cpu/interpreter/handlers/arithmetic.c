@@ -187,20 +187,30 @@ TEST(IS_LOCAL, uint64_t, a - stack_of_lane(warp, lane) < warp->local_bytes)
 INDEX(INDEX_SIGNED, int32_t)
 INDEX(INDEX_UNSIGNED, uint32_t)
 
+ALWAYS_INLINE LooseRow convert_eights(const EightWords *given, void (*convert)(EightWords *, const EightWords *))
+{
+    LooseRow row;
+    EightWords parts[EIGHTS];
+    EACH_VECTOR (i, EIGHTS)
+        convert(parts + i, given + i);
+    EACH_VECTOR (i, VECTORS)
+#if CLONE == 512
+        row.vectors[i] = __builtin_shufflevector(parts[2 * i], parts[2 * i + 1], 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                                                 12, 13, 14, 15);
+#else
+        row.vectors[i] = parts[i];
+#endif
+    return row;
+}
+
 static HANDLER(do_TO_HALF_32)
 {
-    LooseRow halves;
-    EACH_VECTOR (i, EIGHTS)
-        floats_to_halves((EightWords *)halves.vectors + i, ROW(EightWords, op->a) + i);
-    return GIVE_ROW(halves, false);
+    return GIVE_ROW(convert_eights(ROW(EightWords, op->a), floats_to_halves), false);
 }
 
 static HANDLER(do_HALF_TO_FLOAT)
 {
-    LooseRow floats;
-    EACH_VECTOR (i, EIGHTS)
-        halves_to_floats((EightWords *)floats.vectors + i, ROW(EightWords, op->a) + i);
-    return GIVE_ROW(floats, false);
+    return GIVE_ROW(convert_eights(ROW(EightWords, op->a), halves_to_floats), false);
 }
 
 static HANDLER(do_BLOCK_WORD)

@@ -11,7 +11,17 @@ from types import ModuleType
 
 from ._installation import DRIVER
 
-ADAPTERS = {"torch": "gpulink._torch", "triton": "gpulink._triton", "triton.profiler": "gpulink._proton"}
+# The function to call once a module is imported.
+ADAPTERS = {
+    "torch": "_torch.install",
+    "torch._dynamo": "_torch.dynamo.install",
+    "torch._inductor.config": "_torch.inductor.configure",
+    "torch._inductor.cudagraph_trees": "_torch.inductor.leave_out_graphs",
+    "torch._inductor.runtime.benchmarking": "_torch.inductor.shorten_benchmarks",
+    "torch._inductor.runtime.triton_heuristics": "_torch.inductor.shorten_autotuning",
+    "triton": "_triton.install",
+    "triton.profiler": "_proton.install",
+}
 
 
 class AdaptingLoader:
@@ -38,10 +48,11 @@ class AdaptingFinder:
     def adapt(self, name: str) -> None:
         if name in self.waiting:
             self.waiting.remove(name)
+            module, _, function = ADAPTERS[name].rpartition(".")
             try:
-                import_module(ADAPTERS[name]).install()
+                getattr(import_module(f"gpulink.{module}"), function)()
             except (AttributeError, ImportError) as error:
-                version = getattr(sys.modules[name], "__version__", "of this version")
+                version = getattr(sys.modules[name.partition(".")[0]], "__version__", "of this version")
                 warnings.warn(f"gpulink cannot adapt {name} {version}, so it may find no GPU: {error}", stacklevel=1)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:

@@ -6,12 +6,11 @@ that a program makes (`calls.py`): it answers `device`, and turns "cuda" into "c
 operators that such a call or its backward pass runs (`operators.py`): it marks their results and refuses mixed places.
 Between the two, PyTorch sees only CPU tensors. `cuda_module.py` answers what is asked of `torch.cuda`."""
 
-import os
 import threading
 
 import torch
 
-from . import calls, cuda_module, exchange, generators, places, registered
+from . import calls, cuda_module, exchange, fakes, generators, mode_stack, places, registered, storages
 
 
 def enter_in_every_thread() -> None:
@@ -19,22 +18,22 @@ def enter_in_every_thread() -> None:
     bootstrap = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
 
     def bootstrap_in_mode(thread: threading.Thread) -> None:
-        with calls.MODE:
+        with mode_stack.seeing_the_device():
             bootstrap(thread)
 
     threading.Thread._bootstrap_inner = bootstrap_in_mode  # type: ignore[attr-defined]
-    calls.MODE.__enter__()
+    mode_stack.install(calls.CallMode())
 
 
 def install() -> None:
     if torch.version.hip and torch.cuda.is_available():
         return
-    # Inductor would see CPU tensors under the marks, so a compiled function runs as it is written.
-    os.environ["TORCHDYNAMO_DISABLE"] = os.environ["TORCH_COMPILE_DISABLE"] = "1"
     places.install()
+    storages.install()
     generators.install()
     cuda_module.install()
     calls.install()
     exchange.install()
+    fakes.install()
     registered.install()
     enter_in_every_thread()

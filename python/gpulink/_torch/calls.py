@@ -15,7 +15,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
-from . import generators, operators, places, precision, registered, streams
+from . import fakes, generators, operators, places, precision, registered, streams
+from .mode_stack import seeing_the_device
 from .places import DEVICE, HOST
 
 Handler = Callable[..., Any]
@@ -29,7 +30,7 @@ NO_KEYS = HOST_AUTOCAST - HOST_AUTOCAST
 PLAIN = frozenset(
     [getattr(Tensor, name).__get__ for name in ("dtype", "shape", "ndim", "requires_grad", "layout", "grad_fn")]
     + [Tensor.size, Tensor.stride, Tensor.dim, Tensor.numel, Tensor.element_size, Tensor.is_contiguous, Tensor.__len__]
-    + [Tensor.__hash__, Tensor.untyped_storage, Tensor.data.__set__, torch.device, torch._C._nn._parse_to]
+    + [Tensor.__hash__, Tensor.untyped_storage, Tensor.data.__set__, torch._C._nn._parse_to]
 )
 
 
@@ -50,14 +51,28 @@ def is_on_device(tensor: Tensor) -> bool:
 
 # ---- What a tensor says of itself ----
 
-for _function, _answer in [
-    (Tensor.device.__get__, DEVICE),
-    (Tensor.is_cuda.__get__, True),
-    (Tensor.is_cpu.__get__, False),
-    (Tensor.get_device, 0),
-    (torch.get_device, 0),
-]:
-    HANDLERS[_function] = lambda ask, tensor, answer=_answer: answer if is_on_device(tensor) else ask(tensor)
+QUESTIONS = {
+    Tensor.device.__get__: DEVICE,
+    Tensor.is_cuda.__get__: True,
+    Tensor.is_cpu.__get__: False,
+    Tensor.get_device: 0,
+    torch.get_device: 0,
+    Tensor.is_shared: True,
+}
+for _function, _answer in QUESTIONS.items():
+    HANDLERS[_function] = (
+        lambda ask, tensor, answer=_answer: answer
+        if is_on_device(tensor) or fakes.is_on_device(tensor)
+        else ask(tensor)
+    )
+
+
+@handles(torch.device)
+def name_device(make: Handler, *arguments: Any, **options: Any) -> Any:
+    """A bare index names a device of the accelerator's, and the CPU build knows none."""
+    return (
+        make("cuda", *arguments) if len(arguments) == 1 and type(arguments[0]) is int else make(*arguments, **options)
+    )
 
 
 @handles(Tensor.data_ptr)
@@ -82,8 +97,8 @@ def numpy(convert: Handler, tensor: Tensor, *arguments: Any, **options: Any) -> 
 
 @handles(Tensor.tolist, Tensor.__format__, Tensor.__reduce_ex__)
 def read_directly(read: Handler, tensor: Tensor, *arguments: Any) -> Any:
-    if (capture := streams.current_capture()) and is_on_device(tensor):
-        capture.refuse("the host reads a tensor on the device")
+    if is_on_device(tensor):
+        streams.note_wait("the host reads a tensor on the device")
     places.wait_for_kernels([tensor])
     if read is Tensor.__format__ and tensor.dim() and arguments == ("",):
         return describe(Tensor.__repr__, tensor)
@@ -108,11 +123,27 @@ def grad(ask: Handler, tensor: Tensor) -> Any:
     return places.mark(gradient) if gradient is not None and is_on_device(tensor) else gradient
 
 
+@handles(Tensor.grad.__set__)
+def set_grad(assign: Handler, tensor: Tensor, gradient: Any) -> None:
+    __tracebackhide__ = True
+    if isinstance(gradient, Tensor) and is_on_device(gradient) != is_on_device(tensor) and not tensor.is_meta:
+        given, wanted = ("cuda", "cpu") if is_on_device(gradient) else ("cpu", "cuda")
+        raise RuntimeError(
+            f"attempting to assign a gradient with device type '{given}' to a tensor with device type '{wanted}'"
+        )
+    assign(tensor, gradient)
+
+
 @handles(Tensor.__deepcopy__)
 def deep_copy(copy: Handler, tensor: Tensor, memo: Any) -> Any:
     places.wait_for_kernels([tensor])
-    result = copy(tensor, memo)
-    return places.mark(result) if is_on_device(tensor) else result
+    with operators.calling(None, watch=is_on_device(tensor)):
+        return copy(tensor, memo)
+
+
+@handles(Tensor.share_memory_)
+def share_memory(share: Handler, tensor: Tensor) -> Tensor:
+    return tensor if is_on_device(tensor) else share(tensor)
 
 
 @handles(Tensor.is_pinned)
@@ -135,10 +166,14 @@ def record_stream(_: Handler, tensor: Tensor, stream: Any) -> None:
 
 # ---- Moving ----
 
+_to = torch.ops.aten.to
+
 
 def copy_to(tensor: Tensor, to_device: bool) -> Tensor:
     unguarded = DisableTorchFunctionSubclass() if torch.nn.parameter.is_lazy(tensor) else contextlib.nullcontext()
     with operators.calling(to_device, is_place_given=True), unguarded:
+        if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):  # it must move the tensors inside it
+            return torch.ops.aten._to_copy.default(tensor, device=HOST)
         return tensor.clone()
 
 
@@ -170,7 +205,7 @@ def place(tensor: Tensor, to_device: bool, convert: Callable[[Tensor], Tensor]) 
     return result if was_on_device == to_device or result.is_meta else move(result, to_device)
 
 
-@handles(Tensor.to)
+@handles(Tensor.to, _to, _to.device, _to.dtype_layout, _to.other)
 def to(convert: Handler, tensor: Tensor, *arguments: Any, **options: Any) -> Tensor:
     where = options.get("device", options.get("other", options.get("tensor")))
     if arguments and not isinstance(arguments[0], torch.dtype):
@@ -180,10 +215,16 @@ def to(convert: Handler, tensor: Tensor, *arguments: Any, **options: Any) -> Ten
     elif where is None:
         to_device = is_on_device(tensor)
     elif to_device := places.is_cuda(where):
+        here = places.ALIAS if fakes.is_on_device(tensor) else HOST
         arguments, options = (
-            (arguments, {**options, "device": HOST}) if "device" in options else ((HOST, *arguments[1:]), options)
+            (arguments, {**options, "device": here}) if "device" in options else ((here, *arguments[1:]), options)
         )
     return place(tensor, to_device, lambda each: convert(each, *arguments, **options))
+
+
+@handles(torch.ops.prims.device_put.default)
+def device_put(_: Handler, tensor: Tensor, device: Any, non_blocking: bool = False) -> Tensor:
+    return to(Tensor.to, tensor, device, copy=True)
 
 
 @handles(Tensor.cuda)
@@ -231,7 +272,8 @@ def as_tensor(convert: Handler, data: Any, *arguments: Any, device: Any = None, 
 
 
 @handles(Tensor.backward, torch.autograd.backward, torch.autograd.grad)
-def differentiate(function: Handler, *arguments: Any, **options: Any) -> Any:
+def follow_operators(function: Handler, /, *arguments: Any, **options: Any) -> Any:
+    """For a call that runs many operators, each in its own place."""
     __tracebackhide__ = True
     with operators.calling(None):
         return function(*arguments, **options)
@@ -247,14 +289,35 @@ def attention(function: Handler, *arguments: Any, **options: Any) -> Any:
         return run(function, arguments, options)
 
 
+@handles(*(getattr(torch.fft, name) for name in torch.fft.__all__ if name.rstrip("2n").endswith("fft")))
+def fourier_transform(function: Handler, input: Tensor, *arguments: Any, **options: Any) -> Any:
+    """Only a GPU transforms f16."""
+    __tracebackhide__ = True
+    if not is_on_device(input) or input.dtype not in (torch.half, torch.chalf):
+        return run(function, (input, *arguments), options)
+    with seeing_the_device():
+        result = function(input.cfloat() if input.is_complex() else input.float(), *arguments, **options)
+        return result.chalf() if result.is_complex() else result.half()
+
+
 @handles(torch.nn.functional.one_hot)
 def one_hot(function: Handler, tensor: Tensor, num_classes: int = -1) -> Any:
     """The CPU's form reads the indices on the host to check them, which a capture forbids."""
     __tracebackhide__ = True
     if streams.current_capture() and is_on_device(tensor) and num_classes >= 0:
-        with MODE:
+        with seeing_the_device():
             return (tensor.unsqueeze(-1) == torch.arange(num_classes, device=DEVICE)).long()
     return run(function, (tensor, num_classes), {})
+
+
+def watching(call: Handler) -> Handler:
+    """For a function that does not pass through the outer mode."""
+
+    def call_watched(*arguments: Any, **options: Any) -> Any:
+        with DisableTorchFunction():
+            return run(call, arguments, options)
+
+    return call_watched
 
 
 def watching_script(call: Handler) -> Handler:
@@ -293,7 +356,7 @@ class Engine:
     def run_backward(self, *arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         count_real_gpus()
-        with MODE, operators.calling(None):
+        with seeing_the_device(), operators.calling(None, watch=not fakes.is_tracing(arguments)):
             return self.engine.run_backward(*arguments, **options)
 
 
@@ -304,8 +367,6 @@ def autocast_kernel(function: Handler) -> Handler | None:
 
 def run(function: Handler, arguments: Any, options: dict[str, Any]) -> Any:
     __tracebackhide__ = True
-    if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # PyTorch can fake "cuda" by itself
-        return function(*arguments, **options)
     device = options.get("device")
     if device is None and _device.CURRENT_DEVICE and function in _device._device_constructors():
         device = _device.CURRENT_DEVICE
@@ -323,8 +384,7 @@ def run(function: Handler, arguments: Any, options: dict[str, Any]) -> Any:
         if on_device and torch.is_autocast_enabled("cuda"):
             if kernel := autocast_kernel(function):
                 return registered.call_as_program(kernel, arguments, options)
-            name = getattr(getattr(function, "overloadpacket", function), "__name__", "")
-            arguments, options = precision.autocast(name, arguments, options)
+            arguments, options = precision.autocast(function, arguments, options, places.is_on_device)
         with torch._C._ExcludeDispatchKeyGuard(HOST_AUTOCAST if on_device else NO_KEYS):
             result = function(*arguments, **options)
     return places.mark(result) if on_device and device is not None and isinstance(result, Tensor) else result
@@ -336,26 +396,17 @@ class CallMode(TorchFunctionMode):
         options = options or {}
         if function in PLAIN:
             return function(*arguments, **options)
-        # The mode is on the stack twice where a backward pass began inside it, and must act only once.
-        if torch._C._len_torch_function_stack() and self in torch.overrides._get_current_function_mode_stack():
-            return function(*arguments, **options)
+        if (
+            function not in QUESTIONS
+            and function is not torch.device
+            and fakes.is_tracing([arguments, list(options.values())])
+        ):
+            return fakes.trace(function, arguments, options)
         if handler := HANDLERS.get(function):
             return handler(function, *arguments, **options)
+        if isinstance(function, torch._ops.HigherOrderOperator):
+            return follow_operators(function, *arguments, **options)
         return run(function, arguments, options)
-
-
-MODE = CallMode()
-
-
-def seeing_the_device(function: Handler) -> Handler:
-    """For code of the program's that PyTorch calls in the middle of a call."""
-
-    @functools.wraps(function)
-    def call_in_mode(*arguments: Any) -> Any:
-        with MODE:
-            return function(*arguments)
-
-    return call_in_mode
 
 
 def legacy_class(host_class: Any) -> type:
@@ -371,11 +422,19 @@ def legacy_class(host_class: Any) -> type:
     return Legacy(host_class.__name__, (), {"__module__": "torch.cuda", "dtype": host_class.dtype, "is_cuda": True})
 
 
+def set_default_tensor_type(kind: Any) -> None:
+    name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
+    torch._C._set_default_tensor_type(getattr(torch, name.rpartition(".")[2]))
+    torch.set_default_device(DEVICE if CUDA_TYPE.fullmatch(name) else None)
+
+
 def install() -> None:
+    torch.set_default_tensor_type = set_default_tensor_type
+    torch._C._nested.nested_tensor = watching(torch._C._nested.nested_tensor)
     for kind in "BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short":
         setattr(torch.cuda, f"{kind}Tensor", legacy_class(getattr(torch, f"{kind}Tensor")))
     for script in torch._C.ScriptFunction, torch._C.ScriptMethod:
         script.__call__ = watching_script(script.__call__)
     push_hooks = torch._C._autograd._push_saved_tensors_default_hooks
-    torch._C._autograd._push_saved_tensors_default_hooks = lambda *hooks: push_hooks(*map(seeing_the_device, hooks))
+    torch._C._autograd._push_saved_tensors_default_hooks = lambda *hooks: push_hooks(*map(seeing_the_device(), hooks))
     torch.autograd.Variable._execution_engine = Engine(torch.autograd.Variable._execution_engine)

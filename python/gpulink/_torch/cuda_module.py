@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import torch
 
 from .. import _cupti, _driver
-from . import generators, graphs, places
-from .streams import DEFAULT_STREAM, Event, ExternalStream, Stream, current
+from . import generators, graphs, places, streams, usage
+from .streams import DEFAULT_STREAM, Event, ExternalStream, GenericEvent, GenericStream, Stream, current
 
 # Fields of get_device_properties, with their numbers in CUdevice_attribute.
 ATTRIBUTES = {
@@ -37,12 +37,16 @@ ATTRIBUTES = {
 }
 
 
+class Properties(SimpleNamespace):
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
 @functools.cache
-def properties() -> SimpleNamespace:
+def properties() -> Properties:
     fields = {name: _driver.attribute(number) for name, number in ATTRIBUTES.items()}
     name = _driver.device_name()
     identity = uuid.uuid5(uuid.NAMESPACE_OID, name)
-    return SimpleNamespace(name=name, gcnArchName=name, uuid=identity, total_memory=_driver.memory_info()[1], **fields)
+    return Properties(name=name, gcnArchName=name, uuid=identity, total_memory=_driver.memory_info()[1], **fields)
 
 
 def of_device(answer: Callable[[], Any]) -> Callable[..., Any]:
@@ -67,14 +71,10 @@ def select_device(index: int) -> int:
     return 0
 
 
-def reset_peak() -> None:
-    places.usage.peak = places.usage.now
-
-
-def memory_statistics() -> dict[str, int]:
-    figures = {"current": places.usage.now, "peak": places.usage.peak}
-    kinds = "allocated", "reserved", "active", "requested"
-    return {f"{kind}_bytes.all.{name}": figure for kind in kinds for name, figure in figures.items()}
+def scatter(tensor: torch.Tensor, devices: list[int], *splitting: Any) -> list[torch.Tensor]:
+    """For DataParallel, which has one device to share the tensor among."""
+    (device,) = devices
+    return [tensor.cuda(device)]
 
 
 def seed(value: int) -> None:
@@ -103,7 +103,8 @@ def cuda_answers() -> dict[str, Any]:
         "current_device": lambda: select_device(0),
         "set_device": of_device(_driver.ensure_context),
         "_exchange_device": select_device,
-        "_maybe_exchange_device": select_device,
+        "_maybe_exchange_device": distinct(select_device),
+        "_CudaDeviceProperties": Properties,
         "get_device_properties": of_device(properties),
         "get_device_name": of_device(lambda: properties().name),
         "get_device_capability": of_device(lambda: (properties().major, properties().minor)),
@@ -134,18 +135,31 @@ def cuda_answers() -> dict[str, Any]:
         "set_rng_state": lambda new_state, device=None: generators.default.set_state(new_state),
         "set_rng_state_all": lambda new_states: generators.default.set_state(next(iter(new_states))),
         "mem_get_info": of_device(_driver.memory_info),
-        "memory_stats": of_device(memory_statistics),
+        "get_memory_info": of_device(_driver.memory_info),
+        "memory_stats_as_nested_dict": of_device(usage.statistics),
+        "reset_accumulated_memory_stats": of_device(usage.reset_totals),
+        "get_per_process_memory_fraction": of_device(lambda: 1.0),
+        "get_allocator_backend": lambda: "native",
+        "can_device_access_peer": lambda device, peer_device: False,
+        "_initialized": True,  # or a checkpoint would not save the generator's state
     }
     for name in "memory_allocated", "memory_reserved":
-        answers[name] = of_device(lambda: places.usage.now)
-        answers[f"max_{name}"] = of_device(lambda: places.usage.peak)
+        answers[name] = of_device(lambda: usage.allocated().current)
+        answers[f"max_{name}"] = of_device(lambda: usage.allocated().peak)
     for name in "reset_peak_memory_stats", "reset_max_memory_allocated", "reset_max_memory_cached":
-        answers[name] = of_device(reset_peak)
-    for name in "empty_cache", "ipc_collect", "reset_accumulated_memory_stats", "set_per_process_memory_fraction":
+        answers[name] = of_device(usage.reset_peaks)
+    for name in "empty_cache", "ipc_collect", "set_per_process_memory_fraction":
         answers[name] = nothing
-    for name in "cudart", "current_blas_handle", "caching_allocator_alloc", "memory_snapshot", "memory_summary":
+    for name in "cudart", "current_blas_handle", "caching_allocator_alloc", "memory_snapshot", "host_memory_stats":
         answers[name] = refuse(name, "PyTorch's own CUDA libraries and allocator are not in use")
+    for name in "utilization", "memory_usage", "device_memory_used", "temperature", "power_draw", "clock_rate":
+        answers[name] = refuse(name, "it asks NVML, which knows only NVIDIA's GPUs")
     return answers
+
+
+def distinct(answer: Any) -> Any:
+    """Dynamo has a rule for each of these names, and refuses two rules for one function."""
+    return answer if isinstance(answer, type) else lambda *arguments, **options: answer(*arguments, **options)
 
 
 def install() -> None:
@@ -154,12 +168,25 @@ def install() -> None:
         setattr(torch.cuda, name, answer)
         for module in torch.cuda.memory, torch.cuda.random, torch.cuda.streams, torch.cuda.graphs, torch.accelerator:
             if hasattr(module, name):
-                setattr(module, name, answer)
+                setattr(module, name, distinct(answer) if module is torch.accelerator else answer)
+    torch.Stream, torch.Event = GenericStream, GenericEvent
+    torch.cuda.MemPool.__new__ = refuse("MemPool", "PyTorch's own allocator is not in use")
+    torch.cuda.profiler.start = torch.cuda.profiler.stop = nothing
+    torch.accelerator.memory_stats = distinct(torch.cuda.memory_stats)
+    torch.backends.cuda.is_built = lambda: True
+    torch._use_cudnn_rnn_flatten_weight = lambda: False
+    torch._C._get_accelerator = lambda check=False: torch.device("cuda")
+    torch._C._accelerator_getAccelerator = lambda: torch.device("cuda")
+    torch._C._cuda_get_sync_debug_mode = lambda: streams.sync_debug_mode
+    torch._C._cuda_set_sync_debug_mode = streams.set_sync_debug_mode
+    torch._C._scatter = scatter
+    no_jiterator = refuse("jiterator", "it compiles and launches through PyTorch's own CUDA libraries")
+    torch._C._cuda_jiterator_compile_and_launch_kernel = no_jiterator
     nvtx = torch.cuda.nvtx
     nvtx.range_push, nvtx.range_pop = _cupti.push_range, _cupti.pop_range
     nvtx.mark = nvtx.range_start = nvtx.range_end = nothing
     torch.accelerator.current_accelerator = lambda check_available=False: torch.device("cuda")
-    torch.accelerator.current_device_index = answers["current_device"]
+    torch.accelerator.current_device_index = distinct(answers["current_device"])
     torch.accelerator.set_device_index = answers["set_device"]
     torch._C._cuda_getCurrentRawStream = lambda index: current.stream.cuda_stream
     torch._C._accelerator_exchangeDevice = torch._C._accelerator_maybeExchangeDevice = select_device

@@ -72,7 +72,7 @@ def from_array_interface(convert: Handler, data: Any, *arguments: Any, **options
 
 
 def install() -> None:
-    from_dlpack = torch._C._from_dlpack
+    from_dlpack, to_dlpack = torch._C._from_dlpack, torch.to_dlpack
 
     def import_capsule(capsule: Any) -> Tensor:
         described = _dlpack.tensor_in(capsule)
@@ -81,4 +81,9 @@ def install() -> None:
         described.device_type = DLPACK_CPU
         return borrowed(from_dlpack(capsule))
 
+    def export_capsule(tensor: Tensor) -> Any:
+        with torch._C.DisableTorchFunction():
+            return dlpack(to_dlpack, tensor)
+
     torch._C._from_dlpack = import_capsule
+    torch.to_dlpack = torch.utils.dlpack.to_dlpack = export_capsule

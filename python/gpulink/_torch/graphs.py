@@ -18,14 +18,6 @@ Compute = Callable[[Any, Any], Any]  # runs an operator, given its arguments and
 _pool_numbers = itertools.count(1)
 
 
-def needs_host(operator: Any, arguments: Any, options: Any) -> bool:
-    """Whether the host must read a value on the device to know the operator's result, or its shape."""
-    if operator is torch.ops.aten.index.Tensor:
-        return any(index.dtype in (torch.bool, torch.uint8) for index in places.tensors_in(arguments[1]))
-    tags = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-    return not tags.isdisjoint(operator.tags) and options.get("output_size") is None
-
-
 def written_tensors(operator: Any, arguments: Any, options: Any) -> list[Tensor]:
     """A batch norm updates its running statistics, though its schema does not say so."""
     parameters = operator._schema.arguments
@@ -37,10 +29,10 @@ def written_tensors(operator: Any, arguments: Any, options: Any) -> list[Tensor]
 def run_and_undo(operator: Any, compute: Compute, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
     tensors = [(tensor, tensor.clone()) for tensor in written_tensors(operator, arguments, options)]
-    generator = options.get("generator") or generators.default
-    state = generator.get_state()
+    generator = generators.among([*arguments, *options.values()])
+    offset = generator.get_offset()
     result = compute(arguments, options)
-    generator.set_state(state)
+    generator.set_offset(offset)
     for tensor, before in tensors:
         if tensor.shape == before.shape:
             tensor.copy_(before)
@@ -54,8 +46,6 @@ def freeze(tensor: Tensor) -> Tensor:
 
 def capture_operator(capture: Capture, operator: Any, compute: Compute, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
-    if needs_host(operator, arguments, options):
-        capture.refuse(f"{operator} makes the host wait for a value on the device")
     result = run_and_undo(operator, compute, arguments, options)
     kept_arguments, kept_options = precision.convert((arguments, options), freeze)
     outputs = [tensor.detach() for tensor in places.tensors_in([result])]

@@ -19,7 +19,7 @@ from . import generators, graphs, places, precision, registered, streams
 
 # These take tensors of both places on a GPU too.
 MIXING = frozenset(
-    """copy_ _foreach_copy_ set_ is_same_size resize_as_ _ctc_loss _pack_padded_sequence is_set_to
+    """_has_compatible_shallow_copy_type copy_ _foreach_copy_ set_ is_same_size resize_as_ _ctc_loss _pack_padded_sequence is_set_to
     _has_same_storage_numel _new_zeros_with_same_feature_meta""".split()  # noqa: SIM905
 )
 # These take their indices, the second argument, from the host too.
@@ -42,7 +42,9 @@ call = Call()
 class Traits(NamedTuple):
     name: str
     is_builtin: bool
+    is_composite: bool  # it is made of others, and has no kernel of its own
     is_random: bool
+    may_need_host: bool
     computes: bool  # on a GPU it would launch a kernel, and not only allocate or describe a tensor
     may_widen: bool
     is_widened: bool
@@ -57,7 +59,22 @@ def traits_of(operator: Any) -> Traits:
     is_builtin = operator.namespace in ("aten", "prim", "prims", "profiler")
     is_random = torch.Tag.nondeterministic_seeded in operator.tags
     describes = operator.is_view or torch.Tag.inplace_view in operator.tags or operator.namespace == "profiler"
-    return Traits(name, is_builtin, is_random, not describes and "empty" not in name, may_widen, is_widened)
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    is_composite = (
+        torch._C._dispatch_has_kernel(operator.name())
+        and has_kernel("CompositeImplicitAutograd")
+        and not has_kernel("CPU")
+    )
+    may_need_host = not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.isdisjoint(operator.tags)
+    computes = not describes and "empty" not in name
+    return Traits(name, is_builtin, is_composite, is_random, may_need_host, computes, may_widen, is_widened)
+
+
+def needs_host(traits: Traits, arguments: Any, options: Any) -> bool:
+    """Whether the host must read a value on the device to know the operator's result, or its shape."""
+    if traits.name == "index":
+        return any(index.dtype in (torch.bool, torch.uint8) for index in places.tensors_in(arguments[1]))
+    return traits.may_need_host and options.get("output_size") is None
 
 
 @contextlib.contextmanager
@@ -113,6 +130,8 @@ def run_builtin(operator: Any, traits: Traits, arguments: Any, options: Any) -> 
     except RuntimeError as error:
         if narrow and "not implemented for" in str(error):
             return precision.run_widened(operator, traits.name, narrow, arguments, options)
+        if "can't allocate memory" in str(error):
+            raise torch.OutOfMemoryError(f"CUDA out of memory. {error}") from None
         if isinstance(error, NotImplementedError):
             why = f"gpulink runs PyTorch's own operators on its CPU kernels, and {operator} has none for this case"
             raise NotImplementedError(f"{why}: {error}") from None
@@ -135,12 +154,16 @@ def compute(operator: Any, traits: Traits, arguments: Any, options: Any) -> Any:
     with _cupti.timing_operator(operator.name()) if is_timed else contextlib.nullcontext():
         if not traits.is_builtin:
             return operator.redispatch(CPU_KEYS, *arguments, **options)
-        with generators.drawing_on_device() if traits.is_random else contextlib.nullcontext():
+        if not traits.is_random:
+            return run_builtin(operator, traits, arguments, options)
+        with generators.drawing_from(generators.among([*arguments, *options.values()])):
             return run_builtin(operator, traits, arguments, options)
 
 
 def run_on_device(operator: Any, traits: Traits, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
+    if needs_host(traits, arguments, options):
+        streams.note_wait(f"{operator} makes the host wait for a value on the device")
     if not (capture := streams.current_capture()):
         return compute(operator, traits, arguments, options)
     if traits.computes:
@@ -159,10 +182,31 @@ def programs_kernel(operator: Any, traits: Traits) -> registered.Kernel | None:
     return functools.partial(operator.redispatch, CPU_KEYS) if is_in_python else None
 
 
+def with_true_device(options: Any, on_device: bool | None) -> Any:
+    device = options.get("device")
+    return {**options, "device": places.DEVICE} if device == places.ALIAS or (on_device and device) else options
+
+
+def run_in_subclass(operator: Any, types: Any, arguments: Any, options: Any) -> Any:
+    """A subclass that takes over PyTorch's operators is the program's own code too."""
+    __tracebackhide__ = True
+    result, options = NotImplemented, with_true_device(options, call.on_device and options.get("device") == places.HOST)
+    for kind in types:
+        if result is NotImplemented:
+            result = run_kernel(kind.__torch_dispatch__, (operator, types, arguments, options), {})
+    return result
+
+
 def run(operator: Any, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
     traits = traits_of(operator)
     tensors = list(places.tensors_in([arguments, list(options.values())]))
+    is_plain = traits.is_composite and all(
+        tensor.layout == torch.strided and not tensor.is_nested for tensor in tensors
+    )
+    if is_plain and not registered.find(operator, "CUDA"):
+        with OperatorMode():  # autograd takes such an operator apart, but does not run in inference mode
+            return operator._op_dk(DispatchKey.CompositeImplicitAutograd, *arguments, **options)
     is_fed_by_device = any(map(places.is_on_device, tensors))
     follows_call = call.is_place_given or not tensors or traits.name == "lift_fresh"
     on_device = call.on_device if follows_call else is_fed_by_device
@@ -171,14 +215,14 @@ def run(operator: Any, arguments: Any, options: Any) -> Any:
         places.wait_for_kernels(tensors)
         allow_growth(traits.name, arguments, options)
     if not on_device:
-        if is_fed_by_device and traits.computes and (capture := streams.current_capture()):
-            capture.refuse("a tensor is copied to memory of the host that is not pinned")
+        if is_fed_by_device and traits.computes:
+            streams.note_wait("a tensor is copied to the host")
         return operator(*arguments, **options)
     if not follows_call and call.on_device and traits.is_builtin and traits.name not in MIXING:
         refuse_host_tensors(traits.name, arguments, tensors)
 
     if kernel := programs_kernel(operator, traits) if is_fed_by_device or not tensors else None:
-        result = run_kernel(kernel, arguments, {**options, "device": places.DEVICE} if "device" in options else options)
+        result = run_kernel(kernel, arguments, with_true_device(options, on_device))
         if not traits.is_builtin:
             return result
     else:
@@ -198,6 +242,11 @@ class OperatorMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
     @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """A compiled function may be called in a backward pass."""
+        return True
+
+    @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Saves importing it."""
         return False
@@ -205,9 +254,10 @@ class OperatorMode(TorchDispatchMode):
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         __tracebackhide__ = True
         if not isinstance(operator, torch._ops.OpOverload):
-            result = operator(*arguments, **(options or {}))  # one that takes functions, such as flex_attention
-            with DisableTorchFunction():
-                is_fed_by_device = any(map(places.is_on_device, places.tensors_in(arguments)))
-                return precision.convert(result, places.mark) if is_fed_by_device else result
+            # It takes functions, as flex_attention does, and its kernel is Python that calls them.
+            kernel = functools.partial(operator.dispatch, DispatchKey.CompositeExplicitAutograd)
+            return run_kernel(kernel, arguments, options or {})
         with DisableTorchFunction():
+            if types := tuple(kind for kind in types if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__):
+                return run_in_subclass(operator, types, arguments, options or {})
             return run(operator, arguments, options or {})

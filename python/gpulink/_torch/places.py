@@ -18,10 +18,13 @@ from torch._C import DisableTorchFunction
 from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
 
 from .. import _driver
+from . import usage
 from .capture import captures, wait_for_device
 
 DEVICE = torch.device("cuda", 0)
 HOST = torch.device("cpu")
+# What C++ is told of a tensor on the device that has no memory: a fake one, or one that wraps others.
+ALIAS = torch.device("cpu", 0)
 DEVICE_MAP = 2  # CU_MEMHOSTREGISTER_DEVICEMAP
 MARGIN_BYTES = 256 << 10
 HUGE_PAGE_BYTES = 2 << 20
@@ -40,15 +43,21 @@ class Residence:
     def __init__(self, storage: Any, is_pinned: bool) -> None:
         self.is_pinned = is_pinned
         self.is_exposed = self.has_margins = False
-        self.size = 0 if is_pinned else storage.nbytes()
+        self.size = 0
         self.registered: tuple[int, int] | None = None
         self.storage = weakref.ref(storage)
-        usage.add(self.size)
+        self.count(storage.nbytes())
 
     def __del__(self) -> None:
         with contextlib.suppress(Exception):  # the interpreter may be half gone
-            usage.add(-self.size)
+            self.count(0)
             self.unregister()
+
+    def count(self, size: int) -> None:
+        if not self.is_pinned:
+            usage.change(self.size, -1)
+            usage.change(size, 1)
+            self.size = size
 
     def extent(self) -> tuple[int, int] | None:
         storage = self.storage()
@@ -79,7 +88,7 @@ class Residence:
         if storage is not None and self.has_margins:
             self.unregister()
             with DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                storage._swap_data_ptr_(storage.clone())
+                storage._swap_data_ptr_(torch.UntypedStorage(storage.nbytes()).copy_(storage))
             self.has_margins = False
 
     def register(self) -> None:
@@ -114,18 +123,6 @@ class Residence:
         return True
 
 
-class Usage:
-    """The bytes of all storages on the device."""
-
-    def __init__(self) -> None:
-        self.now = self.peak = 0
-
-    def add(self, size: int) -> None:
-        self.now += size
-        self.peak = max(self.peak, self.now)
-
-
-usage = Usage()
 _registered: weakref.WeakSet[Residence] = weakref.WeakSet()
 _registering = threading.RLock()
 _abandoned: list[int] = []  # addresses that the driver still knows, since it takes no call between a fault and recovery
@@ -161,14 +158,21 @@ def residence_of(tensor: torch.Tensor) -> Residence | None:
     return getattr(storage_of(tensor), "_gpulink", None)
 
 
+def device_in_cpp(tensor: torch.Tensor) -> torch.device:
+    with DisableTorchFunction():
+        return torch.Tensor.device.__get__(tensor)
+
+
 def is_on_device(tensor: torch.Tensor) -> bool:
-    residence = residence_of(tensor)
-    return residence is not None and not residence.is_pinned
+    if residence := residence_of(tensor):
+        return not residence.is_pinned
+    return type(tensor) is not torch.Tensor and device_in_cpp(tensor) == ALIAS
 
 
-def mark_storage(storage: Any, is_pinned: bool = False) -> None:
+def mark_storage(storage: Any, is_pinned: bool = False) -> Any:
     if storage is not None and not hasattr(storage, "_gpulink") and storage.device == HOST:
         storage._gpulink = Residence(storage, is_pinned)
+    return storage
 
 
 def mark(tensor: torch.Tensor, is_pinned: bool = False) -> torch.Tensor:
@@ -176,11 +180,15 @@ def mark(tensor: torch.Tensor, is_pinned: bool = False) -> torch.Tensor:
     return tensor
 
 
-def expose(tensor: torch.Tensor) -> None:
-    """Lets kernels reach the tensor, if a GPU's could."""
-    if residence := residence_of(tensor):
+def expose_storage(storage: Any) -> None:
+    """Lets kernels reach the storage, if a GPU's could."""
+    if residence := getattr(storage, "_gpulink", None):
         with _registering:
             residence.register()
+
+
+def expose(tensor: torch.Tensor) -> None:
+    expose_storage(storage_of(tensor))
 
 
 def wait_for_kernels(tensors: Iterable[torch.Tensor]) -> None:
@@ -210,31 +218,14 @@ def is_cuda(device: Any) -> bool:
 
 
 def install() -> None:
-    """Teaches storages their place, and makes torch.save and torch.load keep it."""
-    resize = torch.UntypedStorage.resize_
+    """Gives the alias to each tensor that is made on the device to wrap others."""
+    make = torch.Tensor._make_wrapper_subclass
 
-    def exposed_address(storage: Any) -> int:
-        if residence := getattr(storage, "_gpulink", None):
-            with _registering:
-                residence.register()
-        return _address_of(storage)
+    def make_aliased(*arguments: Any, **options: Any) -> torch.Tensor:
+        if is_cuda(options.get("device")):
+            options["device"] = ALIAS
+        return make(
+            *(ALIAS if isinstance(each, torch.device) and is_cuda(each) else each for each in arguments), **options
+        )
 
-    def resize_anywhere(storage: Any, size: int) -> Any:
-        if residence := getattr(storage, "_gpulink", None):
-            residence.allow_resizing()
-        return resize(storage, size)
-
-    torch.UntypedStorage.data_ptr, torch.UntypedStorage.resize_ = exposed_address, resize_anywhere
-
-    def tag(storage: Any) -> str | None:
-        residence = getattr(getattr(storage, "_untyped_storage", storage), "_gpulink", None)
-        return str(DEVICE) if residence and not residence.is_pinned else None
-
-    def restore(storage: Any, location: str) -> Any:
-        if not location.startswith("cuda") or not is_cuda(location):
-            return None
-        copy = storage.clone()
-        mark_storage(getattr(copy, "_untyped_storage", copy))
-        return copy
-
-    torch.serialization.register_package(0, tag, restore)
+    torch.Tensor._make_wrapper_subclass = staticmethod(make_aliased)

@@ -34,9 +34,9 @@ KEEPS_STATISTICS = frozenset(
 
 AUTOCAST_TO_LOWER = frozenset(
     """__matmul__ __rmatmul__ addbmm addmm addmv addr baddbmm bmm chain_matmul linalg_multi_dot linalg_vecdot conv1d
-    conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d conv_tbc convolution einsum gru_cell linear
-    linalg_matmul lstm_cell matmul mm mv prelu rnn_relu_cell rnn_tanh_cell scaled_dot_product_attention
-    multi_head_attention_forward""".split()  # noqa: SIM905
+    conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d conv_tbc convolution einsum gru gru_cell linear
+    linalg_matmul lstm lstm_cell matmul mm mv prelu rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell
+    scaled_dot_product_attention multi_head_attention_forward""".split()  # noqa: SIM905
 )
 AUTOCAST_TO_FLOAT = frozenset(
     """__pow__ __rdiv__ __rpow__ __rtruediv__ acos asin binary_cross_entropy_with_logits cosh cosine_embedding_loss
@@ -95,9 +95,13 @@ def run_product_widened(operator: Any, arguments: Any, options: dict[str, Any]) 
     return result if out is None else out.resize_(result.shape).copy_(result)
 
 
-def autocast(name: str, arguments: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def autocast(
+    function: Any, arguments: Any, options: dict[str, Any], is_on_device: Callable[[torch.Tensor], bool]
+) -> tuple[Any, dict[str, Any]]:
+    name = getattr(getattr(function, "overloadpacket", function), "__name__", "")
+
     def is_eligible(tensor: torch.Tensor) -> bool:
-        return tensor.is_floating_point() and tensor.dtype != torch.float64 and places.is_on_device(tensor)
+        return tensor.is_floating_point() and tensor.dtype != torch.float64 and is_on_device(tensor)
 
     if options.get("out") is not None or options.get("dtype") is not None:
         return arguments, options

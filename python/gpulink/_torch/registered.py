@@ -12,6 +12,7 @@ import torch
 from torch._C import DisableTorchFunction, DispatchKey, DispatchKeySet
 
 from . import places
+from .mode_stack import seeing_the_device
 
 Kernel = Callable[..., Any]
 
@@ -38,9 +39,7 @@ def is_written_in_python(operator: Any) -> bool:
 def call_as_program(kernel: Kernel, arguments: Any, options: Any) -> Any:
     """A kernel is the program's own code, which must see the device again."""
     __tracebackhide__ = True
-    from .calls import MODE
-
-    with torch._C._EnableTorchFunction(), MODE:
+    with torch._C._EnableTorchFunction(), seeing_the_device():
         return kernel(*arguments, **options)
 
 

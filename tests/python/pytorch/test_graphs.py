@@ -129,3 +129,12 @@ def test_a_graphed_module_has_gradients():
 def test_triton_times_a_function_for_a_graph():
     values = torch.zeros(4, device="cuda")
     assert triton.testing.do_bench_cudagraph(lambda: increment[(1,)](values, 4, 32)) > 0
+
+
+@torch.inference_mode()
+def test_conversions_are_captured_in_inference_mode():
+    x = torch.zeros(2, 2, device="cuda")
+    graph, result = captured(lambda: F.linear(x, x).half().T.contiguous())
+    x.fill_(2)
+    graph.replay()
+    assert result.tolist() == [[8, 8]] * 2

@@ -32,6 +32,7 @@ def test_a_kernel_sees_views_and_resized_tensors():
     assert values.sum() == 4
 
 
+@pytest.mark.skipif(not hasattr(torch.UntypedStorage, "_swap_data_ptr_"), reason="this PyTorch cannot move a storage")
 def test_a_small_overrun_harms_nothing():
     tensors = [torch.zeros(4, device="cuda") for _ in range(50)]
     for tensor in tensors:

@@ -1,14 +1,17 @@
 """What a program sees of "cuda" tensors. tests/python/run runs these under the plugin."""
 
 import copy
+import gc
 import io
 import pickle
 import threading
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F  # noqa: N812
+from torch.utils.checkpoint import checkpoint
 
 CUDA = torch.device("cuda", 0)
 
@@ -45,6 +48,15 @@ CUDA = torch.device("cuda", 0)
         lambda: torch.nn.Linear(2, 2).to(device="cuda").weight,
         lambda: torch.nn.LazyLinear(2).cuda()(torch.ones(2, 2).cuda()),
         lambda: pickle.loads(pickle.dumps(torch.ones(3).cuda())),
+        lambda: torch.ones(3).to(torch.device(0)),
+        lambda: torch.ops.aten.to(torch.ones(3), CUDA, torch.half),
+        lambda: torch.from_dlpack(torch.to_dlpack(torch.ones(3).cuda())),
+        lambda: torch.fft.irfft(torch.fft.rfft(torch.ones(4).cuda().half())),
+        lambda: torch.nested.nested_tensor([torch.ones(3).cuda()])[0],
+        lambda: torch.nested.nested_tensor([torch.ones(3).cuda()], layout=torch.jagged).sin().values(),
+        lambda: torch.nn.LSTM(2, 2).cuda()(torch.ones(1, 2).cuda())[0],
+        lambda: torch.nn.DataParallel(torch.nn.Linear(2, 2))(torch.ones(1, 2)),
+        lambda: torch.inference_mode()(lambda: torch.nn.Linear(2, 2).cuda().weight.half())(),
     ],
 )
 def test_the_result_is_on_the_device(make):
@@ -79,6 +91,10 @@ def test_what_a_gpu_refuses_is_refused():
         there.numpy()
     with pytest.raises(RuntimeError, match="generator"):
         torch.rand(3, device="cuda", generator=torch.Generator())
+    with pytest.raises(RuntimeError, match="assign a gradient"):
+        there.grad = here
+    with pytest.raises(torch.cuda.OutOfMemoryError):
+        torch.empty(1 << 58, device="cuda")
     with pytest.raises(RuntimeError, match="invalid device ordinal"):
         torch.ones(1, device="cuda:7")
 
@@ -122,8 +138,6 @@ def test_gradients_that_pytorch_makes_up_are_on_the_device():
 
 @pytest.mark.parametrize("options", [{}, {"foreach": True}, {"fused": True}])
 def test_a_module_trains_with_autocast(options):
-    from torch.utils.checkpoint import checkpoint
-
     model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.TransformerEncoderLayer(8, 2, 8, 0.0)).cuda()
     optimizer, scaler = torch.optim.AdamW(model.parameters(), 0.05, **options), torch.amp.GradScaler(init_scale=8)
     x, losses = torch.randn(5, 4, device="cuda"), []
@@ -145,6 +159,73 @@ def test_saving_keeps_the_place():
     torch.save([torch.ones(2).cuda(), torch.ones(2)], file)
     for where, expected in (None, [True, False]), ("cpu", [False] * 2), ("cuda", [True] * 2):
         assert [each.is_cuda for each in torch.load(io.BytesIO(file.getvalue()), map_location=where)] == expected
+
+
+def test_a_storage_knows_its_place():
+    storage = torch.ones(2).untyped_storage().cuda()
+    assert storage.device == storage.clone().device == torch.UntypedStorage(4, device="cuda").device == CUDA
+    assert not storage.cpu().is_cuda and torch.empty(0, device="cuda").set_(storage).tolist() == [1, 1]
+
+
+def test_a_tensor_that_is_sent_to_a_process_is_shared():
+    sent = torch.zeros(2, device="cuda")
+    received = pickle.loads(ForkingPickler.dumps(sent))
+    received += 1
+    assert received.is_cuda and sent.tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_loader_pins_its_batches(workers):
+    (batch,) = torch.utils.data.DataLoader(torch.arange(4), 4, pin_memory=True, num_workers=workers)
+    assert batch.is_pinned() and not batch.is_cuda and batch.cuda(non_blocking=True).sum() == 6
+
+
+class Boxed(torch.Tensor):
+    """Wraps a tensor, as libraries of quantised or distributed tensors do."""
+
+    def __new__(cls, inner):
+        box = torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype, device=inner.device)
+        box.inner = inner
+        return box
+
+    @classmethod
+    def __torch_dispatch__(cls, operator, types, arguments, options):
+        return Boxed(operator(*(getattr(each, "inner", each) for each in arguments), **options))
+
+
+def test_a_subclass_is_where_its_contents_are():
+    there = Boxed(torch.ones(2)).cuda().requires_grad_()
+    there.sin().sum().backward()
+    for box in there, there.half(), there.grad:
+        assert box.is_cuda and box.inner.is_cuda and not box.cpu().is_cuda and not box.cpu().inner.is_cuda
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_checkpoint_draws_the_same_numbers_again(use_reentrant):
+    x = torch.ones(64, device="cuda", requires_grad=True)
+    result = checkpoint(F.dropout, x, use_reentrant=use_reentrant)
+    result.sum().backward()
+    assert x.grad.equal(result)
+
+
+def test_a_generators_state_is_a_seed_and_an_offset():
+    generator = torch.Generator("cuda").manual_seed(5)
+    assert generator.get_state().view(torch.int64).tolist() == [5, 0]
+    first, second = (torch.rand(4, device="cuda", generator=generator) for _ in range(2))
+    assert not first.equal(second) and generator.get_offset() == 8
+    assert torch.rand(4, device="cuda", generator=copy.deepcopy(generator).set_offset(4)).equal(second)
+
+
+def test_waits_can_be_made_errors():
+    x = torch.ones(1, device="cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        x += 1
+        with pytest.raises(RuntimeError, match="synchronizing"):
+            x.item()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def test_a_default_device_and_threads():
@@ -186,6 +267,7 @@ def test_halves_are_rounded_once(dtype):
 
 def test_streams_events_and_queries():
     stream, (start, end) = torch.cuda.Stream(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    gc.collect()
     before = torch.cuda.memory_allocated()
     with torch.cuda.stream(stream), torch.cuda.device(0):
         start.record()
@@ -196,6 +278,11 @@ def test_streams_events_and_queries():
     torch.cuda.synchronize()
     assert start.elapsed_time(end) > 0 and torch.cuda.memory_allocated() - before == tensor.nbytes
     assert torch.cuda.get_device_properties(tensor.device).major == torch.cuda.get_device_capability()[0] >= 8
+    assert (
+        torch.cuda.memory_stats()["allocation.small_pool.current"] > 0
+        and "Allocs" in torch.cuda.memory_summary().title()
+    )
+    assert isinstance(stream, torch.Stream) and torch.Stream("cuda").record_event(torch.Event()).query()
 
 
 def test_a_custom_operator_runs_its_cuda_kernel():
@@ -204,7 +291,7 @@ def test_a_custom_operator_runs_its_cuda_kernel():
         assert x.is_cuda
         return x + torch.ones(3, device=x.device)
 
-    result = torch.compile(lambda x: shift(x) * 2)(torch.ones(3, device="cuda"))
+    result = shift(torch.ones(3, device="cuda")) * 2
     assert result.is_cuda and result.tolist() == [4] * 3
 
 

@@ -89,11 +89,15 @@ def test_unloading_the_library_takes_its_handlers_away(build):
     subprocess.run([sys.executable, "-c", UNLOAD, build / "lib/libgpulink.so"], check=True, timeout=60)
 
 
-@pytest.mark.parametrize(("count", "flags"), [("40", []), ("15", ["--races"])], ids=["without races", "with races"])
+@pytest.mark.parametrize(
+    ("count", "flags"),
+    [("40", []), ("15", ["--races"]), ("60", ["--patterns", "--against", "simd"])],
+    ids=["without races", "with races", "patterns"],
+)
 def test_random_kernels_give_the_same_results_everywhere(root, count, flags):
     command = [sys.executable, root / "tests/random/compare.py", "--first", "30", "--count", count, *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert f"{count} kernels agreed" in result.stdout
     assert " 0 ran" not in result.stdout
-    assert "--races" in flags or " 0 on" not in result.stdout  # races are compared on the CPU alone
+    assert flags or " 0 on" not in result.stdout  # the others are compared on the CPU alone

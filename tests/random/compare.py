@@ -3,6 +3,7 @@
 
 tests/random/compare.py --count 20000       # exits with 1 if any differ
 tests/random/compare.py --races             # with races inside a converged warp, on the CPU alone
+tests/random/compare.py --patterns          # pointwise kernels, loops over a grid, and matrix products
 tests/random/compare.py --show 1234         # prints one seed's kernel
 """
 
@@ -14,11 +15,14 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, Structure, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
+from functools import partial
 from pathlib import Path
 
 from generator import COUNTER_WORDS, Program, generate
+from patterns import generate_pattern
 
 BUILD = Path(os.environ.get("GPULINK_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 WAYS = {"threads": ("cpu", [b"cpu_path=threads"]), "simd": ("cpu", [b"cpu_path=simd", b"time"]), "amd": ("hip", [])}
@@ -127,11 +131,11 @@ def compare(runner: Runner, program: Program, ways: list[str]) -> tuple[list[str
     return ran, ""
 
 
-def serve(seeds: range, ways: list[str], level: str | None, has_races: bool) -> None:
+def serve(seeds: range, ways: list[str], level: str | None, write: Callable[[int], Program]) -> None:
     runner = Runner(level)
     for seed in seeds:
         signal.alarm(SECONDS_FOR_A_KERNEL)
-        print(json.dumps(compare(runner, generate(seed, has_races), ways)), flush=True)
+        print(json.dumps(compare(runner, write(seed), ways)), flush=True)
 
 
 def run_batch(seeds: range, flags: list[str]) -> Counter[str]:
@@ -166,19 +170,22 @@ def main() -> int:
     parser.add_argument("--against", nargs="+", choices=["simd", "amd"], default=["simd", "amd"])
     parser.add_argument("--level", help="the SIMD path's, such as x86-64-v3; default: this machine's")
     parser.add_argument("--races", action="store_true", help="also races, which only the CPU's tiers must agree on")
+    parser.add_argument("--patterns", action="store_true", help="the kinds of kernel that wide code treats specially")
     parser.add_argument("--show", type=int, metavar="SEED")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
+    write = generate_pattern if options.patterns else partial(generate, has_races=options.races)
     if options.show is not None:
-        program = generate(options.show, options.races)
+        program = write(options.show)
         print(f"// grid {program.grid}, block {program.block}, a and b {program.scalars}\n{program.ptx}")
         return 0
     if options.serve:
-        serve(seeds, options.against, options.level, options.races)
+        serve(seeds, options.against, options.level, write)
         return 0
     flags = ["--races", "--against", "simd"] if options.races else ["--against", *options.against]
     flags += ["--level", options.level] if options.level else []
+    flags += ["--patterns"] if options.patterns else []
     starts = range(seeds.start - seeds.start % BATCH, seeds.stop, BATCH)
     batches = [range(max(start, seeds.start), min(start + BATCH, seeds.stop)) for start in starts]
     with ThreadPoolExecutor(options.jobs) as pool:

@@ -402,17 +402,35 @@ INLINE void check_global_access(const HookCall *call, bool writes)
         check_access(call, ADDRESS_IS_WHOLE, writes);
 }
 
+INLINE bool has_one_run(const HookCall *call)
+{
+    return survey_of(call->frame + ((const HookedAccesses *)call->arguments)->address)->run == CPU_WARP_LANES;
+}
+
+static CPU_VECTOR_CLONES __attribute__((noinline)) void check_shared_runs(const HookCall *call, bool writes)
+{
+    if (!check_shared_quickly(call, writes))
+        check_shared_fully(call, writes);
+}
+
+/* One run gets a copy of the code to itself. */
+INLINE void check_shared_access(const HookCall *call, bool writes)
+{
+    if (!has_one_run(call))
+        check_shared_runs(call, writes);
+    else if (!check_shared_quickly(call, writes))
+        check_shared_fully(call, writes);
+}
+
 CPU_VECTOR_CLONES void hook_read_shared(const HookCall *call)
 {
-    if (!check_shared_quickly(call, false))
-        check_shared_fully(call, false);
+    check_shared_access(call, false);
 }
 
 CPU_VECTOR_CLONES void hook_write_shared(const HookCall *call)
 {
     note_write(&call->actor);
-    if (!check_shared_quickly(call, true))
-        check_shared_fully(call, true);
+    check_shared_access(call, true);
 }
 
 CPU_VECTOR_CLONES void hook_read_global(const HookCall *call)

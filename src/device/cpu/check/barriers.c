@@ -143,23 +143,23 @@ INLINE void gather_for_block(const Actor *actor)
     knowledge_learn(&actor->block->barrier.gathered, actor->warp->known);
 }
 
-static __attribute__((noinline)) void arrive_for_block(const HookCall *call, uint32_t number)
+static void arrive_for_block(const HookCall *call, uint32_t number)
 {
     const Actor *actor = &call->actor;
     uint32_t line = actor->block->awaited_line = hook_number(call, 0);
     actor->block->awaited_barriers |= 1u << number % CPU_BARRIERS;
-    actor->block->awaited_place = call->arguments;
+    actor->block->idle_hook = NULL;
     if (hook_number(call, 1))
         check_alignment(actor, (ThreadPlace){line, actor->first_thread + first_lane(actor->mask)});
     gather_for_block(actor);
 }
 
-/* A whole warp that comes where the last one came has nothing to add. */
+/* A whole warp that comes where the last one came has nothing to add, unless it has learnt something. */
 void hook_block_barrier(const HookCall *call)
 {
-    const CheckedBlock *block = call->actor.block;
-    if (block->awaited_place != call->arguments || block->has_knowledge || call->actor.mask != call->actor.warp->live)
-        arrive_for_block(call, hook_number(call, 2));
+    arrive_for_block(call, hook_number(call, 2));
+    if (!call->actor.block->has_knowledge)
+        call->actor.block->idle_hook = call->arguments;
 }
 
 void checker_note_barrier(const Actor *actor, unsigned number)
@@ -168,7 +168,7 @@ void checker_note_barrier(const Actor *actor, unsigned number)
     if (!(block->awaited_barriers >> number & 1))
         return;
     block->awaited_barriers &= ~(1u << number);
-    block->awaited_place = NULL;
+    block->idle_hook = NULL;
     if (block->live_when_parted)
         check_parting(actor, block->awaited_line);
     block->barrier_place.line = 0;

@@ -20,7 +20,7 @@ void actor_lacks_memory(const Actor *actor)
 LaneHistory *lane_histories(const Actor *actor)
 {
     CheckedWarp *warp = actor->warp;
-    actor->block->has_knowledge = true;
+    block_gains_knowledge(actor->block);
     if (!warp->lanes && !(warp->lanes = calloc(CPU_WARP_LANES, sizeof *warp->lanes)))
         actor_lacks_memory(actor);
     return warp->lanes;
@@ -150,6 +150,11 @@ Actor checker_actor(const CpuBlock *block, uint32_t warp)
 const bool *checker_taint_flag(const ClusterRunner *runner)
 {
     return &runner->checked->has_taints;
+}
+
+const void *const *checker_idle_hook(const Actor *actor)
+{
+    return &actor->block->idle_hook;
 }
 
 void checker_start_cluster(ClusterRunner *runner)

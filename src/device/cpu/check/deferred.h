@@ -4,7 +4,7 @@
 
 #include "device/cpu/check/state.h"
 
-enum { MOST_SHARED_LOG_BYTES = 4 << 20 };
+enum { MOST_SHARED_LOG_BYTES = 4 << 20, PREFETCH_BYTES = 512 };
 
 /* A WarpAccess in a log. The starts of its runs follow the items, unless it has only one run. */
 typedef struct LogEntry {
@@ -45,8 +45,8 @@ INLINE bool log_access(Buffer *log, const WarpAccess *access, uint32_t lanes)
     int32_t *starts = (int32_t *)(items + count);
     for (unsigned run = 0; run_shift == RUN_OF_EIGHT && run < CPU_WARP_LANES / 8; run++)
         starts[run] = spread->starts[run];
-    if (run_shift == RUN_OF_ONE)
-        memcpy(starts, spread->starts, sizeof spread->starts);
+    for (unsigned run = 0; run_shift == RUN_OF_ONE && run < CPU_WARP_LANES; run++)
+        starts[run] = spread->starts[run];
     return true;
 }
 
@@ -61,17 +61,22 @@ void stop_deferring(const Actor *actor);
 /* For accesses of the offsets from `start` up to `end`. */
 INLINE uint32_t lattice_of(const WarpAccess *access, uint32_t lanes, uint32_t start, uint32_t end)
 {
+    if (access->items->site.is_update)
+        return ALL_UPDATES;
     uint32_t step = access->spread.step,
              width = end - start - (uint32_t)(access->spread.highest - access->spread.lowest);
     bool has_slots = access->spread.run_shift == RUN_OF_ALL && step >= sizeof(uint32_t) && powerof2(step) &&
-                     (start & (step - 1)) + width <= step && !access->items->site.is_update;
+                     (start & (step - 1)) + width <= step;
     return has_slots ? (start & -step) - (access->actor->first_thread + first_lane(lanes)) * step + step / 2
                      : NO_LATTICE;
 }
 
-/* Adds the accesses to their territory. False if that leaves open whether two threads meet. */
+/* Adds the accesses to their territory, in whole words as the owners have them. False if that leaves open whether two
+ * threads meet. */
 INLINE bool settle_in_territory(SharedFilter *filter, uint32_t lattice, uint32_t start, uint32_t end, bool writes)
 {
+    start &= -(uint32_t)sizeof(uint32_t);
+    end = (uint32_t)align_up(end, sizeof(uint32_t));
     /* The last place is for reads, which need no lattice. */
     Territory *own = NULL, *after = filter->territories + filter->territory_count;
     for (Territory *other = filter->territories; other < after; other++) {
@@ -144,6 +149,8 @@ INLINE bool defer_read_at_once(const WarpAccess *access, uint32_t lanes)
     take_lock(access->actor, &log->is_locked);
     bool is_deferred = log->launch_id == cluster->launch_id && log->entries.size < log->room &&
                        !access->shadow->writer && log_access(&log->entries, access, lanes);
+    /* Taking the lock waits for all stores before it, so their lines had better be there. */
+    __builtin_prefetch(log->entries.data + log->entries.size + PREFETCH_BYTES, true);
     drop_lock(&log->is_locked);
     return is_deferred;
 }

@@ -23,12 +23,15 @@ typedef void Hook(const HookCall *call);
 
 extern Hook *const check_hooks[];
 
-/* Fits the runner's state to its launch; false if memory is short. The two after it hold until it is next called. */
+/* Fits the runner's state to its launch; false if memory is short. The three after it hold until it is next called. */
 bool checker_prepare(ClusterRunner *runner);
 Actor checker_actor(const CpuBlock *block, uint32_t warp);
 
 /* Whether a hook has given a taint. It never turns false again during a launch. */
 const bool *checker_taint_flag(const ClusterRunner *runner);
+
+/* Where the checker keeps the arguments of a hook that a whole warp of the actor's block need not call at present. */
+const void *const *checker_idle_hook(const Actor *actor);
 
 /* Before the first warp of each cluster runs. */
 void checker_start_cluster(ClusterRunner *runner);

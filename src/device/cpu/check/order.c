@@ -100,7 +100,7 @@ void release_to(const Actor *actor, uint32_t lanes, Knowledge **knowledge)
     CheckedBlock *block = actor->block;
     const CheckedWarp *warp = actor->warp;
     Knowledge *own = NULL;
-    block->has_knowledge = true;
+    block_gains_knowledge(block);
     knowledge_set(&own, block->barrier.completed);
     knowledge_learn(&own, warp->known);
     EACH_BIT (lane, warp->lanes_know_more ? lanes : 0)
@@ -117,7 +117,7 @@ void acquire_from(const Actor *actor, uint32_t lanes, Knowledge *knowledge)
     CheckedWarp *warp = actor->warp;
     if (!knowledge || !lanes)
         return;
-    actor->block->has_knowledge = true;
+    block_gains_knowledge(actor->block);
     if (!(warp->live & ~lanes)) {
         knowledge_learn(&warp->known, knowledge);
         return;

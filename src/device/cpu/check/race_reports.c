@@ -52,7 +52,7 @@ static void hold(const Actor *actor, CheckedWarp *reader, const Race *race)
             reader->held[i].sites[1].line == race->sites[1].line)
             return;
     }
-    actor->block->has_knowledge = true;
+    block_gains_knowledge(actor->block);
     reader->held = reader->held ? reader->held : malloc(HELD_RACES * sizeof *race);
     if (reader->held && reader->held_count < HELD_RACES)
         reader->held[reader->held_count++] = *race;

@@ -12,6 +12,7 @@
 typedef enum Distance { SAME_THREAD, SAME_WARP, SAME_BLOCK, ELSEWHERE } Distance;
 
 enum { LAST_WRITE, LATEST, FARTHEST };
+enum { LINES_AHEAD = 3 };
 
 INLINE Distance distance_between(Stamp a, Stamp b)
 {
@@ -260,6 +261,7 @@ INLINE bool access_whole_line(const WarpAccess *access, const Horizon *horizon)
 {
     ShadowLine *line = open_line(access, shadow_offset(access->shadow, address_of_lane(access, 0)));
     bool writes = access->site.writes;
+    __builtin_prefetch(line + LINES_AHEAD, true);
     bool is_plain =
         !line->cell_count && (writes ? is_plain_write : is_plain_read)(horizon, &line->whole, access->stamp);
     if (is_plain)

@@ -191,12 +191,12 @@ typedef struct CountedBarrier {
 /* The offsets between which some accesses lie. Those of a lattice give each thread a slot of its own, at a fixed
  * distance from that of the thread before, so they cannot race with each other. */
 typedef struct Territory {
-    uint32_t lattice; /* thread 0's slot plus half the size of a slot; or NO_LATTICE */
+    uint32_t lattice; /* thread 0's slot plus half the size of a slot; or one of the two below */
     uint32_t start, end;
     bool has_writes;
 } Territory;
 
-enum { KEPT_TERRITORIES = 4, NO_LATTICE = 1 };
+enum { KEPT_TERRITORIES = 4, NO_LATTICE = 1, ALL_UPDATES = 3 /* which do not race with each other either */ };
 
 /* What a block has done with its shared memory since its last barrier, while no two threads have met there. */
 typedef struct SharedFilter {
@@ -222,7 +222,7 @@ typedef struct CheckedBlock {
     Meeting fenced[REACH_COUNT], observed[REACH_COUNT];
     uint32_t barrier_generation;
     uint32_t awaited_barriers, awaited_line; /* a bit for each at which threads wait for the whole block */
-    const void *awaited_place;               /* the arguments of the last hook that said so */
+    const void *idle_hook;                   /* see checker_idle_hook */
     bool has_knowledge;                      /* anything in it may need freeing */
     ThreadPlace barrier_place, parted_at[2]; /* the second is where warps once met at different barriers */
     uint32_t live_when_parted;
@@ -231,6 +231,13 @@ typedef struct CheckedBlock {
     SharedFilter filter;
     CheckedWarp warps[CPU_MAX_BLOCK_THREADS / CPU_WARP_LANES];
 } CheckedBlock;
+
+/* Before anything is allocated for the block, or for one of its warps. */
+static inline void block_gains_knowledge(CheckedBlock *block)
+{
+    block->has_knowledge = true;
+    block->idle_hook = NULL;
+}
 
 enum { CACHED_SHADOWS = 8, KEPT_ORIGINS = 64 };
 

@@ -116,6 +116,7 @@ static bool prepare_checks(Interpreter *interpreter)
         return false;
     for (InterpretedWarp *warp = interpreter->warps; warp <= interpreter->last_warp; warp++) {
         warp->hook_call.actor = checker_actor(warp->block, warp->number);
+        warp->idle_hook = checker_idle_hook(&warp->hook_call.actor);
         warp->has_taints = checker_taint_flag(interpreter->runner);
     }
     return true;

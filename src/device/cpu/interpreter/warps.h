@@ -86,7 +86,9 @@ typedef struct InterpretedWarp {
     uint32_t pauses;
 
     HookCall hook_call;
-    const bool *has_taints;
+    const bool *has_taints; /* NULL if the code is not checked */
+    const void *const *idle_hook;
+    const struct Dispatch *after_hook;
 
     _Alignas(64) SimdRow thread_words[THREAD_WORD_COUNT];
     SimdRow running_words; /* all ones for the lanes of the mask, while others have anything in the frame */

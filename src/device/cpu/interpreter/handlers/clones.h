@@ -89,11 +89,11 @@ ALWAYS_INLINE const Op *give_row(const Op *op, uint8_t *frame, void *result, Int
                                  const Dispatch *next, LooseRow row, bool keeps)
 {
     const Words *running = (const Words *)warp->running_words;
-    EACH_VECTOR (i, VECTORS)
+    EACH_VECTOR (i, VECTORS) {
         if (keeps)
-            RESULT(Words)[i] = (row.vectors[i] & running[i]) | (RESULT(Words)[i] & ~running[i]);
-        else
-            RESULT(Words)[i] = row.vectors[i];
+            row.vectors[i] = (row.vectors[i] & running[i]) | (RESULT(Words)[i] & ~running[i]);
+        RESULT(Words)[i] = row.vectors[i];
+    }
     op++;
     return AS(ChainedHandler, next->handlers[op->manner << 8 | op->code])(op, frame, frame + op->d, warp,
                                                                           next ROW_ARGUMENTS(row));

@@ -128,16 +128,25 @@ static HANDLER(skip_taints)
     return *warp->has_taints ? GO_TO(op + 1) : GO_TO(op_at(op, op->d));
 }
 
-/* The call lies in the warp, since a variable whose address is taken would rule a tail call out. */
-static HANDLER(hook)
+/* All that outlasts the call lies in the warp, so that few registers need saving. */
+static __attribute__((noinline)) HANDLER(call_hook)
 {
     warp->op = op;
-    warp->hook_call.arguments = code_at(warp, op->c);
+    warp->after_hook = next;
+    warp->hook_call.arguments = result;
     warp->hook_call.frame = frame;
     warp->hook_call.actor.mask = warp->mask;
     leave_wide_registers();
     check_hooks[op->b](&warp->hook_call);
-    return GO_TO(op + 1);
+    return go_to(warp->op + 1, warp->hook_call.frame, warp, warp->after_hook);
+}
+
+static HANDLER(hook)
+{
+    const void *arguments = code_at(warp, op->c);
+    if (arguments == *warp->idle_hook && warp->mask == warp->live)
+        return GO_TO(op + 1);
+    return call_hook(op, frame, (void *)arguments, warp, next);
 }
 
 /* ---- Warp operations ---- */

@@ -32,16 +32,31 @@ static __attribute__((noinline)) HANDLER(survey_eights)
 }
 
 /* Mostly the lanes count up by one, which takes least to see. */
+ALWAYS_INLINE const Op *survey_row(HANDLER_PARAMETERS, LooseRow row)
+{
+    Words strays = {0}, lanes;
+    EACH_VECTOR (i, VECTORS) {
+        for (unsigned lane = 0; lane < VECTOR_LANES; lane++)
+            lanes[lane] = i * VECTOR_LANES + lane;
+        strays |= (lanes + row.vectors[0][0]) ^ row.vectors[i];
+    }
+    EightWords all = {0};
+    EACH_VECTOR (i, VECTOR_LANES / 8)
+        all |= ((const EightWords *)&strays)[i];
+    if (!words_are_zero(&all) || row.vectors[0][0] > op->c - CPU_WARP_LANES)
+        return survey_eights(op, frame, result, warp, next);
+    *survey_of(frame + op->a) = (Survey){1, CPU_WARP_LANES};
+    return GO_TO(op + 1);
+}
+
 static HANDLER(survey_words)
 {
-    const uint32_t *words = ROW(uint32_t, op->a);
-    EightWords strays = {0};
-    EACH_VECTOR (i, EIGHTS)
-        strays |= (((EightWords){0, 1, 2, 3, 4, 5, 6, 7} + 8 * i) + words[0]) ^ ROW(EightWords, op->a)[i];
-    if (!words_are_zero(&strays) || words[0] > op->c - CPU_WARP_LANES)
-        return survey_eights(op, frame, result, warp, next);
-    *survey_of(words) = (Survey){1, CPU_WARP_LANES};
-    return GO_TO(op + 1);
+    return survey_row(op, frame, result, warp, next, read_row(frame + op->a));
+}
+
+static CHAINED_HANDLER(survey_words_chaining_a)
+{
+    return survey_row(op, frame, result, warp, next, CHAINED_ROW(op->a));
 }
 
 static HANDLER(survey_wide_words)
@@ -324,5 +339,6 @@ void CLONED(install_memory)(HandlerTable *table)
                                         SIZES(store), SIZES(store_shared), SIZES(store_indexed)};
     memcpy((void *)&table->handlers[DO_LOAD], (const void *)handlers, sizeof handlers);
     table->handlers[DO_SURVEY_32] = survey_words;
+    table->variants[CHAINS_A][DO_SURVEY_32] = AS(Handler, survey_words_chaining_a);
     table->handlers[DO_SURVEY_64] = survey_wide_words;
 }

@@ -196,6 +196,8 @@ typedef enum OpManner {
     CHAINS_A = 4,
     CHAINS_B = 8,
     CHAINS_C = 12,
+    /* A load or a store has this instead, if it indexes aligned words with a shift of 2, and has no followers. */
+    INDEXES_WORDS = CHAINS_C,
     MANNER_COUNT = 16
 } OpManner;
 

@@ -75,6 +75,12 @@ static OpManner chain_between(const Step *before, const Step *step)
                                               : 0;
 }
 
+static OpManner manner_of_access(const Step *step)
+{
+    bool has_words = (step->code - DO_LOAD) % 4 == 2 && (step->detail & ~ACCESS_IS_SIGNED) == 2 * ACCESS_SHIFT_UNIT + 3;
+    return has_words ? INDEXES_WORDS : 0;
+}
+
 static void append_operations(const Translator *translator, BytecodeFunction *function, Buffer *code)
 {
     uint32_t *numbers = ARENA_ARRAY(translator->arena, uint32_t, translator->function.steps.count), count = 0;
@@ -89,7 +95,8 @@ static void append_operations(const Translator *translator, BytecodeFunction *fu
         if (!step->is_dropped) {
             Op *op = &ops[numbers[step->place]];
             *op = encode(step, numbers, code);
-            op->manner += before ? chain_between(before, step) : 0;
+            bool is_access = step->code >= DO_LOAD && step->code < DO_ATOMIC;
+            op->manner += is_access ? manner_of_access(step) : before ? chain_between(before, step) : 0;
             before = step;
         }
         last_skipped = step->last_skipped ? step->last_skipped : last_skipped;

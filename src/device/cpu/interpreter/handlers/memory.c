@@ -259,12 +259,11 @@ ALWAYS_INLINE Transfer transfer_of(const Op *op, uint8_t *frame, void *result, c
                       stores};
 }
 
-/* The usual case: all lanes are consecutive, and nothing follows. */
-ALWAYS_INLINE bool move_one_run(Transfer transfer, const Op *op)
+/* The usual case: all lanes are consecutive. */
+ALWAYS_INLINE bool move_one_run(Transfer transfer)
 {
     const Survey *survey = survey_of(transfer.addresses.row);
-    if (op->detail >= ACCESS_FOLLOWER_UNIT || survey->run != CPU_WARP_LANES ||
-        survey->step << transfer.addresses.shift != transfer.size)
+    if (survey->run != CPU_WARP_LANES || survey->step << transfer.addresses.shift != transfer.size)
         return false;
     uintptr_t address = surveyed_address(transfer.addresses, transfer.form, 0);
     if ((address | transfer.size) & transfer.misalignment)
@@ -314,12 +313,13 @@ ALWAYS_INLINE const Op *move_runs(Transfer transfer, const Op *op, uint8_t *fram
         const Op *after = move_runs(transfer_of(op, frame, result, warp, size, form, stores), op, frame, warp);        \
         return after ? GO_TO(after) : name##_##size##_apart(op, frame, result, warp, next);                            \
     }                                                                                                                  \
-    static HANDLER(name##_##size)                                                                                      \
+    static __attribute__((noinline)) HANDLER(name##_##size)                                                            \
     {                                                                                                                  \
         warp->op = op;                                                                                                 \
         if (warp->mask != UINT32_MAX)                                                                                  \
             return name##_##size##_apart(op, frame, result, warp, next);                                               \
-        if (move_one_run(transfer_of(op, frame, result, warp, size, form, stores), op))                                \
+        if (op->detail < ACCESS_FOLLOWER_UNIT &&                                                                       \
+            move_one_run(transfer_of(op, frame, result, warp, size, form, stores)))                                    \
             return GO_TO(op + 1);                                                                                      \
         return name##_##size##_in_runs(op, frame, result, warp, next);                                                 \
     }
@@ -332,12 +332,33 @@ DEFINE_SIZES(store, ADDRESS_IS_WHOLE, true)
 DEFINE_SIZES(store_shared, ADDRESS_IS_SHARED, true)
 DEFINE_SIZES(store_indexed, ADDRESS_IS_INDEXED, true)
 
+/* For INDEXES_WORDS, whose detail is known. */
+#define DEFINE_WORDS(name, form, stores)                                                                               \
+    static HANDLER(name##_words)                                                                                       \
+    {                                                                                                                  \
+        Transfer transfer = transfer_of(op, frame, result, warp, 4, form, stores);                                     \
+        transfer.addresses.shift = 2;                                                                                  \
+        transfer.misalignment = 3;                                                                                     \
+        warp->op = op;                                                                                                 \
+        return warp->mask == UINT32_MAX && move_one_run(transfer) ? GO_TO(op + 1)                                      \
+                                                                  : name##_4(op, frame, result, warp, next);           \
+    }
+DEFINE_WORDS(load_shared, ADDRESS_IS_SHARED, false)
+DEFINE_WORDS(load_indexed, ADDRESS_IS_INDEXED, false)
+DEFINE_WORDS(store_shared, ADDRESS_IS_SHARED, true)
+DEFINE_WORDS(store_indexed, ADDRESS_IS_INDEXED, true)
+
 void CLONED(install_memory)(HandlerTable *table)
 {
 #define SIZES(name) name##_1, name##_2, name##_4, name##_8
     static Handler *const handlers[] = {SIZES(load),  SIZES(load_shared),  SIZES(load_indexed),
                                         SIZES(store), SIZES(store_shared), SIZES(store_indexed)};
     memcpy((void *)&table->handlers[DO_LOAD], (const void *)handlers, sizeof handlers);
+    Handler **for_words = table->variants[INDEXES_WORDS] + 2;
+    for_words[DO_LOAD + 4 * ADDRESS_IS_SHARED] = load_shared_words;
+    for_words[DO_LOAD + 4 * ADDRESS_IS_INDEXED] = load_indexed_words;
+    for_words[DO_STORE + 4 * ADDRESS_IS_SHARED] = store_shared_words;
+    for_words[DO_STORE + 4 * ADDRESS_IS_INDEXED] = store_indexed_words;
     table->handlers[DO_SURVEY_32] = survey_words;
     table->variants[CHAINS_A][DO_SURVEY_32] = AS(Handler, survey_words_chaining_a);
     table->handlers[DO_SURVEY_64] = survey_wide_words;

@@ -2,6 +2,7 @@
 #include "device/cpu/abi1/team.h"
 #include "device/cpu/check/checker.h"
 #include "device/cpu/interpreter/interpreter.h"
+#include "device/cpu/pending_sums.h"
 #include "device/cpu/promotion.h"
 #include "target/abi/cpu_simd.h"
 
@@ -11,6 +12,8 @@ enum {
     RUNNER_STACK_RESERVE = 128 << 10, /* for the runtime's calls and the host's signal handlers */
     MAX_RUN_LENGTH = 64 /* long enough to stream through memory, and short enough to stop soon after a fault */
 };
+
+enum { TILE_ROWS = 16, TILE_COLUMNS = 16 }; /* in blocks */
 
 /* ---- Running ---- */
 
@@ -27,10 +30,24 @@ static void split_index(uint64_t number, const uint32_t across[3], uint32_t inde
     index[2] = row / across[1];
 }
 
+/* Blocks that use shared memory tend to work on tiles of matrices, and to share lines and pages with their neighbours
+ * in y as well as in x. So they run in bands of a few rows, each from left to right a few columns at a time. */
+static void reorder_by_tiles(const uint32_t size[3], uint32_t index[3])
+{
+    uint32_t top = index[1] - index[1] % TILE_ROWS, rows = MIN(TILE_ROWS, size[1] - top);
+    uint64_t in_band = (uint64_t)(index[1] - top) * size[0] + index[0];
+    uint32_t left = (uint32_t)(in_band / ((uint64_t)rows * TILE_COLUMNS)) * TILE_COLUMNS;
+    uint32_t columns = MIN(TILE_COLUMNS, size[0] - left), in_tile = (uint32_t)(in_band - (uint64_t)left * rows);
+    index[0] = left + in_tile % columns;
+    index[1] = top + in_tile / columns;
+}
+
 static void place_blocks(ClusterRunner *runner, const Grid *grid, uint64_t cluster)
 {
     uint32_t outer[3], inner[3];
     split_index(cluster, grid->clusters_across, outer);
+    if (grid->is_tiled)
+        reorder_by_tiles(grid->clusters_across, outer);
     for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
         split_index(rank, grid->launch.cluster_size, inner);
         for (int axis = 0; axis < 3; axis++)
@@ -47,7 +64,8 @@ static uint32_t extend_run(HostThread *host_thread, const CpuBlock *block)
         return 0;
     uint64_t left =
         MIN(host_thread->end_cluster - host_thread->next_cluster, grid->launch.grid_size[0] - 1 - block->index[0]);
-    uint32_t count = (uint32_t)MIN(left, MAX_RUN_LENGTH - 1);
+    uint32_t count =
+        (uint32_t)MIN(left, grid->is_tiled ? TILE_COLUMNS - 1 - block->index[0] % TILE_COLUMNS : MAX_RUN_LENGTH - 1);
     host_thread->next_cluster += count;
     return count;
 }
@@ -131,6 +149,7 @@ static void run_clusters(void *argument)
             for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++)
                 run_block(&runner->blocks[rank]);
     }
+    pending_sums_add_all(runner->pending_sums);
     runner->state = RUNNER_DONE;
     fiber_leave(&host_thread->home, 0);
 }
@@ -155,6 +174,7 @@ void runner_free(ClusterRunner *runner)
     pages_free(&runner->scratch);
     pages_free(&runner->windows);
     checked_cluster_free(runner->checked);
+    free(runner->pending_sums);
     free(runner);
 }
 
@@ -172,6 +192,10 @@ bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
     if (!windows || !pages_ensure(&runner->stack, (1 + block_fibers) * stack_bytes(kernel), PAGES_SPARSE) ||
         !pages_ensure(&runner->scratch, MAX(block_fibers, 1) * scratch_bytes, PAGES_SPARSE))
         return false;
+    if (kernel->flags & CPU_KERNEL_PUTS_OFF_SUMS && !runner->pending_sums &&
+        !(runner->pending_sums = pending_sums_create()))
+        return false;
+    pending_sums_forget(runner->pending_sums);
     runner->host_thread = host_thread;
     for (uint32_t rank = 0; rank < grid->cluster_blocks; rank++) {
         uint8_t *window = windows + (size_t)rank * CPU_WINDOW_STRIDE;

@@ -1,6 +1,7 @@
 /* Gathers and scatters for wide code. They live here and not in each image, where a branch for every lane of every
  * access would take most of the compile time. Eight lanes that are all active move as vectors. */
 #include "device/cpu/gangs.h"
+#include "device/cpu/pending_sums.h"
 #include "host/host.h"
 #include "host/matrix.h"
 
@@ -152,4 +153,5 @@ const SimdRuntime simd_runtime = {
     .load_matrices = simd_load_matrices,
     .stage = WHOLE_RECORDS(gather),
     .unstage = WHOLE_RECORDS(scatter),
+    .add_later = {pending_sums_add_words, pending_sums_add_long_words},
 };

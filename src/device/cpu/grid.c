@@ -1,4 +1,7 @@
-/* Deals a launch's clusters out to host threads, and schedules each host thread's runners. */
+/* Deals a launch's clusters out to host threads, and schedules each host thread's runners.
+ *
+ * A grid whose blocks do not wait for each other is cut into a stretch for each host thread. Each begins with its own,
+ * and then helps with the others. So from launch to launch, a core mostly gets the data that its cache still holds. */
 #include "device/cpu/grid.h"
 
 #include "device/cpu/pool.h"
@@ -14,6 +17,7 @@ enum {
     SHARES_PER_HOST_THREAD = 4, /* a host thread takes at most this part of its due of what is left */
     SHARE_NANOSECONDS = 100 * 1000,
     SHARE_GROWTH = 8,
+    MAX_STRETCHES = 64,
     /* How long a host thread's clusters may go on before it starts another beside them. */
     WAITING_PATIENCE_NANOSECONDS = 200 * 1000,
     WORKING_PATIENCE_NANOSECONDS = 50 * 1000 * 1000,
@@ -28,6 +32,33 @@ enum {
 
 /* ---- Shares of the clusters ---- */
 
+static bool must_start_in_order(const Grid *grid)
+{
+    return grid->launch.kernel->flags & CPU_KERNEL_POLLS || grid->cooperative;
+}
+
+static uint64_t left_in(const Stretch *stretch)
+{
+    return stretch->end - MIN(atomic_load_explicit(&stretch->next, memory_order_relaxed), stretch->end);
+}
+
+uint64_t grid_clusters_left(const HostThread *host_thread)
+{
+    uint64_t left = host_thread->end_cluster - MIN(host_thread->next_cluster, host_thread->end_cluster);
+    for (unsigned i = 0; i < host_thread->grid->stretch_count; i++)
+        left += left_in(&host_thread->grid->stretches[i]);
+    return left;
+}
+
+/* NULL once all clusters are taken. */
+static Stretch *find_stretch(const Grid *grid, unsigned *number)
+{
+    for (unsigned tries = 0; tries < grid->stretch_count; tries++, *number = (*number + 1) % grid->stretch_count)
+        if (left_in(&grid->stretches[*number]))
+            return &grid->stretches[*number];
+    return NULL;
+}
+
 /* A share grows until it takes long enough to make the atomic operation cheap, and no further, so that slow blocks are
  * spread well wherever they lie. Shares also shrink as the grid runs out. */
 static uint64_t next_share(HostThread *host_thread, uint64_t left)
@@ -35,8 +66,9 @@ static uint64_t next_share(HostThread *host_thread, uint64_t left)
     const Grid *grid = host_thread->grid;
     if (grid->launch.processor_count == 1)
         return left;
-    uint64_t most = left / ((uint64_t)grid->launch.processor_count * SHARES_PER_HOST_THREAD);
-    if (most <= 1 || grid->launch.kernel->flags & CPU_KERNEL_POLLS || grid->cooperative)
+    uint64_t most =
+        left / (howmany(grid->launch.processor_count, grid->stretch_count) * (uint64_t)SHARES_PER_HOST_THREAD);
+    if (most <= 1 || must_start_in_order(grid))
         return 1;
     uint64_t now = pool_nanoseconds(), took = now - host_thread->share_taken_at + 1;
     uint64_t fitting = MIN(host_thread->share * SHARE_NANOSECONDS / took, host_thread->share * SHARE_GROWTH);
@@ -46,14 +78,14 @@ static uint64_t next_share(HostThread *host_thread, uint64_t left)
 
 static bool take_share(HostThread *host_thread)
 {
-    Grid *grid = host_thread->grid;
-    uint64_t taken = atomic_load_explicit(&grid->next_cluster, memory_order_relaxed);
-    if (taken >= grid->cluster_count)
-        return false;
-    uint64_t share = next_share(host_thread, grid->cluster_count - taken);
-    host_thread->next_cluster = atomic_fetch_add_explicit(&grid->next_cluster, share, memory_order_relaxed);
-    host_thread->end_cluster = MIN(host_thread->next_cluster + share, grid->cluster_count);
-    return host_thread->next_cluster < host_thread->end_cluster;
+    for (Stretch *stretch; (stretch = find_stretch(host_thread->grid, &host_thread->stretch));) {
+        uint64_t share = next_share(host_thread, left_in(stretch));
+        host_thread->next_cluster = atomic_fetch_add_explicit(&stretch->next, share, memory_order_relaxed);
+        host_thread->end_cluster = MIN(host_thread->next_cluster + share, stretch->end);
+        if (host_thread->next_cluster < host_thread->end_cluster)
+            return true;
+    }
+    return false;
 }
 
 bool grid_has_clusters(HostThread *host_thread)
@@ -138,8 +170,7 @@ static bool may_add_runner(Grid *grid)
 static void add_runners(HostThread *host_thread, uint64_t count)
 {
     Grid *grid = host_thread->grid;
-    uint64_t untaken = grid->cluster_count - MIN(grid->next_cluster, grid->cluster_count);
-    count = MIN(count, host_thread->end_cluster - MIN(host_thread->next_cluster, host_thread->end_cluster) + untaken);
+    count = MIN(count, grid_clusters_left(host_thread));
     while (count-- && !grid->status && (grid->cooperative || may_add_runner(grid)))
         add_runner(host_thread);
 }
@@ -199,7 +230,8 @@ static HostThread *take_host_thread(CpuDevice *device)
 static void work(void *context, unsigned seat)
 {
     Grid *grid = context;
-    if (grid->next_cluster >= grid->cluster_count)
+    unsigned stretch = pool_thread_number() % grid->stretch_count;
+    if (!find_stretch(grid, &stretch))
         return;
     CpuDevice *device = grid->device;
     HostThread *host_thread = take_host_thread(device);
@@ -207,8 +239,11 @@ static void work(void *context, unsigned seat)
         grid_lacks_memory(grid, "there is no memory to run it");
         return;
     }
-    *host_thread = (HostThread){
-        .grid = grid, .seat = seat, .catch.handler = &host_thread->home, .spare_runners = host_thread->spare_runners};
+    *host_thread = (HostThread){.grid = grid,
+                                .seat = seat,
+                                .stretch = stretch,
+                                .catch.handler = &host_thread->home,
+                                .spare_runners = host_thread->spare_runners};
     SignalState host_signals;
     bool exposes_stack = grid->launch.kernel->path == CPU_PATH_THREADS; /* the others keep local memory apart */
     signals_prepare_thread(&host_signals, exposes_stack ? host_thread->signal_stack : NULL, SIGNAL_STACK_BYTES);
@@ -236,10 +271,20 @@ gpulink_status grid_run(Grid *grid)
         grid->launch.grid_barrier[0] = (uint32_t)((uintptr_t)&grid->barrier >> 32);
         grid->launch.grid_barrier[1] = (uint32_t)(uintptr_t)&grid->barrier;
     }
+    unsigned host_threads = (unsigned)MIN(grid->launch.processor_count, grid->cluster_count);
+    bool has_any_order = !must_start_in_order(grid) && !grid->checked;
+    grid->is_tiled = has_any_order && grid->shared_bytes && grid->cluster_blocks == 1 && grid->launch.grid_size[1] > 1;
+    grid->stretch_count = has_any_order ? MIN(host_threads, MAX_STRETCHES) : 1;
+    Stretch stretches[grid->stretch_count];
+    uint64_t length = howmany(grid->cluster_count, grid->stretch_count);
+    for (unsigned i = 0; i < grid->stretch_count; i++)
+        stretches[i] = (Stretch){i * length, MIN((i + 1) * length, grid->cluster_count)};
+    grid->stretches = stretches;
     signals_reclaim();
     watchdog_enter(grid);
-    pool_run(work, grid, (unsigned)MIN(grid->launch.processor_count, grid->cluster_count) - 1);
+    pool_run(work, grid, host_threads - 1);
     watchdog_leave(grid);
+    grid->stretches = NULL;
     return grid->status;
 }
 

@@ -1,4 +1,4 @@
-/* One launch on the CPU. Each HostThread that takes part takes clusters from the Grid in order; a launch without
+/* One launch on the CPU. Each HostThread that takes part takes shares of the Grid's clusters; a launch without
  * clusters has clusters of one block. It runs them in a ClusterRunner, which is a fiber with the memory of one cluster.
  * While a cluster waits for others, the host thread adds runners, and they take turns. */
 #ifndef GPULINK_DEVICE_CPU_GRID_H
@@ -28,6 +28,12 @@ typedef struct CpuDevice {
     struct HostThread *spare_host_threads;
 } CpuDevice;
 
+/* The clusters from `next` to `end` that no host thread has taken yet. */
+typedef struct Stretch {
+    _Alignas(64) atomic_uint_fast64_t next;
+    uint64_t end;
+} Stretch;
+
 typedef struct Grid {
     CpuDevice *device;
     struct TieredKernel *kernel;
@@ -40,11 +46,13 @@ typedef struct Grid {
     struct CheckedLaunch *checked;
     uint32_t cluster_blocks, clusters_across[3];
     uint64_t cluster_count, number;
+    Stretch *stretches;
+    unsigned stretch_count;
+    bool is_tiled; /* its blocks are numbered tile by tile, and not row by row */
     Watch watch;
-    atomic_int status; /* of the first fault, which stops every host thread */
-    _Alignas(64) atomic_uint_fast64_t next_cluster;
-    atomic_uint_fast64_t added_runners; /* counts refusals too */
-    uint64_t barrier;                   /* for a cooperative launch's own use */
+    atomic_int status;                               /* of the first fault, which stops every host thread */
+    _Alignas(64) atomic_uint_fast64_t added_runners; /* counts refusals too */
+    uint64_t barrier;                                /* for a cooperative launch's own use */
 } Grid;
 
 typedef struct Block {
@@ -75,6 +83,7 @@ typedef struct ClusterRunner {
     struct Team *team; /* for ABI 1 */
     Block *running;    /* on the SIMD path */
     struct CheckedCluster *checked;
+    struct PendingSums *pending_sums;
     Block blocks[CPU_MAX_CLUSTER_BLOCKS];
 } ClusterRunner;
 
@@ -90,6 +99,7 @@ typedef struct HostThread {
     unsigned runner_count;
     uint64_t next_cluster, end_cluster; /* taken from the grid, and not yet started */
     uint64_t share, share_taken_at;
+    unsigned stretch; /* that it takes from */
     uint64_t clusters_started;
     uint64_t counted, uncounted, counted_until; /* nanoseconds in the interpreter; see promotion.c */
     Buffer output;                              /* what kernels printed */
@@ -123,6 +133,9 @@ void grid_lacks_memory(Grid *grid, const char *message);
 
 /* Whether the host thread's next_cluster is one to run. It takes more from the grid as needed. */
 bool grid_has_clusters(HostThread *host_thread);
+
+/* Of its own share, and of those that nobody has taken. */
+uint64_t grid_clusters_left(const HostThread *host_thread);
 
 extern const CpuRuntime cpu_runtime;
 

@@ -44,6 +44,13 @@ static struct {
     pthread_t threads[LIMIT_THREADS];
 } pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
 
+static _Thread_local unsigned own_number;
+
+unsigned pool_thread_number(void)
+{
+    return own_number;
+}
+
 uint64_t pool_nanoseconds(void)
 {
     struct timespec now;
@@ -84,9 +91,9 @@ static void help_with(Task *task)
     }
 }
 
-static void *helper(void *unused)
+static void *helper(void *handle)
 {
-    (void)unused;
+    own_number = 1 + (unsigned)((pthread_t *)handle - pool.threads);
     pthread_setname_np(pthread_self(), "gpulink-cpu");
     pthread_mutex_lock(&pool.lock);
     while (!pool.stopping) {
@@ -110,7 +117,7 @@ static void post(Task *task)
 {
     pthread_mutex_lock(&pool.lock);
     while (!pool.stopping && pool.thread_count < MIN(task->seats, LIMIT_THREADS) &&
-           thread_start(&pool.threads[pool.thread_count], helper, NULL))
+           thread_start(&pool.threads[pool.thread_count], helper, &pool.threads[pool.thread_count]))
         pool.thread_count++;
     LL_APPEND(pool.tasks, task);
     unsigned sleepers_wanted = MIN(task->seats, WAKE_FAN_OUT);

@@ -12,6 +12,9 @@ void pool_release(void);
  * first call to return shows that there is nothing left to share; this returns when all have. */
 void pool_run(void (*work)(void *context, unsigned seat), void *context, unsigned helpers);
 
+/* From 1 for the pool's threads, each of which keeps its number from one task to the next; 0 for any other. */
+unsigned pool_thread_number(void);
+
 /* A steady clock. */
 uint64_t pool_nanoseconds(void);
 

@@ -175,11 +175,11 @@ void promotion_count_time(ClusterRunner *runner, bool cluster_has_ended)
     if (age > kernel->longest_cluster)
         kernel->longest_cluster = age;
     host_thread->uncounted = now - host_thread->counted_until;
-    uint64_t taken = MIN(grid->next_cluster, grid->cluster_count);
-    uint64_t left = grid->cluster_count - taken +
-                    (host_thread->end_cluster - MIN(host_thread->next_cluster, host_thread->end_cluster));
-    if (host_thread->uncounted < LEAST_TIME_WORTH_COUNTING && (left || !cluster_has_ended))
+    bool is_last =
+        cluster_has_ended && host_thread->next_cluster >= host_thread->end_cluster && !grid_clusters_left(host_thread);
+    if (host_thread->uncounted < LEAST_TIME_WORTH_COUNTING && !is_last)
         return;
+    uint64_t left = grid_clusters_left(host_thread);
     uint64_t spent = kernel->spent += host_thread->uncounted;
     host_thread->counted += host_thread->uncounted;
     host_thread->counted_until = now;

@@ -96,6 +96,7 @@ enum {
 /* More flags of CpuKernel. */
 enum {
     CPU_KERNEL_TAKES_RUNS_IN_ORDER = 8, /* a call runs its blocks one after another, so they may use shared memory */
+    CPU_KERNEL_PUTS_OFF_SUMS = 32,      /* it calls SimdRuntime.add_later */
     CPU_KERNEL_TAKES_HALF_WARPS = 16    /* it serves rows of whole warps or of half a warp, and its fallback the rest */
 };
 
@@ -141,6 +142,8 @@ typedef struct SimdRuntime {
                           const uint8_t *shared, uint32_t form);
     /* Transfers whose one element is a whole record, by the logarithm of its size. */
     SimdTransfer stage[6], unstage[6];
+    /* Adds each lane's integer, of 32 or of 64 bits, atomically at its address before the launch ends. */
+    void (*add_later[2])(CpuBlock *block, const uint64_t *addresses, const void *addends, uint32_t lanes);
 } SimdRuntime;
 
 #endif

@@ -65,6 +65,91 @@ static Value replay(Emitter *emitter, Value update, Value old)
     return column_vector(emitter, results);
 }
 
+/* ---- Additions that may be late ---- */
+
+static bool is_outside_block(Value access)
+{
+    unsigned space = cpu_space_of(cpu_accessed_pointer(access));
+    return space != ADDRESS_SHARED && space != ADDRESS_LOCAL && space != ADDRESS_CONSTANT;
+}
+
+static bool is_blind_addition(const Plan *plan, Value value)
+{
+    return LLVMIsAAtomicRMWInst(value) && LLVMGetAtomicRMWBinOp(value) == LLVMAtomicRMWBinOpAdd &&
+           !LLVMGetFirstUse(value) && LLVMGetOrdering(value) == LLVMAtomicOrderingMonotonic &&
+           cpu_space_of(cpu_accessed_pointer(value)) == ADDRESS_GLOBAL &&
+           (LLVMTypeOf(value) == plan->ir->i32 || LLVMTypeOf(value) == plan->ir->i64);
+}
+
+/* Whether it may read or write a counter, or tell another block or the host that the counter is ready. */
+static bool may_notice_delay(const Plan *plan, Value value)
+{
+    if (cpu_accessed_pointer(value)) {
+        unsigned invariant = LLVMGetMDKindIDInContext(plan->ir->context, "invariant.load", strlen("invariant.load"));
+        LLVMAtomicOrdering order =
+            LLVMIsAAtomicCmpXchgInst(value) ? LLVMGetCmpXchgSuccessOrdering(value) : LLVMGetOrdering(value);
+        return order > LLVMAtomicOrderingMonotonic ||
+               (is_outside_block(value) && !is_blind_addition(plan, value) && !LLVMGetMetadata(value, invariant));
+    }
+    switch (placeholder_called_by(value)) {
+    case PLACEHOLDER_SPECIAL:
+    case PLACEHOLDER_PARAMETERS:
+    case PLACEHOLDER_SHUFFLE:
+    case PLACEHOLDER_BALLOT:
+    case PLACEHOLDER_ACTIVE_MASK: return false;
+    default: return simd_touches_memory(value);
+    }
+}
+
+/* An addition may be late if nothing that may follow it in its thread would notice. That takes in barriers and fences,
+ * so no other thread can know that it has been made, and may count on nothing. */
+bool plan_find_late_sums(Plan *plan)
+{
+    bool *notices = ARENA_ARRAY(plan->arena, bool, plan->nodes.count), any = false; /* from the start of each node */
+    VECTOR_EACH (node, plan->nodes) {
+        if ((*node)->polls)
+            return false;
+        VECTOR_EACH (fact, (*node)->instructions)
+            notices[(*node)->order] |= may_notice_delay(plan, (*fact)->value);
+    }
+    PlanNodes work = {0};
+    VECTOR_EACH (node, plan->nodes)
+        if (notices[(*node)->order])
+            VECTOR_PUSH(plan->arena, work, *node);
+    while (work.count) {
+        const PlanNode *node = work.items[--work.count];
+        VECTOR_EACH (from, node->predecessors)
+            if (!notices[(*from)->order]) {
+                notices[(*from)->order] = true;
+                VECTOR_PUSH(plan->arena, work, *from);
+            }
+    }
+    VECTOR_EACH (entry, plan->nodes) {
+        const PlanNode *node = *entry;
+        bool is_noticed = node->retries;
+        for (unsigned i = 0; i < node->successor_count; i++)
+            is_noticed |= notices[node->successors[i]->order];
+        for (size_t i = node->instructions.count; !is_noticed && i-- > 0;) {
+            Fact *fact = node->instructions.items[i];
+            any |= fact->may_be_late = is_blind_addition(plan, fact->value);
+            is_noticed = may_notice_delay(plan, fact->value);
+        }
+    }
+    return any;
+}
+
+static void add_later(Emitter *emitter, Value update)
+{
+    const Ir *ir = emitter->ir;
+    Value addends = emit_scratch_row(emitter, 0), addresses = emit_scratch_row(emitter, 2);
+    emit_store_padded(emitter, vector_of(emitter, LLVMGetOperand(update, 1)), addends);
+    emit_store_padded(emitter, vector_of(emitter, cpu_accessed_pointer(update)), addresses);
+    size_t routine =
+        LLVMTypeOf(update) == ir->i32 ? offsetof(SimdRuntime, add_later[0]) : offsetof(SimdRuntime, add_later[1]);
+    emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, routine),
+                      VALUES(emitter->block, addresses, addends, emitter->active));
+}
+
 Wide emit_atomic_update(Emitter *emitter, Value update)
 {
     Value pointer = cpu_accessed_pointer(update), total = NULL;
@@ -72,6 +157,10 @@ Wide emit_atomic_update(Emitter *emitter, Value update)
     if (address.shape.kind == SHAPE_UNIFORM && cpu_space_of(pointer) != ADDRESS_LOCAL &&
         ir_type_bits(LLVMTypeOf(update)) <= 64)
         total = combined(emitter, LLVMGetAtomicRMWBinOp(update), vector_of(emitter, LLVMGetOperand(update, 1)));
+    if (!total && plan_fact(emitter->plan, update)->may_be_late) {
+        add_later(emitter, update);
+        return wide_varying(NULL);
+    }
     if (!total)
         return emit_lane_by_lane(emitter, update);
     Value old = emit_scalar(emitter, update, (Value[]){address.base, total}, NULL);

@@ -1,6 +1,7 @@
 /* The SIMD path: chooses the kernels that take it and the forms that each is widened in, and builds their entries. The
  * scalar code is prepared in a copy of the module, so the interpreter still finds it as it was. */
 #include "codegen/cpu/simd/emit.h"
+#include "codegen/llvm/sinking.h"
 
 /* In scalar instructions, after inlining. */
 enum {
@@ -16,10 +17,10 @@ static const char inlining_passes[] = "always-inline,globaldce,function(sroa,ear
                                       "simplifycfg)";
 static const char shaping_passes[] = "function(adce,lower-switch,unreachableblockelim,loop-simplify,lcssa)";
 
-/* For a wide function. They join the tests of one predicate, take what all gangs share out of the loops over them, and
- * move what only a rare way needs into that. */
+/* For a wide function. They join the tests of one predicate, and take what all gangs share out of the loops over them.
+ */
 static const char tidying_passes[] =
-    "sroa,early-cse,simplifycfg,jump-threading,correlated-propagation,simplifycfg,loop-mssa(licm),gvn,sink";
+    "sroa,early-cse,simplifycfg,jump-threading,correlated-propagation,simplifycfg,loop-mssa(licm),gvn";
 
 static const char *name_of(Value value)
 {
@@ -162,7 +163,10 @@ static Value build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, cons
 
 static const char *describe(Arena *arena, const Scalar *scalar, const Forms *forms, const WideKernel *first)
 {
-    const char *waits = first->program ? "waits" : first->frame_bytes ? "runs from barrier to barrier" : NULL;
+    const char *waits = first->program       ? "waits"
+                        : first->takes_turns ? "takes turns in a loop"
+                        : first->frame_bytes ? "runs from barrier to barrier"
+                                             : NULL;
     return arena_printf(arena, "%u form%s%s%s%s", forms->count, forms->count == 1 ? "" : "s",
                         scalar->strands > 1 ? arena_printf(arena, "; each thread is %u lanes", scalar->strands) : "",
                         waits ? arena_printf(arena, "; %s in frames of %u bytes", waits, first->frame_bytes) : "",
@@ -171,8 +175,9 @@ static const char *describe(Arena *arena, const Scalar *scalar, const Forms *for
 
 static void tidy(const CpuModule *cpu, const Scalar *scalar, Value function)
 {
-    if (scalar->size <= MAX_SIZE_FOR_TIDYING)
-        codegen_run_function_passes(cpu->codegen, function, cpu->machine, tidying_passes);
+    codegen_run_function_passes(cpu->codegen, function, cpu->machine,
+                                scalar->size <= MAX_SIZE_FOR_TIDYING ? tidying_passes : "sroa,early-cse");
+    llvm_sink_into_rare_blocks(function);
 }
 
 static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar)
@@ -193,6 +198,7 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar 
             return;
         }
         plan_find_regions(&plan);
+        record.flags |= plan_find_late_sums(&plan) ? CPU_KERNEL_PUTS_OFF_SUMS : 0;
         wide[i] = emit_kernel(cpu, &plan);
         is_scheduled |= wide[i].program != NULL;
         frame_bytes = MAX(frame_bytes, wide[i].frame_bytes);
@@ -206,7 +212,8 @@ static void widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar 
     for (unsigned i = 0; i < forms.count; i++)
         tidy(cpu, scalar, wide[i].function);
     /* Under the scheduler, each lane may come to be a gang of its own. */
-    record.warp_scratch_bytes = WARP_SIZE * scalar->local_bytes + (is_scheduled ? WARP_SIZE : 1) * frame_bytes;
+    record.warp_scratch_bytes =
+        WARP_SIZE * scalar->local_bytes + (is_scheduled ? WARP_SIZE : scalar->strands) * frame_bytes;
     if (!is_scheduled && !scalar->prints)
         record.flags |= frame_bytes ? CPU_KERNEL_TAKES_RUNS_IN_ORDER : CPU_KERNEL_TAKES_RUNS;
     kernel->record = record;

@@ -39,6 +39,11 @@ static LLVMBasicBlockRef start_of(Emitter *emitter, const PlanNode *node, bool i
     return *start;
 }
 
+LLVMBasicBlockRef emit_full_start(Emitter *emitter, const PlanNode *node)
+{
+    return start_of(emitter, node, true);
+}
+
 /* What is built next runs only if some lane is missing. */
 static void leave_if_full(Emitter *emitter, const PlanNode *node, Value lanes)
 {
@@ -155,6 +160,10 @@ static void go_full(Emitter *emitter, const PlanNode *to)
         return;
     }
     write_all_lanes_of_phis(emitter, to);
+    if (to->takes_turns && to->order <= emitter->node->order) {
+        emit_region_turn(emitter, to);
+        return;
+    }
     if (!emitter->has_copies) {
         emit_set(emitter, emitter->active, emitter->entering);
         clear_pending(emitter, to->frontier, (PlanNodes){0});

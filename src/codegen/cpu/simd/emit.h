@@ -112,7 +112,7 @@ typedef struct WideKernel {
     Value program;  /* a SimdProgram, or NULL */
     uint32_t frame_bytes;
     uint32_t stack_bytes;
-    bool polls;
+    bool polls, takes_turns;
 } WideKernel;
 
 WideKernel emit_kernel(const CpuModule *cpu, Plan *plan);
@@ -142,6 +142,13 @@ void emit_forget_variables(const Emitter *emitter, PlanNodes nodes);
 
 void emit_regions(Emitter *emitter);
 bool region_holds(const struct Region *region, const PlanNode *node);
+
+/* The full gang has finished a turn of the loop that `head` starts, and goes on there once the others have had theirs.
+ */
+void emit_region_turn(Emitter *emitter, const PlanNode *head);
+
+/* An i1: whether the current gang is the block's first. */
+Value emit_is_first_gang(const Emitter *emitter);
 
 /* The gang has come to the current node's barrier. */
 void emit_region_end(Emitter *emitter);
@@ -324,6 +331,9 @@ void emit_enter(Emitter *emitter, Value lanes);
 /* A region's first node, from after its barrier. `lanes` is NULL for a full gang. */
 void emit_after_barrier(Emitter *emitter, const PlanNode *node, Value lanes);
 
+/* Where a full gang goes to run the node. */
+LLVMBasicBlockRef emit_full_start(Emitter *emitter, const PlanNode *node);
+
 /* Builds all copies that have been jumped to, and those that they jump to. */
 void emit_reached_nodes(Emitter *emitter);
 
@@ -331,6 +341,9 @@ void emit_reached_nodes(Emitter *emitter);
 
 /* values[lanes[i]] for each i, of 32 i32s; NULL if the processor has no instruction for it. */
 Value emit_native_permute(const Emitter *emitter, Value values, Value lanes);
+
+/* 1 / sqrt(x) of 32 floats, each step rounded to nearest; NULL if the plain operations are as quick. */
+Value emit_native_reciprocal_root(const Emitter *emitter, Value x);
 
 bool emit_has_mask_registers(const Emitter *emitter);
 bool emit_has_two_source_permutes(const Emitter *emitter);             /* of any words of two whole vectors */

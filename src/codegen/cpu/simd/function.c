@@ -205,17 +205,24 @@ static void open_function(Emitter *emitter, bool is_scheduled)
     LLVMSetAlignment(emitter->scratch, VECTOR_ALIGNMENT);
 }
 
+bool plan_has_copies(const Plan *plan)
+{
+    size_t copied = 0;
+    VECTOR_EACH (node, plan->nodes)
+        copied += node_is_full(*node) ? 0 : (*node)->instructions.count + (*node)->phis.count + 1;
+    return copied <= MAX_COPIED_INSTRUCTIONS && plan->variant.row_lanes != ANY_ROWS;
+}
+
 WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
 {
     const Ir *ir = &cpu->ir;
     Emitter emitter = {cpu, ir, plan, WARP_SIZE, ir->i32, ir_pointer_type(ir, ADDRESS_GENERIC)};
     WideKernel kernel = {0};
-    size_t copied = 0;
     VECTOR_EACH (node, plan->nodes) {
-        emitter.has_frames |= node_may_wait(*node);
-        copied += node_is_full(*node) ? 0 : (*node)->instructions.count + (*node)->phis.count + 1;
+        kernel.takes_turns |= (*node)->takes_turns;
+        emitter.has_frames |= node_may_wait(*node) || (*node)->takes_turns;
     }
-    emitter.has_copies = copied <= MAX_COPIED_INSTRUCTIONS && plan->variant.row_lanes != ANY_ROWS;
+    emitter.has_copies = plan_has_copies(plan);
     open_function(&emitter, emitter.has_frames && !plan->of_block);
     if (emitter.round)
         loop_over_frames(&emitter);

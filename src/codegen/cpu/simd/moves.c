@@ -9,7 +9,8 @@
 enum {
     OFFSETS_ROW = 8,                  /* of the scratch buffer, after the fields; a copy has a second two rows on */
     MAX_SIZE_FOR_INLINE_QUADS = 3000, /* in instructions of the kernel */
-    MAX_SIZE_FOR_GUESSES = 3000
+    MAX_SIZE_FOR_GUESSES = 3000,
+    MAX_SIZE_FOR_INLINE_GATHERS = 500
 };
 
 /* The elements that the records cover, from the lowest. */
@@ -283,10 +284,34 @@ static void gather_or_scatter(Emitter *emitter, const Access *access, Value *fie
     move_under_mask(emitter, record, record->stores ? "llvm.masked.scatter" : "llvm.masked.gather", pointers, field);
 }
 
+/* A column of a tile, for one. With known steps, a load for each lane takes half as long as the runtime's gather. */
+static bool loads_lane_by_lane(const Emitter *emitter, const Access *access)
+{
+    const Record *record = access->record;
+    return emitter->is_full && !record->stores && record->count == 1 && record->size == sizeof(uint32_t) &&
+           !access->addresses.offsets && !access->addresses.holds && !cpu_is_observed(record->fields[0]->value) &&
+           !emit_has_gathers(emitter, record->size) && emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_GATHERS;
+}
+
+static Value load_lane_by_lane(const Emitter *emitter, const Access *access)
+{
+    const Ir *ir = emitter->ir;
+    Value base = ir_to_pointer(ir, access->addresses.base, emitter->pointer), eighths[WARP_SIZE / 8];
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        Value vector = lane % 8 ? eighths[lane / 8] : LLVMGetPoison(LLVMVectorType(access->record->type, 8));
+        Value word = ir_load(ir, access->record->type, record_of_lane(emitter, access, base, lane), 1);
+        eighths[lane / 8] = LLVMBuildInsertElement(ir->builder, vector, word, ir_i32(ir, lane % 8), "");
+    }
+    return join_vectors(emitter, eighths, COUNT_OF(eighths));
+}
+
 static void move_anywhere(Emitter *emitter, const Access *access, Value *fields)
 {
     const Record *record = access->record;
-    if (record->count == 1 && emit_has_gathers(emitter, record->size) && !cpu_is_observed(record->fields[0]->value))
+    if (loads_lane_by_lane(emitter, access))
+        *fields = load_lane_by_lane(emitter, access);
+    else if (record->count == 1 && emit_has_gathers(emitter, record->size) &&
+             !cpu_is_observed(record->fields[0]->value))
         gather_or_scatter(emitter, access, fields);
     else
         move_in_runtime(emitter, access, fields);

@@ -130,6 +130,17 @@ static const Indexed *follow_index(const Emitter *emitter, Value instruction, co
     return arena_copy(emitter->plan->arena, &next, sizeof next);
 }
 
+/* NULL for any other instruction. */
+static Value reciprocal_root(const Emitter *emitter, Value instruction, Value *vectors)
+{
+    Value one = ir_real(emitter->ir->f32, 1);
+    if (!emitter->is_full || LLVMGetInstructionOpcode(instruction) != LLVMFDiv ||
+        LLVMGetOperand(instruction, 0) != one || !calls_intrinsic(vectors[1], "llvm.sqrt.") ||
+        LLVMGetNextUse(LLVMGetFirstUse(LLVMGetOperand(instruction, 1))))
+        return NULL;
+    return emit_native_reciprocal_root(emitter, LLVMGetOperand(vectors[1], 0));
+}
+
 static Wide on_vectors(Emitter *emitter, Value instruction)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
@@ -147,8 +158,10 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
         vectors[i] = opcode == LLVMSelect && i == 0 && operands[0].shape.kind == SHAPE_UNIFORM
                          ? operands[0].base
                          : wide_vector(emitter, operands[i]);
-    Value vector =
-        simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction)));
+    Value vector = reciprocal_root(emitter, instruction, vectors);
+    if (!vector)
+        vector =
+            simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction)));
     Wide result = wide_varying(vector);
     result.indexed = follow_index(emitter, instruction, operands);
     emit_bound_check(emitter, instruction, operands, &result);

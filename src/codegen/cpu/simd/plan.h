@@ -158,6 +158,7 @@ typedef struct Fact {
     LaneShape shape;    /* as its users see it */
     bool is_variable;   /* it is a phi, or is used in another node */
     bool is_blended;    /* some write of it must spare other lanes */
+    bool may_be_late;   /* it is an atomic addition that may be made at any time before the launch ends */
     bool in_frame;      /* it is live at a point where gangs wait */
     bool is_common;     /* it is live there, but the same in all gangs, and so is kept once */
     struct Residue *residue;
@@ -175,8 +176,9 @@ typedef struct PlanNode {
     Value wait;                        /* the first instruction, if that may have to wait */
     bool polls;                        /* it heads a loop that may be waiting for another thread */
     bool polls_in_place;               /* and reads the same address on every turn, so it probably is */
-    bool retries;    /* it is a loop that tries a cmpxchg until that succeeds; the edge back is left out */
-    bool only_exits; /* lanes that are bound here can simply be dropped */
+    bool retries;     /* it is a loop that tries a cmpxchg until that succeeds; the edge back is left out */
+    bool takes_turns; /* it heads a loop after each turn of which a full gang lets the block's others have theirs */
+    bool only_exits;  /* lanes that are bound here can simply be dropped */
     struct PlanNode *successors[2];
     unsigned successor_count;
     PlanNodes predecessors;
@@ -237,6 +239,15 @@ void plan_alignment_tests(Plan *plan);
 
 /* Fills in frontiers and shapes. Gives up, with false, if a frontier grows too large. */
 bool plan_analyse(Plan *plan);
+
+/* Sets may_be_late, and returns whether there is any such value. */
+bool plan_find_late_sums(Plan *plan);
+
+/* Sets takes_turns, and returns whether there is any such loop. */
+bool plan_find_long_strides(Plan *plan);
+
+/* Whether its nodes are few enough to be built twice, for a full gang and for any. */
+bool plan_has_copies(const Plan *plan);
 
 /* Sets of_block, and finds the common values, if all threads of a block go from one barrier to the next together. */
 void plan_find_regions(Plan *plan);

@@ -1,9 +1,13 @@
 /* The gang or the block beside this one will want what follows its records in memory. The rows of a tile are short and
  * far apart, so the processor does not see that coming; and a stream has so much code between its loads that it sees it
- * late. Two kinds of access gain nothing, which is told from what their addresses are made of. */
+ * late. What all blocks read is in the cache already.
+ *
+ * The turns of a loop with long strides are many streams, which often share a set of the cache and would push each
+ * other's lines out. There, gangs take turns if they can, and each asks for its own next lines. Which case holds is
+ * told from what an address is made of. */
 #include "codegen/cpu/simd/access.h"
 
-enum { LINE_BYTES = 64, MAX_INGREDIENTS = 64 };
+enum { LINE_BYTES = 64, MAX_INGREDIENTS = 64, MAX_SIZE_FOR_TURNS = 3000 };
 
 /* In lines. A block that meets at barriers does all its loading in a short while, so it looks as far as the next one.
  * Exactly one page would compete for the same set of the cache. */
@@ -47,22 +51,89 @@ static bool takes_long_strides(const Plan *plan, const Fact *fact)
     return is_long;
 }
 
-/* What all blocks read is in the cache already. The turns of a loop with long strides are many streams, which often
- * share a set of the cache, and would push each other's lines out before they are used. */
-static bool is_worth_looking_ahead(const Plan *plan, Value pointer)
+/* How an address moves from one block, or one turn of a loop, to the next. */
+typedef struct Movement {
+    bool differs_by_block;
+    PlanNode *striding_loop; /* the head of the innermost loop with long strides that moves it, or NULL */
+} Movement;
+
+static Movement movement_of(const Plan *plan, Value pointer)
 {
     Ingredients address = {0};
     collect(plan, &address, pointer, NULL);
-    bool moves_on = address.count == MAX_INGREDIENTS;
+    Movement movement = {address.count == MAX_INGREDIENTS};
     for (unsigned i = 0; i < address.count; i++) {
         const Fact *fact = address.facts[i];
-        if (!plan->scalar->reads_rows && takes_long_strides(plan, fact))
-            return false;
-        moves_on |=
+        if (!plan->scalar->reads_rows && takes_long_strides(plan, fact) &&
+            (!movement.striding_loop || fact->node->order > movement.striding_loop->order))
+            movement.striding_loop = fact->node;
+        movement.differs_by_block |=
             reads_special(fact, SPECIAL_BLOCK_X) ||
             (LLVMIsALoadInst(fact->value) && cpu_space_of(cpu_accessed_pointer(fact->value)) != ADDRESS_CONSTANT);
     }
-    return moves_on;
+    return movement;
+}
+
+/* ---- Loops whose gangs take turns ---- */
+
+/* A loop with a barrier has its turns already. Atomic operations whose order shows keep that of the interpreter. */
+static bool may_take_turns(const Plan *plan, const PlanNode *head)
+{
+    size_t last = head->order;
+    VECTOR_EACH (from, head->predecessors)
+        last = MAX(last, (*from)->order);
+    for (size_t order = head->order; order <= last; order++) {
+        const PlanNode *node = plan->nodes.items[order];
+        if (node_may_wait(node) || node->retries)
+            return false;
+        VECTOR_EACH (fact, node->instructions) {
+            Value value = (*fact)->value;
+            if ((LLVMIsAAtomicRMWInst(value) || LLVMIsAAtomicCmpXchgInst(value)) &&
+                (LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool plan_find_long_strides(Plan *plan)
+{
+    bool any = false;
+    if (plan->scalar->local_bytes || plan->scalar->prints || plan->scalar->size > MAX_SIZE_FOR_TURNS ||
+        !plan_has_copies(plan))
+        return false;
+    VECTOR_EACH (node, plan->nodes)
+        VECTOR_EACH (fact, (*node)->instructions) {
+            Value pointer = cpu_accessed_pointer((*fact)->value);
+            if (!pointer || cpu_space_of(pointer) != ADDRESS_GLOBAL || !shape_of(plan, pointer).steps)
+                continue;
+            PlanNode *head = movement_of(plan, pointer).striding_loop;
+            if (head && !head->takes_turns)
+                any |= head->takes_turns = may_take_turns(plan, head);
+        }
+    return any;
+}
+
+/* ---- Looking ahead ---- */
+
+/* To the next turn, as far as the block's first gang last moved; or to the next blocks, if loops have one turn. */
+static Value distance_of_turn(const Emitter *emitter, Value address, int64_t least)
+{
+    const Ir *ir = emitter->ir;
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(ir->builder);
+    Value last = ir_variable(ir, ir->i64), distance = ir_variable(ir, ir->i64);
+    LLVMPositionBuilderBefore(ir->builder, LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(emitter->function)));
+    emit_set(emitter, ir_i64(ir, INT64_MAX), last);
+    emit_set(emitter, ir_i64(ir, least), distance);
+    LLVMPositionBuilderAtEnd(ir->builder, here);
+    LLVMBasicBlockRef after = ir_if(ir, emit_is_first_gang(emitter));
+    Value moved = ir_sub(ir, address, ir_load(ir, ir->i64, last, 8));
+    emit_set(emitter,
+             ir_select(ir, ir_compare_with(ir, LLVMIntSGT, moved, least), moved, ir_load(ir, ir->i64, distance, 8)),
+             distance);
+    emit_set(emitter, address, last);
+    ir_continue_in(ir, after);
+    return ir_load(ir, ir->i64, distance, 8);
 }
 
 static bool is_near_earlier_access(const Emitter *emitter, Value pointer)
@@ -83,14 +154,18 @@ void prefetch_beyond(Emitter *emitter, const Record *record, Value first)
     const Plan *plan = emitter->plan;
     Value pointer = cpu_accessed_pointer(record->fields[0]->value);
     int64_t bytes = (int64_t)record_bytes(record) * WARP_SIZE;
-    if (bytes < LINE_BYTES || is_near_earlier_access(emitter, pointer) || !is_worth_looking_ahead(plan, pointer))
+    Movement movement = movement_of(plan, pointer);
+    const PlanNode *loop = movement.striding_loop;
+    if (bytes < LINE_BYTES || is_near_earlier_access(emitter, pointer) ||
+        (loop ? !emitter->region : !movement.differs_by_block))
         return;
     VECTOR_PUSH(plan->arena, emitter->prefetched, pointer);
-    int64_t ahead = (int64_t)(plan->scalar->reads_rows ? AHEAD_IN_TILE
-                              : emitter->has_frames    ? AHEAD_IN_BURSTS
-                                                       : AHEAD_IN_STREAM) *
-                    LINE_BYTES;
-    for (int64_t at = ahead; at < ahead + bytes; at += LINE_BYTES)
+    int64_t lines = plan->scalar->reads_rows       ? AHEAD_IN_TILE
+                    : emitter->has_frames && !loop ? AHEAD_IN_BURSTS
+                                                   : AHEAD_IN_STREAM;
+    first =
+        ir_add(ir, first, loop ? distance_of_turn(emitter, first, lines * LINE_BYTES) : ir_i64(ir, lines * LINE_BYTES));
+    for (int64_t at = 0; at < bytes; at += LINE_BYTES)
         ir_intrinsic(ir, "llvm.prefetch",
                      VALUES(emit_field(emitter, ir_to_pointer(ir, first, emitter->pointer), at), ir_i32(ir, READ),
                             ir_i32(ir, KEEP), ir_i32(ir, DATA)));

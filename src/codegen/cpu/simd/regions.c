@@ -3,7 +3,10 @@
  * gangs, with its own copy of nodes that it shares with others, and the scheduler has no part in it.
  *
  * Whether threads stay together is found by planning the whole block as one gang: no lane may then be pending elsewhere
- * at a barrier. What is uniform in that plan is common to all gangs, and is kept once instead of in each frame. */
+ * at a barrier. What is uniform in that plan is common to all gangs, and is kept once instead of in each frame.
+ *
+ * In a loop with long strides, a gang that ran to the end would touch a line or two in each of many distant places. So
+ * there the gangs take turns, and the loop over them is repeated until all have left. */
 #include "codegen/cpu/simd/emit.h"
 
 /* In instructions: the copies may be as large as the kernel, and this much more. */
@@ -22,7 +25,8 @@ typedef struct Region {
     VECTOR(ChangedValue) changed;
     LLVMBasicBlockRef *entries;  /* of the kernel's regions, by the order of their starts */
     Value next_start, last_gang; /* variables */
-    Value is_one_row;
+    Value is_one_row, first_gang;
+    Value has_turns_left;       /* a variable */
     const PlanNode **idle_ways; /* by order: gangs after one that goes from that node to this have nothing to do */
 } Region;
 
@@ -59,16 +63,15 @@ static size_t collect_region(const Plan *plan, Region *region, PlanNode *start)
 
 /* ---- Planning ---- */
 
-static bool waits_only_at_barriers(const Plan *plan)
+static bool waits_only_at_barriers(const Plan *plan, bool *any)
 {
-    bool any = false;
     VECTOR_EACH (node, plan->nodes) {
         if (node_may_wait(*node) &&
             ((*node)->polls || placeholder_called_by((*node)->wait) != PLACEHOLDER_BARRIER_SYNC))
             return false;
-        any |= node_may_wait(*node);
+        *any |= node_may_wait(*node);
     }
-    return any && plan->scalar->plain_barriers;
+    return plan->scalar->plain_barriers;
 }
 
 static bool is_worth_copying(const Plan *plan)
@@ -88,12 +91,14 @@ static bool is_common(const Plan *plan, Value value)
 
 void plan_find_regions(Plan *plan)
 {
-    if (!waits_only_at_barriers(plan) || !is_worth_copying(plan))
+    bool has_barriers = false;
+    if (!waits_only_at_barriers(plan, &has_barriers) || !is_worth_copying(plan) ||
+        (!has_barriers && !plan_find_long_strides(plan)))
         return;
     Plan *block = ARENA_NEW(plan->arena, Plan);
     *block = (Plan){plan->arena, plan->ir, plan->scalar, {WARP_SIZE, .is_one_gang = true}};
     plan_build_graph(block);
-    if (!plan_analyse(block))
+    if (has_barriers && !plan_analyse(block))
         return;
     VECTOR_EACH (node, block->nodes)
         if (node_always_waits(*node) && ((*node)->frontier.count || plan->nodes.items[(*node)->order]->frontier.count))
@@ -104,6 +109,13 @@ void plan_find_regions(Plan *plan)
             Fact *fact = (*node)->live.items[i];
             fact->is_common = fact->shape.kind == SHAPE_UNIFORM && is_common(plan, fact->value);
             fact->in_frame = !fact->is_common;
+        }
+    if (has_barriers)
+        plan_find_long_strides(plan);
+    VECTOR_EACH (node, plan->nodes)
+        for (size_t i = 0; (*node)->takes_turns && i < (*node)->live.count; i++) {
+            (*node)->live.items[i]->is_common = false;
+            (*node)->live.items[i]->in_frame = true;
         }
 }
 
@@ -173,7 +185,7 @@ static Prospect look_ahead(Plan *plan, PlanNode *from, bool is_idle)
             idle_way = way_of_later_threads(plan, node);
             prospect.works |= !idle_way;
         }
-        prospect.works |= !is_inert(node);
+        prospect.works |= !is_inert(node) || node->takes_turns;
         prospect.ends |= node->successor_count == 0;
         for (PlanNode *const *to = node->successors; to < node->successors + node->successor_count; to++)
             if ((!idle_way || *to == idle_way) && (*to)->mark != seen) {
@@ -184,8 +196,8 @@ static Prospect look_ahead(Plan *plan, PlanNode *from, bool is_idle)
     return prospect;
 }
 
-/* A gang that every guard turns away must do nothing in all of the region, and meet only one guard, once. It may end
- * only if the whole block does, since the gangs that are skipped are not marked as ended. */
+/* A gang that every guard turns away must do nothing in all of the region, and no gang may meet those guards twice. It
+ * may end only if the whole block does, since the gangs that are skipped are not marked as ended. */
 static void find_guards(Plan *plan, Region *region)
 {
     enum { MAX_NODES = 64 };
@@ -200,11 +212,13 @@ static void find_guards(Plan *plan, Region *region)
         PlanNode *guard = idle.nodes.items[i];
         if ((i > 0 && starts_region(guard)) || !is_guard(plan, guard))
             continue;
-        Prospect after = look_ahead(plan, guard, true);
-        for (size_t j = 1; j < after.nodes.count; j++)
-            if (!starts_region(after.nodes.items[j]) && is_guard(plan, after.nodes.items[j]))
+        Prospect turned_away = look_ahead(plan, guard, true), any = look_ahead(plan, guard, false);
+        for (size_t j = 1; j < any.nodes.count; j++) {
+            const PlanNode *later = any.nodes.items[j];
+            if (!starts_region(later) && is_guard(plan, later) && nodes_contain(idle.nodes, later))
                 return;
-        if (after.ends && look_ahead(plan, guard, false).waits)
+        }
+        if (turned_away.ends && any.waits)
             return;
     }
     for (size_t i = 0; i < idle.nodes.count; i++) {
@@ -280,6 +294,44 @@ void emit_region_end(Emitter *emitter)
     LLVMBuildBr(emitter->ir->builder, emitter->next_gang);
 }
 
+/* ---- Taking turns ---- */
+
+void emit_region_turn(Emitter *emitter, const PlanNode *head)
+{
+    GANG_STORE(emitter, resume, ir_i32(emitter->ir, (int64_t)head->order));
+    emit_set(emitter, ir_constant(emitter->ir->i1, 1), emitter->region->has_turns_left);
+    LLVMBuildBr(emitter->ir->builder, emitter->next_gang);
+}
+
+Value emit_is_first_gang(const Emitter *emitter)
+{
+    return ir_compare(emitter->ir, LLVMIntEQ, emitter->gang, emitter->region->first_gang);
+}
+
+static bool has_turns(const Region *region)
+{
+    bool any = false;
+    VECTOR_EACH (node, region->nodes)
+        any |= (*node)->takes_turns;
+    return any;
+}
+
+/* What is built next runs in the first round only. In later ones, a gang that has left its loop is passed over. */
+static void resume_turn(Emitter *emitter, Value is_first_round)
+{
+    const Ir *ir = emitter->ir;
+    LLVMBasicBlockRef first_round = ir_block(ir), later_round = ir_block(ir);
+    Value resume = GANG_LOAD(emitter, resume);
+    GANG_STORE(emitter, resume, ir_i32(ir, 0));
+    emit_weighted_branch(emitter, ir_not(ir, is_first_round), later_round, first_round, OFTEN);
+    LLVMPositionBuilderAtEnd(ir->builder, later_round);
+    Value choice = LLVMBuildSwitch(ir->builder, resume, emitter->next_gang, 1);
+    VECTOR_EACH (node, emitter->region->nodes)
+        if ((*node)->takes_turns)
+            LLVMAddCase(choice, ir_i32(ir, (int64_t)(*node)->order), emit_full_start(emitter, *node));
+    LLVMPositionBuilderAtEnd(ir->builder, first_round);
+}
+
 /* ---- The loops ---- */
 
 static void resume_gang(Emitter *emitter, const PlanNode *start)
@@ -331,14 +383,21 @@ static void loop_over_gangs(Emitter *emitter, Value first, Value last)
     emitter->gang_ends = ir_block(ir);
     find_changed_values(emitter);
     emit_set(emitter, ir_i32(ir, 0), region->next_start);
-    emit_set(emitter, first, cursor);
     emit_set(emitter, last, region->last_gang);
+    emit_set(emitter, ir_constant(ir->i1, 0), region->has_turns_left);
+
+    LLVMBasicBlockRef round = ir_do(ir);
+    Value is_first_round = ir_not(ir, LLVMBuildLoad2(ir->builder, ir->i1, region->has_turns_left, ""));
+    emit_set(emitter, ir_constant(ir->i1, 0), region->has_turns_left);
+    emit_set(emitter, first, cursor);
 
     LLVMBasicBlockRef loop = ir_do(ir);
     Value gang = emitter->gang = LLVMBuildLoad2(ir->builder, emitter->pointer, cursor, "");
     VECTOR_EACH (changed, region->changed)
         emit_set(emitter, changed->before, changed->fact->home->cells->variable);
     emit_forget_variables(emitter, region->nodes);
+    if (has_turns(region))
+        resume_turn(emitter, is_first_round);
     resume_gang(emitter, region->start);
     emit_reached_nodes(emitter);
 
@@ -348,6 +407,8 @@ static void loop_over_gangs(Emitter *emitter, Value first, Value last)
     emit_set(emitter, emit_field(emitter, gang, emitter->frame_bytes), cursor);
     Value end = LLVMBuildLoad2(ir->builder, emitter->pointer, region->last_gang, "");
     ir_while(ir, loop, ir_compare(ir, LLVMIntNE, gang, end));
+    if (has_turns(region))
+        ir_while(ir, round, LLVMBuildLoad2(ir->builder, ir->i1, region->has_turns_left, ""));
 }
 
 /* The heads of the frames serve all blocks of the run. Returns the last. */
@@ -385,12 +446,14 @@ void emit_regions(Emitter *emitter)
     Region region = {.visits = ARENA_ARRAY(plan->arena, size_t, plan->nodes.count),
                      .entries = ARENA_ARRAY(plan->arena, LLVMBasicBlockRef, plan->nodes.count),
                      .idle_ways = ARENA_ARRAY(plan->arena, const PlanNode *, plan->nodes.count),
+                     .has_turns_left = ir_variable(ir, ir->i1),
                      .next_start = ir_variable(ir, ir->i32),
                      .last_gang = ir_variable(ir, emitter->pointer)};
     Value threads = cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, launch.block_threads));
     region.is_one_row = ir_compare(ir, LLVMIntEQ, cpu_block_special(ir, emitter->block, SPECIAL_BLOCK_SIZE_X), threads);
     emitter->region = &region;
     Value first = first_frame(emitter), last = start_frames(emitter, first);
+    region.first_gang = first;
     Counter blocks = begin_blocks(emitter);
     LLVMBasicBlockRef block_ends = ir_block(ir);
     VECTOR_EACH (node, plan->nodes)

@@ -7,6 +7,12 @@ Value emit_native_permute(const Emitter *emitter, Value values, Value lanes)
     return NULL;
 }
 
+Value emit_native_reciprocal_root(const Emitter *emitter, Value x)
+{
+    (void)emitter, (void)x;
+    return NULL;
+}
+
 bool emit_has_mask_registers(const Emitter *emitter)
 {
     (void)emitter;

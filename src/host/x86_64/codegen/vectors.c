@@ -1,4 +1,4 @@
-/* All that the widener knows of x86-64: what its vector units can do, and the permutes that LLVM does not find. */
+/* All that the widener knows of x86-64: what its vector units can do, and the uses of them that LLVM does not find. */
 #include "codegen/cpu/simd/emit.h"
 
 static Value part_of(const Emitter *emitter, Value vector, unsigned start, unsigned length)
@@ -52,6 +52,58 @@ static unsigned avx_bits(const Emitter *emitter)
 Value emit_native_permute(const Emitter *emitter, Value values, Value lanes)
 {
     return avx_bits(emitter) >= 256 ? permute(emitter, values, lanes) : NULL;
+}
+
+static Value divided_root(const Ir *ir, Value x)
+{
+    return ir_fdiv(ir, ir_real(LLVMTypeOf(x), 1), ir_intrinsic(ir, "llvm.sqrt", VALUES(x)));
+}
+
+/* c - a * b */
+static Value residue_of(const Ir *ir, Value a, Value b, Value c)
+{
+    return ir_intrinsic(ir, "llvm.fma", VALUES(LLVMBuildFNeg(ir->builder, a, ""), b, c));
+}
+
+/* Markstein's steps lead from the estimate to the rounded root, and then to its rounded reciprocal. */
+static Value iterated_root(const Ir *ir, Value x)
+{
+    LLVMTypeRef type = LLVMTypeOf(x);
+    Value estimate =
+        ir_call(ir, "llvm.x86.avx512.rsqrt14.ps.512", type, VALUES(x, LLVMConstNull(type), ir_constant(ir->i16, -1)));
+    Value root = ir_fmul(ir, x, estimate), half = ir_fmul(ir, estimate, ir_real(type, 0.5));
+    Value error = residue_of(ir, root, half, ir_real(type, 0.5));
+    root = ir_intrinsic(ir, "llvm.fma", VALUES(root, error, root));
+    half = ir_intrinsic(ir, "llvm.fma", VALUES(half, error, half));
+    root = ir_intrinsic(ir, "llvm.fma", VALUES(residue_of(ir, root, root, x), half, root));
+    Value reciprocal = ir_fadd(ir, half, half);
+    for (int step = 0; step < 2; step++)
+        reciprocal = ir_intrinsic(ir, "llvm.fma",
+                                  VALUES(residue_of(ir, root, reciprocal, ir_real(type, 1)), reciprocal, reciprocal));
+    return reciprocal;
+}
+
+/* The divider takes half of the lanes, and the multipliers the others meanwhile. Their steps give the same bits, but
+ * for numbers that are tiny, huge or negative, or whose roots may be all ones. */
+Value emit_native_reciprocal_root(const Emitter *emitter, Value x)
+{
+    enum { HALF = WARP_SIZE / 2, LEAST = (127 - 60) << 23, RANGE = 120 << 23, HIGH_ONES = 0x7ffffc };
+    const Ir *ir = emitter->ir;
+    if (avx_bits(emitter) < 512)
+        return NULL;
+    Value low = divided_root(ir, part_of(emitter, x, 0, HALF));
+    Value rest = LLVMBuildFreeze(ir->builder, part_of(emitter, x, HALF, HALF), "");
+    Value bits = ir_bitcast(ir, rest, LLVMVectorType(ir->i32, HALF)), highs[2] = {iterated_root(ir, rest)};
+    Value is_odd = ir_or(ir, ir_compare_with(ir, LLVMIntUGE, ir_sub_by(ir, bits, LEAST), RANGE),
+                         ir_compare_with(ir, LLVMIntEQ, ir_and_by(ir, ir_not(ir, bits), HIGH_ONES), 0));
+    LLVMBasicBlockRef after = ir_block(ir), ways[] = {LLVMGetInsertBlock(ir->builder), ir_block(ir)};
+    emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntEQ, ir_bitcast(ir, is_odd, ir->i16), 0), after, ways[1]);
+    LLVMPositionBuilderAtEnd(ir->builder, ways[1]);
+    highs[1] = divided_root(ir, rest);
+    ir_continue_in(ir, after);
+    Value high = LLVMBuildPhi(ir->builder, LLVMTypeOf(rest), "");
+    LLVMAddIncoming(high, highs, ways, 2);
+    return joined(emitter, low, high);
 }
 
 bool emit_has_mask_registers(const Emitter *emitter)

@@ -15,8 +15,8 @@ from ._installation import DRIVER
 ADAPTERS = {
     "torch": "_torch.install",
     "torch._dynamo": "_torch.dynamo.install",
+    "torch._inductor.compile_fx": "_torch.inductor.leave_out_graphs",
     "torch._inductor.config": "_torch.inductor.configure",
-    "torch._inductor.cudagraph_trees": "_torch.inductor.leave_out_graphs",
     "torch._inductor.runtime.benchmarking": "_torch.inductor.shorten_benchmarks",
     "torch._inductor.runtime.triton_heuristics": "_torch.inductor.shorten_autotuning",
     "triton": "_triton.install",

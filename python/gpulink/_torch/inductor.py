@@ -63,4 +63,4 @@ def shorten_autotuning() -> None:
 def leave_out_graphs() -> None:
     """The mode "reduce-overhead" keeps its graphs' memory in CUDA's caching allocator, which is not in use. So the
     compiled code is called each time."""
-    imported("cudagraph_trees").cudagraphify_impl = lambda model, *arguments, **options: model
+    imported("compile_fx").cudagraphify = lambda model, *arguments, **options: model

@@ -20,10 +20,11 @@ def load() -> None:
 
 
 @contextlib.contextmanager
-def timing_operator(name: str) -> Iterator[None]:
+def timing_operator(name: str, stream: int) -> Iterator[None]:
     assert _library
-    context = _driver.primary_context()
-    entered = ctypes.c_void_p(_library.gpulink_cupti_begin_operator(name.encode(), context))
+    context, stream_id = _driver.primary_context(), ctypes.c_ulonglong()
+    _driver.call_in_primary("cuStreamGetId", ctypes.c_void_p(stream), ctypes.byref(stream_id))
+    entered = ctypes.c_void_p(_library.gpulink_cupti_begin_operator(name.encode(), context, stream_id))
     try:
         yield
     finally:

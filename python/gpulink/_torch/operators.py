@@ -151,7 +151,11 @@ def compute(operator: Any, traits: Traits, arguments: Any, options: Any) -> Any:
     """Runs PyTorch's kernel for the CPU, or an extension's: one for CUDA in C++ would need NVIDIA's runtime."""
     __tracebackhide__ = True
     is_timed = _cupti.is_recording and traits.computes and not streams.current_capture()
-    with _cupti.timing_operator(operator.name()) if is_timed else contextlib.nullcontext():
+    with (
+        _cupti.timing_operator(operator.name(), streams.current.stream.cuda_stream)
+        if is_timed
+        else contextlib.nullcontext()
+    ):
         if not traits.is_builtin:
             return operator.redispatch(CPU_KEYS, *arguments, **options)
         if not traits.is_random:

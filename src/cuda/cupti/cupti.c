@@ -204,9 +204,10 @@ static ObservedLaunch operator_launch(const char *name, CUcontext context)
 }
 
 /* These two enclose an operator that the calling thread computes, and which counts as one kernel. */
-GPULINK_API void *gpulink_cupti_begin_operator(const char *name, CUcontext context)
+GPULINK_API void *gpulink_cupti_begin_operator(const char *name, CUcontext context, unsigned long long stream_id)
 {
     ObservedLaunch launch = operator_launch(name, context);
+    launch.stream_id = (unsigned)stream_id;
     void *entered = enter_launch(&launch);
     if (entered)
         start_kernel(entered);

@@ -62,6 +62,16 @@ def test_kernels_and_operators_are_found_in_their_scopes(tmp_path):
     assert counts == {("outer", "increment"): 1, ("outer", "inner", "aten::mm"): 1}
 
 
+def test_a_trace_has_operators_and_kernels_in_one_stream(tmp_path):
+    proton.start(str(tmp_path / "profile"), data="trace")
+    increment[(1,)](torch.zeros(4, device="cuda"), 4, 32)
+    proton.finalize()
+    events = json.loads((tmp_path / "profile.chrome_trace").read_text())["traceEvents"]
+    first, second = (each for each in events if each.get("cat") == "kernel")
+    assert (first["name"], second["name"]) == ("aten::zeros", "increment")
+    assert first["tid"] == second["tid"] and first["ts"] + first["dur"] <= second["ts"]
+
+
 def test_a_graph_counts_when_it_is_replayed(tmp_path):
     values, graph = torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph()
 

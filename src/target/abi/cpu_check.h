@@ -97,14 +97,15 @@ typedef struct HookedAccess {
 
 enum { MAX_HOOKED_ACCESSES = 32 };
 
-/* One write, or reads that differ only in their offsets and have nothing between them that writes or synchronises. The
- * checker can mostly deal with those as one. A row of taints for each follows the items. */
+/* The parts of one store, which lie side by side; or reads that differ only in their offsets, and have nothing between
+ * them that writes or synchronises. The checker can mostly deal with those as one. A row of taints for each follows the
+ * items, and then for writes a row of values for each, which is wide for 8 bytes. */
 typedef struct HookedAccesses {
-    uint16_t form, detail;              /* as those of a load; the misalignment is that of all items together */
-    uint32_t address, base;             /* rows, as a load has them */
-    uint32_t variable, mbarrier, value; /* rows; the last is wide for an access of 8 bytes */
-    int32_t start, end;                 /* of the bytes that the items reach, from a lane's address */
-    uint32_t offset_bits;               /* those of the offsets that would misalign their item */
+    uint16_t form, detail;       /* as those of a load; the misalignment is that of all items together */
+    uint32_t address, base;      /* rows, as a load has them */
+    uint32_t variable, mbarrier; /* rows */
+    int32_t start, end;          /* of the bytes that the items reach, from a lane's address */
+    uint32_t offset_bits;        /* those of the offsets that would misalign their item */
     uint32_t count;
     HookedAccess items[];
 } HookedAccesses;

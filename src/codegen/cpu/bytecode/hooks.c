@@ -42,24 +42,39 @@ bool lets_reads_pass(const Step *step)
     return step->code < DO_STORE || (step->code == DO_HOOK && step->number_b == HOOK_USE);
 }
 
+static bool share_base(const AccessBatch *batch, const AccessBatch *wanted, HookedAccess access)
+{
+    return batch->address.row == wanted->address.row && batch->address.base == wanted->address.base &&
+           batch->address.form == wanted->address.form && batch->address.detail == wanted->address.detail &&
+           batch->variable == wanted->variable && batch->items.count < MAX_HOOKED_ACCESSES &&
+           batch->items.items[0].manner.is_generic == access.manner.is_generic;
+}
+
 static Step *find_open_reads(const Translator *translator, const AccessBatch *wanted, HookedAccess access)
 {
-    VECTOR_EACH (step, translator->function.open_reads) {
-        const AccessBatch *batch = (*step)->batch;
-        if (batch->address.row == wanted->address.row && batch->address.base == wanted->address.base &&
-            batch->address.form == wanted->address.form && batch->address.detail == wanted->address.detail &&
-            batch->variable == wanted->variable && batch->items.count < MAX_HOOKED_ACCESSES &&
-            batch->items.items[0].manner.is_generic == access.manner.is_generic)
+    VECTOR_EACH (step, translator->function.open_reads)
+        if (share_base((*step)->batch, wanted, access))
             return *step;
-    }
     return NULL;
+}
+
+/* The checker's pass has put the hooks of a vector's parts one after the other. */
+static Step *find_earlier_parts(const Translator *translator, const AccessBatch *wanted, HookedAccess access)
+{
+    if (access.manner.starts_vector || access.site.is_strong || !translator->function.steps.count)
+        return NULL;
+    Step *step = translator->function.steps.items[translator->function.steps.count - 1];
+    if (!step->batch || !share_base(step->batch, wanted, access))
+        return NULL;
+    const HookedAccess *last = &step->batch->items.items[step->batch->items.count - 1];
+    return last->site.bits == access.site.bits && last->offset + (1 << last->site.size_shift) == access.offset ? step
+                                                                                                               : NULL;
 }
 
 static Step *open_batch(Translator *translator, HookNumber hook, const AccessBatch *model, HookedAccess access)
 {
     Step step = {DO_HOOK, .number_b = hook, .batch = arena_copy(translator->arena, model, sizeof *model)};
-    const Reg operands[] = {model->address.row, model->address.base, model->variable,
-                            model->mbarrier,    model->value,        model->taint};
+    const Reg operands[] = {model->address.row, model->address.base, model->variable, model->mbarrier};
     for (size_t i = 0; i < COUNT_OF(operands); i++)
         if (operands[i])
             VECTOR_PUSH(translator->arena, step.operands, operands[i]);
@@ -79,15 +94,20 @@ static Regs translate_access_hook(Translator *translator, Value call, HookNumber
     HookedAccess access = {{.bits = fixed_argument(translator, call, SITE)},
                            {.bits = fixed_argument(translator, call, MANNER)},
                            batch.address.offset};
-    if (access.site.writes) {
-        batch.value = operand_of(translator, call, VALUE);
-        batch.taint = operand_of(translator, call, TAINT);
-    }
-    Step *step = is_plain_read(access) ? find_open_reads(translator, &batch, access) : NULL;
+    Step *step = access.site.writes      ? find_earlier_parts(translator, &batch, access)
+                 : is_plain_read(access) ? find_open_reads(translator, &batch, access)
+                                         : NULL;
     if (step)
         VECTOR_PUSH(translator->arena, step->batch->items, access);
     else
         step = open_batch(translator, hook, &batch, access);
+    if (access.site.writes) {
+        Reg value = operand_of(translator, call, VALUE), taint = operand_of(translator, call, TAINT);
+        VECTOR_PUSH(translator->arena, step->batch->values, value);
+        VECTOR_PUSH(translator->arena, step->batch->taints, taint);
+        VECTOR_PUSH(translator->arena, step->operands, value);
+        VECTOR_PUSH(translator->arena, step->operands, taint);
+    }
     Regs taint = new_registers(translator, LLVMTypeOf(call));
     VECTOR_EACH (reg, taint)
         VECTOR_PUSH(translator->arena, step->results, *reg);
@@ -102,7 +122,6 @@ static void append_batch(Buffer *code, const AccessBatch *batch)
                            row_of(batch->address.base),
                            row_of(batch->variable),
                            row_of(batch->mbarrier),
-                           row_of(batch->value),
                            INT32_MAX,
                            INT32_MIN,
                            .count = (uint32_t)batch->items.count};
@@ -115,8 +134,10 @@ static void append_batch(Buffer *code, const AccessBatch *batch)
     }
     buffer_append(code, &head, sizeof head);
     buffer_append(code, batch->items.items, batch->items.count * sizeof(HookedAccess));
-    if (batch->taint)
-        buffer_append_u32(code, row_of(batch->taint));
+    VECTOR_EACH (taint, batch->taints)
+        buffer_append_u32(code, row_of(*taint));
+    VECTOR_EACH (value, batch->values)
+        buffer_append_u32(code, row_of(*value));
 }
 
 /* ---- All hooks ---- */

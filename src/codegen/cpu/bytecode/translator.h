@@ -43,7 +43,8 @@ typedef struct Address {
 /* What becomes a HookedAccesses. The taints of reads are the step's results. */
 typedef struct AccessBatch {
     Address address;
-    Reg variable, mbarrier, value, taint;
+    Reg variable, mbarrier;
+    Regs values, taints; /* of writes */
     VECTOR(HookedAccess) items;
 } AccessBatch;
 

@@ -309,6 +309,42 @@ static Value bits_of(const Ir *ir, Value value)
     return ir_resize(ir, bits, ir_type_bits(LLVMTypeOf(bits)) > 32 ? ir->i64 : ir->i32, false);
 }
 
+static void move_before(const Ir *ir, ValueList instructions, Value place)
+{
+    LLVMPositionBuilderBefore(ir->builder, place);
+    VECTOR_EACH (instruction, instructions) {
+        LLVMInstructionRemoveFromParent(*instruction);
+        LLVMInsertIntoBuilder(ir->builder, *instruction);
+    }
+}
+
+/* Whether only arithmetic lies between the store at this index and an earlier one. */
+static bool follows_closely(const CheckPass *pass, size_t index, Value earlier)
+{
+    for (Value value; (value = pass->code.items[--index].value) != earlier;)
+        if (cpu_accessed_pointer(value) || LLVMIsACallInst(value) || LLVMIsAFenceInst(value) ||
+            LLVMIsATerminatorInst(value))
+            return false;
+    return true;
+}
+
+/* Puts the hooks of a vector's parts together before all its stores, so that the checker sees it whole. */
+static void gather_parts(CheckPass *pass, size_t index, Value hook, AccessManner manner)
+{
+    Value store = pass->code.items[index].value;
+    size_t count = pass->part_stores.count;
+    if (manner.starts_vector || !count || !follows_closely(pass, index, pass->part_stores.items[count - 1]))
+        pass->part_hooks.count = pass->part_stores.count = 0;
+    if (manner.ends_vector) {
+        move_before(pass->ir, pass->part_hooks, hook);
+        move_before(pass->ir, pass->part_stores, store);
+        pass->part_hooks.count = pass->part_stores.count = 0;
+    } else {
+        VECTOR_PUSH(pass->arena, pass->part_hooks, hook);
+        VECTOR_PUSH(pass->arena, pass->part_stores, store);
+    }
+}
+
 void check_memory_access(CheckPass *pass, size_t index)
 {
     const Ir *ir = pass->ir;
@@ -334,6 +370,9 @@ void check_memory_access(CheckPass *pass, size_t index)
         VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, 6, written_value(access), .is_write = true});
     else if (space != ADDRESS_CONSTANT)
         taint_add_source(pass, access, hook);
+
+    if (LLVMIsAStoreInst(access) && !site.is_strong)
+        gather_parts(pass, index, hook, manner);
 
     bool may_observe = site.is_strong && !LLVMIsAStoreInst(access) && !manner.orders_nothing;
     if (may_observe && (manner.acquires || (pass->has_acquiring_fence && LLVMGetFirstUse(access)))) {

@@ -51,6 +51,7 @@ typedef struct CheckPass {
     ValueList sources;    /* values that a hook gives a taint */
     Map source_taints;
     VECTOR(TaintSink) sinks;
+    ValueList part_hooks, part_stores; /* of the vector that is being stored */
 } CheckPass;
 
 /* Calls a hook where the builder is. A hook that gives no result is called with ir->none. */

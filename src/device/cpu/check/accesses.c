@@ -205,42 +205,45 @@ static Range locate_global(WarpAccess *access, unsigned lane)
 
 /* ---- An access ---- */
 
-/* The row of taints that the item reads or is given. */
-static uint32_t *taints_of(const HookCall *call, const HookedAccess *item)
-{
-    const HookedAccesses *all = call->arguments;
-    return (uint32_t *)(call->frame + ((const uint32_t *)(all->items + all->count))[item - all->items]);
-}
-
-static __attribute__((noinline)) void follow_taints(WarpAccess *access, uint32_t lanes, const HookCall *call)
+static __attribute__((noinline)) void follow_taints(WarpAccess *access, uint32_t lanes)
 {
     for (const HookedAccess *item = access->items; item < access->items + access->count; item++) {
         select_item(access, item);
         bool has_taints = access->actor->cluster->has_taints;
+        uint32_t *taints = item_row(access->call, item, false);
         if (!item->site.writes) {
             if (has_taints)
-                fill_lanes(taints_of(call, item), lanes, 0);
+                fill_lanes(taints, lanes, 0);
             if (access->shadow)
-                find_taints(access, lanes, taints_of(call, item));
+                find_taints(access, lanes, taints);
         } else if (access->shadow && (has_taints || item->site.is_update)) {
-            note_taints(access, lanes, taints_of(call, item));
+            note_taints(access, lanes, taints);
         } else if (access->shadow && access->shadow->written) {
             mark_written(access, lanes);
         }
     }
 }
 
-/* The items' bytes lie from `start` up to `end`, in the access's shadow if it has one. */
-INLINE void check_within_bounds(WarpAccess *access, uint32_t lanes, const HookCall *call, uintptr_t start,
-                                uintptr_t end, bool writes)
+/* Does all that follow_taints would, if no taint has arisen or can arise here. The items' bytes lie from `start` up to
+ * `end`. */
+INLINE bool settle_without_taints(const WarpAccess *access, const Shadow *shadow, uint32_t lanes, uintptr_t start,
+                                  uintptr_t end, bool writes)
+{
+    if (access->actor->cluster->has_taints)
+        return false;
+    if (shadow_offset(shadow, end) <= atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed))
+        return true;
+    if (!writes || access->items->site.is_update || !is_seamless(access, lanes, access->count, access->items->site))
+        return span_is_written(shadow, start, end);
+    shadow_mark_written(shadow, shadow_offset(shadow, start), shadow_offset(shadow, end));
+    return true;
+}
+
+INLINE void check_within_bounds(WarpAccess *access, uint32_t lanes, uintptr_t start, uintptr_t end, bool writes)
 {
     const Shadow *shadow = access->shadow;
-    bool is_plain =
-        shadow && !access->actor->cluster->has_taints &&
-        (shadow_offset(shadow, end) <= atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed) ||
-         (!writes && span_is_written(shadow, start, end)));
-    if (!is_plain)
-        follow_taints(access, lanes, call);
+    if (!shadow || !settle_without_taints(access, shadow, lanes, start, end, writes))
+        follow_taints(access, lanes);
     if (shadow && access->actor->block->time < LAST_TIME) {
         if (shadow->is_shared)
             order_shared_access(access, lanes, start, end, writes);
@@ -253,9 +256,9 @@ INLINE void check_within_bounds(WarpAccess *access, uint32_t lanes, const HookCa
     }
 }
 
-static void check_item_within_bounds(WarpAccess *access, uint32_t lanes, const HookCall *call)
+static void check_item_within_bounds(WarpAccess *access, uint32_t lanes)
 {
-    check_within_bounds(access, lanes, call, lowest_address(access), end_of_access(access), access->site.writes);
+    check_within_bounds(access, lanes, lowest_address(access), end_of_access(access), access->site.writes);
 }
 
 static Range locate(WarpAccess *access, unsigned lane, bool is_shared)
@@ -287,12 +290,12 @@ static void check_lane_by_lane(WarpAccess *access, const HookCall *call, Address
         if (item->manner.is_generic && address >> 32 == CHECK_LOCAL_TAG >> 32) {
             check_local(access->actor, lane, item->site, item->manner, (uint32_t)address, (LocalVariable){0});
             access->shadow = NULL;
-            follow_taints(access, 1u << lane, call);
+            follow_taints(access, 1u << lane);
             continue;
         }
         locate(access, lane, form == ADDRESS_IS_SHARED);
         access->actor->block->has_accessed = true;
-        check_item_within_bounds(access, 1u << lane, call);
+        check_item_within_bounds(access, 1u << lane);
     }
 }
 
@@ -315,7 +318,7 @@ static __attribute__((noinline)) void check_item_by_item(WarpAccess *access, con
         if (!((bits & (CHECK_LOCAL_TAG | misalignment)) | ((uintptr_t)access->offset & misalignment)) &&
             span_lies_in(lowest_address(access), end_of_access(access),
                          locate(access, first_lane(lanes), form == ADDRESS_IS_SHARED)))
-            check_item_within_bounds(access, lanes, call);
+            check_item_within_bounds(access, lanes);
         else
             check_lane_by_lane(access, call, form);
     }
@@ -329,16 +332,15 @@ INLINE void check_access(const HookCall *call, AddressForm form, bool writes)
     WarpAccess access; /* it is too large to clear first */
     access.actor = actor;
     access.items = all->items;
-    access.count = writes ? 1 : all->count;
+    access.count = all->count;
     access.variable = *(const CheckedVariable *const *)(call->frame + all->variable);
-    access.is_replayed = false;
+    access.call = call;
     access.stamp = actor_stamp(actor, 0);
     if (all->items->manner.work) {
         uint32_t mbarrier = ((const uint32_t *)(call->frame + all->mbarrier))[first_lane(lanes)];
         access.stamp |= (Stamp)channel_of(all->items->manner.work, mbarrier) << CHANNEL_SHIFT;
     }
     actor->block->has_accessed = true;
-    access.values = call->frame + all->value;
 
     uintptr_t bits = find_spread(&access.spread, hooked_addresses(call, form, 0), form, lanes);
     if (!((bits & (CHECK_LOCAL_TAG | (all->detail & ACCESS_MISALIGNMENT))) | all->offset_bits)) {
@@ -348,7 +350,7 @@ INLINE void check_access(const HookCall *call, AddressForm form, bool writes)
         if (access.shadow &&
             span_lies_in(start, end,
                          form == ADDRESS_IS_SHARED ? shared_bounds(&access, actor->block) : access.shadow->range)) {
-            check_within_bounds(&access, lanes, call, start, end, writes);
+            check_within_bounds(&access, lanes, start, end, writes);
             return;
         }
     }
@@ -365,26 +367,18 @@ INLINE bool check_shared_quickly(const HookCall *call, bool writes)
     WarpAccess access;
     access.actor = &call->actor;
     access.items = all->items;
-    access.count = writes ? 1 : all->count;
+    access.count = all->count;
     access.variable = *(const CheckedVariable *const *)(call->frame + all->variable);
     access.stamp = actor_stamp(access.actor, 0);
     uintptr_t bits =
         spread_from_survey(&access.spread, hooked_addresses(call, ADDRESS_IS_SHARED, 0), ADDRESS_IS_SHARED, lanes);
     if (bits == NO_SPREAD || (bits & all->detail & ACCESS_MISALIGNMENT) | all->offset_bits ||
-        call->actor.cluster->has_taints || block->time == LAST_TIME || (writes && all->items->site.is_strong))
+        block->time == LAST_TIME || (writes && all->items->site.is_strong))
         return false;
     uintptr_t start = access.spread.lowest + (uintptr_t)all->start, end = access.spread.highest + (uintptr_t)all->end;
-    if (!span_lies_in(start, end, shared_bounds(&access, block)))
+    if (!span_lies_in(start, end, shared_bounds(&access, block)) ||
+        !settle_without_taints(&access, &block->shared, lanes, start, end, writes))
         return false;
-    if (shadow_offset(&block->shared, end) >
-        atomic_load_explicit(&block->shared.written_prefix, memory_order_relaxed)) {
-        if (writes && access.spread.run_shift == RUN_OF_ALL && lanes == UINT32_MAX &&
-            access.spread.step == 1u << all->items->site.size_shift)
-            shadow_mark_written(&block->shared, shadow_offset(&block->shared, start),
-                                shadow_offset(&block->shared, end));
-        else if (!span_is_written(&block->shared, start, end))
-            return false;
-    }
     block->has_accessed = true;
     return defer_shared_access(&access, lanes, start, end, writes);
 }

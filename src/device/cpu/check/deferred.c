@@ -33,7 +33,7 @@ INLINE Logged logged_at(const Buffer *log, size_t at)
 
 static void replay(Buffer *log, const Actor *actor, Shadow *shadow)
 {
-    WarpAccess access = {actor, .shadow = shadow, .is_replayed = true};
+    WarpAccess access = {actor, .shadow = shadow};
     for (size_t at = 0; at < log->size; at += entry_bytes(access.count, access.spread.run_shift)) {
         Logged logged = logged_at(log, at);
         access.items = logged.items;

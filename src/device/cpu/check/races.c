@@ -83,7 +83,7 @@ static bool conflicts(const WarpAccess *access, const Cell *cell, int kept, Stam
 
 static void check_against(const WarpAccess *access, const Cell *cell, int kept, Stamp now)
 {
-    if (!access->is_replayed && conflicts(access, cell, kept, now))
+    if (access->call && conflicts(access, cell, kept, now))
         report_race(access->actor, (Race){{now, cell->stamps[kept]},
                                           {access->site, cell->sites[kept]},
                                           address_of_lane(access, stamp_thread(now) % CPU_WARP_LANES),
@@ -143,7 +143,7 @@ static void write_cell_with_care(const WarpAccess *access, const Horizon *horizo
 {
     Stamp last = cell->stamps[LAST_WRITE];
     AccessSite last_site = cell->sites[LAST_WRITE], site = access->site;
-    if (!access->is_replayed && repeats_last_write(access, cell, now)) {
+    if (access->call && repeats_last_write(access, cell, now)) {
         site.repeated_in = MAX(last_site.repeated_in, distance_between(last, now));
     } else {
         for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
@@ -234,7 +234,7 @@ static void divide_line(const WarpAccess *access, ShadowLine *line, unsigned cou
         Cell *cell = &line->cells[index];
         *cell = line->whole;
         for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
-            cell->stamps[kept] += cell->stamps[kept] ? index * CPU_WARP_LANES / count : 0;
+            cell->stamps[kept] += cell->stamps[kept] ? index * CPU_WARP_LANES / count >> line->lane_shift : 0;
     }
     line->cell_count = (uint8_t)count;
 }
@@ -256,20 +256,66 @@ INLINE void store_early(const WarpAccess *access, unsigned lane)
         memcpy(address, &value, (size_t)1 << access->site.size_shift);
 }
 
-/* False if the lanes must be looked at one by one. */
-INLINE bool access_whole_line(const WarpAccess *access, const Horizon *horizon)
+/* The same for all that `count` items put into the line at this index. */
+INLINE void store_line_early(const WarpAccess *access, const HookedAccess *items, unsigned count, unsigned index)
 {
-    ShadowLine *line = open_line(access, shadow_offset(access->shadow, address_of_lane(access, 0)));
+    uint8_t *line = (uint8_t *)address_of_lane(access, 0) + (size_t)index * LINE_BYTES;
+    size_t size = (size_t)1 << access->site.size_shift, lanes = LINE_BYTES / access->spread.step;
+    if (count == 1) {
+        memcpy(line, (const uint8_t *)access->values + (size_t)index * LINE_BYTES, LINE_BYTES);
+        return;
+    }
+    for (unsigned part = 0; part < count; part++) {
+        const uint8_t *values = (const uint8_t *)item_row(access->call, items + part, true) + index * lanes * size;
+        for (size_t lane = 0; lane < lanes; lane++)
+            if (size == sizeof(uint32_t))
+                memcpy(line + (lane * count + part) * size, values + lane * size, sizeof(uint32_t));
+            else
+                memcpy(line + (lane * count + part) * size, values + lane * size, sizeof(uint64_t));
+    }
+}
+
+/* How many items from this one on give each lane one, two or four words, so that the warp fills whole lines; or 0. */
+INLINE unsigned items_filling_lines(const WarpAccess *access, const HookedAccess *item, uint32_t lanes)
+{
+    uint32_t step = access->spread.step, count = step >> item->site.size_shift;
+    if (!is_seamless(access, lanes, count, item->site) || item->site.size_shift < WORD_SHIFT || !powerof2(step) ||
+        step > 16 || item->manner.alignment_shift < WORD_SHIFT ||
+        (access->spread.origin + (uintptr_t)item->offset) % LINE_BYTES || item + count > access->items + access->count)
+        return 0;
+    for (unsigned part = 1; part < count; part++)
+        if (item[part].site.bits != item->site.bits ||
+            item[part].offset != item->offset + (int32_t)(part << item->site.size_shift))
+            return 0;
+    return count;
+}
+
+/* For such items, of which the first is the current one. Returns the lanes that must be looked at one by one. */
+INLINE uint32_t access_whole_lines(const WarpAccess *access, const Horizon *horizon, const HookedAccess *items,
+                                   unsigned count)
+{
+    unsigned lane_shift = (unsigned)__builtin_ctz(access->spread.step) - WORD_SHIFT,
+             lanes = CPU_WARP_LANES >> lane_shift;
+    size_t offset = shadow_offset(access->shadow, address_of_lane(access, 0));
     bool writes = access->site.writes;
-    __builtin_prefetch(line + LINES_AHEAD, true);
-    bool is_plain =
-        !line->cell_count && (writes ? is_plain_write : is_plain_read)(horizon, &line->whole, access->stamp);
-    if (is_plain)
-        access_cell(access, horizon, &line->whole, access->stamp, writes);
-    if (is_plain && stores_early(access))
-        memcpy((void *)address_of_lane(access, 0), access->values, LINE_BYTES);
-    close_line(line);
-    return is_plain;
+    uint32_t rest = 0;
+    for (unsigned index = 0; index < 1u << lane_shift; index++) {
+        ShadowLine *line = open_line(access, offset + (size_t)index * LINE_BYTES);
+        Cell *whole = &line->whole;
+        Stamp stamp = access->stamp + (Stamp)index * lanes;
+        __builtin_prefetch(line + (LINES_AHEAD << lane_shift), true);
+        bool fits = line->lane_shift == lane_shift || !(whole->stamps[LAST_WRITE] | whole->stamps[LATEST]);
+        if (!line->cell_count && fits && (writes ? is_plain_write : is_plain_read)(horizon, whole, stamp)) {
+            line->lane_shift = (uint8_t)lane_shift;
+            access_cell(access, horizon, whole, stamp, writes);
+            if (stores_early(access))
+                store_line_early(access, items, count, index);
+        } else {
+            rest |= first_lanes(lanes) << index * lanes;
+        }
+        close_line(line);
+    }
+    return rest;
 }
 
 /* Of neighbouring lanes that read one address, the first two stand for all. */
@@ -314,16 +360,16 @@ INLINE void access_lanes(const WarpAccess *access, const Horizon *horizon, uint3
 
 CPU_VECTOR_CLONES void check_races(WarpAccess *access, uint32_t lanes, Horizon horizon)
 {
-    for (const HookedAccess *item = access->items; item < access->items + access->count; item++) {
+    for (const HookedAccess *item = access->items, *end; item < access->items + access->count; item = end) {
+        unsigned count = items_filling_lines(access, item, lanes);
         select_item(access, item);
-        access->manner.has_value &= !access->is_replayed;
-        bool fills_line = lanes == UINT32_MAX && (access->spread.origin + (uintptr_t)item->offset) % LINE_BYTES == 0 &&
-                          is_in_order(access->spread.run_shift, access->spread.step, item->site, item->manner);
-        if (fills_line && access_whole_line(access, &horizon))
-            continue;
-        if (access->site.writes)
-            access_lanes(access, &horizon, lanes, true);
-        else
-            access_lanes(access, &horizon, distinct_readers(access, lanes), false);
+        uint32_t rest = count ? access_whole_lines(access, &horizon, item, count) : lanes;
+        for (end = item + MAX(count, 1); rest && item < end; item++) {
+            select_item(access, item);
+            if (access->site.writes)
+                access_lanes(access, &horizon, rest, true);
+            else
+                access_lanes(access, &horizon, distinct_readers(access, rest), false);
+        }
     }
 }

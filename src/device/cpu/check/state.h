@@ -89,13 +89,15 @@ typedef struct Cell {
     AccessSite sites[KEPT_ACCESSES];
 } Cell;
 
-/* The shadow of 128 bytes. While only whole warps have accessed it, a word for each lane in order, one cell stands for
- * all words: the stamps of word N are its own plus N. Otherwise each word has a cell, or each half or byte. */
+/* The shadow of 128 bytes. While only whole warps have accessed it, with as many words for each lane in order,
+ * one cell stands for all words: the stamps of lane N's are its own plus N. Otherwise each word has a cell, or each
+ * half or byte. */
 typedef struct ShadowLine {
     Cell whole;
     Cell *cells;
     uint32_t user;      /* the launch, or for shared memory the cluster, that it describes; to any other it is empty */
     uint8_t cell_count; /* 0 while `whole` serves */
+    uint8_t lane_shift; /* the logarithm of a lane's words, for `whole` */
     uint8_t cell_capacity; /* kept from one user to the next */
     atomic_bool is_locked;
 } ShadowLine;
@@ -454,17 +456,36 @@ typedef struct WarpAccess {
     int32_t offset;
     Stamp stamp; /* of lane 0 */
     const CheckedVariable *variable;
-    const void *values; /* a row of 64-bit words if the access has 8 bytes */
+    const HookCall *call; /* NULL if it is replayed from a log: it then cannot race with what came before, and its warp
+                             may be gone */
+    const void *values;   /* that the current item writes */
     Shadow *shadow;
-    bool is_replayed; /* from a log: it is known not to race with what came before, and its warp may be gone */
     Spread spread;
 } WarpAccess;
+
+/* The rows that follow the items: each one's taints, and then each one's values. */
+static inline void *item_row(const HookCall *call, const HookedAccess *item, bool is_value)
+{
+    const HookedAccesses *all = call->arguments;
+    return call->frame +
+           ((const uint32_t *)(all->items + all->count))[(is_value ? all->count : 0) + (item - all->items)];
+}
+
+/* For `count` items that lie side by side: whether all 32 lanes' bytes do too. */
+static inline bool is_seamless(const WarpAccess *access, uint32_t lanes, uint32_t count, AccessSite site)
+{
+    return lanes == UINT32_MAX && access->spread.run_shift == RUN_OF_ALL &&
+           access->spread.step == count << site.size_shift;
+}
 
 static inline void select_item(WarpAccess *access, const HookedAccess *item)
 {
     access->site = item->site;
     access->manner = item->manner;
     access->offset = item->offset;
+    access->manner.has_value &= access->call != NULL;
+    if (access->manner.has_value)
+        access->values = item_row(access->call, item, true);
 }
 
 static inline uintptr_t address_of_lane(const WarpAccess *access, unsigned lane)

@@ -5,7 +5,7 @@
 #ifndef GPULINK_CHECK_H
 #define GPULINK_CHECK_H
 
-#include <gpulink/gpulink.h>
+#include <gpulink/device.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -14,6 +14,16 @@ extern "C" {
 /* How many findings the launches of this process have had so far, without those that were suppressed. One that comes up
  * again in a later launch is written only once, but counted again. */
 GPULINK_API size_t gpulink_check_report_count(void);
+
+/* These two are for a layer that promises its users less than it does, so that the checker holds them to the promise.
+ * They do nothing on a device that does not check. A NULL stream is the device's own. */
+
+/* Says that the allocation at the address ends at this point of the stream, although it is freed only later. */
+GPULINK_API void gpulink_check_note_free(gpulink_device *device, gpulink_stream *stream, const void *address);
+
+/* Says that the stream's next work need not follow its earlier work, but only the events that it is now made to wait
+ * for. It still runs in order. */
+GPULINK_API void gpulink_check_forget_order(gpulink_device *device, gpulink_stream *stream);
 
 #ifdef __cplusplus
 }

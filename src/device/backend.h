@@ -54,7 +54,8 @@ typedef struct BackendCopy {
     const uint8_t *source;
     gpulink_pitch destination_pitch, source_pitch;
     gpulink_box box;
-    bool may_wait; /* the destination is the host's ordinary memory */
+    bool may_wait;     /* the destination is the host's ordinary memory */
+    LaunchOrder order; /* under the checker */
 } BackendCopy;
 
 /* A back end that learns of a fault only by waiting points this, while it calls the host, at a word which is not 0 once
@@ -66,6 +67,7 @@ typedef struct BackendFill {
     gpulink_pitch pitch;
     gpulink_box box;
     uint32_t value, element_size;
+    LaunchOrder order; /* under the checker */
 } BackendFill;
 
 static inline size_t pitch_offset(gpulink_pitch pitch, size_t row, size_t slice)
@@ -136,8 +138,10 @@ typedef struct Backend {
     gpulink_status (*available)(BackendDevice *device, gpulink_log *log, size_t *bytes);
     /* May be NULL. Zeros a part of a new allocation at once, without making its pages take memory. */
     void (*clear)(void *address, size_t size);
-    /* May be NULL. Under the checker, says that something other than a kernel has written these bytes. */
-    void (*note_written)(BackendDevice *device, const void *address, size_t size);
+    /* Both may be NULL, and are for the checker. The first follows each copy; without a source it stands for any other
+     * write that is not a kernel's. The second says that an allocation ends at that place in the order of launches. */
+    void (*note_copy)(BackendDevice *device, const BackendCopy *copy);
+    void (*note_free)(BackendDevice *device, const void *address, LaunchOrder order);
 
     /* Each load has variables of its own. The bytes and the description last until unload. */
     gpulink_status (*load)(BackendDevice *device, Bytes bytes, const Description *description, gpulink_log *log,

@@ -16,12 +16,6 @@ static void fill_row(void *destination, uint32_t value, size_t element_size, siz
     }
 }
 
-static void note_written(gpulink_device *device, const void *row, size_t size)
-{
-    if (device->check)
-        device->backend->note_written(device->handle, row, size);
-}
-
 void host_fill(gpulink_device *device, const BackendFill *fill)
 {
     int protection = protection_lift();
@@ -29,10 +23,12 @@ void host_fill(gpulink_device *device, const BackendFill *fill)
         for (size_t row = 0; row < fill->box.height; row++) {
             uint8_t *destination = fill->destination + pitch_offset(fill->pitch, row, slice);
             fill_row(destination, fill->value, fill->element_size, fill->box.width / fill->element_size);
-            note_written(device, destination, fill->box.width);
         }
     }
     protection_restore(protection);
+    if (device->check)
+        device->backend->note_copy(device->handle, &(BackendCopy){fill->destination, NULL, fill->pitch,
+                                                                  .box = fill->box, .order = fill->order});
 }
 
 void host_copy(gpulink_device *device, const BackendCopy *copy)
@@ -42,8 +38,9 @@ void host_copy(gpulink_device *device, const BackendCopy *copy)
         for (size_t row = 0; row < copy->box.height; row++) {
             uint8_t *destination = copy->destination + pitch_offset(copy->destination_pitch, row, slice);
             memmove(destination, copy->source + pitch_offset(copy->source_pitch, row, slice), copy->box.width);
-            note_written(device, destination, copy->box.width);
         }
     }
     protection_restore(protection);
+    if (device->check)
+        device->backend->note_copy(device->handle, copy);
 }

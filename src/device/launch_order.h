@@ -1,5 +1,6 @@
-/* Which launches are known to come before which, for the checker. Launches are numbered as they are queued. A stream,
- * an event and the host each have a view of the last 64; any before those count as done. */
+/* Which launches are known to come before which, for the checker. Launches are numbered as they are queued, and copies,
+ * fills and frees in a stream count as launches. A stream, an event and the host each have a view of the last 64; any
+ * before those count as done. */
 #ifndef GPULINK_DEVICE_LAUNCH_ORDER_H
 #define GPULINK_DEVICE_LAUNCH_ORDER_H
 

@@ -246,8 +246,13 @@ gpulink_status gpulink_memory_copy_box(gpulink_device *device, gpulink_stream *s
         (status = check_box(device, source, &source_pitch, box, log)))
         return status;
     join_rows(&box, &destination_pitch, &source_pitch);
-    BackendCopy copy = {destination,  source, destination_pitch,
-                        source_pitch, box,    !memory_is_known(device, destination)};
+    BackendCopy copy = {destination,
+                        source,
+                        destination_pitch,
+                        source_pitch,
+                        box,
+                        !memory_is_known(device, destination),
+                        order_launch(device, stream)};
     if (device->check && copy.may_wait)
         order_after(device, &device->host_view, stream_view(device, stream));
     return device_outcome(device, device->queues->copy(device->queue_owner, handle, &copy, log), log);
@@ -276,7 +281,7 @@ gpulink_status gpulink_memory_fill_box(gpulink_device *device, gpulink_stream *s
     if (status || box_is_empty(box) || (status = check_box(device, destination, &pitch, box, log)))
         return status;
     join_rows(&box, &pitch, &pitch);
-    BackendFill fill = {destination, pitch, box, value, (uint32_t)element_size};
+    BackendFill fill = {destination, pitch, box, value, (uint32_t)element_size, order_launch(device, stream)};
     return device_queued(device, device->queues->fill(device->queue_owner, handle, &fill, log), log);
 }
 

@@ -2,6 +2,8 @@
  * between two of them whichever ran first. All of the host's threads count as one. */
 #include "device/state.h"
 
+#include <gpulink/check.h>
+
 LaunchOrder order_launch(gpulink_device *device, gpulink_stream *stream)
 {
     if (!device->check)
@@ -21,6 +23,21 @@ void order_after(gpulink_device *device, LaunchOrder *view, const LaunchOrder *e
         return;
     pthread_mutex_lock(&device->lock);
     *view = order_join(*view, *earlier);
+    pthread_mutex_unlock(&device->lock);
+}
+
+void gpulink_check_note_free(gpulink_device *device, gpulink_stream *stream, const void *address)
+{
+    if (device && device->check)
+        device->backend->note_free(device->handle, address, order_launch(device, stream));
+}
+
+void gpulink_check_forget_order(gpulink_device *device, gpulink_stream *stream)
+{
+    if (!device || !device->check)
+        return;
+    pthread_mutex_lock(&device->lock);
+    *stream_view(device, stream) = (LaunchOrder){0};
     pthread_mutex_unlock(&device->lock);
 }
 

@@ -42,7 +42,7 @@ gpulink_status gpulink_memory_export(gpulink_device *device, void *address, gpul
     status = shared_pages_export((Range){(uintptr_t)address, size}, log, ticket);
     protection_restore(lifted);
     if (!status && device->check)
-        device->backend->note_written(device->handle, address, size);
+        device->backend->note_copy(device->handle, &(BackendCopy){address, .box = {size, 1, 1}});
     return status;
 }
 

@@ -62,6 +62,20 @@ static void mark_decision(Lowering *lowering)
         mark(lowering->ir, MARK_DECISION, read_operand(lowering, instruction->guard, TYPE_PRED), NULL);
 }
 
+/* nvcc and clang put all of a function's local variables into one array, whose address is in %SPL, and its generic one
+ * in %SP. They take each variable's address with an add.u64, and any other with an add.s64. */
+static void mark_local_start(Lowering *lowering)
+{
+    const Operand *operands = lowering->instruction->operands;
+    if (current_opcode(lowering) != OP_ADD || !instruction_has_modifier(lowering->instruction, "u64") ||
+        operands[1].kind != OPERAND_REGISTER || operands[2].kind != OPERAND_INTEGER)
+        return;
+    bool is_generic = string_equal(operands[1].symbol->name, "%SP");
+    if (is_generic || string_equal(operands[1].symbol->name, "%SPL"))
+        mark(lowering->ir, MARK_LOCAL_START, ir_i64(lowering->ir, (int64_t)operands[2].bits),
+             ir_i64(lowering->ir, is_generic));
+}
+
 static gpulink_status lower_instruction(void *context)
 {
     Lowering *lowering = context;
@@ -73,8 +87,10 @@ static gpulink_status lower_instruction(void *context)
 
     if (lowering->machine->marks_lines)
         placeholder_call(ir, PLACEHOLDER_LINE, VALUES(ir_i32(ir, lowering->line)));
-    if (marks_are_requested(ir))
+    if (marks_are_requested(ir)) {
         mark_decision(lowering);
+        mark_local_start(lowering);
+    }
 
     /* A guarded branch needs no block of its own. */
     bool is_guarded = instruction->guard && mnemonic->opcode != OP_BRA;
@@ -115,7 +131,10 @@ static void lower_statement(Lowering *lowering, const Statement *statement)
 
 static gpulink_status lower_prologue(void *context)
 {
-    receive_parameters(context);
+    Lowering *lowering = context;
+    receive_parameters(lowering);
+    if (lowering->frame->kernel && lowering->globals->uses_reserved_shared)
+        clear_reserved_barriers(lowering->ir);
     return GPULINK_OK;
 }
 

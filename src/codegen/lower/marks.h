@@ -30,6 +30,7 @@ typedef enum Mark {
     MARK_SHUFFLE,     /* the next shuffle is the program's own */
     MARK_DECISION,    /* (a value on which the program branches) */
     MARK_ACCUMULATOR, /* (bits): gives them back; they are not ready until wgmma's wait */
+    MARK_LOCAL_START, /* (constant offset, constant is_generic): the next sum is where a variable starts in a frame */
     MARK_VARIABLE     /* (constant offset, constant Symbol *): gives the offset of that shared variable */
 } Mark;
 

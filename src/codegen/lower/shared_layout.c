@@ -146,6 +146,19 @@ static void place_dynamic_memory(const Walk *walk, Lowered *lowered, uint32_t al
     }
 }
 
+void clear_reserved_barriers(const Ir *ir)
+{
+    enum { BARRIER_BYTES = 32 };
+    Value thread = ir_i32(ir, 0);
+    for (int axis = 0; axis < 3; axis++)
+        thread = ir_or(ir, thread, placeholder_special(ir, (Special)(SPECIAL_THREAD_X + axis)));
+    LLVMBasicBlockRef after = ir_if(ir, ir_compare_with(ir, LLVMIntEQ, thread, 0));
+    for (int at = RESERVED_SCRATCH_OFFSET; at < RESERVED_SCRATCH_OFFSET + BARRIER_BYTES; at += 4)
+        ir_store(ir, ir_i32(ir, 0), ir_to_pointer(ir, ir_i32(ir, at), ir_pointer_type(ir, ADDRESS_SHARED)), 4);
+    ir_continue_in(ir, after);
+    placeholder_call(ir, PLACEHOLDER_BARRIER_SYNC, VALUES(ir_i32(ir, 0), ir_i32(ir, 0), ir_constant(ir->i1, 1)));
+}
+
 void lay_out_shared_memory(Lowering *lowering, Lowered *lowered)
 {
     Arena *arena = lowering->arena;

@@ -2,7 +2,7 @@
 #include "codegen/lower/bits.h"
 #include "codegen/lower/symbols.h"
 
-enum { WARPS_OF_A_PROCESSOR = 64, RESERVED_SCRATCH_OFFSET = 256 /* past the back end's own bytes */ };
+enum { WARPS_OF_A_PROCESSOR = 64 };
 
 static Value along(const Ir *ir, Special x, unsigned axis)
 {

@@ -7,7 +7,7 @@
 /* ---- The module ---- */
 
 /* As on sm_80 and later, where cooperative groups keep their scratch space there. */
-enum { RESERVED_SHARED_BYTES = 1024 };
+enum { RESERVED_SHARED_BYTES = 1024, RESERVED_SCRATCH_OFFSET = 256 /* past the back end's own bytes */ };
 
 /* A function, or a variable in global, constant or shared memory. */
 typedef struct Storage {
@@ -41,6 +41,10 @@ static inline bool is_dynamic_shared(const Symbol *symbol)
 /* Once every function is declared. */
 void define_variables(Lowering *lowering, Description *description);
 void lay_out_shared_memory(Lowering *lowering, Lowered *lowered);
+
+/* At a kernel's start. Cooperative groups keep the barriers of tiles of several warps in reserved shared memory, and
+ * count on their starting as zeros. */
+void clear_reserved_barriers(const Ir *ir);
 
 /* ---- One function ---- */
 

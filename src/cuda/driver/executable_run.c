@@ -6,6 +6,7 @@
  */
 #include "cuda/driver/executable.h"
 
+#include <gpulink/check.h>
 #include <stdlib.h>
 
 typedef CUresult (*StepVisitor)(const Step *step, Stream *stream);
@@ -112,16 +113,70 @@ static CUresult queue_decision(const Step *step, Stream *stream)
 
 /* ---- Launches ---- */
 
+static CUresult run_plan(const Plan *plan, Stream *stream);
+
 static CUresult run_step(const Step *step, Stream *stream)
 {
     switch (step->work.type) {
-    case CU_GRAPH_NODE_TYPE_GRAPH: return each_body(step, stream, run_step);
+    case CU_GRAPH_NODE_TYPE_GRAPH: return step->body_count ? run_plan(step->bodies, stream) : CUDA_SUCCESS;
     case CU_GRAPH_NODE_TYPE_CONDITIONAL:
         return device_is_cpu() && !device_is_checked() ? queue_decision(step, stream) : decide(step, stream);
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC: return graph_memory_set_live(step->work.memory.block, true);
     case CU_GRAPH_NODE_TYPE_MEM_FREE: return graph_memory_set_live(step->work.memory.block, false);
     default: return work_submit(stream, &step->work);
     }
+}
+
+static bool has_branches(const Plan *plan)
+{
+    for (size_t position = 1; position < plan->count; position++) {
+        const Step *step = &plan->steps[position];
+        bool follows_last = false;
+        for (size_t i = 0; i < step->dependency_count; i++)
+            follows_last |= step->dependencies[i] == position - 1;
+        if (!follows_last)
+            return true;
+    }
+    return false;
+}
+
+static CUresult mark_place(Stream *stream, gpulink_event **event)
+{
+    TRY(result_in(stream->context, gpulink_event_create(stream->context->device, this_call->log, event)));
+    return result_in(stream->context, gpulink_event_record(*event, stream->queue, this_call->log));
+}
+
+/* `ends` has an event for each step, and then one for the plan's start. */
+static CUresult run_branch_step(const Plan *plan, size_t position, Stream *stream, gpulink_event **ends)
+{
+    const Step *step = &plan->steps[position];
+    gpulink_check_forget_order(stream->context->device, stream->queue);
+    for (size_t i = 0; i < MAX(step->dependency_count, 1); i++) {
+        gpulink_event *earlier = ends[step->dependency_count ? step->dependencies[i] : plan->count];
+        TRY(result_in(stream->context, gpulink_event_precede(earlier, stream->queue, this_call->log)));
+    }
+    if (!step->is_disabled)
+        TRY(run_step(step, stream));
+    return mark_place(stream, &ends[position]);
+}
+
+/* The steps run one after the other, but the checker learns only of the order that their edges give. */
+static CUresult run_plan(const Plan *plan, Stream *stream)
+{
+    if (stream->capture || !device_is_checked() || !has_branches(plan))
+        return each_step(plan, stream, run_step);
+    TRY(stream_before_work(stream));
+    gpulink_event **ends = (gpulink_event **)calloc(plan->count + 1, sizeof *ends);
+    CUresult result = ends ? mark_place(stream, &ends[plan->count]) : CUDA_ERROR_OUT_OF_MEMORY;
+    for (size_t position = 0; !result && position < plan->count; position++)
+        result = run_branch_step(plan, position, stream, ends);
+    for (size_t position = 0; ends && position <= plan->count; position++) {
+        if (ends[position])
+            gpulink_event_precede(ends[position], stream->queue, NULL);
+        gpulink_event_free(ends[position]);
+    }
+    free((void *)ends);
+    return result;
 }
 
 static CUresult check_step(const Step *step, Stream *stream)
@@ -168,5 +223,5 @@ CUresult plan_launch(const Plan *plan, Stream *stream, bool frees_first)
         each_step(plan, stream, free_left_over);
     TRY(each_step(plan, stream, check_step));
     TRY(set_conditions(plan, stream));
-    return each_step(plan, stream, run_step);
+    return run_plan(plan, stream);
 }

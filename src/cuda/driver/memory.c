@@ -4,6 +4,7 @@
 #include "cuda/driver/graph.h"
 #include "cuda/driver/module.h"
 
+#include <gpulink/check.h>
 #include <stdlib.h>
 
 enum { PITCH_ALIGNMENT = 512, MAX_RETIRED_BYTES = 256 << 20 };
@@ -422,6 +423,8 @@ CUresult memory_free_later(CUdeviceptr address, CUstream stream)
     if (block)
         return graph_memory_set_live(block, false);
     REQUIRE(memory_retire(address));
+    if (device_is_checked() && !stream_before_work(stream))
+        gpulink_check_note_free(stream->context->device, stream->queue, (const void *)address);
     memory_make_room(stream->context, 0);
     return CUDA_SUCCESS;
 }

@@ -158,9 +158,14 @@ static void release(BackendDevice *device, gpulink_memory_kind kind, void *addre
     heap_release(&device->cpu.heap, owner_of(device, kind), address);
 }
 
-static void note_written(BackendDevice *device, const void *address, size_t size)
+static void note_copy(BackendDevice *device, const BackendCopy *copy)
 {
-    checker_note_written(device->cpu.checker, address, size);
+    checker_note_copy(device->cpu.checker, copy);
+}
+
+static void note_free(BackendDevice *device, const void *address, LaunchOrder order)
+{
+    checker_note_free(device->cpu.checker, address, order);
 }
 
 static gpulink_status available(BackendDevice *device, gpulink_log *log, size_t *bytes)
@@ -330,7 +335,8 @@ const Backend cpu_backend = {
     .release = release,
     .available = available,
     .clear = pages_clear,
-    .note_written = note_written,
+    .note_copy = note_copy,
+    .note_free = note_free,
     .load = load,
     .unload = unload,
     .kernel = find_kernel,

@@ -2,6 +2,7 @@
  * here as it would in the kernel, so none is followed while a lock is held. */
 #include "base/device_printf.h"
 #include "device/cpu/abi1/calls.h"
+#include "device/cpu/check/checker.h"
 #include "device/cpu/gangs.h"
 #include "device/cpu/interpreter/interpreter.h"
 #include "device/cpu/pool.h"
@@ -37,7 +38,11 @@ static Heap *heap_of(const CpuBlock *block)
 
 static void *allocate(CpuBlock *block, uint64_t size)
 {
-    return heap_allocate(heap_of(block), HEAP_KERNEL, size);
+    const Grid *grid = runner_of(block)->host_thread->grid;
+    void *address = heap_allocate(heap_of(block), HEAP_KERNEL, size);
+    if (address && size && grid->checked) /* if this fails, the memory counts as initialised */
+        checker_note_fresh(grid->device->checker, address, size);
+    return address;
 }
 
 /* Wide code knows none. */

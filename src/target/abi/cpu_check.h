@@ -26,11 +26,14 @@ enum { TAINT_BITS = 31 };
     X(WRITE_GLOBAL, write_global, 2)                                                                                   \
     X(EXIT, exit, 0)                       /* () */                                                                    \
     X(OBSERVED, observed, 2)               /* (site, manner, generic address) after an atomic or volatile read */      \
-    X(LOCAL, local, 2)                     /* (site, manner, offset, the start and size of its variable or zeros) */   \
+    /* (site, manner, offset, the start and size of its variable or zeros, a write's taint) gives a read's taint */    \
+    X(LOCAL, local, 2)                                                                                                 \
+    X(FRESH_LOCAL, fresh_local, 0)         /* (start, size) of a variable that starts uninitialised */                 \
     X(DECLARE_LOCAL, declare_local, 0)     /* (start, size) */                                                         \
     X(COUNT_LOCALS, count_locals, 0)       /* () gives how many are declared */                                        \
     X(FORGET_LOCALS, forget_locals, 0)     /* (how many to keep) */                                                    \
     X(USE, use, 2)                         /* (line, TaintUse, taint) */                                               \
+    X(TAKE_TAINT, take_taint, 1)           /* (place) gives what USE_IN_CALL has put there */                          \
     X(MEMBERS, members, 1)                 /* (line, mask) before a warp operation */                                  \
     X(SHUFFLED, shuffled, 1)               /* (line, mask, source lane, its taint as i32) gives the result's taint */  \
     X(WARP_SYNC, warp_sync, 1)             /* (line, mask) after it */                                                 \
@@ -83,7 +86,10 @@ typedef union AccessManner {
         unsigned has_value : 1;                      /* the write's value is given */
         unsigned is_computed : 1;                    /* that value is no mere copy of what was loaded */
         unsigned starts_vector : 1, ends_vector : 1; /* among the stores of one instruction */
-        unsigned reveals_old : 1;                    /* the update's result is used */
+        unsigned starts_run : 1, ends_run : 1;       /* among stores that may copy one structure */
+        unsigned decides : 1;                        /* a branch may depend on what it reads atomically */
+        unsigned polls : 1;                          /* that, in a loop which keeps to one address */
+        unsigned reveals_old : 1;                    /* the update's result is used for more than an address */
         unsigned ignores_old : 1;                    /* the update is an exchange */
     };
     uint32_t bits;
@@ -119,6 +125,15 @@ typedef struct CheckedVariable {
     char name[];
 } CheckedVariable;
 
-typedef enum TaintUse { USE_AS_ADDRESS, USE_IN_BRANCH, USE_AS_RESULT, USE_IN_ATOMIC } TaintUse;
+typedef enum TaintUse {
+    USE_AS_ADDRESS,
+    USE_IN_BRANCH,
+    USE_AS_RESULT,
+    USE_IN_ATOMIC,
+    USE_IN_PRINT,
+    USE_IN_CALL /* is no finding: the taint goes with an argument or a result, and the hook's line is its place */
+} TaintUse;
+
+enum { PASSED_TAINTS = 16 }; /* the number of those places */
 
 #endif

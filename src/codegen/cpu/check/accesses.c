@@ -2,100 +2,7 @@
  * be traced back to one, which variable it names. */
 #include "codegen/cpu/check/pass.h"
 
-enum { TRACING_STEPS = 256, INVARIANCE_DEPTH = 8, GUESS_DEPTH = 5, MATRIX_ROW_SHIFT = 4 };
-
-/* ---- The variable that an address names ---- */
-
-typedef struct Trace {
-    unsigned steps_left;
-    Value open_phis[TRACING_STEPS];
-    unsigned open_count;
-} Trace;
-
-static Value trace_base(Trace *trace, Value value);
-
-/* All that a phi or a select can give must agree. A value that only leads back to an open phi agrees with anything, and
- * is given as that phi. */
-static Value trace_choice(Trace *trace, Value choice)
-{
-    for (unsigned i = 0; i < trace->open_count; i++) {
-        if (trace->open_phis[i] == choice)
-            return choice;
-    }
-    trace->open_phis[trace->open_count++] = choice;
-    Value agreed = choice;
-    for (int i = LLVMIsASelectInst(choice) != NULL; agreed && i < LLVMGetNumOperands(choice); i++) {
-        Value base = trace_base(trace, LLVMGetOperand(choice, (unsigned)i));
-        bool is_open = base && (LLVMIsAPHINode(base) || LLVMIsASelectInst(base));
-        bool is_same = base && mark_called_by(base) >= 0 && mark_called_by(agreed) >= 0
-                           ? LLVMGetOperand(base, 2) == LLVMGetOperand(agreed, 2)
-                           : base == agreed;
-        if (!is_open)
-            agreed = agreed == choice || is_same ? base : NULL;
-    }
-    trace->open_count--;
-    return agreed;
-}
-
-/* The alloca or the mark of a shared variable from which the value is reached by adding offsets, or NULL. */
-static Value trace_base(Trace *trace, Value value)
-{
-    if (!LLVMIsAInstruction(value) || !trace->steps_left)
-        return NULL;
-    trace->steps_left--;
-    switch (LLVMGetInstructionOpcode(value)) {
-    case LLVMAlloca: return value;
-    case LLVMCall: return mark_called_by(value) == MARK_VARIABLE ? value : NULL;
-    case LLVMPHI:
-    case LLVMSelect: return trace_choice(trace, value);
-    case LLVMTrunc:
-    case LLVMZExt:
-    case LLVMFreeze:
-    case LLVMPtrToInt:
-    case LLVMIntToPtr:
-    case LLVMAddrSpaceCast: return trace_base(trace, LLVMGetOperand(value, 0));
-    case LLVMAdd:
-    case LLVMSub:
-    case LLVMGetElementPtr: {
-        Value left = trace_base(trace, LLVMGetOperand(value, 0));
-        Value right = trace_base(trace, LLVMGetOperand(value, (unsigned)LLVMGetNumOperands(value) - 1));
-        return !right ? left : left || LLVMGetInstructionOpcode(value) != LLVMAdd ? NULL : right;
-    }
-    default: return NULL;
-    }
-}
-
-static Value find_base(Value pointer)
-{
-    Trace trace = {TRACING_STEPS};
-    Value base = trace_base(&trace, pointer);
-    return base && trace.steps_left && (LLVMIsAAllocaInst(base) || LLVMIsACallInst(base)) ? base : NULL;
-}
-
-/* The address of a CheckedVariable, or 0. */
-static Value describe_variable(CheckPass *pass, Value base)
-{
-    const Ir *ir = pass->ir;
-    if (!base || !LLVMIsACallInst(base))
-        return ir_i64(ir, 0);
-    const Symbol *symbol = (const Symbol *)(uintptr_t)LLVMConstIntGetZExtValue(LLVMGetOperand(base, 2));
-    Value global = map_get_pointer(&pass->variables, symbol);
-    if (!global) {
-        size_t size = sizeof(CheckedVariable) + strlen(symbol->name) + 1;
-        CheckedVariable *variable = arena_alloc(pass->arena, 1, size);
-        variable->start = (uint32_t)LLVMConstIntGetZExtValue(LLVMGetOperand(base, 1));
-        variable->size = symbol->is_defined ? (uint32_t)symbol->variable->size : 0;
-        strcpy(variable->name, symbol->name); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
-        Value bytes = LLVMConstStringInContext2(ir->context, (const char *)variable, size, true);
-        global = LLVMAddGlobalInAddressSpace(ir->module, LLVMTypeOf(bytes), "gpulink.variable", ADDRESS_CONSTANT);
-        LLVMSetInitializer(global, bytes);
-        LLVMSetGlobalConstant(global, true);
-        LLVMSetLinkage(global, LLVMPrivateLinkage);
-        LLVMSetAlignment(global, _Alignof(CheckedVariable));
-        map_put_pointer(&pass->variables, pass->arena, symbol, global);
-    }
-    return ir_from_pointer(ir, global, ir->i64);
-}
+enum { INVARIANCE_DEPTH = 8, GUESS_DEPTH = 5, ADDRESS_DEPTH = 8, MATRIX_ROW_SHIFT = 4 };
 
 /* ---- Which loads poll ---- */
 
@@ -108,7 +15,7 @@ static void note_deciding(CheckPass *pass, Value value, ValueList *work)
 }
 
 /* What is returned, or kept in local memory, may decide a branch elsewhere. */
-void find_deciding_values(CheckPass *pass)
+static void follow_decisions(CheckPass *pass)
 {
     ValueList work = {0};
     VECTOR_EACH (located, pass->code) {
@@ -136,6 +43,41 @@ static bool is_invariant(const CheckPass *pass, Value value, size_t loop_start, 
             return false;
     }
     return true;
+}
+
+static bool reads_again_and_again(const CheckPass *pass, const Located *access)
+{
+    return cpu_accessed_pointer(access->value) && access->loop_start &&
+           map_get_pointer(&pass->deciding, access->value) &&
+           is_invariant(pass, cpu_accessed_pointer(access->value), access->loop_start, INVARIANCE_DEPTH);
+}
+
+void find_deciding_values(CheckPass *pass)
+{
+    enum { MOST_POLLED = 64 };
+    follow_decisions(pass);
+    VECTOR_EACH (located, pass->code) {
+        int64_t offset;
+        if (LLVMIsALoadInst(located->value) && LLVMGetOrdering(located->value) != LLVMAtomicOrderingNotAtomic &&
+            !located->mode.is_mbarrier && pass->polled.count < MOST_POLLED && reads_again_and_again(pass, located))
+            VECTOR_PUSH(pass->arena, pass->polled, split_address(cpu_accessed_pointer(located->value), &offset));
+    }
+}
+
+/* A count that the function also waits on is a barrier of the program's own. A block pauses before it comes to that
+ * again, so that the others leave it first. Otherwise they would learn all that the block has done since, which would
+ * hide a race in between. */
+static void pause_before_arrival(const CheckPass *pass, Value access)
+{
+    int64_t offset;
+    if (!LLVMIsAAtomicRMWInst(access) || LLVMGetAtomicRMWBinOp(access) == LLVMAtomicRMWBinOpXchg)
+        return;
+    VECTOR_EACH (polled, pass->polled) {
+        if (*polled == split_address(cpu_accessed_pointer(access), &offset)) {
+            placeholder_call(pass->ir, PLACEHOLDER_SLEEP, VALUES(ir_i32(pass->ir, 0)));
+            return;
+        }
+    }
 }
 
 /* A loop reads one address again and again, and what it finds decides a branch. Compilers peel the first turn off such
@@ -204,6 +146,46 @@ static bool has_neighbouring_store(const CheckPass *pass, size_t index, int dire
     return false;
 }
 
+/* Whether a thread learns no more from the value than where to go, as from a place in a queue. */
+static bool only_makes_addresses(Value value, unsigned depth)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
+        Value user = LLVMGetUser(use);
+        bool computes = LLVMIsABinaryOperator(user) || LLVMIsACastInst(user) || LLVMIsAGetElementPtrInst(user);
+        if (cpu_accessed_pointer(user) != value && !(computes && depth && only_makes_addresses(user, depth - 1)))
+            return false;
+    }
+    return true;
+}
+
+static bool may_be_copied(Value value)
+{
+    while (LLVMIsACastInst(value) || LLVMIsAFreezeInst(value))
+        value = LLVMGetOperand(value, 0);
+    return LLVMIsALoadInst(value) || LLVMIsAPHINode(value) || LLVMIsAExtractValueInst(value) ||
+           LLVMIsAArgument(value) || (LLVMIsACallInst(value) && !LLVMIsAIntrinsicInst(value));
+}
+
+/* Whether the next store in that direction may copy another part of the same structure. */
+static bool continues_run(const CheckPass *pass, size_t index, int direction)
+{
+    enum { MOST_STEPS = 64, MOST_BYTES = 64 };
+    if (has_neighbouring_store(pass, index, direction))
+        return true;
+    Value store = pass->code.items[index].value, other = NULL;
+    for (unsigned step = 0; !other || !LLVMIsAStoreInst(other); step++) {
+        index += (size_t)direction;
+        if (step == MOST_STEPS || index >= pass->code.count || LLVMIsATerminatorInst(pass->code.items[index].value))
+            return false;
+        other = pass->code.items[index].value;
+    }
+    int64_t offset, other_offset;
+    return split_address(cpu_accessed_pointer(store), &offset) ==
+               split_address(cpu_accessed_pointer(other), &other_offset) &&
+           (uint64_t)offset - (uint64_t)other_offset + MOST_BYTES - 1 < 2 * MOST_BYTES - 1 &&
+           may_be_copied(LLVMGetOperand(store, 0)) && may_be_copied(LLVMGetOperand(other, 0));
+}
+
 static void describe_access(const CheckPass *pass, size_t index, AccessSite *site, AccessManner *manner)
 {
     const Located *located = &pass->code.items[index];
@@ -218,13 +200,17 @@ static void describe_access(const CheckPass *pass, size_t index, AccessSite *sit
                        .orders_nothing = located->mode.is_mbarrier,
                        .has_value = is_store && size <= sizeof(uint64_t),
                        .starts_vector = is_store && !has_neighbouring_store(pass, index, -1),
-                       .ends_vector = is_store && !has_neighbouring_store(pass, index, 1)};
+                       .ends_vector = is_store && !has_neighbouring_store(pass, index, 1),
+                       .starts_run = is_store && !continues_run(pass, index, -1),
+                       .ends_run = is_store && !continues_run(pass, index, 1)};
     describe_ordering(pass->ir, access, site, manner);
     site->is_strong |= is_load && is_first_guess(access, GUESS_DEPTH);
     site->is_update = !is_load && !is_store;
     site->is_volatile = LLVMGetVolatile(access);
     site->polls = is_load && site->is_volatile && polls(pass, index);
-    manner->reveals_old = site->is_update && LLVMGetFirstUse(access);
+    manner->decides = site->is_strong && map_get_pointer(&pass->deciding, access);
+    manner->polls = manner->decides && reads_again_and_again(pass, located);
+    manner->reveals_old = site->is_update && !only_makes_addresses(access, ADDRESS_DEPTH);
     manner->ignores_old = LLVMIsAAtomicRMWInst(access) && LLVMGetAtomicRMWBinOp(access) == LLVMAtomicRMWBinOpXchg;
     /* mbarrier.init must come before every use. */
     if (located->mode.is_mbarrier && is_store)
@@ -244,7 +230,7 @@ static bool needs_no_check(Value access, Value pointer)
 
 /* ---- Hooks ---- */
 
-static Value cast_to(const Ir *ir, Value pointer, AddressSpace space)
+Value cast_to_space(const Ir *ir, Value pointer, AddressSpace space)
 {
     if (cpu_space_of(pointer) == space)
         return pointer;
@@ -252,29 +238,16 @@ static Value cast_to(const Ir *ir, Value pointer, AddressSpace space)
                                   "");
 }
 
-static void check_local(const CheckPass *pass, AccessSite site, AccessManner manner, Value pointer, Value alloca)
-{
-    const Ir *ir = pass->ir;
-    Value start = ir_i32(ir, 0), size = start;
-    if (alloca && LLVMIsAAllocaInst(alloca) &&
-        LLVMGetInstructionParent(alloca) == LLVMGetEntryBasicBlock(ir_current_function(ir))) {
-        start = ir_from_pointer(ir, alloca, ir->i32);
-        size =
-            ir_i32(ir, (int64_t)LLVMABISizeOfType(LLVMGetModuleDataLayout(ir->module), LLVMGetAllocatedType(alloca)));
-    }
-    Value offset = ir_from_pointer(ir, cast_to(ir, pointer, ADDRESS_LOCAL), ir->i32);
-    call_hook(pass, HOOK_LOCAL, ir->none, VALUES(ir_i32(ir, site.bits), ir_i32(ir, manner.bits), offset, start, size));
-}
-
 static Value wide_address(const CheckPass *pass, Value pointer)
 {
     const Ir *ir = pass->ir;
     if (cpu_space_of(pointer) == ADDRESS_SHARED)
-        return ir_from_pointer(ir, cast_to(ir, pointer, ADDRESS_GENERIC), ir->i64);
+        return ir_from_pointer(ir, cast_to_space(ir, pointer, ADDRESS_GENERIC), ir->i64);
     Value address = ir_from_pointer(ir, pointer, ir->i64);
     if (cpu_space_of(pointer) != ADDRESS_GENERIC || !pass->has_locals)
         return address;
-    Value offset = ir_resize(ir, ir_from_pointer(ir, cast_to(ir, pointer, ADDRESS_LOCAL), ir->i32), ir->i64, false);
+    Value offset =
+        ir_resize(ir, ir_from_pointer(ir, cast_to_space(ir, pointer, ADDRESS_LOCAL), ir->i32), ir->i64, false);
     return ir_select(ir, placeholder_call(ir, PLACEHOLDER_IS_LOCAL, VALUES(pointer)),
                      ir_or_by(ir, offset, (int64_t)CHECK_LOCAL_TAG), address);
 }
@@ -357,11 +330,13 @@ void check_memory_access(CheckPass *pass, size_t index)
     describe_access(pass, index, &site, &manner);
     taint_check_use(pass, located->line, USE_AS_ADDRESS, pointer);
     unsigned space = cpu_space_of(pointer);
-    Value base = space == ADDRESS_GLOBAL || space == ADDRESS_CONSTANT ? NULL : find_base(pointer);
-    if (space == ADDRESS_LOCAL || (space == ADDRESS_GENERIC && base && LLVMIsAAllocaInst(base))) {
-        check_local(pass, site, manner, pointer, base);
+    Value base = space == ADDRESS_GLOBAL || space == ADDRESS_CONSTANT ? NULL : find_base(pass, pointer);
+    if (space == ADDRESS_LOCAL || (space == ADDRESS_GENERIC && is_local_base(pass, base))) {
+        check_local_access(pass, access, site, manner, base);
         return;
     }
+    if (space != ADDRESS_SHARED && !site.has_block_scope)
+        pause_before_arrival(pass, access);
 
     Value address = space == ADDRESS_SHARED ? ir_from_pointer(ir, pointer, ir->i32) : wide_address(pass, pointer);
     Value value = !site.writes ? NULL : manner.has_value ? bits_of(ir, written_value(access)) : ir_i32(ir, 0);
@@ -375,7 +350,7 @@ void check_memory_access(CheckPass *pass, size_t index)
         gather_parts(pass, index, hook, manner);
 
     bool may_observe = site.is_strong && !LLVMIsAStoreInst(access) && !manner.orders_nothing;
-    if (may_observe && (manner.acquires || (pass->has_acquiring_fence && LLVMGetFirstUse(access)))) {
+    if (may_observe && (manner.acquires || manner.decides || (pass->has_acquiring_fence && LLVMGetFirstUse(access)))) {
         position_after(ir, access);
         call_hook(pass, HOOK_OBSERVED, ir->none,
                   VALUES(ir_i32(ir, site.bits), ir_i32(ir, manner.bits), wide_address(pass, pointer)));

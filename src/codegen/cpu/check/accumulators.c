@@ -31,6 +31,13 @@ static void issue_tickets(Tickets *tickets)
     }
 }
 
+/* With -G, a compiler keeps accumulators in local memory, through generic addresses. */
+static bool may_spill(const CheckPass *pass, Value user)
+{
+    unsigned space = LLVMIsAStoreInst(user) ? cpu_space_of(cpu_accessed_pointer(user)) : ADDRESS_GLOBAL;
+    return space == ADDRESS_LOCAL || (space == ADDRESS_GENERIC && pass->has_locals);
+}
+
 static void follow_use(Tickets *tickets, Value user, Value ticket)
 {
     const Ir *ir = tickets->pass->ir;
@@ -45,7 +52,7 @@ static void follow_use(Tickets *tickets, Value user, Value ticket)
     } else if (opcode == LLVMBitCast || opcode == LLVMTrunc || opcode == LLVMZExt || opcode == LLVMFreeze ||
                (is_in_wgmma && (opcode == LLVMShl || opcode == LLVMOr))) {
         give_ticket(tickets, user, ticket);
-    } else if (!is_in_wgmma && opcode != LLVMSelect) {
+    } else if (!is_in_wgmma && opcode != LLVMSelect && !may_spill(tickets->pass, user)) {
         call_hook(tickets->pass, HOOK_USE_ACCUMULATOR, ir->none, VALUES(ir_i32(ir, located->line), ticket));
     }
 }

@@ -23,9 +23,12 @@ int mark_called_by(Value value)
     return (int)LLVMConstIntGetZExtValue(LLVMGetOperand(value, 0));
 }
 
-static uint64_t constant_operand(Value call, unsigned index)
+Value first_after_allocas(Value function)
 {
-    return LLVMConstIntGetZExtValue(LLVMGetOperand(call, index));
+    Value first = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function));
+    while (LLVMIsAAllocaInst(first))
+        first = LLVMGetNextInstruction(first);
+    return first;
 }
 
 /* ---- Reading the marks ---- */
@@ -44,6 +47,8 @@ static void locate_instructions(CheckPass *pass, Value function)
     EACH_INSTRUCTION (value, function) {
         int kind = mark_called_by(value);
         if (placeholder_called_by(value) == PLACEHOLDER_LINE) {
+            if (constant_operand(value, 0) == LINE_OF_CALLER)
+                LLVMSetOperand(value, 0, ir_i32(pass->ir, at.line));
             at = (Located){.line_mark = value, .line = (uint32_t)constant_operand(value, 0)};
             outer_modes.count = 0;
         } else if (kind == MARK_ASYNC || kind == MARK_INTERNAL || kind == MARK_MBARRIER) {
@@ -153,46 +158,12 @@ static void hook_placeholder(CheckPass *pass, const Located *located, Placeholde
         position_after(ir, call);
         call_hook(pass, HOOK_WARP_SYNC, ir->none, VALUES(ir_i32(ir, located->line), LLVMGetOperand(call, 0)));
         break;
+    case PLACEHOLDER_VPRINTF: check_print(pass, (size_t)(located - pass->code.items)); break;
     case PLACEHOLDER_SHUFFLE:
         if (located->is_own_shuffle)
             hook_shuffle(pass, located);
         break;
     default: break;
-    }
-}
-
-/* ---- A function's start and end ---- */
-
-static void declare_local(const CheckPass *pass, Value alloca)
-{
-    const Ir *ir = pass->ir;
-    uint64_t bytes = LLVMABISizeOfType(LLVMGetModuleDataLayout(ir->module), LLVMGetAllocatedType(alloca));
-    Value size = ir_mul_by(ir, word_operand(ir, alloca, 0), (int64_t)bytes);
-    call_hook(pass, HOOK_DECLARE_LOCAL, ir->none, VALUES(ir_from_pointer(ir, alloca, ir->i32), size));
-}
-
-static void hook_lifetimes(const CheckPass *pass, Value function, bool is_kernel)
-{
-    const Ir *ir = pass->ir;
-    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(function);
-    Value body = LLVMGetFirstInstruction(entry), outer_locals = NULL;
-    while (LLVMIsAAllocaInst(body))
-        body = LLVMGetNextInstruction(body);
-    LLVMPositionBuilderBefore(ir->builder, body);
-    if (!is_kernel && pass->has_locals)
-        outer_locals = call_hook(pass, HOOK_COUNT_LOCALS, ir->i32, NULL, 0);
-
-    bool is_in_prologue = true;
-    VECTOR_EACH (located, pass->code) {
-        Value value = located->value;
-        is_in_prologue &= LLVMIsAAllocaInst(value) != NULL;
-        if (LLVMIsAAllocaInst(value)) {
-            LLVMPositionBuilderBefore(ir->builder, is_in_prologue ? body : LLVMGetNextInstruction(value));
-            declare_local(pass, value);
-        } else if (LLVMIsAReturnInst(value) && (is_kernel || outer_locals)) {
-            LLVMPositionBuilderBefore(ir->builder, value);
-            call_hook(pass, is_kernel ? HOOK_EXIT : HOOK_FORGET_LOCALS, ir->none, &outer_locals, !is_kernel);
-        }
     }
 }
 
@@ -229,8 +200,10 @@ static void instrument_function(CheckPass pass, Value function, bool is_kernel)
     locate_instructions(&pass, function);
     locate_loops(&pass);
     find_deciding_values(&pass);
+    find_frame_variables(&pass);
     check_accumulators(&pass);
     hook_lifetimes(&pass, function, is_kernel);
+    carry_taints_through_calls(&pass, function, is_kernel);
     for (size_t index = 0; index < pass.code.count; index++) {
         const Located *located = &pass.code.items[index];
         LLVMPositionBuilderBefore(pass.ir->builder, located->value);
@@ -256,7 +229,14 @@ static bool is_kernel(const CpuModule *cpu, Value function)
     return false;
 }
 
-static bool is_users_code(const CpuModule *cpu, Value function)
+void ask_for_inlining(Value function)
+{
+    LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                   LLVMGetEnumAttributeKindForName("noinline", strlen("noinline")));
+    ir_add_attribute(function, "alwaysinline");
+}
+
+bool is_users_code(const CpuModule *cpu, Value function)
 {
     size_t length;
     return !LLVMIsDeclaration(function) &&
@@ -285,9 +265,7 @@ static void inline_helpers(const CpuModule *cpu)
     for (Value function = LLVMGetFirstFunction(cpu->ir.module); function; function = LLVMGetNextFunction(function)) {
         if (is_users_code(cpu, function) || cpu_routine_of(function) >= 0 || !reaches_memory(function))
             continue;
-        LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                                       LLVMGetEnumAttributeKindForName("noinline", strlen("noinline")));
-        ir_add_attribute(function, "alwaysinline");
+        ask_for_inlining(function);
         has_any = true;
     }
     if (has_any)
@@ -297,9 +275,12 @@ static void inline_helpers(const CpuModule *cpu)
 void check_instrument(CpuModule *cpu)
 {
     LLVMModuleRef module = cpu->ir.module;
-    CheckPass pass = {
-        .ir = &cpu->ir, .arena = cpu->codegen->arena, .taint_type = LLVMIntTypeInContext(cpu->ir.context, TAINT_BITS)};
+    CheckPass pass = {.cpu = cpu,
+                      .ir = &cpu->ir,
+                      .arena = cpu->codegen->arena,
+                      .taint_type = LLVMIntTypeInContext(cpu->ir.context, TAINT_BITS)};
     inline_helpers(cpu);
+    inline_wrappers(cpu);
     ValueList functions = {0};
     for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
         if (!is_users_code(cpu, function))

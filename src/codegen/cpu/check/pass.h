@@ -38,7 +38,17 @@ typedef struct TaintSink {
 
 typedef VECTOR(Value) ValueList;
 
+/* One of the local variables that a compiler has put into one array. */
+typedef struct FrameVariable {
+    Value alloca, address;
+    uint32_t start, end;
+    bool is_indexed, escapes; /* the code takes its local address; and its generic one */
+} FrameVariable;
+
+enum { LINE_OF_CALLER = 0 }; /* in a line mark */
+
 typedef struct CheckPass {
+    const CpuModule *cpu;
     const Ir *ir;
     Arena *arena;
     LLVMTypeRef taint_type;
@@ -48,7 +58,10 @@ typedef struct CheckPass {
     VECTOR(Located) code; /* in the order of the lowering */
     Map located;          /* from a value */
     Map deciding;         /* the values on which a branch may depend */
-    ValueList sources;    /* values that a hook gives a taint */
+    ValueList polled;     /* what split_address gives for the words that loops wait on */
+    VECTOR(FrameVariable *) frame;
+    Map frame_variables; /* from each value that is the address of one */
+    ValueList sources;   /* values that a hook gives a taint */
     Map source_taints;
     VECTOR(TaintSink) sinks;
     ValueList part_hooks, part_stores; /* of the vector that is being stored */
@@ -65,7 +78,48 @@ static inline void position_after(const Ir *ir, Value instruction)
     LLVMPositionBuilderBefore(ir->builder, LLVMGetNextInstruction(instruction));
 }
 
+static inline uint64_t constant_operand(Value call, unsigned index)
+{
+    return LLVMConstIntGetZExtValue(LLVMGetOperand(call, index));
+}
+
+static inline bool is_aggregate(LLVMTypeRef type)
+{
+    return LLVMGetTypeKind(type) == LLVMArrayTypeKind || LLVMGetTypeKind(type) == LLVMStructTypeKind;
+}
+
+bool is_users_code(const CpuModule *cpu, Value function);
+void ask_for_inlining(Value function);
+Value first_after_allocas(Value function);
+
+/* ---- variables.c ---- */
+
+/* What the pointer is reached from by adding offsets: an alloca, the address of a FrameVariable, or the mark of a
+ * shared variable. Otherwise NULL. */
+Value find_base(const CheckPass *pass, Value pointer);
+
+/* The address of a CheckedVariable, or 0. */
+Value describe_variable(CheckPass *pass, Value base);
+
+/* The address without its casts, and without the constants that were added to it, whose sum is the offset. */
+Value split_address(Value address, int64_t *offset);
+
+/* ---- locals.c ---- */
+
+void find_frame_variables(CheckPass *pass);
+void hook_lifetimes(const CheckPass *pass, Value function, bool is_kernel);
+bool is_local_base(const CheckPass *pass, Value base);
+void check_local_access(CheckPass *pass, Value access, AccessSite site, AccessManner manner, Value base);
+void check_print(CheckPass *pass, size_t index);
+
+/* ---- calls.c ---- */
+
+void inline_wrappers(const CpuModule *cpu);
+void carry_taints_through_calls(CheckPass *pass, Value function, bool is_kernel);
+
 /* ---- accesses.c ---- */
+
+Value cast_to_space(const Ir *ir, Value pointer, AddressSpace space);
 
 void find_deciding_values(CheckPass *pass);
 void check_memory_access(CheckPass *pass, size_t index);

@@ -2,7 +2,7 @@
  *
  * A value's taint is the largest of its operands' taints, so it names one of their origins. Only values that lie on a
  * way from a source to a sink get one. Where the rule is in doubt it errs toward a good value, so as to accuse no one:
- * taints do not pass through calls, local memory, votes or matrix products. */
+ * taints do not pass through votes or matrix products. */
 #include "codegen/cpu/check/pass.h"
 
 typedef struct Tainted {

@@ -1,53 +1,15 @@
 /* The hooks before each access. Bounds and alignment are checked first, and a failure ends the launch. The lanes are
  * then sorted by the allocation that they reach, and held against its shadow. */
 #include "device/cpu/check/deferred.h"
+#include "device/cpu/check/faults.h"
 #include "device/cpu/check/spreads.h"
 #include "host/host.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 enum { NEARBY_BYTES = 4096 };
 
-typedef struct LocalVariable {
-    uint32_t start, size;
-} LocalVariable;
-
 /* ---- Faults ---- */
-
-typedef struct Offence {
-    const Actor *actor;
-    unsigned lane;
-    AccessSite site;
-    const char *space;
-    uintptr_t address; /* as the kernel sees it */
-} Offence;
-
-__attribute__((noreturn)) static void refuse(Offence offence, gpulink_status status, const char *why)
-{
-    unsigned size = 1u << offence.site.size_shift;
-    grid_fault(offence.actor->block->abi, offence.actor->first_thread + offence.lane, status, offence.site.line,
-               "%s %s %s of %u byte%s at 0x%" PRIxPTR ": %s",
-               status == GPULINK_FAULT_ALIGNMENT ? "misaligned" : "out-of-bounds", offence.space,
-               offence.site.writes ? "write" : "read", size, size == 1 ? "" : "s", offence.address, why);
-}
-
-__attribute__((noreturn)) static void refuse_near(Offence offence, const char *what, intptr_t offset, size_t size)
-{
-    char why[256];
-    snprintf(why, sizeof why, "offset %" PRIdPTR " in %s of %zu bytes", offset, what, size);
-    refuse(offence, GPULINK_FAULT_ADDRESS, why);
-}
-
-static void check_alignment(Offence offence, AccessManner manner)
-{
-    unsigned alignment = 1u << manner.alignment_shift;
-    if (offence.address % alignment == 0)
-        return;
-    char why[64];
-    snprintf(why, sizeof why, "the address must be a multiple of %u", alignment);
-    refuse(offence, GPULINK_FAULT_ALIGNMENT, why);
-}
 
 static Offence offence_of(const WarpAccess *access, unsigned lane, bool is_shared)
 {
@@ -61,83 +23,13 @@ __attribute__((noreturn)) static void refuse_global(const WarpAccess *access, un
     Heap *heap = access->actor->cluster->launch->checker->heap;
     Offence offence = offence_of(access, lane, false);
     Range near;
-    if (heap_find_freed(heap, offence.address, &near))
+    if (heap_find_freed(heap, offence.address, &near) || is_freed_in_stream(access->actor, offence.address, &near))
         refuse_near(offence, "a freed allocation", (intptr_t)(offence.address - near.start), near.size);
     for (size_t reach = 1; reach <= NEARBY_BYTES && reach <= offence.address; reach *= 2) {
         if (heap_find(heap, offence.address - reach, 2 * reach, &near))
             refuse_near(offence, "an allocation", (intptr_t)(offence.address - near.start), near.size);
     }
-    refuse(offence, GPULINK_FAULT_ADDRESS, "nothing is allocated there");
-}
-
-INLINE bool lies_in(uintptr_t address, size_t size, uintptr_t start, size_t room)
-{
-    return address - start < room && size <= room - (address - start);
-}
-
-/* ---- Local memory ---- */
-
-static void check_local(const Actor *actor, unsigned lane, AccessSite site, AccessManner manner, uint32_t offset,
-                        LocalVariable named)
-{
-    Offence offence = {actor, lane, site, "local", offset};
-    check_alignment(offence, manner);
-    const Buffer *locals = named.size ? NULL : &lane_histories(actor)[lane].locals;
-    const LocalVariable *variables = locals ? (const LocalVariable *)locals->data : &named;
-    LocalVariable nearest = {0};
-    for (size_t i = locals ? locals->size / sizeof *variables : 1; i-- > 0;) {
-        if (lies_in(offset, (size_t)1 << site.size_shift, variables[i].start, variables[i].size))
-            return;
-        if (!nearest.size || offset - variables[i].start < offset - nearest.start)
-            nearest = variables[i];
-    }
-    if (nearest.size)
-        refuse_near(offence, "a variable", (int32_t)(offset - nearest.start), nearest.size);
-    refuse(offence, GPULINK_FAULT_ADDRESS, "the thread has no local variable there");
-}
-
-void hook_local(const HookCall *call)
-{
-    const Actor *actor = &call->actor;
-    AccessSite site = {.bits = hook_number(call, 0)};
-    AccessManner manner = {.bits = hook_number(call, 1)};
-    EACH_BIT (lane, actor->mask)
-        check_local(actor, lane, site, manner, hook_word(call, 2, lane),
-                    (LocalVariable){hook_word(call, 3, lane), hook_word(call, 4, lane)});
-}
-
-/* An alloca that runs again after a stackrestore takes the place of those that it overlaps. */
-void hook_declare_local(const HookCall *call)
-{
-    const Actor *actor = &call->actor;
-    EACH_BIT (lane, actor->mask) {
-        Buffer *locals = &lane_histories(actor)[lane].locals;
-        LocalVariable variable = {hook_word(call, 0, lane), hook_word(call, 1, lane)};
-        while (locals->size &&
-               ((const LocalVariable *)(locals->data + locals->size))[-1].start - variable.start < variable.size)
-            buffer_truncate(locals, locals->size - sizeof variable);
-        buffer_append(locals, &variable, sizeof variable);
-        if (locals->failed)
-            actor_lacks_memory(actor);
-    }
-}
-
-void hook_count_locals(const HookCall *call)
-{
-    const Actor *actor = &call->actor;
-    EACH_BIT (lane, actor->mask)
-        ((uint32_t *)hook_row(call, 0))[lane] =
-            (uint32_t)(lane_histories(actor)[lane].locals.size / sizeof(LocalVariable));
-}
-
-void hook_forget_locals(const HookCall *call)
-{
-    const Actor *actor = &call->actor;
-    EACH_BIT (lane, actor->mask) {
-        Buffer *locals = &lane_histories(actor)[lane].locals;
-        if (locals->size > hook_word(call, 0, lane) * sizeof(LocalVariable))
-            buffer_truncate(locals, hook_word(call, 0, lane) * sizeof(LocalVariable));
-    }
+    refuse_access(offence, GPULINK_FAULT_ADDRESS, "nothing is allocated there");
 }
 
 /* ---- Finding the memory ---- */
@@ -266,7 +158,7 @@ static Range locate(WarpAccess *access, unsigned lane, bool is_shared)
     CheckedBlock *owner =
         is_shared || access->manner.is_generic ? block_at(access->actor->cluster, address_of_lane(access, lane)) : NULL;
     if (address_of_lane(access, lane) & ((1u << access->manner.alignment_shift) - 1))
-        check_alignment(offence_of(access, lane, is_shared || owner), access->manner);
+        refuse_if_misaligned(offence_of(access, lane, is_shared || owner), access->manner);
     return is_shared || owner ? locate_shared(access, lane, owner) : locate_global(access, lane);
 }
 
@@ -288,9 +180,7 @@ static void check_lane_by_lane(WarpAccess *access, const HookCall *call, Address
         uintptr_t address = lane_address(addresses, form, lane);
         spread_as_one_run(&access->spread, address - (uintptr_t)item->offset, 0, 1u << lane);
         if (item->manner.is_generic && address >> 32 == CHECK_LOCAL_TAG >> 32) {
-            check_local(access->actor, lane, item->site, item->manner, (uint32_t)address, (LocalVariable){0});
-            access->shadow = NULL;
-            follow_taints(access, 1u << lane);
+            check_generic_local(access, lane, (uint32_t)address);
             continue;
         }
         locate(access, lane, form == ADDRESS_IS_SHARED);

@@ -1,5 +1,6 @@
 /* Barriers and warp operations: the order that they give, and the threads that fail to take part. */
 #include "device/cpu/check/state.h"
+#include "host/host.h"
 
 #include <stdio.h>
 
@@ -39,24 +40,38 @@ static void check_membership(const Actor *actor, uint32_t line, uint32_t lanes, 
                  mask);
 }
 
-void hook_members(const HookCall *call)
+/* Whether every lane that takes part names the whole warp. */
+INLINE bool names_all(const HookCall *call)
+{
+    const uint32_t *masks = hook_row(call, 1);
+    uint32_t left_out = 0;
+    for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++)
+        left_out |= ~masks[lane] & (uint32_t)lane_is_in(call->actor.mask, lane);
+    return !left_out;
+}
+
+CPU_VECTOR_CLONES void hook_members(const HookCall *call)
 {
     const Actor *actor = &call->actor;
-    for (uint32_t rest = actor->mask, lanes; rest; rest &= ~lanes) {
+    bool is_plain = names_all(call) && !actor->warp->lanes_fenced_apart;
+    for (uint32_t rest = is_plain ? 0 : actor->mask, lanes; rest; rest &= ~lanes) {
         lanes = lanes_with_same_mask(call, rest);
-        check_membership(actor, hook_number(call, 0), lanes, hook_word(call, 1, first_lane(lanes)));
+        uint32_t mask = hook_word(call, 1, first_lane(lanes));
+        check_membership(actor, hook_number(call, 0), lanes, mask);
+        share_fences(actor, mask);
     }
     actor->warp->met_at = block_tick(actor->block);
 }
 
-void hook_warp_sync(const HookCall *call)
+CPU_VECTOR_CLONES void hook_warp_sync(const HookCall *call)
 {
     const Actor *actor = &call->actor;
     CheckedWarp *warp = actor->warp;
     for (uint32_t rest = actor->mask, lanes; rest; rest &= ~lanes) {
-        lanes = lanes_with_same_mask(call, rest);
+        lanes = names_all(call) ? rest : lanes_with_same_mask(call, rest);
         uint32_t mask = hook_word(call, 1, first_lane(lanes));
         check_membership(actor, hook_number(call, 0), lanes, mask);
+        share_fences(actor, mask);
         if (!(warp->live & ~mask)) {
             warp->synced_at = block_tick(actor->block);
             pool_lane_knowledge(actor, mask, &warp->known);
@@ -236,6 +251,8 @@ void hook_exit(const HookCall *call)
         release_to(actor, actor->mask, &actor->cluster->cluster_barrier[1]);
     }
     actor->warp->live &= ~actor->mask;
+    if (actor->cluster->block_count > 1)
+        check_visits(actor);
 }
 
 /* ---- The cluster's barrier. No warp is more than one phase ahead of another. ---- */

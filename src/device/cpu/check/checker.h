@@ -15,8 +15,9 @@ void checker_free(Checker *checker);
 /* Says that a new allocation holds nothing yet; any other memory counts as initialised. False if memory is short. */
 bool checker_note_fresh(Checker *checker, void *address, size_t size);
 
-/* Says that a copy or a fill has written these bytes. */
-void checker_note_written(Checker *checker, const void *address, size_t size);
+/* These are the back end's note_copy and note_free. */
+void checker_note_copy(Checker *checker, const BackendCopy *copy);
+void checker_note_free(Checker *checker, const void *address, LaunchOrder order);
 
 /* Runs a grid of checked code as grid_run does, and then passes on its reports. */
 gpulink_status checker_run(Checker *checker, Grid *grid, const BackendLaunch *launch);

@@ -43,6 +43,7 @@ static void free_warp(CheckedWarp *warp)
             knowledge_forget(&lane->observed[reach]);
         }
         buffer_free(&lane->locals);
+        buffer_free(&lane->local_taints);
     }
     free(warp->lanes);
     free(warp->held);
@@ -54,6 +55,8 @@ static void free_knowledge(CheckedBlock *block, uint32_t warp_count)
     for (uint32_t warp = 0; warp < warp_count; warp++)
         free_warp(&block->warps[warp]);
     clear_meeting(&block->barrier);
+    knowledge_forget(&block->finished_reads);
+    free(block->visits);
     for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
         clear_meeting(&block->fenced[reach]);
         clear_meeting(&block->observed[reach]);
@@ -127,12 +130,15 @@ bool checker_prepare(ClusterRunner *runner)
         return false;
     clear_cluster(cluster);
     cluster->launch = launch;
-    cluster->launch_id = launch->record.id;
+    cluster->launch_id = cluster->line_user = launch->record.id;
     cluster->seat = runner->host_thread->seat;
     cluster->warp_count = howmany(launch->grid->launch.block_threads, CPU_WARP_LANES);
     cluster->has_taints = false;
     cluster->ordered_launch = 0;
     cluster->last_report = NULL;
+    memset(cluster->recalled, 0, sizeof cluster->recalled);
+    if (launch->checker->has_freed_in_stream)
+        memset((void *)cluster->shadows, 0, sizeof cluster->shadows);
     memset(cluster->origins, 0, sizeof cluster->origins);
     for (uint32_t rank = 0; rank < launch->grid->cluster_blocks; rank++)
         if (!cluster->blocks[rank] && !(cluster->blocks[rank] = calloc(1, sizeof(CheckedBlock))))

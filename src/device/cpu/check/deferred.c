@@ -21,6 +21,11 @@ typedef struct Logged {
     uint32_t count, run_shift, step;
 } Logged;
 
+INLINE int32_t offset_of_lane(Logged logged, unsigned lane)
+{
+    return logged.starts[lane >> logged.run_shift] + (int32_t)((lane & ((1u << logged.run_shift) - 1)) * logged.step);
+}
+
 INLINE Logged logged_at(const Buffer *log, size_t at)
 {
     static const int32_t only_start;
@@ -117,8 +122,7 @@ INLINE bool claim_words(const SharedFilter *filter, uintptr_t window, Logged log
     /* Two lanes are as good as many at one word. */
     uint32_t others = lanes & (lanes - 1), words = howmany(1u << item->site.size_shift, sizeof *owners);
     EACH_BIT (lane, logged.run_shift == RUN_OF_ALL && !logged.step ? lanes & ~(others & (others - 1)) : lanes) {
-        int32_t offset =
-            logged.starts[lane >> logged.run_shift] + (int32_t)((lane & ((1u << logged.run_shift) - 1)) * logged.step);
+        int32_t offset = offset_of_lane(logged, lane);
         uint32_t *owner = owners + ((int32_t)((uint32_t)base + (uint32_t)offset) >> WORD_SHIFT), *end = owner + words;
         do {
             *owner = claim(*owner, epoch, first_thread + lane, use, &clash);
@@ -155,9 +159,12 @@ void stop_deferring(const Actor *actor)
 static void settle_log(ReadLog *log, const WarpAccess *access)
 {
     CheckedCluster *cluster = access->actor->cluster;
-    if (log->entries.size && (log->launch_id == cluster->launch_id || !launch_is_ordered(cluster, log->launch_id)))
+    bool is_own = log->launch_id == cluster->launch_id;
+    cluster->line_user |= is_own ? 0 : SEVERAL_USERS;
+    if (log->entries.size && (is_own || !launch_is_ordered(cluster, log->launch_id)))
         replay(&log->entries, access->actor, access->shadow);
-    log->entries.size = 0;
+    cluster->line_user = cluster->launch_id;
+    log->entries.size = log->measured_bytes = 0;
     log->launch_id = cluster->launch_id;
     log->room = MAX(access->shadow->range.size, LEAST_READ_LOG_BYTES) / cluster->launch->grid->launch.processor_count;
 }
@@ -198,6 +205,43 @@ static bool defer_read(const WarpAccess *access, uint32_t lanes)
     if (is_full)
         close_logs(access);
     return is_deferred;
+}
+
+static void measure_log(ReadLog *log)
+{
+    if (!log->measured_bytes)
+        log->start = UINTPTR_MAX, log->end = 0;
+    while (log->measured_bytes < log->entries.size) {
+        Logged logged = logged_at(&log->entries, log->measured_bytes);
+        uint32_t lanes = logged.entry->lanes, ends = (lanes & -lanes) | 1u << (31 - __builtin_clz(lanes));
+        EACH_BIT (lane, logged.run_shift == RUN_OF_ALL ? ends : lanes) {
+            uintptr_t address = logged.entry->origin + (uintptr_t)offset_of_lane(logged, lane);
+            for (const HookedAccess *item = logged.items; item < logged.items + logged.count; item++) {
+                log->start = MIN(log->start, address + (uintptr_t)item->offset);
+                log->end = MAX(log->end, address + (uintptr_t)item->offset + (1u << item->site.size_shift));
+            }
+        }
+        log->measured_bytes += entry_bytes(logged.count, logged.run_shift);
+    }
+}
+
+bool any_logged_read(ReadLog *log, Range range, AccessTest *test, void *context)
+{
+    measure_log(log);
+    bool overlaps = log->start < range.start + range.size && range.start < log->end;
+    for (size_t at = 0; overlaps && at < log->entries.size;) {
+        Logged logged = logged_at(&log->entries, at);
+        EACH_BIT (lane, logged.entry->lanes) {
+            uintptr_t address = logged.entry->origin + (uintptr_t)offset_of_lane(logged, lane);
+            for (const HookedAccess *item = logged.items; item < logged.items + logged.count; item++) {
+                Range bytes = {address + (uintptr_t)item->offset, (size_t)1 << item->site.size_shift};
+                if (test(context, logged.entry->stamp + lane, item->site, bytes))
+                    return true;
+            }
+        }
+        at += entry_bytes(logged.count, logged.run_shift);
+    }
+    return false;
 }
 
 void order_unsettled_access(WarpAccess *access, uint32_t lanes, bool writes)

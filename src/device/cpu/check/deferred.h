@@ -133,6 +133,8 @@ INLINE void order_shared_access(WarpAccess *access, uint32_t lanes, uintptr_t st
         if (defer_shared_access(access, lanes, start, end, writes))
             return;
         block->filter.stays_off |= access->items->manner.work; /* asynchronous work outlasts barriers */
+    } else {
+        note_visit(access, lanes);
     }
     check_races(access, lanes, horizon_of(access->actor));
 }
@@ -157,6 +159,8 @@ INLINE bool defer_read_at_once(const WarpAccess *access, uint32_t lanes)
 
 INLINE void order_global_access(WarpAccess *access, uint32_t lanes, bool writes)
 {
+    if (writes && access->actor->block->has_set_flag && !(lanes = lanes_that_change_memory(access, lanes)))
+        return;
     if (atomic_load_explicit(&access->shadow->settled_writer, memory_order_acquire) ==
         access->actor->cluster->launch_id)
         check_races(access, lanes, horizon_of(access->actor));

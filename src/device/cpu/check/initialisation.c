@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 /* A taint is the line of its origin, and one of these. */
-typedef enum TaintKind { TAINT_MEMORY = 1, TAINT_ABSENT_LANE = 2, TAINT_KINDS = 4 } TaintKind;
+typedef enum TaintKind { TAINT_MEMORY = 1, TAINT_ABSENT_LANE = 2, TAINT_LOCAL = 3, TAINT_KINDS = 4 } TaintKind;
 
 static uint32_t start_taint(const Actor *actor, TaintKind kind, uint32_t line, TaintOrigin origin)
 {
@@ -21,7 +21,8 @@ static void report_use(const Actor *actor, unsigned lane, uint32_t line, TaintUs
     static const char *const uses[] = {[USE_AS_ADDRESS] = "uses it in an address",
                                        [USE_IN_BRANCH] = "branches on it",
                                        [USE_AS_RESULT] = "writes it to global memory",
-                                       [USE_IN_ATOMIC] = "updates it atomically"};
+                                       [USE_IN_ATOMIC] = "updates it atomically",
+                                       [USE_IN_PRINT] = "prints it"};
     bool is_lane = taint % TAINT_KINDS == TAINT_ABSENT_LANE;
     FindingKind kind = is_lane ? FINDING_BARRIER : FINDING_UNINITIALIZED;
     if (report_is_repeated(actor, kind, line, taint / TAINT_KINDS))
@@ -35,7 +36,9 @@ static void report_use(const Actor *actor, unsigned lane, uint32_t line, TaintUs
     if (!report)
         return;
     char memory[160] = "memory";
-    if (is_known && !is_lane)
+    if (taint % TAINT_KINDS == TAINT_LOCAL)
+        snprintf(memory, sizeof memory, "a part of a local variable");
+    else if (is_known && !is_lane)
         describe_memory(actor, origin.address, origin.variable, memory, sizeof memory);
     if (is_lane)
         snprintf(report->text, sizeof report->text, "a value comes from a lane that never reaches the shuffle");
@@ -55,13 +58,29 @@ static uint32_t nonzero_lanes(const uint32_t *values, uint32_t lanes)
 
 void hook_use(const HookCall *call)
 {
-    const uint32_t *taints = hook_row(call, 2);
-    uint32_t tainted = nonzero_lanes(taints, call->actor.mask);
-    if (!tainted)
-        return;
     const Actor *actor = &call->actor;
+    const uint32_t *taints = hook_row(call, 2);
+    uint32_t tainted = nonzero_lanes(taints, actor->mask);
+    if (hook_number(call, 1) == USE_IN_CALL) {
+        EACH_BIT (lane, actor->warp->lanes ? actor->mask : tainted)
+            lane_histories(actor)[lane].passed_taints[hook_number(call, 0)] = taints[lane];
+        return;
+    }
     EACH_BIT (lane, tainted)
         report_use(actor, lane, hook_number(call, 0), hook_number(call, 1), taints[lane]);
+}
+
+void hook_take_taint(const HookCall *call)
+{
+    const LaneHistory *lanes = call->actor.warp->lanes;
+    uint32_t *taints = hook_row(call, 1);
+    EACH_BIT (lane, call->actor.cluster->has_taints ? call->actor.mask : 0)
+        taints[lane] = lanes ? lanes[lane].passed_taints[hook_number(call, 0)] : 0;
+}
+
+uint32_t taint_of_local(const Actor *actor, unsigned lane, uint32_t line)
+{
+    return start_taint(actor, TAINT_LOCAL, line, (TaintOrigin){.stamp = actor_stamp(actor, lane)});
 }
 
 /* ---- Memory ---- */
@@ -140,19 +159,19 @@ void mark_written(const WarpAccess *access, uint32_t lanes)
     }
 }
 
-/* A copy may carry padding along: some parts of a vector, single bytes as memcpy moves them, or anything that a copy
- * engine moves. It is a result only if all that the instruction stores is tainted. */
+/* A copy may carry padding along: some of a run of stores that lie side by side, single bytes as memcpy moves them, or
+ * anything that a copy engine moves. It is a result only if all that the run stores is tainted. */
 static uint32_t tainted_results(const WarpAccess *access, uint32_t lanes, uint32_t tainted)
 {
     CheckedWarp *warp = access->actor->warp;
     AccessManner manner = access->manner;
     warp->tainted_lanes =
-        (warp->tainted_lanes & ~lanes) | (manner.starts_vector ? tainted : warp->tainted_lanes & tainted);
+        (warp->tainted_lanes & ~lanes) | (manner.starts_run ? tainted : warp->tainted_lanes & tainted);
     if (access->shadow->is_shared || manner.work)
         return 0;
     if (manner.is_computed || access->site.is_update)
         return tainted;
-    return manner.ends_vector && access->site.size_shift ? warp->tainted_lanes & lanes : 0;
+    return manner.ends_run && access->site.size_shift ? warp->tainted_lanes & lanes : 0;
 }
 
 void note_taints(const WarpAccess *access, uint32_t lanes, const uint32_t *taints)

@@ -46,20 +46,30 @@ static uint64_t block_count(const LaunchRecord *record)
     return (uint64_t)record->grid[0] * record->grid[1] * record->grid[2];
 }
 
-static bool has_stamp(const LaunchRecord *record, Stamp stamp)
+static bool is_among(Serials serials, Stamp stamp)
 {
-    return (((stamp >> SERIAL_SHIFT) - record->first_serial) & SERIAL_MASK) < block_count(record);
+    return (((stamp >> SERIAL_SHIFT) - serials.first) & SERIAL_MASK) < serials.count;
+}
+
+static Serials serials_of(const LaunchRecord *record)
+{
+    return (Serials){record->first_serial, (uint32_t)MIN(block_count(record), UINT32_MAX)};
+}
+
+bool launch_has_stamp(const LaunchRecord *record, Stamp stamp)
+{
+    return is_among(serials_of(record), stamp);
 }
 
 LaunchRecord launch_of_stamp(const CheckedLaunch *launch, Stamp stamp)
 {
-    if (has_stamp(&launch->record, stamp))
+    if (launch_has_stamp(&launch->record, stamp))
         return launch->record;
     Checker *checker = launch->checker;
     LaunchRecord found = {0};
     pthread_mutex_lock(&checker->lock);
     for (const LaunchRecord *record = checker->launches; record < checker->launches + KEPT_LAUNCHES; record++) {
-        if (record->id > found.id && has_stamp(record, stamp))
+        if (record->id > found.id && launch_has_stamp(record, stamp))
             found = *record;
     }
     pthread_mutex_unlock(&checker->lock);
@@ -68,10 +78,14 @@ LaunchRecord launch_of_stamp(const CheckedLaunch *launch, Stamp stamp)
 
 bool stamp_is_of_ordered_launch(CheckedCluster *cluster, Stamp stamp)
 {
-    if (has_stamp(&cluster->launch->record, stamp))
+    if (launch_has_stamp(&cluster->launch->record, stamp) || is_among(cluster->recalled[false], stamp))
         return false;
-    uint32_t id = launch_of_stamp(cluster->launch, stamp).id;
-    return !id || launch_is_ordered(cluster, id);
+    if (is_among(cluster->recalled[true], stamp))
+        return true;
+    LaunchRecord other = launch_of_stamp(cluster->launch, stamp);
+    bool is_ordered = !other.id || launch_is_ordered(cluster, other.id);
+    cluster->recalled[is_ordered] = other.id ? serials_of(&other) : (Serials){(uint32_t)(stamp >> SERIAL_SHIFT), 1};
+    return is_ordered;
 }
 
 static void begin(Checker *checker, LaunchRecord *record)
@@ -99,12 +113,15 @@ static void end(Checker *checker)
 gpulink_status checker_run(Checker *checker, Grid *grid, const BackendLaunch *launch)
 {
     CheckedLaunch checked = {
-        checker, grid, {.order = launch->order, .kernel = launch->info}, PTHREAD_MUTEX_INITIALIZER};
+        checker, grid, {.order = launch->order, .kernel = launch->info}, .lock = PTHREAD_MUTEX_INITIALIZER};
     memcpy(checked.record.grid, launch->grid, sizeof launch->grid);
     memcpy(checked.record.block, launch->block, sizeof launch->block);
     grid->checked = &checked;
     begin(checker, &checked.record);
     gpulink_status status = grid_run(grid);
+    checked.record.has_ended = !status;
+    checked.record.may_signal = checked.may_signal;
+    check_launch_against_transfers(checker, &checked.record);
     end(checker);
     reports_pass_on(&checked);
     return status;

@@ -66,7 +66,7 @@ uint32_t block_tick(CheckedBlock *block)
     return block->time;
 }
 
-static bool tells_of(const Knowledge *knowledge, Stamp stamp)
+bool knowledge_tells_of(const Knowledge *knowledge, Stamp stamp)
 {
     uint32_t time = stamp_time(stamp), thread = stamp_thread(stamp);
     return knowledge &&
@@ -77,8 +77,8 @@ static bool tells_of(const Knowledge *knowledge, Stamp stamp)
 bool lane_knows(const Actor *actor, unsigned lane, Stamp earlier)
 {
     const CheckedWarp *warp = actor->warp;
-    return tells_of(warp->known, earlier) || tells_of(actor->block->barrier.completed, earlier) ||
-           (warp->lanes_know_more && tells_of(warp->lanes[lane].known, earlier));
+    return knowledge_tells_of(warp->known, earlier) || knowledge_tells_of(actor->block->barrier.completed, earlier) ||
+           (warp->lanes_know_more && knowledge_tells_of(warp->lanes[lane].known, earlier));
 }
 
 static void add_times(Knowledge **knowledge, uint64_t key, uint32_t lanes, uint32_t time, uint32_t others_time)
@@ -151,6 +151,32 @@ void pool_lane_knowledge(const Actor *actor, uint32_t lanes, Knowledge **knowled
 
 /* ---- Fences and atomics ---- */
 
+static void note_signal(const Actor *actor)
+{
+    atomic_bool *may_signal = &actor->cluster->launch->may_signal;
+    if (!atomic_load_explicit(may_signal, memory_order_relaxed))
+        atomic_store_explicit(may_signal, true, memory_order_relaxed);
+}
+
+void share_fences(const Actor *actor, uint32_t lanes)
+{
+    CheckedWarp *warp = actor->warp;
+    for (Reach reach = REACH_BLOCK; warp->lanes_fenced_apart && reach < REACH_COUNT; reach++) {
+        Knowledge *fenced = NULL, *observed = NULL;
+        EACH_BIT (lane, lanes) {
+            knowledge_learn(&fenced, warp->lanes[lane].fenced[reach]);
+            knowledge_learn(&observed, warp->lanes[lane].observed[reach]);
+        }
+        EACH_BIT (lane, lanes) {
+            knowledge_set(&warp->lanes[lane].fenced[reach], fenced);
+            knowledge_set(&warp->lanes[lane].observed[reach], observed);
+        }
+        knowledge_forget(&fenced);
+        knowledge_forget(&observed);
+    }
+    warp->lanes_fenced_apart &= (warp->live & ~lanes) != 0;
+}
+
 void hook_fence(const HookCall *call)
 {
     const Actor *actor = &call->actor;
@@ -167,6 +193,8 @@ void hook_fence(const HookCall *call)
     }
     if (!manner.releases)
         return;
+    if (reach == REACH_DEVICE)
+        note_signal(actor);
     Knowledge *known = NULL;
     release_to(actor, actor->mask, &known);
     EACH_BIT (lane, actor->mask) {
@@ -174,26 +202,49 @@ void hook_fence(const HookCall *call)
             knowledge_set(&lanes[lane].fenced[within], known);
     }
     knowledge_forget(&known);
-    actor->warp->has_fenced = true;
+    actor->warp->has_fenced = actor->warp->lanes_fenced_apart = true;
 }
 
-static void release_to_device(const Actor *actor, uintptr_t address, Knowledge *knowledge)
+/* A word in global memory has no phases. Its `completed` has what was released, and its `gathered` the finished reads.
+ */
+static void release_to_device(const Actor *actor, uintptr_t address, Meeting released)
 {
     Checker *checker = actor->cluster->launch->checker;
     pthread_mutex_lock(&checker->lock);
     Meeting *meeting = make_meeting(&checker->meetings, address);
-    if (meeting)
-        knowledge_learn(&meeting->completed, knowledge);
+    if (meeting) {
+        knowledge_learn(&meeting->completed, released.completed);
+        knowledge_learn(&meeting->gathered, released.gathered);
+    }
     checker->has_meetings = true;
     pthread_mutex_unlock(&checker->lock);
     if (!meeting)
         actor_lacks_memory(actor);
 }
 
-/* A release and an acquire may have different sizes, as when one covers a flag and the value beside it. */
-static uintptr_t meeting_address(uintptr_t address)
+static bool is_grid_barrier(const Actor *actor, uintptr_t address)
 {
-    return address & -(uintptr_t)sizeof(uint32_t);
+    const Grid *grid = actor->cluster->launch->grid;
+    return address - (uintptr_t)&grid->barrier < sizeof grid->barrier;
+}
+
+/* A release and an acquire may have different sizes, as when one covers a flag and the value beside it. The grid's
+ * barrier has a meeting for every other phase, so that a block which leaves it late does not learn what another has
+ * done since. */
+static uintptr_t meeting_address(const Actor *actor, uintptr_t address)
+{
+    return (address & -(uintptr_t)sizeof(uint32_t)) +
+           (is_grid_barrier(actor, address) ? actor->block->grid_arrivals % 2 : 0);
+}
+
+/* Loads have their values before a barrier lets a thread go on to set a flag. So whoever waits for that flag may
+ * overwrite what they read, even without fences. Thrust's algorithms that work in place rely on it. */
+static void tell_of_finished_reads(const Actor *actor, uintptr_t flag)
+{
+    CheckedBlock *block = actor->block;
+    block->has_knowledge = block->has_set_flag = true;
+    add_times(&block->finished_reads, knowledge_key(block->first_stamp, WHOLE_BLOCK), 0, 0, block->barrier_time);
+    release_to_device(actor, meeting_address(actor, flag), (Meeting){.gathered = block->finished_reads});
 }
 
 void release_by_write(const WarpAccess *access, uint32_t lanes)
@@ -201,9 +252,15 @@ void release_by_write(const WarpAccess *access, uint32_t lanes)
     const Actor *actor = access->actor;
     const CheckedWarp *warp = actor->warp;
     AccessManner manner = access->manner;
+    bool reaches_device = !access->site.has_block_scope && !(access->shadow && access->shadow->is_shared);
+    uintptr_t first = address_of_lane(access, first_lane(lanes));
+    actor->block->grid_arrivals += is_grid_barrier(actor, first);
+    if (reaches_device && !access->site.is_update && powerof2(lanes) && actor->block->barrier_generation)
+        tell_of_finished_reads(actor, first);
+    if (reaches_device && manner.releases)
+        note_signal(actor);
     if (!manner.releases && !warp->has_fenced && !actor->block->fenced[REACH_BLOCK].completed)
         return;
-    bool reaches_device = !access->site.has_block_scope && !(access->shadow && access->shadow->is_shared);
     Knowledge *released[REACH_COUNT] = {0};
     for (Reach reach = REACH_BLOCK; reach < REACH_COUNT; reach++) {
         knowledge_set(&released[reach], actor->block->fenced[reach].completed);
@@ -214,12 +271,12 @@ void release_by_write(const WarpAccess *access, uint32_t lanes)
     }
     uintptr_t last = 0;
     EACH_BIT (lane, released[REACH_BLOCK] ? lanes : 0) {
-        uintptr_t address = meeting_address(address_of_lane(access, lane));
+        uintptr_t address = meeting_address(actor, address_of_lane(access, lane));
         if (address == last)
             continue;
         knowledge_learn(&cluster_meeting(actor, address)->completed, released[REACH_BLOCK]);
         if (released[REACH_DEVICE] && reaches_device)
-            release_to_device(actor, address, released[REACH_DEVICE]);
+            release_to_device(actor, address, (Meeting){.completed = released[REACH_DEVICE]});
         last = address;
     }
     knowledge_forget(&released[REACH_BLOCK]);
@@ -232,18 +289,26 @@ static void observe(const Actor *actor, uint32_t lanes, Knowledge *knowledge, Re
         acquire_from(actor, lanes, knowledge);
     EACH_BIT (lane, knowledge && !acquires ? lanes : 0) {
         knowledge_learn(&lane_histories(actor)[lane].observed[reach], knowledge);
-        actor->warp->has_observed = true;
+        actor->warp->has_observed = actor->warp->lanes_fenced_apart = true;
     }
 }
 
-static Knowledge *released_to_device(Checker *checker, uintptr_t address)
+static void observe_on_device(const Actor *actor, uint32_t lanes, uintptr_t address, bool acquires)
 {
-    Knowledge *knowledge = NULL;
+    Checker *checker = actor->cluster->launch->checker;
+    Meeting released = {0};
     pthread_mutex_lock(&checker->lock);
     const Meeting *meeting = find_meeting(&checker->meetings, address);
-    knowledge_set(&knowledge, meeting ? meeting->completed : NULL);
+    if (meeting) {
+        knowledge_set(&released.completed, meeting->completed);
+        knowledge_set(&released.gathered, meeting->gathered);
+    }
     pthread_mutex_unlock(&checker->lock);
-    return knowledge;
+    observe(actor, lanes, released.completed, REACH_DEVICE, acquires);
+    actor->block->has_knowledge |= released.gathered != NULL;
+    knowledge_learn(&actor->block->finished_reads, released.gathered);
+    knowledge_forget(&released.completed);
+    knowledge_forget(&released.gathered);
 }
 
 void hook_observed(const HookCall *call)
@@ -251,7 +316,10 @@ void hook_observed(const HookCall *call)
     const Actor *actor = &call->actor;
     Checker *checker = actor->cluster->launch->checker;
     AccessSite site = {.bits = hook_number(call, 0)};
-    bool acquires = (AccessManner){.bits = hook_number(call, 1)}.acquires;
+    AccessManner manner = {.bits = hook_number(call, 1)};
+    actor->block->has_polled |= manner.decides;
+    if (manner.decides && !site.has_block_scope && (!site.is_update || manner.polls))
+        note_signal(actor);
     bool looks_far = checker->has_meetings && !site.has_block_scope;
     const uint64_t *addresses = hook_row(call, 2);
     for (uint32_t rest = looks_far || actor->cluster->meetings.entries ? actor->mask : 0, lanes; rest; rest &= ~lanes) {
@@ -259,11 +327,10 @@ void hook_observed(const HookCall *call)
         lanes = 0;
         EACH_BIT (lane, rest)
             lanes |= (uint32_t)(addresses[lane] == address) << lane;
-        const Meeting *near = find_meeting(&actor->cluster->meetings, meeting_address(address));
-        observe(actor, lanes, near ? near->completed : NULL, REACH_BLOCK, acquires);
-        Knowledge *far = looks_far ? released_to_device(checker, meeting_address(address)) : NULL;
-        observe(actor, lanes, far, REACH_DEVICE, acquires);
-        knowledge_forget(&far);
+        const Meeting *near = find_meeting(&actor->cluster->meetings, meeting_address(actor, address));
+        observe(actor, lanes, near ? near->completed : NULL, REACH_BLOCK, manner.acquires);
+        if (looks_far)
+            observe_on_device(actor, lanes, meeting_address(actor, address), manner.acquires);
     }
 }
 

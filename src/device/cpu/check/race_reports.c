@@ -5,26 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ACTION_BYTES = 48 };
-
-static Culprit describe_access(const Race *race, int which, char text[ACTION_BYTES])
-{
-    AccessSite site = race->sites[which];
-    unsigned bytes = 1u << site.size_shift;
-    const char *manner = site.is_volatile ? "volatile " : site.is_strong ? "atomic " : "";
-    const char *action = site.is_update ? "update" : site.writes ? "write" : "read";
-    snprintf(text, ACTION_BYTES, "%s%s of %u byte%s", stamp_channel(race->stamps[which]) ? "asynchronous " : manner,
-             action, bytes, bytes == 1 ? "" : "s");
-    return (Culprit){race->stamps[which], site.line, text};
-}
-
 static const char *missing_order(const Actor *actor, const Race *race)
 {
     Stamp difference = race->stamps[0] ^ race->stamps[1];
     if (stamp_channel(race->stamps[1]))
         return "nothing has waited for the asynchronous work";
     if (launch_of_stamp(actor->cluster->launch, race->stamps[1]).id != actor->cluster->launch_id)
-        return "the two launches are in different streams, and no event or wait orders them";
+        return "the two launches are in different streams or branches of a graph, and no event or wait orders them";
     if (difference >> SERIAL_SHIFT)
         return race->sites[0].is_strong && race->sites[1].is_strong ? "the atomics' scope does not cover both blocks"
                                                                     : "nothing orders the two blocks";
@@ -38,7 +25,8 @@ static void report_now(const Actor *actor, const Race *race)
         return;
     char actions[2][ACTION_BYTES], memory[160];
     CheckReport *report =
-        report_finding(actor, FINDING_RACE, describe_access(race, 0, actions[0]), describe_access(race, 1, actions[1]));
+        report_finding(actor, FINDING_RACE, culprit_of_access(race->stamps[0], race->sites[0], actions[0]),
+                       culprit_of_access(race->stamps[1], race->sites[1], actions[1]));
     if (!report)
         return;
     describe_memory(actor, race->address, race->variable, memory, sizeof memory);

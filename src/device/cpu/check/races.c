@@ -42,7 +42,8 @@ static bool is_before(const WarpAccess *access, Stamp earlier, Stamp now)
 /* ---- Conflicts ---- */
 
 /* Atomic and volatile accesses do not race with each other, within their scope. But a lane that reads what another lane
- * wrote to volatile memory, without waiting for it, counts on their being in step. */
+ * wrote to volatile memory, without waiting for it, counts on their being in step. So does a warp that takes another's
+ * data from shared memory, in a block that has not tested any flag. */
 static bool are_both_strong(const WarpAccess *access, Stamp earlier, AccessSite site, Stamp now)
 {
     AccessSite own = access->site;
@@ -50,8 +51,10 @@ static bool are_both_strong(const WarpAccess *access, Stamp earlier, AccessSite 
         return false;
     if ((earlier ^ now) >> SERIAL_SHIFT)
         return access->shadow->is_shared || !(site.has_block_scope || own.has_block_scope);
-    return distance_between(earlier, now) != SAME_WARP || !site.is_volatile || !own.is_volatile ||
-           site.writes == own.writes || site.polls || own.polls;
+    if (!site.is_volatile || !own.is_volatile || site.writes == own.writes || site.polls || own.polls)
+        return true;
+    return distance_between(earlier, now) != SAME_WARP &&
+           (!access->shadow->is_shared || access->manner.decides || access->actor->block->has_polled);
 }
 
 /* An atomic write also comes before whoever has read it, such as a thread that polled a flag and now resets it. */
@@ -77,6 +80,8 @@ static bool conflicts(const WarpAccess *access, const Cell *cell, int kept, Stam
         return false;
     /* A load has its value before a shuffle or a vote that follows it lets any lane go on. */
     if (!site.writes && !site.is_volatile && distance == SAME_WARP && stamp_time(earlier) < access->actor->warp->met_at)
+        return false;
+    if (!site.writes && distance == ELSEWHERE && knowledge_tells_of(access->actor->block->finished_reads, earlier))
         return false;
     return !is_before(access, earlier, now) && !(kept == LAST_WRITE && was_seen(access, cell, now));
 }
@@ -124,6 +129,12 @@ static uint64_t lane_value(const WarpAccess *access, unsigned lane)
                                                 : ((const uint32_t *)access->values)[lane];
 }
 
+static bool holds_value_of(const WarpAccess *access, unsigned lane)
+{
+    uint64_t value = lane_value(access, lane);
+    return memcmp((const void *)address_of_lane(access, lane), &value, (size_t)1 << access->site.size_shift) == 0;
+}
+
 /* Whether a store only repeats the last one, which nothing orders before it. */
 static bool repeats_last_write(const WarpAccess *access, const Cell *cell, Stamp now)
 {
@@ -132,11 +143,35 @@ static bool repeats_last_write(const WarpAccess *access, const Cell *cell, Stamp
     if (!cell->stamps[LAST_WRITE] || last.is_update || access->site.is_update ||
         (last.is_strong && access->site.is_strong))
         return false;
-    uint64_t value = access->manner.has_value ? lane_value(access, lane) : 0;
-    bool is_same = access->manner.has_value ? memcmp((const void *)address_of_lane(access, lane), &value,
-                                                     (size_t)1 << access->site.size_shift) == 0
-                                            : last.line == access->site.line;
+    bool is_same = access->manner.has_value ? holds_value_of(access, lane) : last.line == access->site.line;
     return is_same && (last.repeated_in || !is_before(access, cell->stamps[LAST_WRITE], now));
+}
+
+/* The plain access in the cell that a later atomic one is likeliest to race with, or -1. */
+static int find_plain_access(const WarpAccess *access, const Horizon *horizon, const Cell *cell)
+{
+    static const int order[] = {LAST_WRITE, FARTHEST, LATEST};
+    bool barriers_settle = access->shadow->is_shared && access->actor->cluster->block_count == 1;
+    for (const int *kept = order; kept < order + KEPT_ACCESSES; kept++) {
+        Stamp stamp = cell->stamps[*kept];
+        if (stamp && !cell->sites[*kept].is_strong &&
+            !(barriers_settle && stamp - horizon->first < horizon->by_barrier))
+            return *kept;
+    }
+    return -1;
+}
+
+/* An atomic write cannot stand for a plain access before it, since other atomics race only with that one. */
+static void keep_plain_access(Cell *cell, Stamp stamp, AccessSite site, Stamp now)
+{
+    Stamp farthest = cell->stamps[FARTHEST], latest = cell->stamps[LATEST];
+    if (farthest && farthest != stamp &&
+        (latest == stamp || distance_between(farthest, now) > distance_between(latest, now))) {
+        cell->stamps[LATEST] = farthest;
+        cell->sites[LATEST] = cell->sites[FARTHEST];
+    }
+    cell->stamps[FARTHEST] = stamp;
+    cell->sites[FARTHEST] = site;
 }
 
 static void write_cell_with_care(const WarpAccess *access, const Horizon *horizon, Cell *cell, Stamp now)
@@ -148,11 +183,16 @@ static void write_cell_with_care(const WarpAccess *access, const Horizon *horizo
     } else {
         for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
             check_against(access, cell, kept, now);
+        int plain = site.is_strong ? find_plain_access(access, horizon, cell) : -1;
+        Stamp plain_stamp = plain < 0 ? 0 : cell->stamps[plain];
+        AccessSite plain_site = cell->sites[MAX(plain, 0)];
         /* An update that tells its thread nothing does not come after other threads' updates, so they are kept. */
         if (!site.is_update || access->manner.reveals_old)
             *cell = (Cell){0};
         else if (last_site.is_update && !is_plainly_before(horizon, last, now))
             keep(horizon, cell, last, last_site);
+        if (plain_stamp)
+            keep_plain_access(cell, plain_stamp, plain_site, now);
     }
     cell->stamps[LAST_WRITE] = now;
     cell->sites[LAST_WRITE] = site;
@@ -166,7 +206,8 @@ static void check_read_with_care(const WarpAccess *access, const Cell *cell, Sta
 
 INLINE void access_cell(const WarpAccess *access, const Horizon *horizon, Cell *cell, Stamp now, bool writes)
 {
-    if (writes && is_plain_write(horizon, cell, now) && !cell->sites[LAST_WRITE].repeated_in) {
+    if (writes && is_plain_write(horizon, cell, now) && !cell->sites[LAST_WRITE].repeated_in &&
+        !(access->site.is_strong && cell->stamps[LAST_WRITE] | cell->stamps[LATEST])) {
         *cell = (Cell){{now}, {access->site}};
     } else if (writes) {
         write_cell_with_care(access, horizon, cell, now);
@@ -191,6 +232,37 @@ void wait_for_lock(const Actor *actor, atomic_bool *is_locked)
     }
 }
 
+/* Returns whether a stamp of another launch is left. */
+static bool forget_ordered_launches(CheckedCluster *cluster, Cell *cell)
+{
+    bool has_others = false;
+    for (int kept = LAST_WRITE; kept <= FARTHEST; kept++) {
+        if (cell->stamps[kept] && stamp_is_of_ordered_launch(cluster, cell->stamps[kept])) {
+            cell->stamps[kept] = 0;
+            cell->sites[kept] = (AccessSite){0};
+        }
+        has_others |= cell->stamps[kept] && !launch_has_stamp(&cluster->launch->record, cell->stamps[kept]);
+    }
+    return has_others;
+}
+
+/* For a line of global memory whose last user may not come before this launch. Returns whether it is to be emptied. */
+static __attribute__((noinline)) bool take_over_line(CheckedCluster *cluster, ShadowLine *line)
+{
+    uint32_t last = line->user;
+    if ((last & ~SEVERAL_USERS) == cluster->launch_id) {
+        line->user |= cluster->line_user;
+        return false;
+    }
+    if (!(last & SEVERAL_USERS) && launch_is_ordered(cluster, last))
+        return true;
+    bool has_others = !line->cell_count && forget_ordered_launches(cluster, &line->whole);
+    for (unsigned index = 0; index < line->cell_count; index++)
+        has_others |= forget_ordered_launches(cluster, &line->cells[index]);
+    line->user = cluster->line_user | (has_others ? SEVERAL_USERS : 0);
+    return false;
+}
+
 /* Locks the line if other host threads may come to it, and empties it if it describes something that is past. */
 INLINE ShadowLine *open_line(const WarpAccess *access, size_t offset)
 {
@@ -199,14 +271,14 @@ INLINE ShadowLine *open_line(const WarpAccess *access, size_t offset)
     ShadowLine *line = atomic_load_explicit(&access->shadow->lines, memory_order_relaxed) + (offset >> LINE_SHIFT);
     if (!is_shared)
         take_lock(access->actor, &line->is_locked);
-    uint32_t user = is_shared ? cluster->number : cluster->launch_id;
+    uint32_t user = is_shared ? cluster->number : cluster->line_user;
     if (line->user == user)
         return line;
-    if (is_shared || !line->user || line->user == cluster->ordered_launch || launch_is_ordered(cluster, line->user)) {
+    if (is_shared || !line->user || line->user == cluster->ordered_launch || take_over_line(cluster, line)) {
         line->whole = (Cell){0};
         line->cell_count = 0;
+        line->user = user;
     }
-    line->user = user;
     return line;
 }
 
@@ -304,7 +376,8 @@ INLINE uint32_t access_whole_lines(const WarpAccess *access, const Horizon *hori
         Cell *whole = &line->whole;
         Stamp stamp = access->stamp + (Stamp)index * lanes;
         __builtin_prefetch(line + (LINES_AHEAD << lane_shift), true);
-        bool fits = line->lane_shift == lane_shift || !(whole->stamps[LAST_WRITE] | whole->stamps[LATEST]);
+        bool fits = line->lane_shift == lane_shift ||
+                    !(whole->stamps[LAST_WRITE] | whole->stamps[LATEST] | whole->stamps[FARTHEST]);
         if (!line->cell_count && fits && (writes ? is_plain_write : is_plain_read)(horizon, whole, stamp)) {
             line->lane_shift = (uint8_t)lane_shift;
             access_cell(access, horizon, whole, stamp, writes);
@@ -356,6 +429,17 @@ INLINE void access_lanes(const WarpAccess *access, const Horizon *horizon, uint3
             store_early(access, lane);
     }
     close_line(line); /* NOLINT(clang-analyzer-core.NullDereference): there is always a lane */
+}
+
+/* A block that works in place may put back what was there, while the next block reads it. */
+uint32_t lanes_that_change_memory(WarpAccess *access, uint32_t lanes)
+{
+    select_item(access, access->items);
+    if (access->count > 1 || !stores_early(access) || access->manner.is_computed)
+        return lanes;
+    EACH_BIT (lane, lanes)
+        lanes &= ~((uint32_t)holds_value_of(access, lane) << lane);
+    return lanes;
 }
 
 CPU_VECTOR_CLONES void check_races(WarpAccess *access, uint32_t lanes, Horizon horizon)

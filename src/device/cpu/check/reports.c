@@ -53,17 +53,26 @@ static void split_index(uint32_t number, const uint32_t size[3], uint32_t index[
     index[2] = number / size[0] / size[1];
 }
 
-static ReportedAccess describe_culprit(const CheckedLaunch *launch, Culprit culprit)
+Culprit culprit_of_access(Stamp stamp, AccessSite site, char text[ACTION_BYTES])
+{
+    unsigned bytes = 1u << site.size_shift;
+    const char *manner = site.is_volatile ? "volatile " : site.is_strong ? "atomic " : "";
+    const char *action = site.is_update ? "update" : site.writes ? "write" : "read";
+    snprintf(text, ACTION_BYTES, "%s%s of %u byte%s", stamp_channel(stamp) ? "asynchronous " : manner, action, bytes,
+             bytes == 1 ? "" : "s");
+    return (Culprit){stamp, site.line, text};
+}
+
+ReportedAccess describe_culprit(const LaunchRecord *launch, Culprit culprit)
 {
     ReportedAccess access = {.line = culprit.line};
-    LaunchRecord record = launch_of_stamp(launch, culprit.stamp);
-    if (!culprit.action || !record.id)
+    if (!culprit.action || !launch->id)
         return access;
-    access.kernel = record.kernel;
+    access.kernel = launch->kernel;
     snprintf(access.action, sizeof access.action, "%s", culprit.action);
-    split_index(((uint32_t)(culprit.stamp >> SERIAL_SHIFT) - record.first_serial) & SERIAL_MASK, record.grid,
+    split_index(((uint32_t)(culprit.stamp >> SERIAL_SHIFT) - launch->first_serial) & SERIAL_MASK, launch->grid,
                 access.block);
-    split_index(stamp_thread(culprit.stamp), record.block, access.thread);
+    split_index(stamp_thread(culprit.stamp), launch->block, access.thread);
     return access;
 }
 
@@ -72,7 +81,9 @@ CheckReport *report_finding(const Actor *actor, FindingKind kind, Culprit here, 
     CheckedLaunch *launch = actor->cluster->launch;
     if (report_is_repeated(actor, kind, here.line, other.line))
         return NULL;
-    CheckReport report = {kind, .accesses = {describe_culprit(launch, here), describe_culprit(launch, other)}};
+    LaunchRecord records[] = {launch_of_stamp(launch, here.stamp), launch_of_stamp(launch, other.stamp)};
+    CheckReport report = {kind,
+                          .accesses = {describe_culprit(&records[0], here), describe_culprit(&records[1], other)}};
     pthread_mutex_lock(&launch->lock);
     bool is_new = launch->report_count < MOST_REPORTS && !find_report(launch, kind, here.line, other.line);
     LaunchReport *entry = is_new ? malloc(sizeof *entry) : NULL;
@@ -106,6 +117,12 @@ const char *variable_name(const CheckedVariable *variable)
     return variable->name;
 }
 
+void describe_allocation(Range allocation, uintptr_t address, char *text, size_t size)
+{
+    snprintf(text, size, "offset %" PRIuPTR " of the allocation of %zu bytes at 0x%" PRIxPTR,
+             address - allocation.start, allocation.size, allocation.start);
+}
+
 void describe_memory(const Actor *actor, uintptr_t address, const CheckedVariable *variable, char *text, size_t size)
 {
     const CheckedCluster *cluster = actor->cluster;
@@ -113,8 +130,7 @@ void describe_memory(const Actor *actor, uintptr_t address, const CheckedVariabl
     Range range = {address};
     if (distance / CPU_WINDOW_STRIDE >= cluster->block_count) {
         heap_find(cluster->launch->checker->heap, address, 1, &range);
-        snprintf(text, size, "offset %" PRIuPTR " of the allocation of %zu bytes at 0x%" PRIxPTR, address - range.start,
-                 range.size, range.start);
+        describe_allocation(range, address, text, size);
     } else if (offset >= TENSOR_MEMORY_OFFSET) {
         snprintf(text, size, "tensor memory");
     } else if (variable) {

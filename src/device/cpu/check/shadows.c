@@ -125,17 +125,65 @@ bool checker_note_fresh(Checker *checker, void *address, size_t size)
     return is_added;
 }
 
-void checker_note_written(Checker *checker, const void *address, size_t size)
+/* The bits for the 64 bytes from this offset on. */
+static uint64_t written_from(const Shadow *shadow, size_t offset)
+{
+    const uint64_t *word = &shadow->written[offset / BITMAP_WORD_BITS];
+    unsigned shift = offset % BITMAP_WORD_BITS;
+    uint64_t low = __atomic_load_n(word, __ATOMIC_RELAXED), high = __atomic_load_n(word + 1, __ATOMIC_RELAXED);
+    return shift ? low >> shift | high << (BITMAP_WORD_BITS - shift) : low;
+}
+
+static void copy_bitmap(Shadow *to, size_t first, size_t end, const Shadow *from, size_t source)
+{
+    for (size_t word = first / BITMAP_WORD_BITS; word * BITMAP_WORD_BITS < end; word++) {
+        size_t start = MAX(first, word * BITMAP_WORD_BITS);
+        uint64_t span = bits_of_span(word, first, end);
+        uint64_t written = written_from(from, source + start - first) << start % BITMAP_WORD_BITS;
+        shadow_mark_bits(to, word, span & written, true);
+        shadow_mark_bits(to, word, span & ~written, false);
+        if (span & ~written)
+            to->written_prefix = MIN(to->written_prefix, start);
+    }
+}
+
+static size_t bytes_from(const Shadow *shadow, uintptr_t address)
+{
+    return shadow->range.start + shadow->range.size - address;
+}
+
+void shadows_copy_written(Checker *checker, uintptr_t destination, uintptr_t source, size_t size)
 {
     pthread_mutex_lock(&checker->lock);
-    Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, (uintptr_t)address, 1);
-    if (shadow && shadow->written) {
-        size_t first = shadow_offset(shadow, (uintptr_t)address);
-        shadow_mark_written(shadow, first,
-                            first + MIN(size, shadow->range.start + shadow->range.size - (uintptr_t)address));
-        shadow_extend_prefix(shadow);
+    Shadow *to = (Shadow *)ranges_find(&checker->shadows, destination, 1);
+    const Shadow *from = (const Shadow *)ranges_find(&checker->shadows, source, 1);
+    if (to && to->written) {
+        size_t first = shadow_offset(to, destination), end = first + MIN(size, bytes_from(to, destination));
+        bool overlaps = destination - source < size;
+        if (from && from->written && size <= bytes_from(from, source) && !overlaps)
+            copy_bitmap(to, first, end, from, shadow_offset(from, source));
+        else
+            shadow_mark_written(to, first, end);
+        shadow_extend_prefix(to);
     }
     pthread_mutex_unlock(&checker->lock);
+}
+
+static bool is_freed_for(const Shadow *shadow, const Actor *actor)
+{
+    return shadow && shadow->freed_at && shadow->freed_at < actor->cluster->launch->record.order.number;
+}
+
+bool is_freed_in_stream(const Actor *actor, uintptr_t address, Range *allocation)
+{
+    Checker *checker = actor->cluster->launch->checker;
+    pthread_mutex_lock(&checker->lock);
+    const Shadow *shadow = (const Shadow *)ranges_find(&checker->shadows, address, 1);
+    bool is_freed = is_freed_for(shadow, actor);
+    if (is_freed)
+        *allocation = shadow->range;
+    pthread_mutex_unlock(&checker->lock);
+    return is_freed;
 }
 
 static Shadow *find_shadow(const Actor *actor, uintptr_t address)
@@ -157,7 +205,7 @@ static Shadow *find_shadow(const Actor *actor, uintptr_t address)
     pthread_mutex_unlock(&checker->lock);
     if (!shadow || !shadow->lines)
         actor_lacks_memory(actor);
-    return shadow;
+    return is_freed_for(shadow, actor) ? NULL : shadow;
 }
 
 Shadow *shadow_of_global(const Actor *actor, uintptr_t address)

@@ -102,12 +102,17 @@ typedef struct ShadowLine {
     atomic_bool is_locked;
 } ShadowLine;
 
+/* Added to the user of a line that also has stamps of other launches. */
+#define SEVERAL_USERS (1u << 31)
+
 /* Reads of one allocation that some host threads have put off recording. */
 typedef struct ReadLog {
     _Alignas(64) atomic_bool is_locked;
     uint32_t launch_id;
     size_t room; /* in that launch */
     Buffer entries;
+    size_t measured_bytes;
+    uintptr_t start, end; /* of what so many bytes of entries have read */
 } ReadLog;
 
 enum { READ_LOGS = 16 };
@@ -121,6 +126,7 @@ typedef struct Shadow {
     ReadLog *read_logs;           /* made with the lines, for global memory */
     /* The last launch to write here, and the last that has also recorded all reads from before. */
     atomic_uint_least32_t writer, settled_writer;
+    atomic_uint_fast64_t freed_at; /* the number in the order of launches of a free in a stream, or 0 */
     size_t line_capacity;
     bool is_shared;
     atomic_bool has_cells;
@@ -149,6 +155,8 @@ typedef struct LaneHistory {
     Knowledge *observed[REACH_COUNT]; /* what its atomic reads have seen, which its next fence acquires */
     uint32_t group_counts[GROUP_KINDS], group_times[GROUP_KINDS][KEPT_GROUPS];
     Buffer locals; /* the start and size of each live local variable */
+    Buffer local_taints;
+    uint32_t passed_taints[PASSED_TAINTS]; /* of the last call's arguments, or of its results */
 } LaneHistory;
 
 /* Where a thread is, for a report. */
@@ -173,12 +181,13 @@ typedef struct CheckedWarp {
     Knowledge *known;   /* by all lanes */
     LaneHistory *lanes; /* NULL until a lane has a history of its own */
     bool lanes_know_more, has_fenced, has_observed;
+    bool lanes_fenced_apart;                         /* or observed, since they last all met */
     uint32_t at_counted_barrier, at_cluster_barrier; /* lanes that have arrived */
     uint32_t barrier_generation;
     ThreadPlace barrier_place;
     uint32_t cluster_arrivals;
     uint32_t parted_lanes;  /* that have done a warp operation apart from lanes that it named */
-    uint32_t tainted_lanes; /* in every part so far of a vector that is being stored */
+    uint32_t tainted_lanes; /* in every store so far of a run */
     uint32_t multiplied_at, multiply_line;
     bool has_written;
     uint8_t held_count;
@@ -226,6 +235,10 @@ typedef struct CheckedBlock {
     uint32_t awaited_barriers, awaited_line; /* a bit for each at which threads wait for the whole block */
     const void *idle_hook;                   /* see checker_idle_hook */
     bool has_knowledge;                      /* anything in it may need freeing */
+    bool has_polled, has_set_flag;
+    Knowledge *finished_reads; /* of other blocks, as their flags have told */
+    uint32_t grid_arrivals;    /* at the barrier of a cooperative launch */
+    struct Visit *visits;
     ThreadPlace barrier_place, parted_at[2]; /* the second is where warps once met at different barriers */
     uint32_t live_when_parted;
     CountedBarrier counted[CPU_BARRIERS];
@@ -251,9 +264,15 @@ typedef struct TaintOrigin {
     const CheckedVariable *variable;
 } TaintOrigin;
 
+/* The serial numbers of some blocks. */
+typedef struct Serials {
+    uint32_t first, count;
+} Serials;
+
 struct CheckedCluster {
     CheckedLaunch *launch;
     uint32_t launch_id, number; /* the second counts the clusters that this has served */
+    uint32_t line_user;         /* for global memory */
     uint32_t block_count, warp_count;
     bool has_taints;
     CheckedBlock *blocks[CPU_MAX_CLUSTER_BLOCKS];
@@ -263,6 +282,7 @@ struct CheckedCluster {
     uint64_t shadows_as_of;
     unsigned seat;
     uint32_t ordered_launch; /* the last that was found to come before this one */
+    Serials recalled[2];     /* of the last launches that a stamp showed to be unordered, and ordered */
     struct LaunchReport *last_report;
     TaintOrigin origins[KEPT_ORIGINS];
 };
@@ -315,7 +335,20 @@ typedef struct LaunchRecord {
     LaunchOrder order;
     uint32_t first_serial, grid[3], block[3];
     const gpulink_kernel_info *kernel; /* may be gone once later launches are ordered after it */
+    bool has_ended;
+    bool may_signal; /* it has polled or fenced, and so may have agreed with the host when memory is whose */
 } LaunchRecord;
+
+typedef enum TransferKind { TRANSFER_READS, TRANSFER_WRITES, TRANSFER_FILLS, TRANSFER_FREES } TransferKind;
+
+/* What a stream does to memory between its launches. */
+typedef struct Transfer {
+    LaunchOrder order;
+    TransferKind kind;
+    uintptr_t start;
+    gpulink_pitch pitch;
+    gpulink_box box;
+} Transfer;
 
 enum { KEPT_LAUNCHES = 128 };
 
@@ -328,7 +361,9 @@ struct Checker {
     unsigned running;
     uint32_t last_id, next_serial;
     LaunchRecord launches[KEPT_LAUNCHES]; /* by id */
+    Transfer transfers[KEPT_LAUNCHES];    /* by number, with two places for each */
     MeetingTable meetings;                /* in global memory */
+    atomic_bool has_freed_in_stream;
     atomic_bool has_meetings;
 };
 
@@ -336,6 +371,7 @@ struct CheckedLaunch {
     Checker *checker;
     Grid *grid;
     LaunchRecord record;
+    atomic_bool may_signal;
     pthread_mutex_t lock; /* of the reports */
     struct LaunchReport *reports;
     size_t report_count;
@@ -351,9 +387,15 @@ CHECK_HOOKS(X)
 bool launch_is_ordered(CheckedCluster *cluster, uint32_t id);
 
 bool stamp_is_of_ordered_launch(CheckedCluster *cluster, Stamp stamp);
+bool launch_has_stamp(const LaunchRecord *record, Stamp stamp);
 
 /* The launch of a stamp; its id is 0 if it is forgotten. */
 LaunchRecord launch_of_stamp(const CheckedLaunch *launch, Stamp stamp);
+
+/* ---- transfers.c ---- */
+
+/* Holds a launch that has just ended against the transfers so far. It must still count as running. */
+void check_launch_against_transfers(Checker *checker, const LaunchRecord *launch);
 
 /* ---- clusters.c ---- */
 
@@ -365,6 +407,8 @@ LaneHistory *lane_histories(const Actor *actor);
 /* A time that all accesses of the block so far lie before, and none to come. */
 uint32_t block_tick(CheckedBlock *block);
 
+bool knowledge_tells_of(const Knowledge *knowledge, Stamp stamp);
+
 /* Whether that lane has learnt of the access. */
 bool lane_knows(const Actor *actor, unsigned lane, Stamp earlier);
 
@@ -374,6 +418,9 @@ void acquire_from(const Actor *actor, uint32_t lanes, Knowledge *knowledge);
 
 /* Moves what the lanes know beyond their warp into `knowledge`, for those who will all learn it. */
 void pool_lane_knowledge(const Actor *actor, uint32_t lanes, Knowledge **knowledge);
+
+/* Lanes that meet pass on what they have fenced and observed, as when all fence and then one sets a flag. */
+void share_fences(const Actor *actor, uint32_t lanes);
 
 /* Before an atomic or volatile write: releases to the words what its ordering, or an earlier fence, says. */
 struct WarpAccess;
@@ -386,7 +433,13 @@ void meetings_clear(MeetingTable *table);
 /* Of the allocation that holds the address, with its lines; or NULL. */
 Shadow *shadow_of_global(const Actor *actor, uintptr_t address);
 
-/* The same, if the cluster has asked for it lately. */
+/* Whether a stream has freed the allocation before this launch, although the heap still has it. */
+bool is_freed_in_stream(const Actor *actor, uintptr_t address, Range *allocation);
+
+/* Gives the bytes at `destination` the state of those at `source`. */
+void shadows_copy_written(Checker *checker, uintptr_t destination, uintptr_t source, size_t size);
+
+/* The same as shadow_of_global, if the cluster has asked for it lately. */
 static inline Shadow *recent_shadow(const CheckedCluster *cluster, uintptr_t address)
 {
     if (cluster->shadows_as_of != atomic_load_explicit(&cluster->launch->checker->retirements, memory_order_relaxed))
@@ -535,7 +588,28 @@ static inline Horizon horizon_of(const Actor *actor)
 /* Holds the lanes' accesses against earlier ones, and records them, for each item in turn. */
 void check_races(WarpAccess *access, uint32_t lanes, Horizon horizon);
 
+/* Leaves out the lanes whose store repeats what memory holds. */
+uint32_t lanes_that_change_memory(WarpAccess *access, uint32_t lanes);
+
+/* ---- locals.c ---- */
+
+void check_generic_local(const WarpAccess *access, unsigned lane, uint32_t offset);
+
+/* ---- visits.c ---- */
+
+/* For an access to shared memory other than the block's own. */
+void note_visit(const WarpAccess *access, uint32_t lanes);
+
+/* When threads of a block in a cluster have ended. */
+void check_visits(const Actor *actor);
+
 /* ---- deferred.c ---- */
+
+typedef bool AccessTest(void *context, Stamp stamp, AccessSite site, Range bytes);
+
+/* Whether the test holds for a read in the log; it need not be put to those outside the range. The caller holds the
+ * log's lock. */
+bool any_logged_read(ReadLog *log, Range range, AccessTest *test, void *context);
 
 /* At a block's start, and at its barriers. The first is false if memory is short. */
 bool filter_start(SharedFilter *filter, size_t shared_bytes, bool is_usable);
@@ -566,6 +640,8 @@ void mark_written(const WarpAccess *access, uint32_t lanes);
 /* Gives each lane the taint of what it reads. */
 void find_taints(const WarpAccess *access, uint32_t lanes, uint32_t *taints);
 
+uint32_t taint_of_local(const Actor *actor, unsigned lane, uint32_t line);
+
 /* Records what the lanes write, or reports it if it is a tainted result. */
 void note_taints(const WarpAccess *access, uint32_t lanes, const uint32_t *taints);
 
@@ -577,6 +653,12 @@ typedef struct Culprit {
     const char *action; /* such as "write of 4 bytes" */
 } Culprit;
 
+enum { ACTION_BYTES = 48 };
+
+/* Words the action in `text`. */
+Culprit culprit_of_access(Stamp stamp, AccessSite site, char text[ACTION_BYTES]);
+ReportedAccess describe_culprit(const LaunchRecord *launch, Culprit culprit);
+
 /* Counts a finding. If it is the first between these lines, returns a report whose text is the caller's to write. */
 CheckReport *report_finding(const Actor *actor, FindingKind kind, Culprit here, Culprit other);
 
@@ -585,6 +667,7 @@ bool report_is_repeated(const Actor *actor, FindingKind kind, uint32_t line, uin
 
 /* Such as "offset 8 of the shared variable 'tile'". */
 void describe_memory(const Actor *actor, uintptr_t address, const CheckedVariable *variable, char *text, size_t size);
+void describe_allocation(Range allocation, uintptr_t address, char *text, size_t size);
 const char *variable_name(const CheckedVariable *variable);
 
 void reports_pass_on(CheckedLaunch *launch);

@@ -15,7 +15,7 @@ from torch._C import DisableTorchFunction, DispatchKey, DispatchKeySet
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _cupti
-from . import generators, graphs, places, precision, registered, streams
+from . import flash_attention, generators, graphs, places, precision, registered, streams
 
 # These take tensors of both places on a GPU too.
 MIXING = frozenset(
@@ -116,6 +116,8 @@ def allow_growth(name: str, arguments: Any, options: Any) -> None:
 
 def run_builtin(operator: Any, traits: Traits, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
+    if kernel := flash_attention.KERNELS.get(operator.name()):
+        return kernel(*arguments, **options)
     tensors = list(places.tensors_in([arguments, list(options.values())]))
     form = operator._overloadname if traits.name in precision.PRODUCTS else ""
     if form.startswith("dtype") or (form == "out" and precision.narrow_type(tensors)):

@@ -265,6 +265,30 @@ def test_halves_are_rounded_once(dtype):
     assert (x + 0.1).equal((x.float() + 0.1).to(dtype))
 
 
+def test_flash_attention_is_plain_attention():
+    def gradients(output):
+        return output, *torch.autograd.grad(output.square().sum(), [query, key, value])
+
+    def plain(queries, keys, left):
+        mask = torch.ones(len(query[queries]), len(key[keys]), dtype=torch.bool, device="cuda")
+        ahead = mask.shape[1] - mask.shape[0]
+        heads = (each.transpose(0, 1) for each in (query[queries], key[keys], value[keys]))
+        return F.scaled_dot_product_attention(*heads, mask.tril(ahead).triu(ahead - left), enable_gqa=True).transpose(
+            0, 1
+        )
+
+    query, key, value = (torch.randn(*each, 8, device="cuda", requires_grad=True) for each in [(5, 4), (9, 2), (9, 2)])
+    starts = (torch.tensor(each, dtype=torch.int, device="cuda") for each in ([0, 2, 5], [0, 3, 9]))
+    packed = torch.ops.aten._flash_attention_forward(
+        query, key, value, *starts, 3, 6, 0, True, False, window_size_left=2
+    )
+    expected = torch.cat([plain(slice(2), slice(3), 2), plain(slice(2, 5), slice(3, 9), 2)])
+    torch.testing.assert_close(gradients(packed[0]), gradients(expected))
+    heads = (each.transpose(0, 1)[None] for each in (query, key, value))
+    batched = torch.ops.aten._scaled_dot_product_flash_attention(*heads, 0, True)
+    torch.testing.assert_close(gradients(batched[0][0].transpose(0, 1)), gradients(plain(slice(5), slice(9), 9)))
+
+
 def test_streams_events_and_queries():
     stream, (start, end) = torch.cuda.Stream(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
     gc.collect()

@@ -210,6 +210,35 @@ INLINE void widen_factor(Plane *planes, const uint32_t *words, WarpFormat format
     }
 }
 
+/* With AVX-512, one permutation of a register's 64 halves sorts them for a plane, also as B needs them. */
+#define WIDE_ROUTINE static __attribute__((target("avx512f,avx512bw,fma,f16c")))
+#define EIGHT(place, first)                                                                                            \
+    place(first), place((first) + 1), place((first) + 2), place((first) + 3), place((first) + 4), place((first) + 5),  \
+        place((first) + 6), place((first) + 7)
+#define ALL_HALVES(place)                                                                                              \
+    {EIGHT(place, 0),  EIGHT(place, 8),  EIGHT(place, 16), EIGHT(place, 24),                                           \
+     EIGHT(place, 32), EIGHT(place, 40), EIGHT(place, 48), EIGHT(place, 56)}
+#define PLACE_IN_A(i) ((i) % 32 / 4 * 8 + (i) / 32 * 4 + (i) % 4)
+#define PLACE_IN_B(i) (((i) % 4 * 2 + (i) % 8 / 4) * 8 + (i) / 8)
+
+typedef uint16_t HalfOrder[2 * CPU_WARP_LANES];
+static _Alignas(64) const HalfOrder order_of_a = ALL_HALVES(PLACE_IN_A), order_of_b = ALL_HALVES(PLACE_IN_B);
+
+WIDE_ROUTINE void widen_halves_in_order(Plane *planes, const uint32_t *words, WarpFormat format, const HalfOrder order)
+{
+    const __m512i *halves = (const __m512i *)words;
+    UNROLLED
+    for (size_t plane = 0; plane < 2; plane++) {
+        __m512i sorted = _mm512_permutex2var_epi16(halves[0], ((const __m512i *)order)[plane], halves[1]);
+        __m256i parts[] = {_mm512_castsi512_si256(sorted), _mm512_extracti64x4_epi64(sorted, 1)};
+        UNROLLED
+        for (size_t i = 0; i < 2; i++)
+            ((__m512 *)planes[plane])[i] =
+                format == WARP_FORMAT_F16 ? _mm512_cvtph_ps(parts[i])
+                                          : _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(parts[i]), 16));
+    }
+}
+
 /* A few chains with the same A. A column is the even or the odd columns of one chain. */
 typedef struct Batch {
     const uint32_t *addends[2 * MAX_BATCH][2]; /* for each column, in the upper and the lower eight rows */
@@ -304,9 +333,8 @@ ROUTINE size_t add_products_256(const ProductRun *run, const WarpChain *chains, 
     return 2;
 }
 
-static __attribute__((target("avx512f,fma,f16c"))) size_t add_products_512(const ProductRun *run,
-                                                                           const WarpChain *chains, size_t count,
-                                                                           const SimdPlace *results)
+WIDE_ROUTINE size_t add_products_512(const ProductRun *run, const WarpChain *chains, size_t count,
+                                     const SimdPlace *results)
 {
     Batch batch;
     if (count < MAX_BATCH) {
@@ -334,21 +362,30 @@ __attribute__((target("avx2,fma,f16c"))) void simd_multiply_run(const SimdRowBas
     run.plane_bits = products->a_format == WARP_FORMAT_TF32 ? 0 : products->a_format <= WARP_FORMAT_BF16 ? 1 : 2;
     size_t planes = 1 << run.plane_bits;
     run.is_integer = products->a_format >= WARP_FORMAT_S8;
-    for (size_t i = 0; i < products->b_count; i++)
-        widen_factor(run.b + i * planes, simd_row_at(bases, operands[products->b[i]]), products->b_format);
-    for (size_t i = 0; i < products->b_count * planes; i++)
+    bool is_wide = __builtin_cpu_supports("avx512bw"), sorts_halves = is_wide && run.plane_bits == 1;
+    for (size_t i = 0; i < products->b_count; i++) {
+        const uint32_t *words = simd_row_at(bases, operands[products->b[i]]);
+        if (sorts_halves)
+            widen_halves_in_order(run.b + i * planes, words, products->b_format, order_of_b);
+        else
+            widen_factor(run.b + i * planes, words, products->b_format);
+    }
+    for (size_t i = 0; !sorts_halves && i < products->b_count * planes; i++)
         transpose_columns((__m256 *)run.b[i], run.b[i], PLANE_DEPTH);
     const WarpChain *chain = products->chains, *end = chain + products->chain_count;
     while (chain < end) {
-        for (size_t i = 0; i < 2 * (size_t)chain->step_count; i++)
-            widen_factor(run.a[i % 2] + i / 2 * planes, simd_row_at(bases, operands[chain->a[i / 2][i % 2]]),
-                         products->a_format);
+        for (size_t i = 0; i < 2 * (size_t)chain->step_count; i++) {
+            const uint32_t *words = simd_row_at(bases, operands[chain->a[i / 2][i % 2]]);
+            if (sorts_halves)
+                widen_halves_in_order(run.a[i % 2] + i / 2 * planes, words, products->a_format, order_of_a);
+            else
+                widen_factor(run.a[i % 2] + i / 2 * planes, words, products->a_format);
+        }
         size_t left = 1;
         while (chain + left < end && have_same_a(chain, chain + left))
             left++;
         for (size_t done; left; left -= done, chain += done, results += done * SUM_REGISTERS)
-            done =
-                (__builtin_cpu_supports("avx512f") ? add_products_512 : add_products_256)(&run, chain, left, results);
+            done = (is_wide ? add_products_512 : add_products_256)(&run, chain, left, results);
     }
 }
 

@@ -102,16 +102,23 @@ static Value product_behind(Value sum, unsigned index)
     return extractions == SUMS ? LLVMGetOperand(sum, 0) : NULL;
 }
 
+/* The product whose results are this one's sums and nothing else; or NULL. */
+static Value product_before(Value product)
+{
+    Value before = product_behind(LLVMGetOperand(product, FIRST_SUM), 0);
+    for (unsigned i = 1; before && i < SUMS; i++)
+        if (product_behind(LLVMGetOperand(product, FIRST_SUM + i), i) != before)
+            return NULL;
+    return before && is_product(before) ? before : NULL;
+}
+
 /* The chain that the product goes on with, or a new one; NULL if it needs the run's results in any other way. */
 static Chain *chain_for(ProductRun *run, Value product)
 {
     if (!uses_run(run, product, FIRST_SUM))
         return run->head.chain_count < MAX_CHAINS ? &run->chains[run->head.chain_count] : NULL;
-    Value before = product_behind(LLVMGetOperand(product, FIRST_SUM), 0);
-    for (unsigned i = 1; i < SUMS; i++)
-        if (product_behind(LLVMGetOperand(product, FIRST_SUM + i), i) != before)
-            return NULL;
-    for (Chain *chain = run->chains; chain < run->chains + run->head.chain_count; chain++)
+    Value before = product_before(product);
+    for (Chain *chain = run->chains; before && chain < run->chains + run->head.chain_count; chain++)
         if (chain->last == before && !uses_run(run, product, FIRST_FACTOR))
             return chain;
     return NULL;
@@ -202,6 +209,48 @@ static void fuse(ProductRun *run, Value before)
         }
 }
 
+/* ---- Joining runs across blocks ---- */
+
+static void move_before(const Ir *ir, Value instruction, Value place)
+{
+    LLVMInstructionRemoveFromParent(instruction);
+    LLVMPositionBuilderBefore(ir->builder, place);
+    LLVMInsertIntoBuilder(ir->builder, instruction);
+}
+
+/* Moves what gives the product its sums to just before it. */
+static void pull_sums(const Ir *ir, Value product, Value before)
+{
+    Value first_cast = product;
+    for (unsigned i = 0; i < SUMS; i++)
+        for (Value sum = LLVMGetOperand(product, FIRST_SUM + i); LLVMIsABitCastInst(sum);
+             sum = LLVMGetOperand(sum, 0)) {
+            move_before(ir, sum, first_cast);
+            first_cast = sum;
+        }
+    move_before(ir, before, first_cast);
+    for (unsigned i = 0; i < SUMS; i++)
+        move_before(ir, simd_without_bitcasts(LLVMGetOperand(product, FIRST_SUM + i)), first_cast);
+}
+
+/* A pipelined loop does half of its products, starts the next copies, and does the rest. For so short a chain, it takes
+ * less to keep the first half's factors than to load and store the sums twice. */
+static void join_short_chain(const Ir *ir, Value last)
+{
+    enum { MAX_STEPS = 4 };
+    unsigned steps = 0;
+    bool is_apart = false;
+    for (Value product = last; product && steps <= MAX_STEPS; product = product_before(product)) {
+        steps += form_of(product) & WARP_FORM_COUNT_MASK;
+        is_apart |= LLVMGetInstructionParent(product) != LLVMGetInstructionParent(last);
+    }
+    for (Value product = last, before; is_apart && steps <= MAX_STEPS && (before = product_before(product));
+         product = before)
+        pull_sums(ir, product, before);
+}
+
+/* ---- The whole kernel ---- */
+
 /* Operands that were kept over a barrier would take room in the frame. A thread that exits must have done its part. */
 static bool ends_run(Value instruction)
 {
@@ -219,6 +268,9 @@ static void end_run(ProductRun *run, Value next)
 
 void simd_fuse_products(Arena *arena, const Ir *ir, Scalar *scalar)
 {
+    EACH_INSTRUCTION (at, scalar->function)
+        if (is_product(at))
+            join_short_chain(ir, at);
     ProductRun run = {arena, ir, scalar};
     EACH_INSTRUCTION (at, scalar->function) {
         if (is_product(at)) {

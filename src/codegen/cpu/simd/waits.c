@@ -279,14 +279,45 @@ static Value row_bases(const Emitter *emitter)
     return bases;
 }
 
+/* With known steps, the offsets are a table, and their base joins the window's. */
+static void load_matrices(Emitter *emitter, const RoutineRows *rows, bool has_steps)
+{
+    Value offsets, shared;
+    if (has_steps) {
+        Wide address = argument(emitter, 1);
+        int32_t steps[WARP_SIZE];
+        for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+            steps[lane] = (int32_t)address.shape.steps[lane];
+        offsets = emit_table(emitter, steps, sizeof steps);
+        shared = emit_window_address(emitter, ADDRESS_SHARED, address.base);
+    } else {
+        offsets = row_at(emitter, rows->operands[1]);
+        shared = emit_window(emitter, ADDRESS_SHARED);
+    }
+    emit_call_pointer(
+        emitter->ir, emit_runtime_member(emitter->ir, emitter->block, offsetof(SimdRuntime, load_matrices)),
+        VALUES(row_bases(emitter), offsets, emit_table(emitter, rows->results, rows->result_count * sizeof(SimdPlace)),
+               shared, LLVMGetOperand(emitter->node->wait, 0)));
+}
+
+static bool has_small_steps(LaneShape shape)
+{
+    bool are_small = shape.kind == SHAPE_AFFINE;
+    for (unsigned lane = 0; are_small && lane < WARP_SIZE; lane++)
+        are_small = shape.steps[lane] > -CPU_WINDOW_STRIDE && shape.steps[lane] < CPU_WINDOW_STRIDE;
+    return are_small;
+}
+
 static void call_routine(Emitter *emitter, int number)
 {
     const Ir *ir = emitter->ir;
     Value call = emitter->node->wait, block = emitter->block;
     const Bytes *products = map_get_pointer(&emitter->plan->scalar->products, call);
     bool loads = number == WARP_ROUTINE_LOAD && LLVMIsAConstantInt(LLVMGetOperand(call, 0));
+    bool has_steps =
+        loads && !emit_may_meet(emitter) && has_small_steps(shape_of(emitter->plan, LLVMGetOperand(call, 1)));
     RoutineRows rows = {0};
-    place_operands(emitter, &rows, number, loads, products || loads ? 0 : SIMD_MAX_OPERANDS);
+    place_operands(emitter, &rows, number, loads + has_steps, products || loads ? 0 : SIMD_MAX_OPERANDS);
     place_results(emitter, &rows, products || loads);
     if (products) {
         emit_call_pointer(ir, emit_runtime_member(ir, block, offsetof(SimdRuntime, multiply_run)),
@@ -295,10 +326,7 @@ static void call_routine(Emitter *emitter, int number)
                                  emit_table(emitter, rows.results, rows.result_count * sizeof(SimdPlace)),
                                  emit_table(emitter, products->data, products->size)));
     } else if (loads) {
-        emit_call_pointer(ir, emit_runtime_member(ir, block, offsetof(SimdRuntime, load_matrices)),
-                          VALUES(row_bases(emitter), row_at(emitter, rows.operands[1]),
-                                 emit_table(emitter, rows.results, rows.result_count * sizeof(SimdPlace)),
-                                 emit_window(emitter, ADDRESS_SHARED), LLVMGetOperand(call, 0)));
+        load_matrices(emitter, &rows, has_steps);
     } else {
         Value routines = emit_runtime_member(ir, block, offsetof(SimdRuntime, warp_routines));
         emit_call_pointer(ir, cpu_load_fixed(ir, emitter->pointer, routines, number * sizeof(SimdWarpRoutine)),

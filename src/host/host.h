@@ -33,9 +33,9 @@ typedef struct CpuFloatMode {
     int rest;         /* what else the architecture must restore */
 } CpuFloatMode;
 
-/* Makes this thread round to nearest, keep subnormals and mask exceptions. Returns what it did before, and its flags.
- */
-CpuFloatMode cpu_reset_float_mode(void);
+/* Makes this thread round to nearest, mask exceptions, and flush subnormals or keep them. Returns what it did before,
+ * and its flags. */
+CpuFloatMode cpu_reset_float_mode(bool flushes);
 void cpu_restore_float_mode(CpuFloatMode mode);
 
 /* Returns what to give cpu_switch_stack to call body(argument) there. `top` is aligned to 16. */

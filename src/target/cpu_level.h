@@ -9,7 +9,8 @@ typedef struct CpuLevel {
     const char *target;                        /* "cpu:x86-64-v3" */
     const char *triple, *processor, *features; /* in LLVM's words */
     unsigned vector_bits;
-    bool has_fma; /* and conversions of f16 */
+    bool has_fma;   /* and conversions of f16 */
+    bool can_flush; /* it has a mode that flushes the same results as .ftz, and no arithmetic is a library's */
 } CpuLevel;
 
 /* Such as "x86-64". */

@@ -4,6 +4,8 @@ They take the same arguments, and their results are defined by PTX alone.
 """
 
 import random
+from collections.abc import Callable
+from dataclasses import replace
 
 from generator import COUNTER_WORDS, INPUT_WORDS, Program
 
@@ -71,7 +73,9 @@ class Stream(Text):
             part = words[first : first + 4]
             vector, data = (f".v{len(part)}", "{" + ", ".join(part) + "}") if len(part) > 1 else ("", part[0])
             operands = [data, f"[{address}+{4 * first}]"]
-            self.emit(f"{guard}{instruction}.global{vector}.b32 {', '.join(operands[:: 1 if instruction == 'ld' else -1])}")
+            self.emit(
+                f"{guard}{instruction}.global{vector}.b32 {', '.join(operands[:: 1 if instruction == 'ld' else -1])}"
+            )
 
     def address(self, base: str, item: str) -> str:
         """Sometimes through an index that wraps among the lanes of a warp."""
@@ -204,5 +208,49 @@ class Fragments(Text):
         return self.program(1, self.threads, scalars, self.threads * len(self.registers))
 
 
+class Flushing(Text):
+    """Arithmetic that all has .ftz, on numbers round the least normal one. Which NaN comes out is left open."""
+
+    FORMS = (
+        *[
+            (f"{name}.ftz", 2)
+            for name in ("add", "sub", "mul", "mul.rn", "div.rn", "div.approx", "div.full", "min", "max")
+        ],
+        *[("fma.rn.ftz", 3), ("fma.rn.ftz.sat", 3), ("neg.ftz", 1), ("abs.ftz", 1), ("sqrt.rn.ftz", 1)],
+        *[(f"{name}.approx.ftz", 1) for name in ("rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos")],
+    )
+    LITERALS = (0, 0x80000000, 0x3F800000, 0xBF800000, 0x3F7FFFFF, 0x3F000000, 0x40000000, 0x00800000, 0x00400000)
+
+    def number(self) -> int:
+        exponent = self.random.choice([0, 1, 1, 2, 3, 63, 64, 126, 126, 127, 128, 253, 254])
+        fraction = self.random.choice([0, 1, 2, 2**23 - 1, 2**23 - 2, self.random.getrandbits(23)])
+        return self.random.getrandbits(1) << 31 | exponent << 23 | fraction
+
+    def write(self) -> Program:
+        threads, results = self.random.choice([64, 128]), 12
+        source, target = (self.compute("mad.wide.u32", "%x", 4, base, kind="%w") for base in ("%input", "%output"))
+        values = [self.compute("ld.global.b32", f"[{source}+{4 * threads * i}]") for i in range(6)] + ["%a"]
+        for row in range(results):
+            name, count = self.random.choice(self.FORMS)
+            sources = self.random.choices(values, k=count)
+            if count > 1 and self.chance(0.3):
+                sources[self.random.randrange(count)] = f"0f{self.random.choice(self.LITERALS):08X}"
+            value = self.compute(f"{name}.f32", *sources)
+            if self.chance(0.2):
+                is_less = self.compute("setp.lt.ftz.f32", value, self.random.choice(values), kind="%p")
+                value = self.compute("selp.b32", value, self.random.choice(values), is_less)
+            values.append(value)
+            if self.chance(0.6):
+                is_number = self.compute(
+                    "setp.le.u32", self.compute("and.b32", value, 2**31 - 1), 0x7F800000, kind="%p"
+                )
+                self.emit(
+                    f"st.global.b32 [{target}+{4 * threads * row}], {self.compute('selp.b32', value, -1, is_number)}"
+                )
+        program = self.program(1, threads, (self.number(), 0), threads * results)
+        return replace(program, input=b"".join(self.number().to_bytes(4, "little") for _ in range(INPUT_WORDS)))
+
+
 def generate_pattern(seed: int) -> Program:
-    return Fragments(seed).write() if seed % 3 == 0 else Stream(seed).write()
+    kinds: list[Callable[[int], Fragments | Stream | Flushing]] = [Fragments, Stream, Stream, Flushing]
+    return kinds[seed % len(kinds)](seed).write()

@@ -100,13 +100,6 @@ void amdgpu_resolve_launch_facts(Amdgpu *gpu);
 void amdgpu_adapt_atomics(Amdgpu *gpu);
 void amdgpu_resolve_warp_operations(Amdgpu *gpu);
 
-/* ---- subnormals.c ---- */
-
-bool amdgpu_may_flush_subnormals(const Module *slice);
-
-/* Gives every function the mode that does so. */
-void amdgpu_flush_subnormals(LLVMModuleRef module);
-
 /* ---- progress.c, scheduler.c ---- */
 
 /* What a placeholder's call waits for; WAIT_NOTHING for any other instruction. */

@@ -3,6 +3,7 @@
 #include "codegen/backends.h"
 #include "codegen/llvm/large_kernels.h"
 #include "codegen/lower/native.h"
+#include "codegen/lower/subnormals.h"
 
 #include <stdlib.h>
 
@@ -71,7 +72,7 @@ static void run_passes(Amdgpu *gpu, const char *pipeline)
 {
     codegen_stop_on_error(gpu->codegen);
     if (gpu->flushes_subnormals)
-        amdgpu_flush_subnormals(gpu->ir->module); /* earlier steps may have added functions */
+        subnormals_flush_in_all(gpu->ir->module); /* earlier steps may have added functions */
     codegen_run_passes(gpu->codegen, gpu->ir->module, gpu->machine, pipeline);
 }
 
@@ -205,7 +206,7 @@ Bytes amdgpu_compile(Codegen *codegen, const Module *slice)
                   .machine = machine,
                   .name = spec.processor,
                   .is_for_own_device = job_option(codegen->job, "own_device"),
-                  .flushes_subnormals = amdgpu_may_flush_subnormals(slice)};
+                  .flushes_subnormals = subnormals_may_be_flushed(slice, FLUSHES_FLOATS)};
 
     describe_gpu(&gpu);
     check_alignments(&gpu);

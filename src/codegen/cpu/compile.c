@@ -12,6 +12,7 @@
 #include "codegen/llvm/scheduler.h"
 #include "codegen/lower/marks.h"
 #include "codegen/lower/native.h"
+#include "codegen/lower/subnormals.h"
 #include "target/abi/cpu_bytecode.h"
 
 #include <llvm-c/Target.h>
@@ -58,6 +59,7 @@ static Lowered lower(CpuModule *cpu, const Module *slice, bool marks_lines, cons
     Machine machine = {.processor = PROCESSOR_CPU,
                        .name = "cpu",
                        .native = cpu->level->has_fma ? &cpu_native_forms : NULL,
+                       .flushes_subnormals = cpu->flushes_subnormals,
                        .marks_lines = marks_lines};
     if (cpu->checked)
         marks_request(&cpu->ir);
@@ -67,6 +69,8 @@ static Lowered lower(CpuModule *cpu, const Module *slice, bool marks_lines, cons
     if (marks_lines && !cpu->checked)
         bytecode_fold_line_marks(&cpu->ir);
     codegen_verify(codegen, module);
+    if (cpu->flushes_subnormals)
+        subnormals_flush_in_all(module);
 
     EACH_DEFINITION (function, module) {
         ir_add_text_attribute(function, SCALAR_ATTRIBUTE, "");
@@ -229,6 +233,7 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
                      .ir = ir_open(codegen_module(codegen, "slice", machine), codegen_builder(codegen)),
                      .checked = job_option(codegen->job, "check"),
                      .insists_on_simd = promoted || string_equal(path, "simd")};
+    cpu.flushes_subnormals = !reason && cpu.level->can_flush && subnormals_may_be_flushed(slice, FLUSHES_EVERYTHING);
     Lowered lowered = lower(&cpu, slice, reason, promoted);
     if (codegen_emit_option(codegen) == EMIT_NOTHING)
         return (Bytes){0};

@@ -23,8 +23,9 @@ typedef struct CpuModule {
     LLVMTargetMachineRef machine;
     Ir ir;
     bool checked;
-    bool insists_on_simd; /* take it wherever it can run, however long that takes to compile */
-    bool is_shaped;       /* the scalar functions have been through BYTECODE_SHAPING_PASSES */
+    bool flushes_subnormals; /* its kernels run in that mode */
+    bool insists_on_simd;    /* take it wherever it can run, however long that takes to compile */
+    bool is_shaped;          /* the scalar functions have been through BYTECODE_SHAPING_PASSES */
     CpuKernelCode *kernels;
     size_t kernel_count;
 } CpuModule;

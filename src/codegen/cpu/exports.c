@@ -105,6 +105,7 @@ static Value add_record(const CpuModule *cpu, const CpuKernelCode *kernel, CpuKe
 {
     const Ir *ir = &cpu->ir;
     record.abi_version = CPU_ABI_VERSION;
+    record.flags |= cpu->flushes_subnormals ? CPU_KERNEL_FLUSHES : 0;
     record.dynamic_shared_offset = kernel->lowered->dynamic_shared_offset;
     LLVMSetLinkage(entry, LLVMInternalLinkage);
     Value numbers = LLVMConstStringInContext2(ir->context, (const char *)&record, offsetof(CpuKernel, entry), true);

@@ -214,7 +214,12 @@ void approximate_divide(Lowering *lowering, bool over_full_range)
     Value a = floating_source(lowering, 1, type, flushes), b = floating_source(lowering, 2, type, flushes), quotient;
     if (!has_native_cores(lowering)) {
         Value is_huge = real_compare_with(ir, LLVMRealOGT, real_abs(ir, b), 0x1p126);
-        quotient = ir_fdiv(ir, a, over_full_range ? b : real_scale_if(ir, is_huge, b, INFINITY));
+        b = over_full_range ? b : real_scale_if(ir, is_huge, b, INFINITY);
+        quotient = ir_fdiv(ir, a, b);
+        if (flushes && !lowering->machine->flushes_subnormals) {
+            write_result(lowering, real_flush_quotient(ir, quotient, a, b), type);
+            return;
+        }
     } else {
         Value scale = over_full_range ? divisor_scale(ir, b)
                       : flushes ? real_like(b, 1)

@@ -142,7 +142,7 @@ static bool run_round(HostThread *host_thread)
     bool all_waiting = true;
     for (ClusterRunner *runner = host_thread->runners, *next; runner && !host_thread->grid->status; runner = next) {
         next = runner->next;
-        CpuFloatMode host_mode = cpu_reset_float_mode();
+        CpuFloatMode host_mode = cpu_reset_float_mode(runner->code->flags & CPU_KERNEL_FLUSHES);
         signals_catch(&host_thread->catch);
         fiber_switch(&host_thread->home, &runner->fiber, 0);
         signals_catch(NULL);

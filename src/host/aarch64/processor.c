@@ -55,8 +55,9 @@ void cpu_host_name(char name[CPU_NAME_BYTES])
 }
 
 /* One register holds the rounding mode, for kernels and for printf, and the flags lie in another. */
-CpuFloatMode cpu_reset_float_mode(void)
+CpuFloatMode cpu_reset_float_mode(bool flushes)
 {
+    (void)flushes; /* no level can: the mode decides before rounding, and PTX after */
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);

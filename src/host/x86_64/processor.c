@@ -4,8 +4,8 @@
 #include <cpuid.h>
 #include <elf.h>
 #include <fenv.h>
+#include <pmmintrin.h>
 #include <stdio.h>
-#include <xmmintrin.h>
 
 #define TRIPLE "x86_64-unknown-linux-gnu"
 
@@ -13,8 +13,8 @@
 static const CpuLevel levels[] = {
     {"cpu:x86-64", TRIPLE, "x86-64", "+cx16", 128, false},
     {"cpu:x86-64-v2", TRIPLE, "x86-64-v2", "", 128, false},
-    {"cpu:x86-64-v3", TRIPLE, "x86-64-v3", "", 256, true},
-    {"cpu:x86-64-v4", TRIPLE, "x86-64-v4", "", 512, true},
+    {"cpu:x86-64-v3", TRIPLE, "x86-64-v3", "", 256, true, true},
+    {"cpu:x86-64-v4", TRIPLE, "x86-64-v4", "", 512, true, true},
 };
 
 const char cpu_architecture[] = "x86-64";
@@ -70,12 +70,12 @@ void cpu_host_name(char name[CPU_NAME_BYTES])
 }
 
 /* Kernels use only MXCSR, but printf rounds as the x87 does. */
-CpuFloatMode cpu_reset_float_mode(void)
+CpuFloatMode cpu_reset_float_mode(bool flushes)
 {
     CpuFloatMode mode = {_mm_getcsr(), fegetround()};
     if (mode.rest != FE_TONEAREST)
         fesetround(FE_TONEAREST);
-    _mm_setcsr(_MM_MASK_MASK);
+    _mm_setcsr(_MM_MASK_MASK | (flushes ? _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : 0));
     return mode;
 }
 

@@ -33,6 +33,7 @@ typedef enum CpuPath {
 
 enum {
     CPU_KERNEL_POLLS = 1,           /* it may wait for another block, so blocks are dealt out one at a time */
+    CPU_KERNEL_FLUSHES = 64,        /* the processor must take subnormal sources and results as zeros */
     CPU_KERNEL_TAKES_RUNS = 4,      /* without shared memory, a call may run several blocks; see CpuBlock */
     CPU_KERNEL_NEEDS_WHOLE_ROWS = 2 /* blocks in which a warp would span two rows must run its fallback */
 };

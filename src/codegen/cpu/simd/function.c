@@ -2,6 +2,7 @@
  * only meet at barriers that they all come to together, it is a loop for each region; see regions.c. Otherwise it is a
  * loop over frames that resumes each where it stopped. */
 #include "codegen/cpu/simd/emit.h"
+#include "codegen/lower/subnormals.h"
 
 /* Beyond so many instructions, a second copy of them costs more to compile than it is likely to save. */
 enum { MAX_COPIED_INSTRUCTIONS = 1200 };
@@ -186,6 +187,8 @@ static void open_function(Emitter *emitter, bool is_scheduled)
         LLVMAddFunction(ir->module, arena_printf(arena, "%s.x%u", name, emitter->plan->variant.row_lanes),
                         LLVMFunctionType(ir->none, parameters, 1 + is_scheduled, false));
     LLVMSetLinkage(emitter->function, LLVMInternalLinkage);
+    if (emitter->cpu->flushes_subnormals)
+        subnormals_flush_in(emitter->function);
     ir_add_attribute(emitter->function, "nounwind");
     ir_add_attribute(emitter->function, "null_pointer_is_valid");
     ir_add_text_attribute(emitter->function, "no-jump-tables", "true"); /* plain branches are predicted better */

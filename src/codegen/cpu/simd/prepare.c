@@ -89,6 +89,22 @@ static bool is_hint(Value instruction)
     return false;
 }
 
+static bool is_arithmetic(Value instruction)
+{
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    return opcode == LLVMFAdd || opcode == LLVMFSub || opcode == LLVMFMul || opcode == LLVMFDiv ||
+           calls_intrinsic(instruction, "llvm.fma.");
+}
+
+/* In the flushing mode, arithmetic reads a subnormal as zero by itself. */
+static bool is_needless_flush(Value instruction)
+{
+    bool is_needless = calls_intrinsic(instruction, "llvm.canonicalize.");
+    for (LLVMUseRef use = LLVMGetFirstUse(instruction); is_needless && use; use = LLVMGetNextUse(use))
+        is_needless = is_arithmetic(LLVMGetUser(use));
+    return is_needless;
+}
+
 static void note_special(Scalar *scalar, uint64_t special)
 {
     scalar->reads_rows |= special == SPECIAL_THREAD_X + 1 || special == SPECIAL_THREAD_X + 2;
@@ -169,6 +185,10 @@ const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
     EACH_INSTRUCTION (instruction, scalar->function) {
         if (is_hint(instruction)) {
             LLVMInstructionEraseFromParent(instruction);
+            continue;
+        }
+        if (is_needless_flush(instruction)) {
+            replace_call(instruction, LLVMGetOperand(instruction, 0));
             continue;
         }
         const char *objection = survey(scalar, instruction);

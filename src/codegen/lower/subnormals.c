@@ -1,6 +1,4 @@
-/* PTX asks for .ftz on each instruction, and an AMD kernel has one mode. Where no instruction of a slice needs the
- * subnormals of f32, as with nvcc's --use_fast_math or CuPy, the mode flushes them and .ftz costs next to nothing. */
-#include "codegen/amdgpu/amdgpu.h"
+#include "codegen/lower/subnormals.h"
 #include "codegen/lower/flow.h"
 
 #define HAS(modifier) instruction_has_modifier(instruction, modifier)
@@ -35,7 +33,18 @@ static bool needs_subnormals(const Instruction *instruction)
     return is_directed || !HAS("ftz");
 }
 
-bool amdgpu_may_flush_subnormals(const Module *slice)
+/* Directed rounding starts from the nearest result, which must not have been flushed. What a tensor holds is not told
+ * by the instruction. */
+static bool minds_flushing_everything(const Instruction *instruction)
+{
+    Opcode opcode = instruction->mnemonic->opcode;
+    if (opcode == OP_LD || opcode == OP_ST || opcode == OP_MOV || opcode == OP_SELP)
+        return false;
+    bool is_directed = opcode != OP_CVT && (HAS("rz") || HAS("rm") || HAS("rp"));
+    return HAS("f64") || is_directed || HAS("tensor") || opcode == OP_TCGEN05 || opcode == OP_MULTIMEM;
+}
+
+bool subnormals_may_be_flushed(const Module *slice, FlushingMode mode)
 {
     bool gains = false;
     VECTOR_EACH (symbol, slice->symbols) {
@@ -45,7 +54,7 @@ bool amdgpu_may_flush_subnormals(const Module *slice)
             const Instruction *instruction = &statement->instruction;
             if (statement->kind != STATEMENT_INSTRUCTION)
                 continue;
-            if (needs_subnormals(instruction))
+            if (needs_subnormals(instruction) || (mode == FLUSHES_EVERYTHING && minds_flushing_everything(instruction)))
                 return false;
             gains |= HAS("ftz") && HAS("f32");
         }
@@ -53,10 +62,15 @@ bool amdgpu_may_flush_subnormals(const Module *slice)
     return gains;
 }
 
-void amdgpu_flush_subnormals(LLVMModuleRef module)
+void subnormals_flush_in(Value function)
+{
+    ir_add_text_attribute(function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
+}
+
+void subnormals_flush_in_all(LLVMModuleRef module)
 {
     for (Value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
         if (!LLVMIsDeclaration(function))
-            ir_add_text_attribute(function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
+            subnormals_flush_in(function);
     }
 }

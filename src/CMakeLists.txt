@@ -42,8 +42,8 @@ foreach(clone ${clones})
   add_library(gpulink_handlers_${clone} OBJECT ${sources})
   target_link_libraries(gpulink_handlers_${clone} PRIVATE gpulink_base)
   target_compile_definitions(gpulink_handlers_${clone} PRIVATE CLONE=${clone})
-  target_compile_options(gpulink_handlers_${clone} PRIVATE -O3 -fno-sanitize=all -fno-strict-aliasing -fwrapv
-                         -ffp-contract=off -fno-math-errno -fno-trapping-math ${clone_flags_${clone}})
+  target_compile_options(gpulink_handlers_${clone} PRIVATE -O3 -fno-sanitize=all -fno-stack-protector -fno-strict-aliasing
+                         -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math ${clone_flags_${clone}})
   # Zen predicts which handler comes next from the low bits of the last ones' addresses, which alignment would clear.
   target_compile_options(gpulink_handlers_${clone} PRIVATE -falign-functions=4)
   # GCC would make a call of memcpy out of a row's move.

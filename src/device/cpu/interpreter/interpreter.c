@@ -19,6 +19,7 @@ enum {
         install_arithmetic_##bits(&table_##bits);                                                                      \
         install_memory_##bits(&table_##bits);                                                                          \
         install_atomics_##bits(&table_##bits);                                                                         \
+        install_surveys_##bits(&table_##bits);                                                                         \
         install_turns_##bits(&table_##bits);                                                                           \
         install_common(&table_##bits);                                                                                 \
         install_control_##bits(&table_##bits);                                                                         \

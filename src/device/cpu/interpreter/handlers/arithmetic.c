@@ -1,9 +1,10 @@
 /* The operations that compute a row from other rows. Each is one expression in a, b and c, for one lane. */
-#include "device/cpu/interpreter/handlers/clones.h"
+#include "device/cpu/interpreter/handlers/chaining.h"
 
 #include <math.h>
 
 #define COMPUTE(into, a_row, b_row, c_row, Result, A, B, C, expression)                                                \
+    __attribute__((unused)) uint32_t number = op->b;                                                                   \
     ALL_LANES (lane) {                                                                                                 \
         __attribute__((unused)) A a = ((const A *)(a_row))[lane];                                                      \
         __attribute__((unused)) B b = ((const B *)(b_row))[lane];                                                      \
@@ -11,32 +12,36 @@
         ((Result *)(into))[lane] = (Result)(expression);                                                               \
     }
 
-#define FINISH(keeps, a_row, b_row, c_row, Result, ...)                                                                \
-    const Words *as = ROW(Words, op->a), *bs = ROW(Words, op->b), *cs = ROW(Words, op->c);                             \
-    (void)as, (void)bs, (void)cs;                                                                                      \
-    if (sizeof(Result) > sizeof(uint32_t)) {                                                                           \
-        COMPUTE(RESULT(Words), a_row, b_row, c_row, Result, __VA_ARGS__)                                               \
-        return GO_TO(op + 1);                                                                                          \
-    }                                                                                                                  \
-    LooseRow fresh;                                                                                                    \
-    COMPUTE(fresh.vectors, a_row, b_row, c_row, Result, __VA_ARGS__)                                                   \
-    return GIVE_ROW(fresh, keeps);
-
-#define DEFINE_CHAINED(name, operand, ...)                                                                             \
-    static inline CHAINED_HANDLER(name##_chaining_##operand)                                                           \
+// clang-format off
+#define IN_MEMORY(name, Result, ...)                                                                                   \
+    static HANDLER(name)                                                                                               \
     {                                                                                                                  \
-        LooseRow chained = CHAINED_ROW(op->operand);                                                                   \
-        FINISH(__VA_ARGS__)                                                                                            \
+        COMPUTE(RESULT(Words), ROW(Words, op->a), ROW(Words, op->b), ROW(Words, op->c), Result, __VA_ARGS__)           \
+        return sizeof(Result) > sizeof(uint32_t) ? GO_TO(op + 1) : pass_row(op, frame, warp, next, read_row(result));  \
     }
 
-#define DEFINE_WITH(name, keeps, ...)                                                                                  \
-    static inline HANDLER(name){FINISH(keeps, as, bs, cs, __VA_ARGS__)} DEFINE_CHAINED(                                \
-        name, a, keeps, chained.vectors, bs, cs, __VA_ARGS__)                                                          \
-        DEFINE_CHAINED(name, b, keeps, as, chained.vectors, cs, __VA_ARGS__)                                           \
-            DEFINE_CHAINED(name, c, keeps, as, bs, chained.vectors, __VA_ARGS__)
+/* Only for a loop that becomes vector code. Any other would leave its variable on the stack, and the call at its end
+ * might then be no jump. */
+#define IN_REGISTERS(Kind, name, chained_row, keeps, a_row, b_row, c_row, Result, ...)                                 \
+    static __attribute__((unused)) Kind(name)                                                                          \
+    {                                                                                                                  \
+        __attribute__((unused)) LooseRow chained = chained_row;                                                        \
+        _Alignas(Words) Result fresh[CPU_WARP_LANES];                                                                  \
+        COMPUTE(fresh, a_row, b_row, c_row, Result, __VA_ARGS__)                                                       \
+        return GIVE_ROW(read_row(fresh), keeps);                                                                       \
+    }
 
-/* A handler for each manner. Only the common operations, which the end of this file lists, use more than the first. */
-#define DEFINE(name, ...) DEFINE_WITH(do_##name, false, __VA_ARGS__) DEFINE_WITH(keep_##name, true, __VA_ARGS__)
+#define IN_FRAME(operand) ROW(Words, op->operand)
+#define VARIANTS(name, keeps, ...)                                                                                     \
+    IN_REGISTERS(HANDLER, name, {0}, keeps, IN_FRAME(a), IN_FRAME(b), IN_FRAME(c), __VA_ARGS__)                        \
+    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_a, CHAINED_ROW(op->a), keeps, &chained, IN_FRAME(b), IN_FRAME(c), __VA_ARGS__) \
+    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_b, CHAINED_ROW(op->b), keeps, IN_FRAME(a), &chained, IN_FRAME(c), __VA_ARGS__) \
+    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_c, CHAINED_ROW(op->c), keeps, IN_FRAME(a), IN_FRAME(b), &chained, __VA_ARGS__)
+
+/* The variants serve only the common operations, which the end of this file lists. */
+#define DEFINE(name, ...)                                                                                              \
+    IN_MEMORY(do_##name, __VA_ARGS__) VARIANTS(write_##name, false, __VA_ARGS__) VARIANTS(keep_##name, true, __VA_ARGS__)
+// clang-format on
 
 #define PLAIN(name, Type, expression) DEFINE(name, Type, Type, Type, Type, expression)
 #define CONVERSION(name, Result, Type, expression) DEFINE(name, Result, Type, Type, Type, expression)
@@ -163,9 +168,9 @@ CONVERSION(DOUBLE_TO_FLOAT, float, double, a)
 
 PLAIN(MUL_HIGH_64, uint64_t, (unsigned __int128)a * b >> 64)
 PLAIN(MULTIPLY_ADD_32, uint32_t, a * b + c)
-PLAIN(SHL_BY_32, uint32_t, a << op->b)
-PLAIN(LSHR_BY_32, uint32_t, a >> op->b)
-PLAIN(ASHR_BY_32, int32_t, a >> op->b)
+PLAIN(SHL_BY_32, uint32_t, a << number)
+PLAIN(LSHR_BY_32, uint32_t, a >> number)
+PLAIN(ASHR_BY_32, int32_t, a >> number)
 CONVERSION(SHARED_TO_GENERIC, uint64_t, int32_t, (uintptr_t)warp->block->shared + (uint64_t)a)
 CONVERSION(GENERIC_TO_SHARED, uint32_t, uint64_t, a - (uintptr_t)warp->block->shared)
 CONVERSION(LOCAL_TO_GENERIC, uint64_t, int32_t, stack_of_lane(warp, lane) + (uint64_t)a)
@@ -242,7 +247,7 @@ void CLONED(install_arithmetic)(HandlerTable *table)
 {
 #define INSTALL(name) table->handlers[DO_##name] = do_##name;
 #define VARIANT(name, manner, suffix)                                                                                  \
-    table->variants[manner][DO_##name##_32] = AS(Handler, do_##name##_32##suffix);                                     \
+    table->variants[manner][DO_##name##_32] = AS(Handler, write_##name##_32##suffix);                                  \
     table->variants[KEEPS_WORDS + (manner)][DO_##name##_32] = AS(Handler, keep_##name##_32##suffix);
 #define UNARY(name) VARIANT(name, 0, ) VARIANT(name, CHAINS_A, _chaining_a)
 #define BINARY(name) UNARY(name) VARIANT(name, CHAINS_B, _chaining_b)

@@ -15,6 +15,7 @@
     void install_arithmetic_##bits(HandlerTable *table);                                                               \
     void install_control_##bits(HandlerTable *table);                                                                  \
     void install_memory_##bits(HandlerTable *table);                                                                   \
+    void install_surveys_##bits(HandlerTable *table);                                                                  \
     void install_turns_##bits(HandlerTable *table);                                                                    \
     void install_atomics_##bits(HandlerTable *table);
 X(0)
@@ -50,55 +51,6 @@ typedef uint32_t Words __attribute__((vector_size(VECTOR_LANES * sizeof(uint32_t
 typedef uint64_t WideWords __attribute__((vector_size(sizeof(Words)), may_alias));
 
 #define EACH_VECTOR(index, count) _Pragma("GCC unroll 8") for (unsigned index = 0; index < (count); index++)
-
-/* A row of 32-bit words that the compiler keeps in registers. */
-typedef struct LooseRow {
-    Words vectors[VECTORS];
-} LooseRow;
-
-ALWAYS_INLINE LooseRow read_row(const void *row)
-{
-    LooseRow loose;
-    EACH_VECTOR (i, VECTORS)
-        loose.vectors[i] = ((const Words *)row)[i];
-    return loose;
-}
-
-/* Reading a row back takes longer than most operations. So where the host allows, a handler that computes words also
- * hands them to the next as arguments, and CHAINED_ROW gives them to one whose manner says that it chains. */
-#if defined(HOST_PASSES_ROWS) && CLONE == 512
-#define ROW_PARAMETERS , Words first, Words second
-#define ROW_ARGUMENTS(row) , (row).vectors[0], (row).vectors[1]
-#define CHAINED_ROW(offset) ((LooseRow){{first, second}})
-#elif defined(HOST_PASSES_ROWS)
-#define ROW_PARAMETERS , Words first, Words second, Words third, Words fourth
-#define ROW_ARGUMENTS(row) , (row).vectors[0], (row).vectors[1], (row).vectors[2], (row).vectors[3]
-#define CHAINED_ROW(offset) ((LooseRow){{first, second, third, fourth}})
-#else
-#define ROW_PARAMETERS
-#define ROW_ARGUMENTS(row)
-#define CHAINED_ROW(offset) read_row(frame + (offset))
-#endif
-
-#define CHAINED_HANDLER(name) const Op *name(HANDLER_PARAMETERS ROW_PARAMETERS)
-typedef CHAINED_HANDLER(ChainedHandler);
-#define AS(Type, function) ((Type *)(void (*)(void))(function))
-
-/* Ends a handler: writes all lanes of its result, or only the running ones, and goes on. */
-ALWAYS_INLINE const Op *give_row(const Op *op, uint8_t *frame, void *result, InterpretedWarp *warp,
-                                 const Dispatch *next, LooseRow row, bool keeps)
-{
-    const Words *running = (const Words *)warp->running_words;
-    EACH_VECTOR (i, VECTORS) {
-        if (keeps)
-            row.vectors[i] = (row.vectors[i] & running[i]) | (RESULT(Words)[i] & ~running[i]);
-        RESULT(Words)[i] = row.vectors[i];
-    }
-    op++;
-    return AS(ChainedHandler, next->handlers[op->manner << 8 | op->code])(op, frame, frame + op->d, warp,
-                                                                          next ROW_ARGUMENTS(row));
-}
-#define GIVE_ROW(row, keeps) give_row(op, frame, result, warp, next, row, keeps)
 
 /* Whether the lane is in the mask, in a form that becomes vector code. */
 ALWAYS_INLINE bool has_lane(uint32_t mask, unsigned lane)

@@ -1,5 +1,5 @@
 /* The dispatch of operations, branches, and warp operations whose lanes are all in that group. */
-#include "device/cpu/interpreter/handlers/clones.h"
+#include "device/cpu/interpreter/handlers/chaining.h"
 
 /* ---- Dispatch ---- */
 

@@ -182,7 +182,9 @@ __attribute__((noreturn)) static void report_deadlock(Interpreter *interpreter)
     if (op->code == DO_BARRIER_SYNC || op->code == DO_BARRIER_ARRIVE)
         LANE_FAULT(warp, op, lane, GPULINK_FAULT_DEADLOCK, "deadlock: barrier %u can never complete", first);
     LANE_FAULT(warp, op, lane, GPULINK_FAULT_DEADLOCK,
-               "deadlock: a warp operation with the mask 0x%08x can never complete", first);
+               "deadlock: a warp operation with the mask 0x%08x can never complete, since some of those lanes wait at "
+               "a barrier or another operation",
+               first);
 }
 
 static void start_cluster(Interpreter *interpreter)

@@ -19,10 +19,9 @@ ALWAYS_INLINE const Op *pass_turn(InterpretedWarp *warp, const Dispatch *alone)
         interpreter->running = ++warp;
         return go_to(warp->op + 1, (uint8_t *)warp->frame, warp, alone);
     }
-    if (warp == interpreter->last_warp || (++warp)->has_started || warp->local_bytes ||
-        !*interpreter->free_kernel_frames)
+    if (warp == interpreter->last_warp || warp[1].has_started || warp->local_bytes || !*interpreter->free_kernel_frames)
         return NULL;
-    interpreter->running = warp;
+    interpreter->running = ++warp;
     warp_start(warp);
     warp->op = interpreter->first_op;
     warp->frame = take_frame(interpreter->free_kernel_frames, NULL, warp->live);

@@ -7,6 +7,8 @@ from kernels import marked_lines, read_reports, source_of, with_optional_lines, 
 
 WAIT = "wait: mbarrier.try_wait.parity.shared.b64 %p, [bar], 0; @!%p bra wait;"
 LAST_BLOCK = "atom.global.inc.u32 %x, [%g+1024], 100; setp.eq.u32 %p, %x, 3; @!%p exit;"
+LOCK = "lock: atom.global.cas.b32 %x, [%g+1024], 0, 1; setp.ne.u32 %p, %x, 0; @%p bra lock;"
+FRAME = ".local .align 4 .b8 depot[32]; .reg .b64 %SPL, %a, %c; mov.u64 %SPL, depot; add.u64 %a, %SPL, 0;"
 MULTIPLY = """st.shared.u32 [%own], 0; st.shared.u32 [%own+256], 0; bar.sync 0; mov.u64 %w, 0;
     wgmma.fence.sync.aligned;
     wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0,%f1,%f2,%f3}, {%t,%t,%t,%t}, %w, 0, 1, 1, 0; // here
@@ -66,6 +68,52 @@ CASES = {
         poll: ld.volatile.global.u32 %x, [%g+4]; setp.eq.u32 %p, %x, 0; @%p bra poll; «membar.gl;»
         ld.global.u32 %x, [%g]; // here
         st.global.u32 [%g+4], 0;"""),
+    "a counter that one block clears": ("race", 2, 1, """
+        setp.eq.u32 %p, %b, 0; «setp.eq.u32 %p, %b, 2;»
+        @%p st.global.u32 [%g], 5; // here
+        atom.global.add.u32 %x, [%g], 1; // here
+        st.shared.u32 [flag], %x;"""),
+    "a count that is read early": ("race", 2, 1, """
+        atom.global.add.u32 %x, [%g], 1; // here
+        mad.wide.u32 %w, %x, 4, %g; st.global.u32 [%w+4], 1; setp.eq.u32 %p, %b, 1; «exit;»
+        @%p ld.global.u32 %y, [%g]; // here"""),
+    "volatile data between warps": ("race", 1, 64, """
+        st.shared.u32 [%own], 0; bar.sync 0;
+        st.volatile.shared.u32 [%own], %t; // here
+        bar.warp.sync -1; «bar.sync 0;»
+        ld.volatile.shared.u32 %x, [tile+252]; // here
+        st.global.u32 [%mine], %x;"""),
+    "a lock that one lane takes for its warp": ("race", 2, 32, f"""
+        @!%first bra held; {LOCK} held: bar.warp.sync -1; «membar.gl;»
+        add.u32 %y, %b, 1; st.global.u32 [%mine], %y; // here
+        membar.gl; bar.warp.sync -1; @%first atom.global.exch.b32 %x, [%g+1024], 0;"""),
+    "a lane that waits, and tells its warp by a shuffle": ("race", 1, 64, """
+        @%first st.shared.u32 [flag], 0; bar.sync 0; setp.ge.u32 %p, %t, 32; @%p bra reader; @!%first exit;
+        st.shared.u32 [tile], 5; // here
+        st.release.cta.shared.u32 [flag], 1; exit;
+        reader: setp.ne.u32 %p, %t, 32; @%p bra told;
+        poll: ld.acquire.cta.shared.u32 %x, [flag]; setp.eq.u32 %p, %x, 0; @%p bra poll;
+        told: «shfl.sync.idx.b32 %x, %x, 0, 31, -1;»
+        ld.shared.u32 %y, [tile]; // here
+        st.global.u32 [%mine], %t;"""),
+    "work in place behind a flag without fences": ("race", 2, 1, """
+        setp.eq.u32 %p, %b, 1; @%p bra poll;
+        ld.global.u32 %x, [%g]; // here
+        «bar.sync 0;» st.volatile.global.u32 [%g+4], 1; exit;
+        poll: ld.volatile.global.u32 %x, [%g+4]; setp.eq.u32 %p, %x, 0; @%p bra poll;
+        st.global.u32 [%g], 5; // here"""),
+    "a barrier of the program's own": ("race", 3, 1, """
+        mov.u32 %y, 3; mov.u32 %z, 6; bra arrive;
+        between: «setp.eq.u32 %p, %b, 0; @!%p bra arrive;»
+        add.u32 %x, %b, 1; st.global.u32 [%g], %x; // here
+        arrive: red.release.gpu.global.add.u32 [%g+4], 1;
+        poll: ld.acquire.gpu.global.u32 %x, [%g+4]; setp.lt.u32 %p, %x, %y; @%p bra poll;
+        add.u32 %y, %y, 3; setp.le.u32 %p, %y, %z; @%p bra between;"""),
+    "a reader that only prints": ("race", 1, 64, f"""{FRAME}
+        @%first st.shared.u32 [flag], 1; // here
+        «bar.sync 0;» setp.ne.u32 %p, %t, 63; @%p exit;
+        ld.shared.u32 %x, [flag]; // here
+        mad.wide.u32 %a, %b, 4, %a; st.local.u32 [%a], %x;"""),
     "cp.async": ("race", 1, 32, """
         cp.async.ca.shared.global [%own], [%mine], 4; // here
         cp.async.commit_group; cp.async.commit_group; cp.async.wait_group 2; «cp.async.wait_group 1;»
@@ -109,6 +157,31 @@ CASES = {
         «st.shared.u8 [tile], 1;»
         ld.shared.v4.u32 {%f0,%f1,%f2,%f3}, [tile]; // here
         st.global.v4.u32 [%g], {%f0,%f1,%f2,%f3}; // here"""),
+    "a structure that is more than padding": ("uninitialized", 1, 1, """
+        «st.shared.u8 [tile], 1;»
+        ld.shared.u32 %x, [tile]; st.global.u32 [%g], %x;
+        ld.shared.u32 %y, [tile+4]; // here
+        st.global.u32 [%g+4], %y; // here"""),
+    "a local array": ("uninitialized", 1, 1, f"""{FRAME}
+        mad.wide.u32 %a, %t, 4, %a; st.local.u32 [%a], 1; «st.local.u8 [%a+4], 1;»
+        ld.local.u32 %x, [%a+4]; // here
+        st.global.u32 [%g], %x; // here"""),
+    "a value that waits in local memory": ("uninitialized", 1, 1, f"""{FRAME}
+        «st.shared.u32 [flag], 1;»
+        ld.shared.u32 %x, [flag]; // here
+        mad.wide.u32 %a, %t, 4, %a; st.local.u32 [%a], %x; cvta.local.u64 %a, %a; ld.u32 %y, [%a];
+        st.global.u32 [%g], %y; // here"""),
+    "an argument and a result": ("uninitialized", 1, 32, """
+        «st.shared.u32 [%own], 1;»
+        ld.shared.u32 %x, [%own]; // here
+        call (%y), second_if_first, (%t, %x); call (%z), second_if_first, (1, %t); st.global.u32 [%mine+128], %z;
+        st.global.u32 [%mine], %y; // here"""),
+    "the sums of a matrix product": ("uninitialized", 1, 32, """
+        «st.shared.u32 [%own], 0;»
+        ld.shared.u32 %x, [%own]; // here
+        mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f0,%f1,%f2,%f3}, {%b,%b}, {%b}, {%b,%x,%b,%b};
+        st.global.u32 [%mine+128], %f0;
+        st.global.u32 [%mine], %f1; // here"""),
     "a value that is not selected": ("uninitialized", 1, 32, """
         @%first st.shared.u32 [tile], 1;
         ld.shared.u32 %x, [%own]; // here
@@ -206,9 +279,26 @@ def test_an_access_that_leaves_its_variable_for_a_neighbour_is_a_fault(check):
     assert "out-of-bounds shared write" in error and "offset 512 in the variable 'tile' of 512 bytes" in error
 
 
+def test_the_variables_of_a_frame_have_bounds_of_their_own(check):
+    body = f"{FRAME} add.u64 %c, %SPL, 12; mad.wide.u32 %a, %t, 4, %a; st.local.u32 [%a], 1; st.local.u32 [%c+16], 1;"
+    assert check(body, block=3).stderr == ""
+    assert "offset 12 in a variable of 12 bytes" in check(body, block=4, status=1).stderr
+
+
+def test_an_intrinsic_that_is_called_takes_the_line_of_its_call(check, tmp_path):
+    body = """ld.global.u32 %x, [%g]; again: add.u32 %y, %x, 1;
+        call (%z), swap, (%g, %x, %y); // here
+        setp.ne.u32 %p, %z, %x; mov.u32 %x, %z; @%p bra again;
+        «exit;» st.global.u32 [%g], %t; // here"""
+    assert check(with_optional_lines(body), block=64).stderr == ""
+    check(without_optional_lines(body), block=64, status=1)
+    lines = [{access["ptx"]["line"] for access in report["accesses"]} for report in read_reports(tmp_path / "reports")]
+    assert marked_lines(body) in lines
+
+
 @pytest.mark.parametrize(
     ("lines", "status"),
-    [("race k", 0), ("\ufeff# known\r\n* k.ptx:9 \r\n", 0), ("race *.ptx", 0), ("uninitialized k\nrace other", 1)],
+    [("race k", 0), ("\ufeff# known\r\n* k.ptx:13 \r\n", 0), ("race *.ptx", 0), ("uninitialized k\nrace other", 1)],
 )
 def test_known_reports_can_be_suppressed(check, tmp_path, lines, status):
     (tmp_path / "known").write_bytes(lines.encode())

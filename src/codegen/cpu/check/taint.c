@@ -2,8 +2,9 @@
  *
  * A value's taint is the largest of its operands' taints, so it names one of their origins. Only values that lie on a
  * way from a source to a sink get one. Where the rule is in doubt it errs toward a good value, so as to accuse no one:
- * taints do not pass through votes or matrix products. */
+ * taints do not pass through votes, and through a matrix product only within a lane. */
 #include "codegen/cpu/check/pass.h"
+#include "target/abi/cpu_warp_routines.h"
 
 typedef struct Tainted {
     Value taint;      /* NULL until it is built */
@@ -34,12 +35,46 @@ void taint_check_use(CheckPass *pass, uint32_t line, TaintUse use, Value value)
     VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, 2, value, .is_optional = true});
 }
 
+/* ---- Matrix products ---- */
+
+enum { PRODUCT_SUMS = 4, PRODUCT_STEP_ARGUMENTS = 3 };
+
+static bool is_product(Value value)
+{
+    return LLVMIsACallInst(value) && cpu_routine_of(LLVMGetCalledValue(value)) == WARP_ROUTINE_MULTIPLY;
+}
+
+/* A sum depends on the one before, and on the lane's own part of its row of A. Integers that were never written are
+ * harmless where B has zeros, but floats are not. */
+static bool feeds_sum(Value product, unsigned argument, unsigned sum)
+{
+    if (argument <= PRODUCT_SUMS)
+        return argument == 1 + sum;
+    WarpFormat format = (constant_operand(product, 0) >> WARP_FORM_A_SHIFT) & WARP_FORM_COUNT_MASK;
+    return format != WARP_FORMAT_S8 && format != WARP_FORMAT_U8 && argument < LLVMGetNumArgOperands(product) &&
+           (argument - 1 - PRODUCT_SUMS) % PRODUCT_STEP_ARGUMENTS == sum / 2;
+}
+
+/* The instruction whose operands give the value its taint: the value itself, or the product of which it is a sum. */
+static Value maker_of(Value value)
+{
+    return LLVMIsAExtractValueInst(value) && is_product(LLVMGetOperand(value, 0)) ? LLVMGetOperand(value, 0) : value;
+}
+
+/* That operand of the maker, or else something that is never tainted. */
+static Value input_of(Value value, int index)
+{
+    Value maker = maker_of(value);
+    return LLVMGetOperand(
+        maker, maker == value || feeds_sum(maker, (unsigned)index, LLVMGetIndices(value)[0]) ? (unsigned)index : 0);
+}
+
 /* ---- What may be tainted ---- */
 
 static bool passes_taint_on(Value user)
 {
     if (LLVMIsACallInst(user))
-        return (LLVMIsAIntrinsicInst(user) && LLVMTypeIsSized(LLVMTypeOf(user))) ||
+        return (LLVMIsAIntrinsicInst(user) && LLVMTypeIsSized(LLVMTypeOf(user))) || is_product(user) ||
                mark_called_by(user) == MARK_ACCUMULATOR;
     return !cpu_accessed_pointer(user) && !LLVMIsATerminatorInst(user) && !LLVMIsAAllocaInst(user);
 }
@@ -156,8 +191,8 @@ static Value combine_taints(const Propagation *propagation, Value value)
                       chosen == other ? chosen : ir_select(ir, condition, chosen, other));
     }
     Value taint = no_taint(propagation->pass);
-    for (int i = 0; i < LLVMGetNumOperands(value); i++)
-        taint = either(ir, taint, known_taint(propagation, LLVMGetOperand(value, (unsigned)i)));
+    for (int i = 0; i < LLVMGetNumOperands(maker_of(value)); i++)
+        taint = either(ir, taint, known_taint(propagation, input_of(value, i)));
     return taint;
 }
 
@@ -177,9 +212,9 @@ static Value build_taint(Propagation *propagation, Value wanted)
             tainted->taint = LLVMBuildPhi(pass->ir->builder, pass->taint_type, "");
             VECTOR_PUSH(pass->arena, propagation->unfinished_phis, value);
         }
-        for (int i = 0; !tainted->taint && i < LLVMGetNumOperands(value); i++) {
-            if (!known_taint(propagation, LLVMGetOperand(value, (unsigned)i)))
-                VECTOR_PUSH(pass->arena, stack, LLVMGetOperand(value, (unsigned)i));
+        for (int i = 0; !tainted->taint && i < LLVMGetNumOperands(maker_of(value)); i++) {
+            if (!known_taint(propagation, input_of(value, i)))
+                VECTOR_PUSH(pass->arena, stack, input_of(value, i));
         }
         if (stack.count > depth)
             continue;

@@ -50,15 +50,27 @@ INLINE bool names_all(const HookCall *call)
     return !left_out;
 }
 
+/* A shuffle or a vote does not order the lanes' own accesses. But it is how a lane that has waited for other warps
+ * tells the rest, as in cooperative groups' reductions, so it passes on what they have learnt. */
+static void share_what_was_learnt(const Actor *actor, uint32_t mask)
+{
+    CheckedWarp *warp = actor->warp;
+    share_fences(actor, mask);
+    Knowledge *learnt = NULL;
+    pool_lane_knowledge(actor, mask, &learnt);
+    acquire_from(actor, mask & warp->live, learnt);
+    knowledge_forget(&learnt);
+}
+
 CPU_VECTOR_CLONES void hook_members(const HookCall *call)
 {
     const Actor *actor = &call->actor;
-    bool is_plain = names_all(call) && !actor->warp->lanes_fenced_apart;
+    bool is_plain = names_all(call) && !actor->warp->lanes_fenced_apart && !actor->warp->lanes_know_more;
     for (uint32_t rest = is_plain ? 0 : actor->mask, lanes; rest; rest &= ~lanes) {
         lanes = lanes_with_same_mask(call, rest);
         uint32_t mask = hook_word(call, 1, first_lane(lanes));
         check_membership(actor, hook_number(call, 0), lanes, mask);
-        share_fences(actor, mask);
+        share_what_was_learnt(actor, mask);
     }
     actor->warp->met_at = block_tick(actor->block);
 }

@@ -12,17 +12,22 @@ from typing import Any
 import triton
 import triton.testing
 from triton._C.libtriton import nvidia
-from triton.backends.nvidia.compiler import CUDABackend
-from triton.backends.nvidia.driver import CudaLauncher
+from triton.backends import backends
 from triton.runtime.autotuner import Autotuner
 
 from . import _driver
+
+# Older releases load a back end from its files, so importing its classes would give other copies of them.
+CUDABackend = backends["nvidia"].compiler
+CudaLauncher = backends["nvidia"].driver.__init__.__globals__["CudaLauncher"]
 
 NOT_TRIED = [float("inf")] * 3  # the three quantiles that the autotuner asks for
 
 
 def keep_ptx() -> None:
     """The stand-in for ptxas does as much, but costs a process, and is lost where a test resets Triton's knobs."""
+    if triton.__version__.startswith(("3.0.", "3.1.", "3.2.")):  # these refuse the release that the stand-in names
+        os.environ.pop("TRITON_PTXAS_PATH", None)
     hash_of_backend = CUDABackend.hash
     CUDABackend.hash = lambda self: f"{hash_of_backend(self)}-gpulink"
     CUDABackend.make_cubin = lambda self, ptx, *_: ptx.encode()
@@ -87,7 +92,12 @@ def shorten_autotuning() -> None:
 
     def try_configuration(self: Any, *arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        if self._do_bench and self.num_warmups is None and self.num_reps is None and not self.use_cuda_graph:
+        if (
+            getattr(self, "_do_bench", None)
+            and self.num_warmups is None
+            and self.num_reps is None
+            and not self.use_cuda_graph
+        ):
             return bench(self, *arguments, **options)
         had_choice = getattr(self, "gpulink_has_choice", False)
         if had_choice and os.environ.get("GPULINK_AUTOTUNE") != "all":

@@ -87,11 +87,12 @@ class Stream(Text):
         return self.compute("add.u64", base, self.compute("and.b64", restored, 2**32 - 1, kind="%w"), kind="%w")
 
     def load(self, item: str, guard: str) -> list[str]:
-        divisor = self.random.choice([1, 3, 32, 48, 64])
+        divisor = self.random.choice([1, 3, 32, 48, 64, self.compute("min.u32", self.compute("add.u32", "%b", 1), 64)])
         item = self.random.choice([
             lambda: item,
             lambda: item,
             lambda: "%block",
+            lambda: self.compute("add.u32", self.compute("not.b32", item), "%a"),
             lambda: self.compute(self.random.choice(["rem.u32", "div.u32", "xor.b32"]), item, divisor),
         ])()  # fmt: skip
         words = [self.compute("mov.u32", self.random.choice([0, 0, 0, 7])) for _ in range(self.width)]
@@ -112,6 +113,10 @@ class Stream(Text):
         others += [[self.compute("add.u32", item, i) for i in range(self.width)], sums]
         for _ in range(self.random.randint(1, 6)):
             rows.append(self.combine(rows[-1], self.random.choice(rows + others)))
+        if self.chance(0.3):
+            operation = self.random.choice(["div.u32", "div.s32", "rem.u32", "rem.s32"])
+            divisor = self.compute("shl.b32", self.compute("sub.u32", "%b", 9), self.random.choice([0, 0, 11, 25, 31]))
+            rows.append([self.compute(operation, word, divisor) for word in rows[-1]])
         self.emit(*(f"{guard}add.u32 {total}, {total}, {word}" for total, word in zip(sums, rows[-1], strict=True)))
         address = self.address("%output", item)
         self.move("st", address, rows[-1], guard)

@@ -5,9 +5,9 @@
 
 #include <stdlib.h>
 
-enum { ENTRIES = 4096, IS_LONG = 1 };
+enum { ENTRIES = 4096, IS_WORD = 1, IS_LONG = 2 };
 
-/* The key is an address, with IS_LONG for a counter of 64 bits. It is 0 in an entry that is not in use. */
+/* The key is an address plus the kind of its counter, or 0 in an entry that is not in use. */
 typedef struct PendingSum {
     uintptr_t key;
     uint64_t sum;
@@ -29,7 +29,7 @@ static void add_now(uintptr_t key, uint64_t addend)
     if (key & IS_LONG)
         __atomic_fetch_add((uint64_t *)(key - IS_LONG), addend, __ATOMIC_RELAXED);
     else
-        __atomic_fetch_add((uint32_t *)key, (uint32_t)addend, __ATOMIC_RELAXED);
+        __atomic_fetch_add((uint32_t *)(key - IS_WORD), (uint32_t)addend, __ATOMIC_RELAXED);
 }
 
 void pending_sums_forget(PendingSums *sums)
@@ -57,20 +57,30 @@ static __attribute__((noinline)) void replace(PendingSums *sums, PendingSum *ent
     *entry = (PendingSum){key};
 }
 
-static inline __attribute__((always_inline)) void add_later(CpuBlock *block, const uint64_t *addresses,
-                                                            const void *addends, uint32_t lanes, size_t size)
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE void add_one(PendingSums *sums, uintptr_t address, const void *addends, size_t lane, size_t size)
+{
+    uintptr_t key = address + (size == sizeof(uint64_t) ? IS_LONG : IS_WORD);
+    uint64_t addend = size == sizeof(uint64_t) ? ((const uint64_t *)addends)[lane] : ((const uint32_t *)addends)[lane];
+    PendingSum *entry = &sums->entries[address / size % ENTRIES];
+    if (__builtin_expect(entry->key == key, true))
+        entry->sum += addend;
+    else
+        replace(sums, entry, key, addend);
+}
+
+INLINE void add_later(CpuBlock *block, const uint64_t *addresses, const void *addends, uint32_t lanes, size_t size)
 {
     PendingSums *sums = runner_of(block)->pending_sums;
-    EACH_BIT (lane, lanes) {
-        uintptr_t address = addresses[lane], key = address | (size == sizeof(uint64_t) ? IS_LONG : 0);
-        uint64_t addend =
-            size == sizeof(uint64_t) ? ((const uint64_t *)addends)[lane] : ((const uint32_t *)addends)[lane];
-        PendingSum *entry = &sums->entries[address / size % ENTRIES];
-        if (entry->key == key && key)
-            entry->sum += addend;
-        else
-            replace(sums, entry, key, addend);
+    if (lanes != UINT32_MAX) {
+        EACH_BIT (lane, lanes)
+            add_one(sums, addresses[lane], addends, lane, size);
+        return;
     }
+#pragma GCC unroll 8
+    for (size_t lane = 0; lane < CPU_WARP_LANES; lane++)
+        add_one(sums, addresses[lane], addends, lane, size);
 }
 
 void pending_sums_add_words(CpuBlock *block, const uint64_t *addresses, const void *addends, uint32_t lanes)

@@ -53,8 +53,12 @@ Addresses guess_dense_records(Emitter *emitter, const Record *record, Wide addre
 /* `fields` holds a vector of record->type for each field. */
 void move_record(Emitter *emitter, Record *record, Value *fields);
 
-/* Asks for what later gangs will want, if the records of this one lie side by side from `first`, an i64. */
-void prefetch_beyond(Emitter *emitter, const Record *record, Value first);
+/* An i1: whether an address that varies is the same in all lanes, and if so which, as an i64. */
+Value guess_one_address(Emitter *emitter, Wide address, Value *first);
+
+/* Asks for what later gangs will want, if this one's records lie within so many bytes from `first`, an i64. A negative
+ * count says that the lanes go through them backwards. */
+void prefetch_beyond(Emitter *emitter, const Record *record, Value first, int64_t bytes);
 
 /* Does a store that has a source, and that load with it. */
 void copy_record(Emitter *emitter, const Record *record);

@@ -263,6 +263,9 @@ void emit_instruction(Emitter *emitter, const Fact *fact);
 /* Adds to a predicate's vector what a few scalar operations tell of it, as they do of `i < n`. */
 void emit_bound_check(Emitter *emitter, Value instruction, const Wide *operands, Wide *result);
 
+/* For a conversion of these quotients that ends a division of integers by one divisor, a quicker way; or NULL. */
+Value emit_shared_division(Emitter *emitter, Value conversion, Value quotients);
+
 /* A load, a store or an atomic operation. */
 void emit_access(Emitter *emitter, const Fact *fact);
 

@@ -216,6 +216,18 @@ Addresses guess_dense_records(Emitter *emitter, const Record *record, Wide addre
     return with_strands(emitter, record, addresses);
 }
 
+Value guess_one_address(Emitter *emitter, Wide address, Value *first)
+{
+    const Ir *ir = emitter->ir;
+    const Indexed *indexed = address.indexed;
+    Value is_one = has_steps(emitter, indexed ? indexed->indices : wide_vector(emitter, address),
+                             shape_stride(emitter->plan, 0), first);
+    if (indexed)
+        *first = ir_add(ir, indexed->base,
+                        ir_mul_by(ir, ir_resize(ir, *first, ir->i64, indexed->is_signed), indexed->scale));
+    return is_one;
+}
+
 /* ---- Loads that are put off ---- */
 
 static void make_load(Emitter *emitter, const Fact *load)

@@ -461,6 +461,25 @@ static void move_staged(Emitter *emitter, const Record *record, Value stage)
                       VALUES(stage, exact_base(&access.addresses), offsets, emitter->active));
 }
 
+/* An index such as i / n mostly gives all lanes the same element. */
+static void load_to_stage(Emitter *emitter, const Record *record, Value stage)
+{
+    const Ir *ir = emitter->ir;
+    Wide address = address_of(emitter, record);
+    if (address.shape.kind != SHAPE_VARYING || record->count > 1 || record->strand_step) {
+        move_staged(emitter, record, stage);
+        return;
+    }
+    Value first, is_one = guess_one_address(emitter, address, &first);
+    LLVMBasicBlockRef after = ir_block(ir), differs = ir_if(ir, is_one);
+    emit_store_padded(
+        emitter, emit_splat(emitter, ir_load(ir, record->type, ir_to_pointer(ir, first, emitter->pointer), 1)), stage);
+    LLVMBuildBr(ir->builder, after);
+    LLVMPositionBuilderAtEnd(ir->builder, differs);
+    move_staged(emitter, record, stage);
+    ir_continue_in(ir, after);
+}
+
 /* The parts are a warp's rows, or all of it. They move to the stage unless `holds`. */
 static void redirect(Emitter *emitter, Access *parts, unsigned count, Value holds, Value stage)
 {
@@ -475,9 +494,10 @@ static void redirect(Emitter *emitter, Access *parts, unsigned count, Value hold
     LLVMBasicBlockRef ways[2] = {LLVMGetInsertBlock(ir->builder)};
     if (!record->stores) {
         LLVMBasicBlockRef after = ir_block(ir), rare = ir_block(ir);
-        emit_likely_branch(emitter, holds, after, rare);
+        bool is_guess = address_of(emitter, record).shape.kind == SHAPE_VARYING;
+        emit_weighted_branch(emitter, holds, after, rare, is_guess ? OFTEN : NEARLY_ALWAYS);
         LLVMPositionBuilderAtEnd(ir->builder, rare);
-        move_staged(emitter, record, stage);
+        load_to_stage(emitter, record, stage);
         ways[1] = LLVMGetInsertBlock(ir->builder);
         ir_continue_in(ir, after);
     }
@@ -532,8 +552,12 @@ static bool may_have_all_lanes(const Emitter *emitter)
 static void look_ahead(Emitter *emitter, const Access *access)
 {
     if (access->record->space == ADDRESS_GLOBAL && may_have_all_lanes(emitter) &&
-        emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_QUADS)
-        prefetch_beyond(emitter, access->record, first_record(emitter, access));
+        emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_QUADS) {
+        const int64_t *steps = access->addresses.steps;
+        int64_t last = steps[WARP_SIZE - 1], bytes = record_bytes(access->record);
+        prefetch_beyond(emitter, access->record, ir_add_by(emitter->ir, access->addresses.base, MIN(steps[0], last)),
+                        last - steps[0] + (last < steps[0] ? -bytes : bytes));
+    }
 }
 
 static bool move_on_guess(Emitter *emitter, Record *record, Wide address, Value *fields)
@@ -597,6 +621,7 @@ void move_record(Emitter *emitter, Record *record, Value *fields)
         choose_by_lanes(emitter, &access, fields, access.addresses.holds, move_quads, move_anywhere);
         return;
     }
+    look_ahead(emitter, &access);
     /* A masked move is slow enough to be worth a branch, above all when it misses the cache. */
     Value holds = access.addresses.holds;
     if (!must_spare_idle_lanes(emitter, record))

@@ -63,7 +63,7 @@ static Wide on_bases_of_row(Emitter *emitter, const Fact *fact, unsigned row)
         result = (Wide){result.shape, ir_add(ir, ir_resize(ir, first.base, type, false), scaled)};
     } else {
         if (is_bitwise && first.shape.kind == SHAPE_AFFINE && LLVMIsAConstantInt(LLVMGetOperand(instruction, 1)))
-            bases[1] = ir_and_by(ir, bases[1], (int64_t)first.shape.base_bits);
+            bases[1] = ir_and_by(ir, bases[1], (int64_t)(opcode == LLVMXor ? result.shape : first.shape).base_bits);
         result.base = emit_scalar(emitter, instruction, bases, NULL);
     }
     return result;
@@ -159,6 +159,7 @@ static Wide on_vectors(Emitter *emitter, Value instruction)
                          ? operands[0].base
                          : wide_vector(emitter, operands[i]);
     Value vector = reciprocal_root(emitter, instruction, vectors);
+    vector = vector ? vector : emit_shared_division(emitter, instruction, vectors[0]);
     if (!vector)
         vector =
             simd_build_operation(emitter->ir, instruction, vectors, emit_vector_type(emitter, LLVMTypeOf(instruction)));

@@ -147,13 +147,14 @@ static bool is_near_earlier_access(const Emitter *emitter, Value pointer)
     return false;
 }
 
-void prefetch_beyond(Emitter *emitter, const Record *record, Value first)
+void prefetch_beyond(Emitter *emitter, const Record *record, Value first, int64_t bytes)
 {
     enum { READ = 0, KEEP = 3, DATA = 1 };
     const Ir *ir = emitter->ir;
     const Plan *plan = emitter->plan;
     Value pointer = cpu_accessed_pointer(record->fields[0]->value);
-    int64_t bytes = (int64_t)record_bytes(record) * WARP_SIZE;
+    bool goes_back = bytes < 0;
+    bytes = goes_back ? -bytes : bytes;
     Movement movement = movement_of(plan, pointer);
     const PlanNode *loop = movement.striding_loop;
     if (bytes < LINE_BYTES || is_near_earlier_access(emitter, pointer) ||
@@ -163,8 +164,9 @@ void prefetch_beyond(Emitter *emitter, const Record *record, Value first)
     int64_t lines = plan->scalar->reads_rows       ? AHEAD_IN_TILE
                     : emitter->has_frames && !loop ? AHEAD_IN_BURSTS
                                                    : AHEAD_IN_STREAM;
-    first =
-        ir_add(ir, first, loop ? distance_of_turn(emitter, first, lines * LINE_BYTES) : ir_i64(ir, lines * LINE_BYTES));
+    first = ir_add(ir, first,
+                   loop ? distance_of_turn(emitter, first, lines * LINE_BYTES)
+                        : ir_i64(ir, (goes_back ? -lines : lines) * LINE_BYTES));
     for (int64_t at = 0; at < bytes; at += LINE_BYTES)
         ir_intrinsic(ir, "llvm.prefetch",
                      VALUES(emit_field(emitter, ir_to_pointer(ir, first, emitter->pointer), at), ir_i32(ir, READ),

@@ -213,6 +213,19 @@ static LaneShape bitwise(const Operation *operation, LLVMOpcode opcode)
                   operation->bits);
 }
 
+/* LLVM writes n - 1 - i as n + ~i, and ~i is -1 - i whatever its bits. */
+static LaneShape exclusive_or(const Operation *operation)
+{
+    LaneShape shape = bitwise(operation, LLVMXor);
+    if (shape.kind != SHAPE_VARYING || operation->a.kind != SHAPE_AFFINE || !operation->constant ||
+        operation->b.base_bits != low_bits(operation->bits))
+        return shape;
+    uint64_t steps[WARP_SIZE];
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        steps[lane] = 0 - (uint64_t)operation->a.steps[lane];
+    return linear(operation->plan, UINT64_MAX, steps, operation->bits);
+}
+
 /* The steps neither carry into the base nor reach its sign. */
 static bool is_separate(LaneShape shape, unsigned bits)
 {
@@ -295,8 +308,8 @@ static LaneShape integer_result(const Operation *operation)
     case LLVMLShr:
     case LLVMAShr: return shifts ? right_shift(operation, number, opcode == LLVMAShr) : varying;
     case LLVMOr: return LLVMGetIsDisjoint(operation->instruction) ? sum(operation, false) : bitwise(operation, opcode);
-    case LLVMAnd:
-    case LLVMXor: return bitwise(operation, opcode);
+    case LLVMAnd: return bitwise(operation, opcode);
+    case LLVMXor: return exclusive_or(operation);
     case LLVMSExt: return resized(operation, true);
     case LLVMZExt:
     case LLVMTrunc:

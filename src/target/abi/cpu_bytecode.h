@@ -31,6 +31,13 @@ enum {
     X(FOEQ) X(FUNE) X(FOLT) X(FOLE) X(FULT) X(FULE) X(FONE) X(FUEQ) X(FORD) X(FUNO)                                    \
     /* Conversions, by the size of the float. */                                                                       \
     X(FROM_S32) X(FROM_U32) X(FROM_S64) X(FROM_U64) X(TO_S32) X(TO_U32) X(TO_S64) X(TO_U64) X(TO_HALF)
+
+/* The operations on 32 bits that kernels mostly consist of, with the number of their rows of operands. */
+#define COMMON_OPERATIONS(X)                                                                                           \
+    X(MOVE, 1) X(SHL_BY, 1) X(LSHR_BY, 1) X(ASHR_BY, 1) X(SQRT, 1) X(FROM_S32, 1) X(TO_S32, 1)                         \
+    X(ADD, 2) X(SUB, 2) X(MUL, 2) X(AND, 2) X(OR, 2) X(XOR, 2) X(UMAX, 2) X(EQ, 2) X(NE, 2) X(ULT, 2) X(SLT, 2)        \
+    X(SLE, 2) X(FADD, 2) X(FSUB, 2) X(FMUL, 2) X(FDIV, 2) X(FOLT, 2) X(FOLE, 2) X(MINIMUM_NUMBER, 2)                   \
+    X(MAXIMUM_NUMBER, 2) X(SELECT, 3) X(MULTIPLY_ADD, 3) X(FMA, 3)
 // clang-format on
 
 #define X(name) DO_##name##_32, DO_##name##_64,
@@ -52,6 +59,7 @@ typedef enum Operation {
     DO_INDEX_UNSIGNED,
     DO_BLOCK_WORD,  /* the word of the CpuBlock at the offset c */
     DO_THREAD_WORD, /* the ThreadWord c */
+    DO_GRID_INDEX, /* the word of the CpuBlock at the offset c, times the preset b, plus the ThreadWord in the detail */
     DO_SHARED_TO_GENERIC,
     DO_GENERIC_TO_SHARED,
     DO_LOCAL_TO_GENERIC,
@@ -191,6 +199,9 @@ typedef enum OpManner {
      * always need that care. */
     KEEPS_WORDS = 1,
     KEEPS_WIDE_WORDS = 2,
+    /* Instead of those: only the next operation reads d. That chains it, and is a common one or has it as a branch's a.
+     */
+    ONLY_CHAINS = 3,
     /* The operation before has no effect, and has just computed this operand, which is not wide. A handler may take it
      * from there, and need not wait for its row. */
     CHAINS_A = 4,

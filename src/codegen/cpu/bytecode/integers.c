@@ -144,6 +144,14 @@ static Reg add_product(Translator *translator, Reg base, Reg addend)
     const Step *product = defined_by(addend, DO_MUL_32);
     if (!product || product->block != translator->function.block)
         return NULL;
+    const Step *thread = defined_by(base, DO_THREAD_WORD);
+    for (int side = 0; thread && side < 2; side++) {
+        const Step *block = defined_by(side ? product->b : product->a, DO_BLOCK_WORD);
+        Reg size = side ? product->a : product->b;
+        if (block && size->is_preset)
+            return compute(translator, false,
+                           (Step){DO_GRID_INDEX, thread->number_c, .b = size, .number_c = block->number_c});
+    }
     return compute(translator, false, (Step){DO_MULTIPLY_ADD_32, .a = product->a, .b = product->b, .c = base});
 }
 

@@ -75,6 +75,17 @@ static OpManner chain_between(const Step *before, const Step *step)
                                               : 0;
 }
 
+static bool always_takes_chain(const Op *op)
+{
+#define X(name, operands) case DO_##name##_32:
+    switch (op->code) {
+        COMMON_OPERATIONS(X)
+        return op->manner & CHAINS_C;
+    default: return op->code >= DO_BRANCH && op->code <= DO_BRANCH_SLT && op->manner == CHAINS_A;
+    }
+#undef X
+}
+
 static OpManner manner_of_access(const Step *step)
 {
     bool has_words = (step->code - DO_LOAD) % 4 == 2 && (step->detail & ~ACCESS_IS_SIGNED) == 2 * ACCESS_SHIFT_UNIT + 3;
@@ -97,6 +108,8 @@ static void append_operations(const Translator *translator, BytecodeFunction *fu
             *op = encode(step, numbers, code);
             bool is_access = step->code >= DO_LOAD && step->code < DO_ATOMIC;
             op->manner += is_access ? manner_of_access(step) : before ? chain_between(before, step) : 0;
+            if (before && always_takes_chain(op) && before->d->uses == 1 && !true_register(before->d)->is_kept)
+                op[-1].manner += ONLY_CHAINS;
             before = step;
         }
         last_skipped = step->last_skipped ? step->last_skipped : last_skipped;

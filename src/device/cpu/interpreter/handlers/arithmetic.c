@@ -22,25 +22,28 @@
 
 /* Only for a loop that becomes vector code. Any other would leave its variable on the stack, and the call at its end
  * might then be no jump. */
-#define IN_REGISTERS(Kind, name, chained_row, keeps, a_row, b_row, c_row, Result, ...)                                 \
+#define IN_REGISTERS(Kind, name, chained_row, manner, a_row, b_row, c_row, Result, ...)                                 \
     static __attribute__((unused)) Kind(name)                                                                          \
     {                                                                                                                  \
         __attribute__((unused)) LooseRow chained = chained_row;                                                        \
         _Alignas(Words) Result fresh[CPU_WARP_LANES];                                                                  \
         COMPUTE(fresh, a_row, b_row, c_row, Result, __VA_ARGS__)                                                       \
-        return GIVE_ROW(read_row(fresh), keeps);                                                                       \
+        return GIVE_ROW(read_row(fresh), manner);                                                                       \
     }
 
 #define IN_FRAME(operand) ROW(Words, op->operand)
-#define VARIANTS(name, keeps, ...)                                                                                     \
-    IN_REGISTERS(HANDLER, name, {0}, keeps, IN_FRAME(a), IN_FRAME(b), IN_FRAME(c), __VA_ARGS__)                        \
-    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_a, CHAINED_ROW(op->a), keeps, &chained, IN_FRAME(b), IN_FRAME(c), __VA_ARGS__) \
-    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_b, CHAINED_ROW(op->b), keeps, IN_FRAME(a), &chained, IN_FRAME(c), __VA_ARGS__) \
-    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_c, CHAINED_ROW(op->c), keeps, IN_FRAME(a), IN_FRAME(b), &chained, __VA_ARGS__)
+#define VARIANTS(name, manner, ...)                                                                                     \
+    IN_REGISTERS(HANDLER, name, {0}, manner, IN_FRAME(a), IN_FRAME(b), IN_FRAME(c), __VA_ARGS__)                        \
+    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_a, CHAINED_ROW(op->a), manner, &chained, IN_FRAME(b), IN_FRAME(c), __VA_ARGS__) \
+    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_b, CHAINED_ROW(op->b), manner, IN_FRAME(a), &chained, IN_FRAME(c), __VA_ARGS__) \
+    IN_REGISTERS(CHAINED_HANDLER, name##_chaining_c, CHAINED_ROW(op->c), manner, IN_FRAME(a), IN_FRAME(b), &chained, __VA_ARGS__)
 
-/* The variants serve only the common operations, which the end of this file lists. */
+/* The variants serve only the common operations. */
 #define DEFINE(name, ...)                                                                                              \
-    IN_MEMORY(do_##name, __VA_ARGS__) VARIANTS(write_##name, false, __VA_ARGS__) VARIANTS(keep_##name, true, __VA_ARGS__)
+    IN_MEMORY(do_##name, __VA_ARGS__)                                                                                  \
+    VARIANTS(write_##name, 0, __VA_ARGS__)                                                                             \
+    VARIANTS(keep_##name, KEEPS_WORDS, __VA_ARGS__)                                                                    \
+    VARIANTS(pass_##name, ONLY_CHAINS, __VA_ARGS__)
 // clang-format on
 
 #define PLAIN(name, Type, expression) DEFINE(name, Type, Type, Type, Type, expression)
@@ -210,12 +213,12 @@ ALWAYS_INLINE LooseRow convert_eights(const EightWords *given, void (*convert)(E
 
 static HANDLER(do_TO_HALF_32)
 {
-    return GIVE_ROW(convert_eights(ROW(EightWords, op->a), floats_to_halves), false);
+    return GIVE_ROW(convert_eights(ROW(EightWords, op->a), floats_to_halves), 0);
 }
 
 static HANDLER(do_HALF_TO_FLOAT)
 {
-    return GIVE_ROW(convert_eights(ROW(EightWords, op->a), halves_to_floats), false);
+    return GIVE_ROW(convert_eights(ROW(EightWords, op->a), halves_to_floats), 0);
 }
 
 static HANDLER(do_BLOCK_WORD)
@@ -223,12 +226,21 @@ static HANDLER(do_BLOCK_WORD)
     LooseRow words;
     EACH_VECTOR (i, VECTORS)
         words.vectors[i] = (Words){0} + *(const uint32_t *)((const uint8_t *)warp->block + op->c);
-    return GIVE_ROW(words, false);
+    return GIVE_ROW(words, 0);
 }
 
 static HANDLER(do_THREAD_WORD)
 {
-    return GIVE_ROW(read_row(warp->thread_words[op->c]), false);
+    return GIVE_ROW(read_row(warp->thread_words[op->c]), 0);
+}
+
+static HANDLER(do_GRID_INDEX)
+{
+    uint32_t first = *(const uint32_t *)((const uint8_t *)warp->block + op->c) * *ROW(uint32_t, op->b);
+    LooseRow indices = read_row(warp->thread_words[op->detail]);
+    EACH_VECTOR (i, VECTORS)
+        indices.vectors[i] += first;
+    return GIVE_ROW(indices, 0);
 }
 
 static HANDLER(do_LOCAL_ACCESS)
@@ -245,23 +257,25 @@ static HANDLER(do_LOCAL_ACCESS)
 
 void CLONED(install_arithmetic)(HandlerTable *table)
 {
-#define INSTALL(name) table->handlers[DO_##name] = do_##name;
-#define VARIANT(name, manner, suffix)                                                                                  \
-    table->variants[manner][DO_##name##_32] = AS(Handler, write_##name##_32##suffix);                                  \
-    table->variants[KEEPS_WORDS + (manner)][DO_##name##_32] = AS(Handler, keep_##name##_32##suffix);
-#define UNARY(name) VARIANT(name, 0, ) VARIANT(name, CHAINS_A, _chaining_a)
-#define BINARY(name) UNARY(name) VARIANT(name, CHAINS_B, _chaining_b)
-#define TERNARY(name) BINARY(name) VARIANT(name, CHAINS_C, _chaining_c)
-#define X(name) INSTALL(name##_32) INSTALL(name##_64)
     // clang-format off
+#define INSTALL(name) table->handlers[DO_##name] = do_##name;
+#define X(name) INSTALL(name##_32) INSTALL(name##_64)
     SIZED_OPERATIONS(X)
+#undef X
     INSTALL(TRUNCATE) INSTALL(ZERO_EXTEND) INSTALL(SIGN_EXTEND) INSTALL(HALF_TO_FLOAT) INSTALL(FLOAT_TO_DOUBLE)
     INSTALL(DOUBLE_TO_FLOAT) INSTALL(MUL_HIGH_64) INSTALL(MULTIPLY_ADD_32) INSTALL(INDEX_SIGNED) INSTALL(INDEX_UNSIGNED)
-    INSTALL(SHL_BY_32) INSTALL(LSHR_BY_32) INSTALL(ASHR_BY_32) INSTALL(BLOCK_WORD) INSTALL(THREAD_WORD) INSTALL(SHARED_TO_GENERIC) INSTALL(GENERIC_TO_SHARED)
-    INSTALL(LOCAL_TO_GENERIC) INSTALL(GENERIC_TO_LOCAL) INSTALL(IS_SHARED) INSTALL(IS_LOCAL) INSTALL(LOCAL_ACCESS)
-    UNARY(MOVE) UNARY(SHL_BY) UNARY(LSHR_BY) UNARY(ASHR_BY) UNARY(SQRT) UNARY(FROM_S32) UNARY(TO_S32)
-    BINARY(ADD) BINARY(SUB) BINARY(MUL) BINARY(AND) BINARY(OR) BINARY(XOR) BINARY(UMAX) BINARY(EQ) BINARY(NE)
-    BINARY(ULT) BINARY(SLT) BINARY(SLE) BINARY(FADD) BINARY(FSUB) BINARY(FMUL) BINARY(FDIV) BINARY(FOLT) BINARY(FOLE)
-    BINARY(MINIMUM_NUMBER) BINARY(MAXIMUM_NUMBER) TERNARY(SELECT) TERNARY(MULTIPLY_ADD) TERNARY(FMA)
+    INSTALL(SHL_BY_32) INSTALL(LSHR_BY_32) INSTALL(ASHR_BY_32) INSTALL(BLOCK_WORD) INSTALL(THREAD_WORD)
+    INSTALL(GRID_INDEX) INSTALL(SHARED_TO_GENERIC) INSTALL(GENERIC_TO_SHARED) INSTALL(LOCAL_TO_GENERIC)
+    INSTALL(GENERIC_TO_LOCAL) INSTALL(IS_SHARED) INSTALL(IS_LOCAL) INSTALL(LOCAL_ACCESS)
+
+#define VARIANT(name, chain, suffix)                                                                                   \
+    table->variants[chain][DO_##name] = AS(Handler, write_##name##suffix);                                             \
+    table->variants[KEEPS_WORDS + (chain)][DO_##name] = AS(Handler, keep_##name##suffix);                              \
+    table->variants[ONLY_CHAINS + (chain)][DO_##name] = AS(Handler, pass_##name##suffix);
+#define WITH_1(name) VARIANT(name, 0, ) VARIANT(name, CHAINS_A, _chaining_a)
+#define WITH_2(name) WITH_1(name) VARIANT(name, CHAINS_B, _chaining_b)
+#define WITH_3(name) WITH_2(name) VARIANT(name, CHAINS_C, _chaining_c)
+#define X(name, operands) WITH_##operands(name##_32)
+    COMMON_OPERATIONS(X)
     // clang-format on
 }

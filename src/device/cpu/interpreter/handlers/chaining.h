@@ -18,11 +18,17 @@ ALWAYS_INLINE LooseRow read_row(const void *row)
     return loose;
 }
 
-#if defined(HOST_PASSES_ROWS) && CLONE == 512
+#ifdef HOST_PASSES_ROWS
+#define PASSES_ROWS 1
+#else
+#define PASSES_ROWS 0
+#endif
+
+#if PASSES_ROWS && CLONE == 512
 #define ROW_PARAMETERS , Words first, Words second
 #define ROW_ARGUMENTS(row) , (row).vectors[0], (row).vectors[1]
 #define CHAINED_ROW(offset) ((LooseRow){{first, second}})
-#elif defined(HOST_PASSES_ROWS)
+#elif PASSES_ROWS
 #define ROW_PARAMETERS , Words first, Words second, Words third, Words fourth
 #define ROW_ARGUMENTS(row) , (row).vectors[0], (row).vectors[1], (row).vectors[2], (row).vectors[3]
 #define CHAINED_ROW(offset) ((LooseRow){{first, second, third, fourth}})
@@ -45,18 +51,19 @@ ALWAYS_INLINE const Op *pass_row(const Op *op, uint8_t *frame, InterpretedWarp *
                                                                           next ROW_ARGUMENTS(row));
 }
 
-/* Ends a handler: writes all lanes of its result, or only the running ones, and goes on. */
+/* Ends a handler that has yet to write its result, as the manner says: 0, KEEPS_WORDS or ONLY_CHAINS. */
 ALWAYS_INLINE const Op *give_row(const Op *op, uint8_t *frame, void *result, InterpretedWarp *warp,
-                                 const Dispatch *next, LooseRow row, bool keeps)
+                                 const Dispatch *next, LooseRow row, OpManner manner)
 {
     const Words *running = (const Words *)warp->running_words;
     EACH_VECTOR (i, VECTORS) {
-        if (keeps)
+        if (manner == KEEPS_WORDS)
             row.vectors[i] = (row.vectors[i] & running[i]) | (RESULT(Words)[i] & ~running[i]);
-        RESULT(Words)[i] = row.vectors[i];
+        if (manner != ONLY_CHAINS || !PASSES_ROWS)
+            RESULT(Words)[i] = row.vectors[i];
     }
     return pass_row(op, frame, warp, next, row);
 }
-#define GIVE_ROW(row, keeps) give_row(op, frame, result, warp, next, row, keeps)
+#define GIVE_ROW(row, manner) give_row(op, frame, result, warp, next, row, manner)
 
 #endif

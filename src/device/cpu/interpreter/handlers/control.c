@@ -27,7 +27,7 @@ static HANDLER(keep_other_words)
 {
     if (!compute_aside(op, frame, warp, next))
         return NULL;
-    return GIVE_ROW(read_row(warp->spare_row), true);
+    return GIVE_ROW(read_row(warp->spare_row), KEEPS_WORDS);
 }
 
 static HANDLER(keep_other_wide_words)
@@ -60,18 +60,23 @@ static bool is_cloned(Operation code)
            (code >= DO_ACTIVE_MASK && code <= DO_WARP_SYNC);
 }
 
+static Handler *choose_handler(const HandlerTable *table, unsigned manner, unsigned code)
+{
+    if (table->variants[manner][code])
+        return table->variants[manner][code];
+    return table->shortcuts[code] ? table->shortcuts[code] : is_cloned(code) ? table->handlers[code] : leave_clone;
+}
+
 static void fill_dispatch(HandlerTable *table)
 {
     for (unsigned manner = 0; manner < MANNER_COUNT; manner++)
         for (unsigned code = 0; code < OPERATION_COUNT; code++) {
-            Handler *own = table->variants[manner & CHAINS_C][code], *keeping = table->variants[manner][code];
-            own = own                      ? own
-                  : table->shortcuts[code] ? table->shortcuts[code]
-                  : is_cloned(code)        ? table->handlers[code]
-                                           : leave_clone;
-            keeping = keeping ? keeping : manner & KEEPS_WIDE_WORDS ? keep_other_wide_words : keep_other_words;
+            unsigned writing = manner & ~CHAINS_C;
+            Handler *own = choose_handler(table, writing == ONLY_CHAINS ? manner : manner & CHAINS_C, code);
+            Handler *keeping = table->variants[manner][code];
+            keeping = keeping ? keeping : writing == KEEPS_WORDS ? keep_other_words : keep_other_wide_words;
             table->alone.handlers[manner << 8 | code] = own;
-            table->among_others.handlers[manner << 8 | code] = manner & ~CHAINS_C ? keeping : own;
+            table->among_others.handlers[manner << 8 | code] = writing && writing != ONLY_CHAINS ? keeping : own;
             table->stopping.handlers[manner << 8 | code] = stop;
         }
 }

@@ -208,22 +208,34 @@ ALWAYS_INLINE bool move_one_run(Transfer transfer)
     return true;
 }
 
-/* Returns the next operation, or NULL if the warp has no pattern. */
+/* These two return the next operation, or NULL if the warp has no such pattern. The first is for vectors that are
+ * consecutive or all the same. */
 ALWAYS_INLINE const Op *move_runs(Transfer transfer, const Op *op, uint8_t *frame, InterpretedWarp *warp)
 {
     uintptr_t addresses[VECTORS], bits = 0;
     uint32_t step = step_of(transfer);
+    if (step != transfer.size && (step || transfer.stores))
+        return NULL;
+    transfer.addresses.base -= (uintptr_t)transfer.addresses.offset;
+    EACH_VECTOR (i, VECTORS) {
+        addresses[i] = surveyed_address(transfer.addresses, transfer.form, i * VECTOR_LANES);
+        bits |= addresses[i] + (uintptr_t)transfer.addresses.offset;
+    }
+    if ((bits | step) & transfer.misalignment)
+        return NULL;
+    return step ? move_vectors(transfer, op, frame, warp, addresses, false)
+                : move_vectors(transfer, op, frame, warp, addresses, true);
+}
+
+ALWAYS_INLINE const Op *move_words_in_steps(Transfer transfer, const Op *op, uint8_t *frame, InterpretedWarp *warp)
+{
+    uintptr_t addresses[VECTORS], bits = 0;
+    uint32_t step = step_of(transfer);
+    if (transfer.size != 4 || step == UINT32_MAX || warp->mask != UINT32_MAX)
+        return NULL;
     EACH_VECTOR (i, VECTORS)
         bits |= addresses[i] = surveyed_address(transfer.addresses, transfer.form, i * VECTOR_LANES);
     if ((bits | step) & transfer.misalignment)
-        return NULL;
-    if (step == transfer.size || (!step && !transfer.stores)) {
-        EACH_VECTOR (i, VECTORS)
-            addresses[i] -= (uintptr_t)transfer.addresses.offset;
-        return step ? move_vectors(transfer, op, frame, warp, addresses, false)
-                    : move_vectors(transfer, op, frame, warp, addresses, true);
-    }
-    if (transfer.size != 4 || step == UINT32_MAX)
         return NULL;
     bool is_one_run = survey_of(transfer.addresses.row)->run == CPU_WARP_LANES;
     if (is_one_run && step == 16 && move_interleaved(op, frame, addresses[0], 4, transfer.stores))
@@ -239,8 +251,11 @@ ALWAYS_INLINE const Op *move_runs(Transfer transfer, const Op *op, uint8_t *fram
 #define DEFINE(name, size, form, stores)                                                                               \
     static __attribute__((noinline)) HANDLER(name##_##size##_apart)                                                    \
     {                                                                                                                  \
-        move_apart(transfer_of(op, frame, result, warp, size, form, stores), warp);                                    \
-        return GO_TO(op + 1);                                                                                          \
+        Transfer transfer = transfer_of(op, frame, result, warp, size, form, stores);                                  \
+        const Op *after = move_words_in_steps(transfer, op, frame, warp);                                              \
+        if (!after)                                                                                                    \
+            move_apart(transfer, warp);                                                                                \
+        return GO_TO(after ? after : op + 1);                                                                          \
     }                                                                                                                  \
     static __attribute__((noinline)) HANDLER(name##_##size##_in_runs)                                                  \
     {                                                                                                                  \

@@ -9,16 +9,19 @@ static __attribute__((noinline)) HANDLER(in_general)
     return op ? GO_TO(op) : NULL;
 }
 
+ALWAYS_INLINE const Op *resume_whole(InterpretedWarp *warp, const Dispatch *alone)
+{
+    warp->siblings->released_whole ^= warp->bit;
+    warp->interpreter->running = warp;
+    return go_to(warp->op + 1, (uint8_t *)warp->frame, warp, alone);
+}
+
 /* The next warp of the block goes on, if it has waited whole or has yet to start.  */
 ALWAYS_INLINE const Op *pass_turn(InterpretedWarp *warp, const Dispatch *alone)
 {
     Interpreter *interpreter = warp->interpreter;
-    uint32_t bit = warp->bit << 1;
-    if (warp->siblings->released_whole & bit) {
-        warp->siblings->released_whole ^= bit;
-        interpreter->running = ++warp;
-        return go_to(warp->op + 1, (uint8_t *)warp->frame, warp, alone);
-    }
+    if (warp->siblings->released_whole & warp->bit << 1)
+        return resume_whole(warp + 1, alone);
     if (warp == interpreter->last_warp || warp[1].has_started || warp->local_bytes || !*interpreter->free_kernel_frames)
         return NULL;
     interpreter->running = ++warp;
@@ -30,11 +33,16 @@ ALWAYS_INLINE const Op *pass_turn(InterpretedWarp *warp, const Dispatch *alone)
     return go_to(interpreter->first_op, (uint8_t *)warp->frame, warp, alone);
 }
 
+/* After the last warp a new round begins, unless one has asked to let other clusters run first. */
 static __attribute__((noinline)) HANDLER(complete_barrier)
 {
+    Interpreter *interpreter = warp->interpreter;
     leave_wide_registers();
     settle_barrier(warp->siblings, op->detail - 1);
-    return pass_turn(warp, next);
+    if (warp != interpreter->last_warp || interpreter->has_yielded || !(interpreter->blocks->released_whole & 1))
+        return pass_turn(warp, next);
+    interpreter->has_news = false;
+    return resume_whole(interpreter->warps, next);
 }
 
 static HANDLER(wait_for_block)

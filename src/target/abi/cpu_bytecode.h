@@ -72,8 +72,8 @@ typedef enum Operation {
      * Survey. */
     DO_LOAD = DO_FIRST_WITH_EFFECT,
     DO_STORE = DO_LOAD + 12,
-    /* At the generic address a, with the operand b, and for ATOMIC_COMPARE the expected value c. The detail is an
-     * AtomicUpdate, perhaps plus ATOMIC_IS_PRIVATE. */
+    /* At the address a, with the operand b, and for ATOMIC_COMPARE the expected value c. The detail is an AtomicUpdate,
+     * plus the flags that follow those. */
     DO_ATOMIC = DO_STORE + 12,
     /* The operands are the address, the halves of the new value, and those of the expected one unless any will do. */
     DO_EXCHANGE_128 = DO_ATOMIC + 4,
@@ -181,6 +181,9 @@ typedef enum AtomicUpdate {
     ATOMIC_INCREMENT,
     ATOMIC_DECREMENT,
     ATOMIC_FADD,
+    ATOMIC_UPDATE_MASK = 0x1f,
+    ATOMIC_IS_UNUSED = 0x20, /* d need not be written */
+    ATOMIC_IS_SHARED = 0x40, /* a is an offset in the block's window, and not a generic address */
     ATOMIC_IS_PRIVATE = 0x80 /* no other host thread can reach the address */
 } AtomicUpdate;
 

@@ -187,9 +187,13 @@ static Regs update(Translator *translator, Value access, AtomicUpdate kind, Regs
         return exchange_128(translator, access, value, expected);
     if (bytes == 16 || (kind == ATOMIC_FADD && bytes < 4))
         refuse_value(translator, access);
-    uint8_t detail = kind | (space == ADDRESS_SHARED || space == ADDRESS_LOCAL ? ATOMIC_IS_PRIVATE : 0);
-    Step step = {DO_ATOMIC + __builtin_ctz(bytes), detail, .a = generic_pointer_of(translator, access),
-                 .b = value.items[0], .c = expected.count ? expected.items[0] : NULL};
+    uint16_t detail = kind | (space == ADDRESS_SHARED || space == ADDRESS_LOCAL ? ATOMIC_IS_PRIVATE : 0) |
+                      (space == ADDRESS_SHARED ? ATOMIC_IS_SHARED : 0) |
+                      (LLVMGetFirstUse(access) ? 0 : ATOMIC_IS_UNUSED);
+    Reg address = space == ADDRESS_SHARED ? regs_of(translator, cpu_accessed_pointer(access)).items[0]
+                                          : generic_pointer_of(translator, access);
+    Step step = {DO_ATOMIC + __builtin_ctz(bytes), detail, .a = address, .b = value.items[0],
+                 .c = expected.count ? expected.items[0] : NULL};
     return regs_from(translator, compute(translator, bytes == 8, step), NULL);
 }
 

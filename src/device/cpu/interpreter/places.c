@@ -18,11 +18,14 @@ static uint32_t lanes_touching(const InterpretedWarp *warp, uintptr_t address)
         return 0;
     unsigned size = 1u << (op->code - DO_LOAD) % 4;
     AddressForm form = (op->code - DO_LOAD) / 4 % 3;
-    Addresses addresses = op->code >= DO_ATOMIC ? (Addresses){row_at(warp->frame, op->a)}
-                                                : addresses_of(op, warp->frame, warp, form, op->code >= DO_STORE);
     uint32_t lanes = 0;
-    EACH_BIT (lane, warp->mask)
-        lanes |= (uint32_t)(address - lane_address(addresses, form, lane) < size) << lane;
+    EACH_BIT (lane, warp->mask) {
+        uintptr_t start =
+            op->code >= DO_ATOMIC
+                ? updated_address(op, warp->frame, warp, op->detail, lane)
+                : lane_address(addresses_of(op, warp->frame, warp, form, op->code >= DO_STORE), form, lane);
+        lanes |= (uint32_t)(address - start < size) << lane;
+    }
     return lanes;
 }
 

@@ -206,6 +206,15 @@ static inline Addresses addresses_of(const Op *op, void *frame, const Interprete
     return addresses_in(form, (uint8_t *)frame + op->a, base, op->detail, (int32_t)op->c);
 }
 
+/* Of an atomic operation. */
+static inline uintptr_t updated_address(const Op *op, const void *frame, const InterpretedWarp *warp, unsigned detail,
+                                        unsigned lane)
+{
+    const void *row = (const uint8_t *)frame + op->a;
+    return detail & ATOMIC_IS_SHARED ? (uintptr_t)warp->shared + (uintptr_t)((const int32_t *)row)[lane]
+                                     : ((const uint64_t *)row)[lane];
+}
+
 static inline CallFrame *take_frame(CallFrame **spare, CallFrame *caller, uint32_t lanes)
 {
     CallFrame *frame = *spare;

@@ -40,22 +40,26 @@ ALWAYS_INLINE uint64_t updated(AtomicUpdate update, unsigned size, uint64_t old,
 
 #define DEFINE(Stored, Word)                                                                                           \
     ALWAYS_INLINE void update_##Stored(const Op *op, uint8_t *frame, Word *found, InterpretedWarp *warp,               \
-                                       AtomicUpdate update, bool is_private)                                           \
+                                       unsigned detail)                                                                \
     {                                                                                                                  \
-        const uint64_t *addresses = ROW(uint64_t, op->a);                                                              \
+        const Op own = *op; /* which the stores then cannot be taken to change */                                      \
         const Word *operands = ROW(Word, op->b), *expected = ROW(Word, op->c);                                         \
+        AtomicUpdate update = detail & ATOMIC_UPDATE_MASK;                                                             \
         for (uint32_t rest = warp->mask, run; rest; rest &= ~run) {                                                    \
             unsigned first = __builtin_ctz(rest);                                                                      \
-            Stored *address = (Stored *)addresses[first];                                                              \
-            if (addresses[first] % sizeof(Stored))                                                                     \
-                fault_misaligned(warp, op, first, addresses[first], sizeof(Stored));                                   \
+            uintptr_t place = updated_address(&own, frame, warp, detail, first);                                       \
+            Stored *address = (Stored *)place;                                                                         \
+            if (place % sizeof(Stored))                                                                                \
+                fault_misaligned(warp, op, first, place, sizeof(Stored));                                              \
             run = rest & -rest;                                                                                        \
-            if (is_private) {                                                                                          \
-                found[first] = *address;                                                                               \
-                *address = (Stored)updated(update, sizeof(Stored), found[first], operands[first], expected[first]);    \
+            if (detail & ATOMIC_IS_PRIVATE) {                                                                          \
+                Word old = *address;                                                                                   \
+                *address = (Stored)updated(update, sizeof(Stored), old, operands[first], expected[first]);             \
+                if (!(detail & ATOMIC_IS_UNUSED))                                                                      \
+                    found[first] = old;                                                                                \
                 continue;                                                                                              \
             }                                                                                                          \
-            while (rest != run && addresses[__builtin_ctz(rest & ~run)] == addresses[first])                           \
+            while (rest != run && ROW(uint64_t, own.a)[__builtin_ctz(rest & ~run)] == place)                           \
                 run |= (rest & ~run) & -(rest & ~run);                                                                 \
             Stored old = __atomic_load_n(address, __ATOMIC_RELAXED), value;                                            \
             do {                                                                                                       \
@@ -69,11 +73,12 @@ ALWAYS_INLINE uint64_t updated(AtomicUpdate update, unsigned size, uint64_t old,
     }                                                                                                                  \
     static HANDLER(atomic_##Stored)                                                                                    \
     {                                                                                                                  \
+        enum { COUNTS = ATOMIC_ADD | ATOMIC_IS_PRIVATE | ATOMIC_IS_SHARED | ATOMIC_IS_UNUSED };                        \
         warp->op = op;                                                                                                 \
-        if (op->detail == (ATOMIC_ADD | ATOMIC_IS_PRIVATE))                                                            \
-            update_##Stored(op, frame, result, warp, ATOMIC_ADD, true);                                                \
+        if (op->detail == COUNTS)                                                                                      \
+            update_##Stored(op, frame, result, warp, COUNTS);                                                          \
         else                                                                                                           \
-            update_##Stored(op, frame, result, warp, op->detail & ~ATOMIC_IS_PRIVATE, op->detail & ATOMIC_IS_PRIVATE); \
+            update_##Stored(op, frame, result, warp, op->detail);                                                      \
         return GO_TO(op + 1);                                                                                          \
     }
 DEFINE(uint8_t, uint32_t)

@@ -4,7 +4,9 @@ A "cuda" tensor is a CPU tensor whose storage bears a mark (`places.py`), so PyT
 gpulink's kernels reach it without a copy. Two of PyTorch's modes keep up the appearance. The outer one sees the calls
 that a program makes (`calls.py`): it answers `device`, and turns "cuda" into "cpu" and a mark. The inner one sees the
 operators that such a call or its backward pass runs (`operators.py`): it marks their results and refuses mixed places.
-Between the two, PyTorch sees only CPU tensors. `cuda_module.py` answers what is asked of `torch.cuda`."""
+Between the two, PyTorch sees only CPU tensors. `cuda_module.py` answers what is asked of `torch.cuda`.
+
+`graphs.py` records the operators for a CUDA graph. `fakes.py`, `dynamo.py` and `inductor.py` serve torch.compile."""
 
 import threading
 

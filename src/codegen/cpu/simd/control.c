@@ -164,11 +164,11 @@ static void go_full(Emitter *emitter, const PlanNode *to)
         emit_region_turn(emitter, to);
         return;
     }
-    if (!emitter->has_copies) {
+    if (!emit_has_two_copies(emitter, to)) {
         emit_set(emitter, emitter->active, emitter->entering);
         clear_pending(emitter, to->frontier, (PlanNodes){0});
     }
-    LLVMBuildBr(ir->builder, start_of(emitter, to, emitter->has_copies));
+    LLVMBuildBr(ir->builder, start_of(emitter, to, emit_has_two_copies(emitter, to)));
 }
 
 static void go_undivided(Emitter *emitter, PlanNode *const *target)
@@ -210,7 +210,7 @@ static void go_both_ways(Emitter *emitter)
         go_full_if_agreed(emitter, condition.all, condition.none);
         may_stay_full = false;
     }
-    if (emitter->has_copies) /* only a gang at the edge comes here */
+    if (emit_has_two_copies(emitter, node)) /* only a gang at the edge comes here */
         condition.all = NULL;
     Value taken = ir_and(ir, wide_bits(emitter, condition), emitter->active);
     if (may_stay_full)
@@ -306,12 +306,13 @@ void emit_park(Emitter *emitter, SimdWait wait, unsigned operand_count)
 
 /* ---- Nodes ---- */
 
-/* Whether lanes that had parted may be together again at its start: after a branch, a loop or a wait. */
+/* Whether lanes that had parted may be together again at its start: after a branch, a loop or a wait. Or they never
+ * parted, and came through a node that has one copy. */
 static bool gathers_lanes(const PlanNode *node)
 {
     unsigned ways_in = 0;
     VECTOR_EACH (from, node->predecessors) {
-        if (nodes_contain((*from)->frontier, node) || node_may_wait(*from))
+        if (nodes_contain((*from)->frontier, node) || node_may_wait(*from) || (*from)->is_built_once)
             return true;
         ways_in += (*from)->order < node->order;
     }
@@ -352,7 +353,7 @@ static void emit_copy(Emitter *emitter, NodeCopy copy)
         emit_region_end(emitter);
         return;
     }
-    if (!copy.is_full && emitter->has_copies && gathers_lanes(node))
+    if (!copy.is_full && emit_has_two_copies(emitter, node) && gathers_lanes(node))
         leave_if_full(emitter, node, emitter->active);
     if (node->polls || node->wait)
         emit_wait(emitter);
@@ -362,7 +363,7 @@ static void emit_copy(Emitter *emitter, NodeCopy copy)
 void emit_enter(Emitter *emitter, Value lanes)
 {
     const PlanNode *first = emitter->plan->nodes.items[0];
-    if (emitter->has_copies && !node_is_full(first))
+    if (emit_has_two_copies(emitter, first) && !node_is_full(first))
         leave_if_full(emitter, first, lanes);
     emit_set(emitter, lanes, emitter->entering);
     LLVMBuildBr(emitter->ir->builder, start_of(emitter, first, false));

@@ -1,7 +1,7 @@
 /* Builds the wide function of a plan. A mask is an integer with a bit for each lane, and no code runs with an empty
  * one, so whatever is uniform can be done once, as it stands.
  *
- * Most branches that could part a warp never do. So a node has up to two copies: one for a full gang, with no masks
+ * Most branches that could part a warp never do. So most nodes have two copies: one for a full gang, with no masks
  * and no blending, and one for any lanes. Both use the same variables, and a gang passes freely between them. */
 #ifndef GPULINK_CODEGEN_CPU_SIMD_EMIT_H
 #define GPULINK_CODEGEN_CPU_SIMD_EMIT_H
@@ -100,6 +100,17 @@ typedef struct Emitter {
     unsigned staged_bytes;        /* of the scratch buffer's results, which they may still need */
     VECTOR(Value) prefetched;     /* the pointers of the node's accesses that look ahead */
 } Emitter;
+
+static inline bool emit_has_two_copies(const Emitter *emitter, const PlanNode *node)
+{
+    return emitter->has_copies && !node->is_built_once;
+}
+
+/* Otherwise the code is for the few gangs that lack lanes, and need not be quick. */
+static inline bool emit_may_have_all_lanes(const Emitter *emitter)
+{
+    return emitter->is_full || !emit_has_two_copies(emitter, emitter->node);
+}
 
 /* Whether other lanes of the warp may still have to come to the node's warp operation. */
 static inline bool emit_may_meet(const Emitter *emitter)

@@ -208,11 +208,28 @@ static void open_function(Emitter *emitter, bool is_scheduled)
     LLVMSetAlignment(emitter->scratch, VECTOR_ALIGNMENT);
 }
 
+/* Idle lanes do arithmetic at no cost. Only blends and accesses need the mask. */
+static bool is_mostly_arithmetic(const PlanNode *node)
+{
+    enum { LEAST_OPERATIONS = 48, COST_OF_MASK = 12 };
+    size_t operations = 0, masked = node->diverges;
+    VECTOR_EACH (fact, node->instructions) {
+        bool varies = (*fact)->computed.kind == SHAPE_VARYING;
+        operations += varies && !LLVMIsACastInst((*fact)->value);
+        masked += (*fact)->is_blended || (varies && simd_touches_memory((*fact)->value));
+    }
+    for (unsigned i = 0; i < node->successor_count; i++)
+        VECTOR_EACH (phi, node->successors[i]->phis)
+            masked += (*phi)->is_blended && (node->frontier.count || node->diverges);
+    return !node->wait && !node->polls && operations >= MAX(LEAST_OPERATIONS, masked * COST_OF_MASK);
+}
+
 bool plan_has_copies(const Plan *plan)
 {
     size_t copied = 0;
     VECTOR_EACH (node, plan->nodes)
-        copied += node_is_full(*node) ? 0 : (*node)->instructions.count + (*node)->phis.count + 1;
+        if (!node_is_full(*node) && !is_mostly_arithmetic(*node))
+            copied += (*node)->instructions.count + (*node)->phis.count + 1;
     return copied <= MAX_COPIED_INSTRUCTIONS && plan->variant.row_lanes != ANY_ROWS;
 }
 
@@ -226,6 +243,8 @@ WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
         emitter.has_frames |= node_may_wait(*node) || (*node)->takes_turns;
     }
     emitter.has_copies = plan_has_copies(plan);
+    VECTOR_EACH (node, plan->nodes)
+        (*node)->is_built_once = !kernel.takes_turns && !node_is_full(*node) && is_mostly_arithmetic(*node);
     open_function(&emitter, emitter.has_frames && !plan->of_block);
     if (emitter.round)
         loop_over_frames(&emitter);

@@ -128,6 +128,20 @@ static Addresses locate_interleaved(Emitter *emitter, Wide offset)
     return addresses;
 }
 
+/* Moves a small constant term to the base, so that neighbouring accesses share their offsets. A valid offset into a
+ * window is far from wrapping. */
+static Value without_constant(const Emitter *emitter, Value offsets, Value *base)
+{
+    Value term = LLVMGetInstructionOpcode(offsets) == LLVMAdd ? LLVMGetOperand(offsets, 1) : NULL;
+    Value first = term && LLVMIsAConstantDataVector(term) ? LLVMGetAggregateElement(term, 0) : NULL;
+    int64_t number = first ? LLVMConstIntGetSExtValue(first) : 0;
+    if (!first || number <= -CPU_WINDOW_STRIDE || number >= CPU_WINDOW_STRIDE ||
+        term != ir_constant(LLVMTypeOf(term), number))
+        return offsets;
+    *base = ir_add_by(emitter->ir, *base, number);
+    return LLVMGetOperand(offsets, 0);
+}
+
 static Addresses locate_threads(Emitter *emitter, const Record *record, Wide address)
 {
     const Ir *ir = emitter->ir;
@@ -144,7 +158,8 @@ static Addresses locate_threads(Emitter *emitter, const Record *record, Wide add
         addresses.base = indexed->base;
         addresses.offsets = ir_mul_by(ir, indices, indexed->scale);
     } else if (address.shape.kind >= SHAPE_BY_ROW || !steps_are_small(emitter, address.shape)) {
-        Value offsets = ir_resize(ir, wide_vector(emitter, address), emit_vector_type(emitter, ir->i64), true);
+        Value offsets = without_constant(emitter, wide_vector(emitter, address), &addresses.base);
+        offsets = ir_resize(ir, offsets, emit_vector_type(emitter, ir->i64), true);
         addresses.offsets = stride ? ir_add(ir, offsets, shape_steps_vector(addresses.steps, ir->i64)) : offsets;
     } else if (address.shape.kind == SHAPE_EXTENDED) {
         locate_extended(emitter, address, &addresses);

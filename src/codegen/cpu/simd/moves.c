@@ -377,7 +377,7 @@ static Value both(const Ir *ir, Value a, Value b)
 /* Takes the first way if all lanes are active and `holds` is true or NULL. A full gang runs its own copy, if any. */
 static void choose_by_lanes(Emitter *emitter, const Access *access, Value *fields, Value holds, Way *all, Way *some)
 {
-    if (!emitter->is_full && emitter->has_copies) {
+    if (!emit_may_have_all_lanes(emitter)) {
         some(emitter, access, fields);
         return;
     }
@@ -543,15 +543,9 @@ static void move_dense(Emitter *emitter, Record *record, Access *parts, unsigned
     }
 }
 
-/* The copy for gangs that lack lanes is seldom run, and need not have the code for all lanes. */
-static bool may_have_all_lanes(const Emitter *emitter)
-{
-    return emitter->is_full || !emitter->has_copies;
-}
-
 static void look_ahead(Emitter *emitter, const Access *access)
 {
-    if (access->record->space == ADDRESS_GLOBAL && may_have_all_lanes(emitter) &&
+    if (access->record->space == ADDRESS_GLOBAL && emit_may_have_all_lanes(emitter) &&
         emitter->plan->scalar->size <= MAX_SIZE_FOR_INLINE_QUADS) {
         const int64_t *steps = access->addresses.steps;
         int64_t last = steps[WARP_SIZE - 1], bytes = record_bytes(access->record);
@@ -562,8 +556,9 @@ static void look_ahead(Emitter *emitter, const Access *access)
 
 static bool move_on_guess(Emitter *emitter, Record *record, Wide address, Value *fields)
 {
-    if (address.shape.kind != SHAPE_VARYING || record->space != ADDRESS_GLOBAL || !may_have_all_lanes(emitter) ||
-        cpu_is_observed(record->fields[0]->value) || emitter->plan->scalar->size > MAX_SIZE_FOR_GUESSES)
+    if (address.shape.kind != SHAPE_VARYING || record->space != ADDRESS_GLOBAL || !emit_may_have_all_lanes(emitter) ||
+        cpu_is_observed(record->fields[0]->value) || emitter->plan->scalar->size > MAX_SIZE_FOR_GUESSES ||
+        emitter->plan->variant.row_lanes == ANY_ROWS)
         return false;
     Access access = {record, guess_dense_records(emitter, record, address)};
     if (!access.addresses.holds || !plan_inline_move(emitter, &access))
@@ -580,7 +575,7 @@ static void move_by_row(Emitter *emitter, Record *record, Wide address, Value *f
     Access rows[MAX_ROWS], access = {record, .rows = rows};
     Emitter narrow = narrowed_to_row(emitter);
     Value holds = NULL;
-    bool all_dense = may_have_all_lanes(emitter);
+    bool all_dense = emit_may_have_all_lanes(emitter);
     for (size_t row = 0; row < plan_rows(emitter->plan); row++) {
         rows[row] = (Access){record, locate_records(emitter, record, address.rows[row])};
         int64_t *steps = rows[row].addresses.steps;
@@ -612,7 +607,7 @@ void move_record(Emitter *emitter, Record *record, Value *fields)
         move_anywhere(emitter, &access, fields);
         return;
     }
-    if (is_dense(emitter, &access) && (may_have_all_lanes(emitter) || record->count == 1)) {
+    if (is_dense(emitter, &access) && (emit_may_have_all_lanes(emitter) || record->count == 1)) {
         look_ahead(emitter, &access);
         move_dense(emitter, record, &access, 1, access.addresses.holds, fields);
         return;

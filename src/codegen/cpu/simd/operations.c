@@ -134,7 +134,7 @@ static const Indexed *follow_index(const Emitter *emitter, Value instruction, co
 static Value reciprocal_root(const Emitter *emitter, Value instruction, Value *vectors)
 {
     Value one = ir_real(emitter->ir->f32, 1);
-    if (!emitter->is_full || LLVMGetInstructionOpcode(instruction) != LLVMFDiv ||
+    if (!emit_may_have_all_lanes(emitter) || LLVMGetInstructionOpcode(instruction) != LLVMFDiv ||
         LLVMGetOperand(instruction, 0) != one || !calls_intrinsic(vectors[1], "llvm.sqrt.") ||
         LLVMGetNextUse(LLVMGetFirstUse(LLVMGetOperand(instruction, 1))))
         return NULL;

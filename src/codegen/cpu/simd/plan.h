@@ -176,9 +176,10 @@ typedef struct PlanNode {
     Value wait;                        /* the first instruction, if that may have to wait */
     bool polls;                        /* it heads a loop that may be waiting for another thread */
     bool polls_in_place;               /* and reads the same address on every turn, so it probably is */
-    bool retries;     /* it is a loop that tries a cmpxchg until that succeeds; the edge back is left out */
-    bool takes_turns; /* it heads a loop after each turn of which a full gang lets the block's others have theirs */
-    bool only_exits;  /* lanes that are bound here can simply be dropped */
+    bool retries;       /* it is a loop that tries a cmpxchg until that succeeds; the edge back is left out */
+    bool takes_turns;   /* it heads a loop after each turn of which a full gang lets the block's others have theirs */
+    bool is_built_once; /* for any lanes, since a copy for a full gang would hardly be quicker */
+    bool only_exits;    /* lanes that are bound here can simply be dropped */
     struct PlanNode *successors[2];
     unsigned successor_count;
     PlanNodes predecessors;

@@ -344,7 +344,7 @@ static void resume_gang(Emitter *emitter, const PlanNode *start)
         return;
     }
     Value lanes = GANG_LOAD(emitter, lanes);
-    if (node_is_full(start) || emitter->has_copies) {
+    if (node_is_full(start) || emit_has_two_copies(emitter, start)) {
         LLVMBasicBlockRef otherwise = ir_block(ir), full = ir_block(ir);
         emit_likely_branch(emitter, ir_compare_with(ir, LLVMIntEQ, lanes, -1), full, otherwise);
         LLVMPositionBuilderAtEnd(ir->builder, full);

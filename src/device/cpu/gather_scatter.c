@@ -119,12 +119,28 @@ TRANSFER(gather, 32, 1, false)
 TRANSFER(scatter, 16, 1, true)
 TRANSFER(scatter, 32, 1, true)
 
+INLINE uint64_t scaled(uint32_t index, int64_t scale, bool is_signed)
+{
+    uint32_t bias = is_signed ? 1u << 31 : 0;
+    return ((uint64_t)(index + bias) - bias) * (uint64_t)scale;
+}
+
 CPU_VECTOR_CLONES static void spread(int64_t *restrict offsets, uint32_t first, const int64_t *restrict steps,
                                      int64_t scale, uint32_t is_signed)
 {
-    uint32_t bias = is_signed ? 1u << 31 : 0;
     for (int lane = 0; lane < CPU_WARP_LANES; lane++)
-        offsets[lane] = (int64_t)(((uint64_t)(first + (uint32_t)steps[lane] + bias) - bias) * (uint64_t)scale);
+        offsets[lane] = (int64_t)scaled(first + (uint32_t)steps[lane], scale, is_signed);
+}
+
+CPU_VECTOR_CLONES static void stage_indexed(void *records, uint8_t *base, uint32_t index, const SimdIndexing *indexing,
+                                            uint32_t lanes)
+{
+    int64_t offsets[CPU_WARP_LANES];
+    for (int lane = 0; lane < CPU_WARP_LANES; lane++)
+        offsets[lane] =
+            (int64_t)(scaled(index + (uint32_t)indexing->steps[lane], indexing->scale, indexing->is_signed) +
+                      indexing->extras[lane]);
+    (indexing->stores ? simd_runtime.unstage : simd_runtime.stage)[indexing->size_bits](records, base, offsets, lanes);
 }
 
 static void copy(uint8_t *to, const int64_t *to_offsets, uint8_t *from, const int64_t *from_offsets, uint32_t lanes)
@@ -153,5 +169,6 @@ const SimdRuntime simd_runtime = {
     .load_matrices = simd_load_matrices,
     .stage = WHOLE_RECORDS(gather),
     .unstage = WHOLE_RECORDS(scatter),
+    .stage_indexed = stage_indexed,
     .add_later = {pending_sums_add_words, pending_sums_add_long_words},
 };

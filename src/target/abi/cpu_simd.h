@@ -119,6 +119,15 @@ typedef struct SimdProgram {
 /* Moves a record of 1, 2 or 4 elements for each of `lanes`, between base + offsets[lane] and rows of 32 elements. */
 typedef void (*SimdTransfer)(void *rows, uint8_t *base, const int64_t *offsets, uint32_t lanes);
 
+/* A lane's record lies at scale * (index + steps[lane]) + extras[lane], where the first sum wraps at 32 bits. */
+typedef struct SimdIndexing {
+    int64_t scale;
+    int32_t steps[CPU_WARP_LANES];
+    uint16_t extras[CPU_WARP_LANES];
+    uint16_t is_signed, stores;
+    uint32_t size_bits; /* the logarithm of a record's size */
+} SimdIndexing;
+
 struct WarpProducts;
 
 typedef struct SimdRuntime {
@@ -142,6 +151,8 @@ typedef struct SimdRuntime {
                           const uint8_t *shared, uint32_t form);
     /* Transfers whose one element is a whole record, by the logarithm of its size. */
     SimdTransfer stage[6], unstage[6];
+    /* One of those, which finds the offsets itself. */
+    void (*stage_indexed)(void *records, uint8_t *base, uint32_t index, const SimdIndexing *indexing, uint32_t lanes);
     /* Adds each lane's integer, of 32 or of 64 bits, atomically at its address before the launch ends. */
     void (*add_later[2])(CpuBlock *block, const uint64_t *addresses, const void *addends, uint32_t lanes);
 } SimdRuntime;

@@ -45,10 +45,10 @@ typedef struct Home {
     Cell *cells;  /* the value or its base, and then any index; for each row in turn if it has rows */
     unsigned cell_count;
 
-    bool is_for_routine;     /* so it lies in memory, even if not in the frame */
-    struct Tenancy *tenancy; /* of a vector that lies in memory */
-    Value unread;            /* where a load's lanes lie, while it is put off */
-    struct Record *record;   /* of an access that is made together with its neighbours */
+    bool is_for_routine, is_spilled; /* with either, a vector lies in memory even if not in the frame */
+    struct Tenancy *tenancy;         /* of a vector that lies in memory */
+    Value unread;                    /* where a load's lanes lie, while it is put off */
+    struct Record *record;           /* of an access that is made together with its neighbours */
 } Home;
 
 /* The scratch buffer begins with rows for one instruction's use: for operands, for results, and for SimdRowBases. */

@@ -8,6 +8,8 @@
 
 enum { MAX_TENANTS = 64, SLOT_SIZES = 5 /* of elements, from 1 to 16 bytes */ };
 
+enum { CROWD = 24 /* live vectors */, LONG_LIFE = 8 /* nodes */ };
+
 typedef VECTOR(Fact *) Facts;
 
 typedef struct NodeRange {
@@ -51,13 +53,26 @@ static bool belongs_to_routine(const Plan *plan, const Fact *fact)
     return is_routine_result(plan, fact);
 }
 
+/* Where far more vectors are live than there are registers, most are spilled anyway. Leaving the long-lived ones to
+ * LLVM would cost it time with the product of their number and that of the nodes. */
+static void count_crowded_nodes(const Plan *plan, size_t *counts)
+{
+    VECTOR_EACH (node, plan->nodes) {
+        size_t vectors = 0;
+        VECTOR_EACH (fact, (*node)->live)
+            vectors += (*fact)->shape.kind == SHAPE_VARYING && LLVMTypeOf((*fact)->value) != plan->ir->i1;
+        for (size_t i = 0; vectors >= CROWD && i < (*node)->live.count; i++)
+            counts[(*node)->live.items[i]->number]++;
+    }
+}
+
 static void add_cell(Emitter *emitter, const Fact *fact, LLVMTypeRef type, SimdSlotKind kind)
 {
     Cell *cell = &fact->home->cells[fact->home->cell_count++];
     cell->type = type;
     cell->slot.kind = kind;
     cell->slot.size = emit_stored_bytes(emitter, kind == SIMD_SLOT_VECTOR ? LLVMGetElementType(type) : type);
-    if (!fact->in_frame && !fact->home->is_for_routine) {
+    if (!fact->in_frame && !(kind == SIMD_SLOT_VECTOR && (fact->home->is_for_routine || fact->home->is_spilled))) {
         cell->variable = ir_variable(emitter->ir, type);
     } else if (kind != SIMD_SLOT_VECTOR) {
         cell->slot.offset = align_up(emitter->frame_bytes, emit_stored_alignment(emitter, type));
@@ -65,12 +80,13 @@ static void add_cell(Emitter *emitter, const Fact *fact, LLVMTypeRef type, SimdS
     }
 }
 
-static void make_home(Emitter *emitter, Fact *fact)
+static void make_home(Emitter *emitter, Fact *fact, bool is_spilled)
 {
     Plan *plan = emitter->plan;
     LLVMTypeRef type = simd_lane_type(emitter->ir, LLVMTypeOf(fact->value));
     Home *home = fact->home = ARENA_NEW(plan->arena, Home);
     home->is_for_routine = belongs_to_routine(plan, fact);
+    home->is_spilled = is_spilled;
     if ((!fact->is_variable && !home->is_for_routine) || shape_is_constant(fact->shape))
         return;
     unsigned rows = plan_rows_of(plan, fact->shape);
@@ -297,8 +313,10 @@ void emit_allocate_homes(Emitter *emitter)
     }
     emitter->frame_bytes = sizeof(SimdGang) + rows * sizeof(SimdRow);
     emitter->scratch_bytes = SCRATCH_ROWS * sizeof(SimdRow);
+    size_t *crowded_nodes = ARENA_ARRAY(plan->arena, size_t, plan->value_count);
+    count_crowded_nodes(plan, crowded_nodes);
     VECTOR_EACH (fact, facts) {
-        make_home(emitter, *fact);
+        make_home(emitter, *fact, crowded_nodes[(*fact)->number] >= LONG_LIFE);
         if ((*fact)->home->tenancy)
             VECTOR_PUSH(plan->arena, in_memory, *fact);
     }

@@ -441,11 +441,36 @@ static Value take_stage(Emitter *emitter, const Record *record)
     return emit_field(emitter, emit_scratch_row(emitter, SIMD_MAX_OPERANDS), emitter->staged_bytes - bytes);
 }
 
+/* One call takes less to compile than the offsets would. The steps are small, since the records may lie side by side.
+ */
+static void move_staged_by_index(Emitter *emitter, const Record *record, Value stage, Wide address, Value lanes)
+{
+    const Ir *ir = emitter->ir;
+    SimdIndexing indexing = {address.index ? address.shape.scale : 1,
+                             .is_signed = !address.index || address.shape.is_signed, .stores = record->stores,
+                             .size_bits = __builtin_ctz(record_bytes(record))};
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+        indexing.steps[lane] = address.shape.steps ? (int32_t)address.shape.steps[lane] : 0;
+        indexing.extras[lane] = (uint16_t)(lane % emitter->plan->scalar->strands * record->strand_step);
+    }
+    emit_call_pointer(ir, emit_runtime_member(ir, emitter->block, offsetof(SimdRuntime, stage_indexed)),
+                      VALUES(stage, address.base, address.index ? address.index : ir_i32(ir, 0),
+                             emit_table(emitter, &indexing, sizeof indexing), lanes));
+}
+
 /* Moves the records between where they really lie and the stage. */
 static void move_staged(Emitter *emitter, const Record *record, Value stage)
 {
     const Ir *ir = emitter->ir;
     Wide address = address_of(emitter, record);
+    if (address.rows || address.index) {
+        unsigned rows = plan_rows_of(emitter->plan, address.shape), width = WARP_SIZE / rows;
+        for (unsigned row = 0; row < rows; row++)
+            move_staged_by_index(
+                emitter, record, stage, wide_in_row(address, row),
+                ir_and_by(ir, emitter->active, (int64_t)(UINT32_MAX >> (WARP_SIZE - width)) << row * width));
+        return;
+    }
     Access access = {record, locate_records(emitter, record, address)};
     if (address.shape.kind == SHAPE_VARYING && record->count == 1 && emit_has_gathers(emitter, record->size)) {
         Value field = record->stores ? emit_load_padded(emitter, emit_vector_type(emitter, record->type), stage) : NULL;
@@ -521,7 +546,9 @@ static void move_dense(Emitter *emitter, Record *record, Access *parts, unsigned
     bool masks = !emitter->is_full && count == 1 && record->count == 1 &&
                  emit_has_masked_moves(emitter, record->size) &&
                  address_of(emitter, record).shape.kind != SHAPE_VARYING;
-    if (!emitter->is_full && !masks)
+    if (!emit_may_have_all_lanes(emitter) && !masks)
+        holds = ir_constant(ir->i1, 0);
+    else if (!emitter->is_full && !masks)
         holds = both(ir, holds, ir_compare_with(ir, LLVMIntEQ, emitter->active, -1));
     Value stage = holds ? take_stage(emitter, record) : NULL;
     if (holds)
@@ -575,7 +602,7 @@ static void move_by_row(Emitter *emitter, Record *record, Wide address, Value *f
     Access rows[MAX_ROWS], access = {record, .rows = rows};
     Emitter narrow = narrowed_to_row(emitter);
     Value holds = NULL;
-    bool all_dense = emit_may_have_all_lanes(emitter);
+    bool all_dense = true;
     for (size_t row = 0; row < plan_rows(emitter->plan); row++) {
         rows[row] = (Access){record, locate_records(emitter, record, address.rows[row])};
         int64_t *steps = rows[row].addresses.steps;

@@ -2,7 +2,7 @@
 #include "codegen/codegen.h"
 #include "codegen/llvm/extras.h"
 #include "codegen/llvm/lld.h"
-#include "codegen/llvm/scheduler.h"
+#include "codegen/llvm/machine_passes.h"
 #include "jobs/plugin.h"
 
 #include <pthread.h>
@@ -175,7 +175,7 @@ static void prepare_process(void)
     llvm_catch_fatal_errors();
     /* Reading a module with debug information would verify it, and of any fault say only that it is broken. */
     llvm_set_flag("disable-auto-upgrade-debug-info", true);
-    llvm_prepare_to_skip_scheduler();
+    llvm_prepare_to_skip_passes();
 }
 
 GPULINK_API PluginEntry gpulink_plugin_run;

@@ -9,7 +9,7 @@
 #include "codegen/cpu/exports.h"
 #include "codegen/llvm/extras.h"
 #include "codegen/llvm/large_kernels.h"
-#include "codegen/llvm/scheduler.h"
+#include "codegen/llvm/machine_passes.h"
 #include "codegen/lower/marks.h"
 #include "codegen/lower/native.h"
 #include "codegen/lower/subnormals.h"
@@ -20,7 +20,7 @@
 #define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 #define SCALAR_ATTRIBUTE "gpulink-scalar"
 
-enum { LONGEST_BLOCK = 500 }; /* in instructions */
+enum { LONGEST_BLOCK = 250 }; /* in instructions */
 
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
 static const char passes_before_widening[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
@@ -205,9 +205,7 @@ static Bytes generate_code(const CpuModule *cpu, Bytes description)
     run_passes(cpu, final_passes);
     llvm_cut_long_blocks(module, LONGEST_BLOCK);
     codegen_add_section(codegen, module, DESCRIPTION_SECTION, description, 8);
-    /* A wide value is several registers, whose instructions do not wait for each other. Once registers are short, the
-     * scheduler would finish one chain after another instead. */
-    llvm_skip_scheduler_once(cpu->machine);
+    llvm_skip_passes_for_wide_code(cpu->machine, module);
     return codegen_emit(codegen, module, cpu->machine, codegen_emit_option(codegen));
 }
 

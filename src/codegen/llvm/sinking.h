@@ -6,6 +6,6 @@
 
 /* Moves each pure instruction down to its users, if the weights of the branches say that those run far less often.
  * LLVM's own pass moves all that it can, which keeps the operands in registers for longer. */
-void llvm_sink_into_rare_blocks(LLVMValueRef function);
+void llvm_sink_into_rare_blocks(LLVMValueRef handle);
 
 #endif

@@ -34,6 +34,7 @@ class Kernels:
 class Capture:
     def __init__(self, stream: int) -> None:
         self.steps: list[Step] = []
+        self.undoing: dict[object, Step] = {}  # for each tensor that an operator has written so far
         self.storages: list[Any] = []  # whose addresses the kernels may hold
         self.streams: list[int] = []
         self.failure: Exception | None = None

@@ -1,9 +1,8 @@
 """Lets PyTorch's tracers work on fake "cuda" tensors: those of torch.compile, torch.export and opcheck.
 
 A fake tensor has only a shape, and names its device itself. But autograd and indexing, which are C++, call CUDA's
-runtime for whatever says "cuda". So C++ is told of an alias, the CPU with an index, and so treats it as it does the
-real tensors.
-Python's code still sees "cuda", and where C++ hands the alias back in an operator's options it becomes "cuda" again."""
+runtime for whatever says "cuda". So C++ is told of an alias, the CPU with an index, and treats a fake tensor as it does
+a real one. Python's code still sees "cuda", and so does a tracer where C++ hands the alias back to it."""
 
 import functools
 from collections.abc import Callable

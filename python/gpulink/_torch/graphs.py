@@ -1,17 +1,18 @@
 """CUDA graphs: PyTorch's classes for them, and how an operator becomes a step of a capture.
 
 A captured operator must give tensors of the right shapes, and change nothing. So it runs once, and what it wrote is
-put back. Its step runs it again, and copies the results into those first tensors."""
+put back when the capture ends. Its step runs it again, and copies the results into those first tensors."""
 
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import generators, places, precision, streams
-from .capture import Capture, wait_for_device
+from .capture import Capture, Step, wait_for_device
 
 Compute = Callable[[Any, Any], Any]  # runs an operator, given its arguments and its options
 
@@ -26,17 +27,45 @@ def written_tensors(operator: Any, arguments: Any, options: Any) -> list[Tensor]
     return list(places.tensors_in(given.get(name) for name in written))
 
 
-def run_and_undo(operator: Any, compute: Compute, arguments: Any, options: Any) -> Any:
+def run_for_shapes(compute: Compute, arguments: Any, options: Any, written: list[Tensor]) -> Any:
+    """A captured kernel has not run, so the indices that it will write may be out of range as yet."""
     __tracebackhide__ = True
-    tensors = [(tensor, tensor.clone()) for tensor in written_tensors(operator, arguments, options)]
+
+    def zero_if_indices(tensor: Tensor) -> Tensor:
+        is_indices = tensor.dtype in (torch.int32, torch.int64) and all(tensor is not each for each in written)
+        return torch.zeros_like(tensor) if is_indices else tensor
+
+    try:
+        return compute(arguments, options)
+    except (IndexError, RuntimeError):
+        return compute(*precision.convert((arguments, options), zero_if_indices))
+
+
+def run_until_undone(capture: Capture, operator: Any, compute: Compute, arguments: Any, options: Any) -> Any:
+    __tracebackhide__ = True
+    written = written_tensors(operator, arguments, options)
+    for tensor in written:
+        view = id(places.storage_of(tensor)), tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()
+        if view not in capture.undoing:
+            capture.undoing[view] = functools.partial(tensor.detach().copy_, tensor.clone())
     generator = generators.among([*arguments, *options.values()])
     offset = generator.get_offset()
-    result = compute(arguments, options)
+    result = run_for_shapes(compute, arguments, options, written)
     generator.set_offset(offset)
-    for tensor, before in tensors:
-        if tensor.shape == before.shape:
-            tensor.copy_(before)
     return result
+
+
+def run_steps(steps: Iterable[Step]) -> None:
+    """They were made inside both modes, where PyTorch's autograd and autocast had had their turn."""
+    __tracebackhide__ = True
+    with (
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableTorchDispatch(),
+        torch._C._AutoDispatchBelowADInplaceOrView(),
+        torch._C._DisableAutocast(),
+    ):
+        for step in steps:
+            step()
 
 
 def freeze(tensor: Tensor) -> Tensor:
@@ -46,14 +75,14 @@ def freeze(tensor: Tensor) -> Tensor:
 
 def capture_operator(capture: Capture, operator: Any, compute: Compute, arguments: Any, options: Any) -> Any:
     __tracebackhide__ = True
-    result = run_and_undo(operator, compute, arguments, options)
+    result = run_until_undone(capture, operator, compute, arguments, options)
     kept_arguments, kept_options = precision.convert((arguments, options), freeze)
     outputs = [tensor.detach() for tensor in places.tensors_in([result])]
 
     def run_again() -> None:
         __tracebackhide__ = True
         for output, new in zip(outputs, places.tensors_in([compute(kept_arguments, kept_options)]), strict=True):
-            if places.storage_of(output) is not places.storage_of(new):
+            if places.storage_of(output) is not places.storage_of(new) and not output._is_zerotensor():
                 output.copy_(new)
 
     capture.add(run_again)
@@ -86,6 +115,8 @@ class CUDAGraph:
         __tracebackhide__ = True
         if not self._capture or self._capture.streams[:1] != [streams.current.stream.cuda_stream]:
             raise RuntimeError("Capture must end on the same stream it began on.")
+        run_steps(reversed(self._capture.undoing.values()))
+        self._capture.undoing.clear()
         self._capture.end()
         self._is_complete = True
 
@@ -98,22 +129,12 @@ class CUDAGraph:
         self.instantiate()
         assert self._capture
         if outer := streams.current_capture():
-            outer.add(self._run_steps)
+            for step in self._capture.steps:
+                outer.add(step)
+            outer.storages += self._capture.storages
         else:
             wait_for_device()
-            self._run_steps()
-
-    def _run_steps(self) -> None:
-        __tracebackhide__ = True
-        assert self._capture
-        with (
-            torch._C.DisableTorchFunction(),
-            torch._C._DisableTorchDispatch(),
-            torch._C._AutoDispatchBelowADInplaceOrView(),
-            torch._C._DisableAutocast(),
-        ):
-            for step in self._capture.steps:
-                step()
+            run_steps(self._capture.steps)
 
     def pool(self) -> Any:
         return self._pool

@@ -39,6 +39,21 @@ def test_only_a_replay_does_the_work():
     assert result.tolist() == [23, 23, 22, 22] and total == 100
 
 
+def test_indices_need_be_right_only_in_a_replay():
+    values, indices = torch.arange(3, device="cuda") * 10, torch.tensor([-1, 7], device="cuda")
+
+    def work():
+        indices.clamp_(max=1)
+        increment[(1,)](indices, 2, 32)
+        indices[:1].add_(1)
+        return values.gather(0, indices - 1)
+
+    graph, result = captured(work)
+    assert indices.tolist() == [-1, 7]
+    graph.replay()
+    assert result.tolist() == [0, 10]
+
+
 def test_streams_fork_and_join():
     values, side = torch.zeros(4, device="cuda"), torch.cuda.Stream()
 

@@ -40,6 +40,12 @@ CASES = {
         «@%p bar.arrive 1, 96; @!%p bar.sync 1, 96;» @!%p bar.sync 2, 64;
         @!%p ld.shared.u32 %x, [tile+256]; // here
         st.global.u32 [%mine], %t;"""),
+    "one of many readers that a barrier leaves out": ("race", 1, 128, """
+        @%first st.shared.u32 [flag], 1; bar.sync 0;
+        ld.shared.u32 %x, [flag]; // here
+        st.global.u32 [%mine], %x; «bar.sync 0;» shr.u32 %y, %t, 5; setp.eq.u32 %p, %y, 1; @%p exit;
+        bar.sync 1, 96; setp.eq.u32 %p, %t, 127;
+        @%p st.shared.u32 [flag], 2; // here"""),
     "stores of different values": ("race", 2, 64, """
         mov.u32 %x, %b; «mov.u32 %x, 7;»
         st.global.u32 [%g], %x; // here"""),

@@ -2,7 +2,8 @@
  *
  * A cell keeps the last write and two reads since. Of all those reads it keeps the latest, and the one that lies
  * farthest from it: in another block, or else another warp, or else another lane. A write that comes after both of them
- * through barriers comes after all the others too, so two are enough whichever ran first. */
+ * through barriers comes after all the others too, so two are enough whichever ran first. For barriers that leave
+ * some warps out, the cell also has a bit for each warp that has read. */
 #include "device/cpu/check/state.h"
 #include "host/host.h"
 
@@ -95,11 +96,44 @@ static void check_against(const WarpAccess *access, const Cell *cell, int kept, 
                                           access->variable});
 }
 
+/* Whether a thread of the block made the access itself, since the last barrier. */
+INLINE bool is_recent(const Horizon *horizon, Stamp stamp)
+{
+    return stamp - horizon->first - horizon->by_barrier < ((Stamp)1 << CHANNEL_SHIFT) - horizon->by_barrier;
+}
+
+/* The times of their reads are lost, so a race is sure only if the writer knows nothing of a warp since the last write
+ * and the last barrier. */
+static void check_other_readers(const WarpAccess *access, const Horizon *horizon, const Cell *cell, Stamp now)
+{
+    Stamp last = cell->stamps[LAST_WRITE], latest = cell->stamps[LATEST];
+    Stamp since = horizon->first + horizon->by_barrier;
+    if (!access->call || access->site.is_strong || cell->sites[LATEST].is_strong || !is_recent(horizon, latest))
+        return;
+    AccessSite written = cell->sites[LAST_WRITE]; /* only a plain, new value has emptied the cell */
+    if (!((last ^ latest) >> SERIAL_SHIFT) && !written.is_strong && !written.is_update && !written.repeated_in)
+        since = MAX(since, horizon->first + ((Stamp)stamp_time(last) << TIME_SHIFT));
+    unsigned lane = stamp_thread(now) % CPU_WARP_LANES;
+    EACH_BIT (warp, cell->readers & ~(1u << (stamp_thread(now) >> LANE_BITS))) {
+        Stamp lowest = since + ((Stamp)warp << LANE_BITS);
+        unsigned unknown = 0;
+        while (unknown < CPU_WARP_LANES && !lane_knows(access->actor, lane, lowest + unknown))
+            unknown++;
+        if (unknown == CPU_WARP_LANES)
+            report_race(access->actor, (Race){{now, lowest + stamp_thread(latest) % CPU_WARP_LANES},
+                                              {access->site, cell->sites[LATEST]},
+                                              address_of_lane(access, lane),
+                                              access->variable});
+    }
+}
+
 /* ---- One cell ---- */
 
 INLINE void keep(const Horizon *horizon, Cell *cell, Stamp stamp, AccessSite site)
 {
     Stamp latest = cell->stamps[LATEST], farthest = cell->stamps[FARTHEST];
+    bool is_same_read = is_recent(horizon, latest) & (cell->sites[LATEST].bits == site.bits);
+    cell->readers = is_same_read ? cell->readers | 1u << (stamp_thread(latest) >> LANE_BITS) : 0;
     if (!is_plainly_before(horizon, latest, stamp) &&
         (is_plainly_before(horizon, farthest, stamp) ||
          distance_between(latest, stamp) >= distance_between(farthest, stamp))) {
@@ -169,6 +203,7 @@ static void keep_plain_access(Cell *cell, Stamp stamp, AccessSite site, Stamp no
         (latest == stamp || distance_between(farthest, now) > distance_between(latest, now))) {
         cell->stamps[LATEST] = farthest;
         cell->sites[LATEST] = cell->sites[FARTHEST];
+        cell->readers = 0;
     }
     cell->stamps[FARTHEST] = stamp;
     cell->sites[FARTHEST] = site;
@@ -183,6 +218,8 @@ static void write_cell_with_care(const WarpAccess *access, const Horizon *horizo
     } else {
         for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
             check_against(access, cell, kept, now);
+        if (cell->readers)
+            check_other_readers(access, horizon, cell, now);
         int plain = site.is_strong ? find_plain_access(access, horizon, cell) : -1;
         Stamp plain_stamp = plain < 0 ? 0 : cell->stamps[plain];
         AccessSite plain_site = cell->sites[MAX(plain, 0)];

@@ -9,7 +9,8 @@
  * Asynchronous work has stamps of its own, on a channel. Not even the thread that started it comes after it, until a
  * wait teaches it so.
  *
- * Most accesses cannot race, and deferred.c keeps them out of the shadows until that is in doubt.
+ * Most accesses cannot race, and deferred.c keeps them out of the shadows until that is in doubt. Copies and fills have
+ * no stamps at all; transfers.c holds them against those of kernels.
  *
  * The verdict rests on this order alone, and not on the schedule that happened to run. */
 #ifndef GPULINK_DEVICE_CPU_CHECK_STATE_H
@@ -87,6 +88,7 @@ enum { LINE_SHIFT = 7, LINE_BYTES = 1 << LINE_SHIFT, WORD_SHIFT = 2, KEPT_ACCESS
 typedef struct Cell {
     Stamp stamps[KEPT_ACCESSES];
     AccessSite sites[KEPT_ACCESSES];
+    uint32_t readers; /* warps that have made the same read as the latest, in its block and since a barrier */
 } Cell;
 
 /* The shadow of 128 bytes. While only whole warps have accessed it, with as many words for each lane in order,

@@ -173,7 +173,6 @@ def install() -> None:
     torch.cuda.MemPool.__new__ = refuse("MemPool", "PyTorch's own allocator is not in use")
     torch.cuda.profiler.start = torch.cuda.profiler.stop = nothing
     torch.accelerator.memory_stats = distinct(torch.cuda.memory_stats)
-    torch.backends.cuda.is_built = lambda: True
     torch._use_cudnn_rnn_flatten_weight = lambda: False
     torch._C._get_accelerator = lambda check=False: torch.device("cuda")
     torch._C._accelerator_getAccelerator = lambda: torch.device("cuda")

@@ -35,6 +35,8 @@ def test_each_place_gets_its_own_graph():
     for _ in range(2):
         assert [step(torch.ones(1, device=place)).item() for place in ("cuda", "cpu")] == [2, 0]
     assert seen == ["cuda", "cpu"]
+    torch.compiler.reset()
+    assert step(torch.ones(1, device="cuda")) == 2 and len(seen) == 3
 
 
 def test_a_model_has_its_gradients():

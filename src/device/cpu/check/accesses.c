@@ -273,7 +273,7 @@ INLINE bool check_shared_quickly(const HookCall *call, bool writes)
     return defer_shared_access(&access, lanes, start, end, writes);
 }
 
-static CPU_VECTOR_CLONES __attribute__((noinline)) void check_shared_fully(const HookCall *call, bool writes)
+static CPU_VECTOR_CLONES void check_shared_fully(const HookCall *call, bool writes)
 {
     check_access(call, ADDRESS_IS_SHARED, writes);
 }
@@ -291,7 +291,7 @@ INLINE bool has_one_run(const HookCall *call)
     return survey_of(call->frame + ((const HookedAccesses *)call->arguments)->address)->run == CPU_WARP_LANES;
 }
 
-static CPU_VECTOR_CLONES __attribute__((noinline)) void check_shared_runs(const HookCall *call, bool writes)
+static CPU_VECTOR_CLONES void check_shared_runs(const HookCall *call, bool writes)
 {
     if (!check_shared_quickly(call, writes))
         check_shared_fully(call, writes);

@@ -132,7 +132,7 @@ INLINE bool claim_words(const SharedFilter *filter, uintptr_t window, Logged log
     return !clashes;
 }
 
-CPU_VECTOR_CLONES bool claim_logged_words(SharedFilter *filter, uintptr_t window)
+static CPU_VECTOR_CLONES bool claim_in_vectors(SharedFilter *filter, uintptr_t window)
 {
     bool is_apart = true;
     while (filter->filtered_bytes < filter->log.size) {
@@ -145,6 +145,12 @@ CPU_VECTOR_CLONES bool claim_logged_words(SharedFilter *filter, uintptr_t window
         filter->filtered_bytes += entry_bytes(logged.count, logged.run_shift);
     }
     return is_apart;
+}
+
+/* Clang cannot clone a function that a header has already called. */
+bool claim_logged_words(SharedFilter *filter, uintptr_t window)
+{
+    return claim_in_vectors(filter, window);
 }
 
 void stop_deferring(const Actor *actor)

@@ -41,8 +41,8 @@ INLINE uintptr_t spread_from_addresses(Spread *spread, Addresses addresses, Addr
     return beyond ? NO_SPREAD : spread_from_offsets(spread, offsets, lanes);
 }
 
-CPU_VECTOR_CLONES uintptr_t spread_from_lanes(Spread *spread, const Addresses *addresses, AddressForm form,
-                                              uint32_t lanes)
+static CPU_VECTOR_CLONES uintptr_t spread_in_vectors(Spread *spread, const Addresses *addresses, AddressForm form,
+                                                     uint32_t lanes)
 {
     if (form == ADDRESS_IS_WHOLE)
         return spread_from_addresses(spread, *addresses, ADDRESS_IS_WHOLE, lanes);
@@ -53,4 +53,10 @@ CPU_VECTOR_CLONES uintptr_t spread_from_lanes(Spread *spread, const Addresses *a
         offsets[lane] = (int32_t)(((const uint32_t *)addresses->row)[lane] << addresses->shift);
     spread->origin = addresses->base;
     return spread_from_offsets(spread, offsets, lanes);
+}
+
+/* Clang cannot clone a function that a header has already called. */
+uintptr_t spread_from_lanes(Spread *spread, const Addresses *addresses, AddressForm form, uint32_t lanes)
+{
+    return spread_in_vectors(spread, addresses, form, lanes);
 }

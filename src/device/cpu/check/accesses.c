@@ -125,6 +125,9 @@ INLINE bool settle_without_taints(const WarpAccess *access, const Shadow *shadow
         return false;
     if (shadow_offset(shadow, end) <= atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed))
         return true;
+    if (!writes && access->spread.run_shift == RUN_OF_ALL && lanes == UINT32_MAX)
+        return span_is_written(shadow, start, end) ||
+               run_is_written(shadow, access->spread.origin, access->spread.step, access->items, access->count);
     if (!writes || access->items->site.is_update || !is_seamless(access, lanes, access->count, access->items->site))
         return span_is_written(shadow, start, end);
     shadow_mark_written(shadow, shadow_offset(shadow, start), shadow_offset(shadow, end));

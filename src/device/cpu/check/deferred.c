@@ -49,8 +49,8 @@ static void replay(Buffer *log, const Actor *actor, Shadow *shadow)
         access.spread.step = logged.step;
         memcpy(access.spread.starts, logged.starts, (CPU_WARP_LANES >> logged.run_shift) * sizeof(int32_t));
         Stamp barrier_time = logged.entry->time_and_count >> 8;
-        check_races(&access, logged.entry->lanes,
-                    (Horizon){access.stamp >> SERIAL_SHIFT << SERIAL_SHIFT, barrier_time << TIME_SHIFT});
+        record_replayed(&access, logged.entry->lanes,
+                        &(Horizon){access.stamp >> SERIAL_SHIFT << SERIAL_SHIFT, barrier_time << TIME_SHIFT});
     }
     log->size = 0;
 }
@@ -256,5 +256,5 @@ void order_unsettled_access(WarpAccess *access, uint32_t lanes, bool writes)
         close_logs(access);
     else if (defer_read(access, lanes))
         return;
-    check_races(access, lanes, horizon_of(access->actor));
+    check_races(access, lanes);
 }

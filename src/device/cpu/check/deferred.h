@@ -136,7 +136,7 @@ INLINE void order_shared_access(WarpAccess *access, uint32_t lanes, uintptr_t st
     } else {
         note_visit(access, lanes);
     }
-    check_races(access, lanes, horizon_of(access->actor));
+    check_races(access, lanes);
 }
 
 /* ---- Global memory ---- */
@@ -163,7 +163,7 @@ INLINE void order_global_access(WarpAccess *access, uint32_t lanes, bool writes)
         return;
     if (atomic_load_explicit(&access->shadow->settled_writer, memory_order_acquire) ==
         access->actor->cluster->launch_id)
-        check_races(access, lanes, horizon_of(access->actor));
+        check_races(access, lanes);
     else if (writes || !defer_read_at_once(access, lanes))
         order_unsettled_access(access, lanes, writes);
 }

@@ -109,6 +109,18 @@ bool span_is_written(const Shadow *shadow, uintptr_t start, uintptr_t end)
     return is_written;
 }
 
+bool run_is_written(const Shadow *shadow, uintptr_t origin, uint32_t step, const HookedAccess *items, uint32_t count)
+{
+    const uint64_t *written = shadow->written;
+    uint64_t all = 1;
+    for (const HookedAccess *item = items; item < items + count; item++) {
+        size_t offset = shadow_offset(shadow, origin + (uintptr_t)item->offset);
+        for (unsigned lane = 0; lane < CPU_WARP_LANES; lane++, offset += step)
+            all &= __atomic_load_n(&written[offset / BITMAP_WORD_BITS], __ATOMIC_RELAXED) >> offset % BITMAP_WORD_BITS;
+    }
+    return all;
+}
+
 static uint32_t unwritten_lanes(const WarpAccess *access, uint32_t lanes)
 {
     uint32_t unwritten = 0;

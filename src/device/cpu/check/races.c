@@ -369,7 +369,7 @@ INLINE void store_early(const WarpAccess *access, unsigned lane)
 INLINE void store_line_early(const WarpAccess *access, const HookedAccess *items, unsigned count, unsigned index)
 {
     uint8_t *line = (uint8_t *)address_of_lane(access, 0) + (size_t)index * LINE_BYTES;
-    size_t size = (size_t)1 << access->site.size_shift, lanes = LINE_BYTES / access->spread.step;
+    size_t size = (size_t)1 << access->site.size_shift, lanes = LINE_BYTES >> __builtin_ctz(access->spread.step);
     if (count == 1) {
         memcpy(line, (const uint8_t *)access->values + (size_t)index * LINE_BYTES, LINE_BYTES);
         return;
@@ -401,10 +401,9 @@ INLINE unsigned items_filling_lines(const WarpAccess *access, const HookedAccess
 
 /* For such items, of which the first is the current one. Returns the lanes that must be looked at one by one. */
 INLINE uint32_t access_whole_lines(const WarpAccess *access, const Horizon *horizon, const HookedAccess *items,
-                                   unsigned count)
+                                   unsigned count, unsigned lane_shift)
 {
-    unsigned lane_shift = (unsigned)__builtin_ctz(access->spread.step) - WORD_SHIFT,
-             lanes = CPU_WARP_LANES >> lane_shift;
+    unsigned lanes = CPU_WARP_LANES >> lane_shift;
     size_t offset = shadow_offset(access->shadow, address_of_lane(access, 0));
     bool writes = access->site.writes;
     uint32_t rest = 0;
@@ -479,18 +478,36 @@ uint32_t lanes_that_change_memory(WarpAccess *access, uint32_t lanes)
     return lanes;
 }
 
-CPU_VECTOR_CLONES void check_races(WarpAccess *access, uint32_t lanes, Horizon horizon)
+static CPU_VECTOR_CLONES void access_items(WarpAccess *access, uint32_t lanes, const Horizon *horizon)
 {
     for (const HookedAccess *item = access->items, *end; item < access->items + access->count; item = end) {
         unsigned count = items_filling_lines(access, item, lanes);
         select_item(access, item);
-        uint32_t rest = count ? access_whole_lines(access, &horizon, item, count) : lanes;
+        uint32_t rest =
+            count ? access_whole_lines(access, horizon, item, count, __builtin_ctz(access->spread.step) - WORD_SHIFT)
+                  : lanes;
         for (end = item + MAX(count, 1); rest && item < end; item++) {
             select_item(access, item);
             if (access->site.writes)
-                access_lanes(access, &horizon, rest, true);
+                access_lanes(access, horizon, rest, true);
             else
-                access_lanes(access, &horizon, distinct_readers(access, rest), false);
+                access_lanes(access, horizon, distinct_readers(access, rest), false);
         }
     }
+}
+
+void record_replayed(WarpAccess *access, uint32_t lanes, const Horizon *horizon)
+{
+    access_items(access, lanes, horizon);
+}
+
+/* One word for each lane, which fills one line, is by far the most common. */
+CPU_VECTOR_CLONES void check_races(WarpAccess *access, uint32_t lanes)
+{
+    Horizon horizon = horizon_of(access->actor);
+    select_item(access, access->items);
+    bool is_one_line = lanes == UINT32_MAX && access->count == 1 && address_of_lane(access, 0) % LINE_BYTES == 0 &&
+                       is_in_order(access->spread.run_shift, access->spread.step, access->site, access->manner);
+    if (!is_one_line || access_whole_lines(access, &horizon, access->items, 1, 0))
+        access_items(access, lanes, &horizon);
 }

@@ -20,6 +20,7 @@
 #include "device/cpu/check/checker.h"
 #include "device/cpu/check/hooks.h"
 #include "device/cpu/check/knowledge.h"
+#include "device/cpu/check/shadows.h"
 #include "device/cpu/lane_masks.h"
 #include "device/reports.h"
 #include "target/abi/cpu_check.h"
@@ -43,97 +44,6 @@ INLINE int32_t lane_is_in(uint32_t lanes, unsigned lane)
 #undef FOUR_BITS
     return -(int32_t)((lanes & bits[lane]) != 0);
 }
-
-/* ---- Stamps ---- */
-
-/* From the top: the block's serial number, the channel, the time and the thread. 0 is no access. Channel 0 is the
- * threads' own; the others are AsyncWork, with ASYNC_ON_MBARRIER spread over the rest by the mbarrier's address. */
-typedef uint64_t Stamp;
-
-enum { TIME_SHIFT = 10, CHANNEL_SHIFT = 34, SERIAL_SHIFT = 39, LANE_BITS = 5 };
-enum { LAST_TIME = (1 << (CHANNEL_SHIFT - TIME_SHIFT)) - 1, CHANNELS = 1 << (SERIAL_SHIFT - CHANNEL_SHIFT) };
-enum { SERIAL_MASK = (1 << (64 - SERIAL_SHIFT)) - 1, WHOLE_BLOCK = 63 };
-
-static inline uint32_t stamp_thread(Stamp stamp)
-{
-    return stamp & ((1 << TIME_SHIFT) - 1);
-}
-
-static inline uint32_t stamp_time(Stamp stamp)
-{
-    return (stamp >> TIME_SHIFT) & LAST_TIME;
-}
-
-static inline unsigned stamp_channel(Stamp stamp)
-{
-    return (stamp >> CHANNEL_SHIFT) & (CHANNELS - 1);
-}
-
-static inline unsigned channel_of(AsyncWork work, uint32_t mbarrier)
-{
-    return work + (work == ASYNC_ON_MBARRIER ? mbarrier % CPU_WINDOW_STRIDE / 8 % (CHANNELS - ASYNC_ON_MBARRIER) : 0);
-}
-
-/* The key under which Knowledge keeps the times of a warp, or of the WHOLE_BLOCK, on the stamp's block and channel. */
-static inline uint64_t knowledge_key(Stamp stamp, unsigned warp)
-{
-    return stamp >> CHANNEL_SHIFT << 6 | warp;
-}
-
-/* ---- Shadow memory ---- */
-
-enum { LINE_SHIFT = 7, LINE_BYTES = 1 << LINE_SHIFT, WORD_SHIFT = 2, KEPT_ACCESSES = 3 };
-
-/* The last write, and two accesses since. */
-typedef struct Cell {
-    Stamp stamps[KEPT_ACCESSES];
-    AccessSite sites[KEPT_ACCESSES];
-    uint32_t readers; /* warps that have made the same read as the latest, in its block and since a barrier */
-} Cell;
-
-/* The shadow of 128 bytes. While only whole warps have accessed it, with as many words for each lane in order,
- * one cell stands for all words: the stamps of lane N's are its own plus N. Otherwise each word has a cell, or each
- * half or byte. */
-typedef struct ShadowLine {
-    Cell whole;
-    Cell *cells;
-    uint32_t user;      /* the launch, or for shared memory the cluster, that it describes; to any other it is empty */
-    uint8_t cell_count; /* 0 while `whole` serves */
-    uint8_t lane_shift; /* the logarithm of a lane's words, for `whole` */
-    uint8_t cell_capacity; /* kept from one user to the next */
-    atomic_bool is_locked;
-} ShadowLine;
-
-/* Added to the user of a line that also has stamps of other launches. */
-#define SEVERAL_USERS (1u << 31)
-
-/* Reads of one allocation that some host threads have put off recording. */
-typedef struct ReadLog {
-    _Alignas(64) atomic_bool is_locked;
-    uint32_t launch_id;
-    size_t room; /* in that launch */
-    Buffer entries;
-    size_t measured_bytes;
-    uintptr_t start, end; /* of what so many bytes of entries have read */
-} ReadLog;
-
-enum { READ_LOGS = 16 };
-
-/* The shadow of an allocation, or of a block's shared memory. Offsets count from its start, rounded down to a line. */
-typedef struct Shadow {
-    Range range;
-    _Atomic(ShadowLine *) lines;  /* made when a kernel first comes */
-    uint64_t *written;            /* a bit for each byte; NULL if all count as initialised */
-    atomic_size_t written_prefix; /* all bytes below this offset are written */
-    ReadLog *read_logs;           /* made with the lines, for global memory */
-    /* The last launch to write here, and the last that has also recorded all reads from before. */
-    atomic_uint_least32_t writer, settled_writer;
-    atomic_uint_fast64_t freed_at; /* the number in the order of launches of a free in a stream, or 0 */
-    size_t line_capacity;
-    bool is_shared;
-    atomic_bool has_cells;
-    struct Shadow *next_retired;
-} Shadow;
 
 /* ---- Threads ---- */
 
@@ -452,33 +362,11 @@ static inline Shadow *recent_shadow(const CheckedCluster *cluster, uintptr_t add
     return NULL;
 }
 
-/* Fits a block's shadow to its memory, none of which is initialised. False if memory is short. */
-bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size);
-void shadow_extend_prefix(Shadow *shadow);
-
-enum { BITMAP_WORD_BITS = 64 };
-
-/* The bits of that word of a bitmap which stand for the offsets from `first` up to `end`. It has some of them. */
-static inline uint64_t bits_of_span(size_t word, size_t first, size_t end)
-{
-    uint64_t bits = word * BITMAP_WORD_BITS < first ? UINT64_MAX << first % BITMAP_WORD_BITS : UINT64_MAX;
-    return (word + 1) * BITMAP_WORD_BITS > end ? bits & UINT64_MAX >> -end % BITMAP_WORD_BITS : bits;
-}
-
-/* Marks some bytes of one word of the bitmap, or the bytes between two offsets. */
-void shadow_mark_bits(const Shadow *shadow, size_t word, uint64_t bits, bool is_written);
-void shadow_mark_written(const Shadow *shadow, size_t first, size_t end);
-void shadow_free_contents(Shadow *shadow);
 /* The heap calls this when it releases what starts there. */
 void shadows_retire(void *context, uintptr_t start);
 
 /* The caller holds the checker's lock. */
 void shadows_free_retired(Checker *checker);
-
-static inline size_t shadow_offset(const Shadow *shadow, uintptr_t address)
-{
-    return address - (shadow->range.start & -(uintptr_t)LINE_BYTES);
-}
 
 /* ---- races.c ---- */
 
@@ -588,7 +476,10 @@ static inline Horizon horizon_of(const Actor *actor)
 }
 
 /* Holds the lanes' accesses against earlier ones, and records them, for each item in turn. */
-void check_races(WarpAccess *access, uint32_t lanes, Horizon horizon);
+void check_races(WarpAccess *access, uint32_t lanes);
+
+/* The same for an access from a log, with the horizon that it had. */
+void record_replayed(WarpAccess *access, uint32_t lanes, const Horizon *horizon);
 
 /* Leaves out the lanes whose store repeats what memory holds. */
 uint32_t lanes_that_change_memory(WarpAccess *access, uint32_t lanes);
@@ -635,6 +526,9 @@ static inline void note_write(const Actor *actor)
 
 /* False means only that it is not quick to see. */
 bool span_is_written(const Shadow *shadow, uintptr_t start, uintptr_t end);
+
+/* For a span with gaps: whether the first byte is written, for each item and each of the 32 lanes of one run. */
+bool run_is_written(const Shadow *shadow, uintptr_t origin, uint32_t step, const HookedAccess *items, uint32_t count);
 
 /* For a write that has no taints. */
 void mark_written(const WarpAccess *access, uint32_t lanes);

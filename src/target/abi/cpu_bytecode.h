@@ -57,6 +57,7 @@ typedef enum Operation {
     DO_ASHR_BY_32,
     DO_INDEX_SIGNED, /* the 64-bit a, plus the 32-bit b shifted left by the number c */
     DO_INDEX_UNSIGNED,
+    /* The results from here on depend on more than the operands. */
     DO_BLOCK_WORD,  /* the word of the CpuBlock at the offset c */
     DO_THREAD_WORD, /* the ThreadWord c */
     DO_GRID_INDEX, /* the word of the CpuBlock at the offset c, times the preset b, plus the ThreadWord in the detail */
@@ -85,6 +86,7 @@ typedef enum Operation {
     DO_SAVE_STACK,
     DO_RESTORE_STACK,
 
+    DO_END_PROLOGUE,
     /* Goes on at the operation d bytes from here, unless the checker has seen a taint in this launch. The operations
      * between only work on taints, whose rows hold zeros until then. */
     DO_SKIP_TAINTS,
@@ -230,6 +232,7 @@ typedef struct RowList {
 
 typedef enum PresetKind {
     PRESET_CONSTANT,
+    PRESET_COMPUTED,    /* from other presets, by the function's prologue */
     PRESET_ADDRESS,     /* the value is an index into BytecodeEntry.addresses */
     PRESET_LAUNCH_WORD, /* the value is an offset in the CpuLaunch */
     PRESET_PARAMETERS,  /* the address of the kernel's parameters */
@@ -248,7 +251,8 @@ typedef struct BytecodeFunction {
     uint32_t ops;
     uint32_t lines; /* of the PTX, one for each operation; 0 if there are none */
     uint32_t presets, preset_count;
-    uint32_t parameters; /* a RowList */
+    uint32_t prologue, unused; /* operations that run when a frame is made */
+    uint32_t parameters;       /* a RowList */
     uint32_t frame_bytes;
     uint32_t name;
     uint32_t operation_count; /* for a kernel, with those of all functions that it might call */

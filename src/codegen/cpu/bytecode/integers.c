@@ -155,6 +155,20 @@ static Reg add_product(Translator *translator, Reg base, Reg addend)
     return compute(translator, false, (Step){DO_MULTIPLY_ADD_32, .a = product->a, .b = product->b, .c = base});
 }
 
+static Reg add(Translator *translator, Reg a, Reg b);
+
+/* A preset that is added to an indexed preset joins that, so that both addresses use one survey of the index. */
+static Reg add_to_base(Translator *translator, Reg address, Reg addend)
+{
+    const Step *index = address->definition;
+    if (!addend->is_preset || address->is_preset || !index ||
+        (index->code != DO_INDEX_SIGNED && index->code != DO_INDEX_UNSIGNED) || !index->a->is_preset)
+        return NULL;
+    return compute(
+        translator, true,
+        (Step){index->code, .a = add(translator, index->a, addend), .b = index->b, .number_c = index->number_c});
+}
+
 /* A constant goes second, where an access looks for its offset. */
 static Reg add(Translator *translator, Reg a, Reg b)
 {
@@ -165,7 +179,9 @@ static Reg add(Translator *translator, Reg a, Reg b)
     if (is_constant(b))
         return b->preset.value ? binary(translator, DO_ADD_32, a, b) : a;
     Reg (*fuse)(Translator *, Reg, Reg) = a->is_wide ? add_index : add_product;
-    Reg sum = fuse(translator, a, b);
+    Reg sum = add_to_base(translator, a, b);
+    sum = sum ? sum : add_to_base(translator, b, a);
+    sum = sum ? sum : fuse(translator, a, b);
     sum = sum ? sum : fuse(translator, b, a);
     return sum ? sum : binary(translator, DO_ADD_32, a, b);
 }

@@ -39,10 +39,12 @@ static uint32_t append_list(Buffer *code, Regs operands, Regs results)
 static Op encode(const Step *step, const uint32_t *numbers, Buffer *code)
 {
     Reg result = true_register(step->d);
+    bool keeps =
+        result && result->is_kept && !result->is_preset && !(result->stays_in_loop && step->block == result->phi_of);
     Op op = {(uint8_t)step->code,
-             !result || !result->is_kept ? 0
-             : result->is_wide           ? KEEPS_WIDE_WORDS
-                                         : KEEPS_WORDS,
+             !keeps            ? 0
+             : result->is_wide ? KEEPS_WIDE_WORDS
+                               : KEEPS_WORDS,
              step->detail,
              row_of(result),
              row_of(step->a),
@@ -126,11 +128,24 @@ static void append_operations(const Translator *translator, BytecodeFunction *fu
             buffer_append_u32(code, (*step)->line);
 }
 
+static uint32_t append_prologue(const Translator *translator, Buffer *code)
+{
+    uint32_t place = (uint32_t)code->size;
+    VECTOR_EACH (step, translator->function.prologue) {
+        Op op = encode(*step, NULL, code);
+        if (op.d)
+            buffer_append(code, &op, sizeof op);
+    }
+    buffer_append(code, &(Op){DO_END_PROLOGUE}, sizeof(Op));
+    return place;
+}
+
 static void append_function(Translator *translator, BytecodeFunction *function, Buffer *code)
 {
     function->frame_bytes = assign_rows(translator);
     function->parameters = append_list(code, translator->function.parameters, (Regs){0});
     append_operations(translator, function, code);
+    function->prologue = append_prologue(translator, code);
     buffer_align(code, _Alignof(Preset));
     function->presets = (uint32_t)code->size;
     VECTOR_EACH (reg, translator->function.registers)

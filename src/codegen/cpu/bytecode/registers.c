@@ -162,6 +162,11 @@ static void find_kept_registers(const Translator *translator)
     VECTOR_EACH (each, translator->function.registers) {
         Reg reg = *each;
         reg->is_kept |= reg->phi_of || stretches[reg->first] != stretches[reg->last] || waits[reg->last];
+        /* Lanes that come to a loop's head join those that are there, so in a loop of one stretch there are no others.
+         */
+        const CodeBlock *loop = reg->phi_of;
+        reg->stays_in_loop = loop && loop->back_edges && loop->loop_end == loop->order &&
+                             reg->last <= loop->last_step && stretches[loop->first_step] == stretches[loop->last_step];
     }
 }
 
@@ -188,7 +193,8 @@ static void give_row(Reg reg, const Step *step, const void *context)
     if (reg->row)
         return;
     Rows *free_rows = free_rows_for(frame, reg);
-    if (free_rows->count && !reg->is_preset) {
+    bool is_alone = reg->is_preset || reg->stays_in_loop;
+    if (free_rows->count && !is_alone) {
         reg->row = free_rows->items[--free_rows->count];
     } else {
         reg->row = frame->bytes += reg->is_surveyed ? SURVEY_ROOM : 0;
@@ -196,7 +202,7 @@ static void give_row(Reg reg, const Step *step, const void *context)
     }
     if (frame->bytes > MAX_FRAME_BYTES)
         codegen_fail(frame->translator->cpu->codegen, GPULINK_ERROR_LIMIT, "a warp would need over 1 GiB of registers");
-    if (!reg->is_preset) {
+    if (!is_alone) {
         reg->next_to_end = frame->ending[reg->last];
         frame->ending[reg->last] = reg;
     }
@@ -222,5 +228,8 @@ uint32_t assign_rows(Translator *translator)
         for (Reg reg = frame.ending[(*step)->place]; reg; reg = reg->next_to_end)
             VECTOR_PUSH(translator->arena, *free_rows_for(&frame, reg), reg->row);
     }
+    for (size_t i = translator->function.prologue.count; i--;)
+        if (translator->function.prologue.items[i]->d->row)
+            visit_operands(translator->function.prologue.items[i], give_row, &frame);
     return frame.bytes;
 }

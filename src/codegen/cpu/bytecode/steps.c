@@ -49,8 +49,31 @@ Step *add_step(Translator *translator, Step step)
     return added;
 }
 
+static bool depends_on_presets_alone(const Step *step)
+{
+    return step->code < DO_BLOCK_WORD && step->a->is_preset && (!step->b || step->b->is_preset) &&
+           (!step->c || step->c->is_preset);
+}
+
+static Reg compute_in_prologue(Translator *translator, bool is_wide, Step step)
+{
+    const uintptr_t key[] = {step.code, (uintptr_t)step.a, (uintptr_t)step.b, (uintptr_t)step.c, step.number_c};
+    void **slot = map_slot(&translator->function.presets, translator->arena, key, sizeof key);
+    if (!*slot) {
+        step.d = *slot = new_register(translator, is_wide);
+        Step *added = arena_copy(translator->arena, &step, sizeof step);
+        step.d->is_preset = true;
+        step.d->preset.kind = PRESET_COMPUTED;
+        step.d->definition = added;
+        VECTOR_PUSH(translator->arena, translator->function.prologue, added);
+    }
+    return *slot;
+}
+
 Reg compute(Translator *translator, bool is_wide, Step step)
 {
+    if (depends_on_presets_alone(&step))
+        return compute_in_prologue(translator, is_wide, step);
     step.d = new_register(translator, is_wide);
     step.d->definition = add_step(translator, step);
     return step.d;

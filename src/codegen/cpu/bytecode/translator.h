@@ -21,6 +21,7 @@ typedef struct Register {
     /* For registers.c. Places are indices of steps. */
     uint32_t uses, first, last;
     bool is_placed, is_kept;
+    bool stays_in_loop; /* a phi that only the running lanes need, while they are in its block */
     struct Register *stands_for, *next_to_end;
     uint32_t row;
 } Register;
@@ -103,6 +104,7 @@ typedef struct Translator {
         CodeBlock *block;
         Map values, presets;
         VECTOR(Step *) steps;
+        VECTOR(Step *) prologue;
         Regs registers, parameters;
         VECTOR(Step *) open_reads; /* hooks that later reads may still join */
         Reg stack_at_entry;
@@ -133,7 +135,7 @@ static inline const Step *defined_by(Reg reg, Operation code)
 
 Step *add_step(Translator *translator, Step step);
 
-/* Adds the step with a new register for d, and returns that. */
+/* Adds the step with a new register for d, and returns that. What depends on presets alone becomes one itself. */
 Reg compute(Translator *translator, bool is_wide, Step step);
 
 /* These take the 32-bit form of a sized operation, and choose by the size of a. */

@@ -14,7 +14,8 @@ static uint64_t preset_value(const InterpretedWarp *warp, const Preset *preset)
     const CpuLaunch *launch = &warp->block->launch;
     uint64_t value = 0;
     switch (preset->kind) {
-    case PRESET_CONSTANT: return preset->value;
+    case PRESET_CONSTANT:
+    case PRESET_COMPUTED: return preset->value;
     case PRESET_ADDRESS: return warp->interpreter->entry->addresses[preset->value];
     case PRESET_PARAMETERS: return (uintptr_t)launch->parameters;
     case PRESET_LAUNCH_WORD: memcpy(&value, (const uint8_t *)launch + preset->value, sizeof(uint32_t)); break;
@@ -49,10 +50,13 @@ static void add_spare_frame(InterpretedWarp *warp, uint32_t number)
         else
             EACH_LANE (lane)
                 ((uint32_t *)row)[lane] = (uint32_t)value;
-        if (preset->row & ROW_IS_SURVEYED)
-            *survey_of(row) =
-                (Survey){0, preset->row & ROW_IS_WIDE || value < SURVEY_OFFSET_LIMIT ? CPU_WARP_LANES : 1};
     }
+    interpreter->table->run_prologue(warp, frame);
+    for (const Preset *preset = presets; preset < presets + function->preset_count; preset++)
+        if (preset->row & ROW_IS_SURVEYED) {
+            bool is_one_run = preset->row & ROW_IS_WIDE || read_lane(frame, preset->row, 0) < SURVEY_OFFSET_LIMIT;
+            *survey_of(row_at(frame, preset->row)) = (Survey){0, is_one_run ? CPU_WARP_LANES : 1};
+        }
 }
 
 void free_frames(Interpreter *interpreter)

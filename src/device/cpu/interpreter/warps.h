@@ -115,6 +115,7 @@ typedef struct Dispatch {
 
 typedef struct HandlerTable {
     void (*run_group)(InterpretedWarp *warp);
+    void (*run_prologue)(InterpretedWarp *warp, CallFrame *frame);
     Handler *handlers[OPERATION_COUNT];
     Handler *shortcuts[OPERATION_COUNT]; /* are tried first, where there are any */
     /* For a manner, where the plain handler is not the best. Without one, keeping idle lanes takes a second step. */

@@ -54,9 +54,15 @@ static void run_group(InterpretedWarp *warp)
     leave_wide_registers();
 }
 
+static void run_prologue(InterpretedWarp *warp, CallFrame *frame)
+{
+    go_to(code_at(warp, frame->function->prologue), (uint8_t *)frame, warp, &warp->interpreter->table->alone);
+    leave_wide_registers();
+}
+
 static bool is_cloned(Operation code)
 {
-    return code < DO_ALLOCATE || (code >= DO_SKIP_TAINTS && code < DO_CALL) ||
+    return code < DO_ALLOCATE || (code >= DO_END_PROLOGUE && code < DO_CALL) ||
            (code >= DO_ACTIVE_MASK && code <= DO_WARP_SYNC);
 }
 
@@ -202,6 +208,8 @@ static HANDLER(warp_sync)
 void CLONED(install_control)(HandlerTable *table)
 {
     table->run_group = run_group;
+    table->run_prologue = run_prologue;
+    table->handlers[DO_END_PROLOGUE] = stop;
     table->handlers[DO_SKIP_TAINTS] = skip_taints;
     table->shortcuts[DO_HOOK] = hook;
     table->handlers[DO_JUMP] = jump;

@@ -60,6 +60,51 @@ BYTES = {"size": 1, "form": ".u8", "registers": "%v0", "second": ""}
 PAIRS = {"size": 2, "form": ".v2.u8", "registers": "{%v0, %v1}", "second": "add.u32 %v1, %v1, 2;"}
 UNLIKE_PAIRS = {**PAIRS, "second": "mad.lo.u32 %v1, %v1, %v1, 2; rem.u32 %v1, %v1, 1001;"}
 
+# Each thread overwrites the vector that the next one reads, and then one that a much later thread has just stored.
+SHIFT = """
+.visible .entry shift(.param .u64 data)
+{{
+    .reg .pred %runs;
+    .reg .b32 %index, %v<4>;
+    .reg .b64 %at;
+    ld.param.u64 %at, [data];
+    mov.u32 %index, %tid.x;
+    mad.wide.u32 %at, %index, 16, %at;
+    {guard}
+    ld.global.v4.u32 {{%v0, %v1, %v2, %v3}}, [%at+256];
+    add.u32 %v0, %v0, 1; add.u32 %v1, %v1, 1; add.u32 %v2, %v2, 1; add.u32 %v3, %v3, 1;
+    st.global.v4.u32 [%at+272], {{%v0, %v1, %v2, %v3}};
+    st.global.v4.u32 [%at+528], {{%v3, %v3, %v3, %v3}};
+}}
+"""
+
+# The first warp makes one turn more than the others. Only in the order of the warps does its large addend absorb theirs.
+UNEVEN_TURNS = """
+.visible .entry sum(.param .u64 total, .param .u64 addends, .param .u32 count)
+{
+    .reg .pred %more;
+    .reg .b32 %index, %count, %stride, %blocks, %sum, %addend;
+    .reg .b64 %total, %addends, %at;
+    ld.param.u64 %total, [total];
+    ld.param.u64 %addends, [addends];
+    ld.param.u32 %count, [count];
+    mov.u32 %index, %tid.x;
+    mov.u32 %stride, %ntid.x;
+    mov.u32 %blocks, %nctaid.x;
+    mul.lo.u32 %stride, %stride, %blocks;
+    setp.eq.u32 %more, %index, 0;
+    selp.f32 %sum, 0f4E800000, 0f00000000, %more;
+again:
+    mad.wide.u32 %at, %index, 4, %addends;
+    ld.global.f32 %addend, [%at];
+    add.f32 %sum, %sum, %addend;
+    add.u32 %index, %index, %stride;
+    setp.lt.u32 %more, %index, %count;
+    @%more bra again;
+    red.global.add.f32 [%total], %sum;
+}
+"""
+
 # Prints the last 32 of 2^32 records, the 32 beyond them, and the first 32. Only those pages of the mapping are touched.
 RUN_ACROSS_THE_WRAP = """
 import ctypes, mmap, sys
@@ -106,3 +151,23 @@ def test_an_index_may_wrap_within_a_full_warp(build, record):
     result = subprocess.run(command, input=ptx, env={**os.environ, **settings}, capture_output=True, check=True)
     changed, unchanged = bytes([1, 2][: record["size"]]), bytes(record["size"])
     assert result.stdout == unchanged * 27 + changed * 5 + unchanged * 32 + changed * 27 + unchanged * 5
+
+
+def in_both_tiers(gpulink, ptx, *launch):
+    runs = [
+        gpulink("run", "-", "--device", "cpu", "--cpu-path", tier, *launch, input=HEAD + ptx)
+        for tier in ("threads", "simd")
+    ]
+    return [run.stdout.split() for run in runs]
+
+
+@pytest.mark.parametrize("guard", ["", "setp.lt.u32 %runs, %index, 31; @!%runs ret;"], ids=["all lanes", "some"])
+def test_a_warp_with_vector_accesses_stays_in_step(gpulink, guard):
+    interpreted, wide = in_both_tiers(gpulink, SHIFT.format(guard=guard), "--block", 32, "u32[264]=iota")
+    assert interpreted[68:132] == [str(number) for number in range(65, 129)]
+    assert wide == interpreted
+
+
+def test_warps_add_floats_in_their_order_after_a_loop_with_long_strides(gpulink):
+    launch = ["--block", 256, "out:u32[1]", "f32[544]=1", "u32:544"]
+    assert in_both_tiers(gpulink, UNEVEN_TURNS, *launch) == [[str(0x4E800000)]] * 2

@@ -76,24 +76,45 @@ static Movement movement_of(const Plan *plan, Value pointer)
 
 /* ---- Loops whose gangs take turns ---- */
 
+static bool shows_order(Value value)
+{
+    return (LLVMIsAAtomicRMWInst(value) || LLVMIsAAtomicCmpXchgInst(value)) &&
+           (LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind ||
+            LLVMGetAtomicRMWBinOp(value) == LLVMAtomicRMWBinOpXchg);
+}
+
+/* Gangs may leave a loop in any order, which only a barrier sets right again. */
+static bool order_shows_from(const Plan *plan, const PlanNode *head)
+{
+    bool *is_reached = ARENA_ARRAY(plan->arena, bool, plan->nodes.count);
+    VECTOR(const PlanNode *) work = {0};
+    VECTOR_PUSH(plan->arena, work, head);
+    while (work.count) {
+        const PlanNode *node = work.items[--work.count];
+        if (node->wait && placeholder_called_by(node->wait) == PLACEHOLDER_BARRIER_SYNC)
+            continue;
+        VECTOR_EACH (fact, node->instructions)
+            if (shows_order((*fact)->value))
+                return true;
+        for (unsigned i = 0; i < node->successor_count; i++)
+            if (!is_reached[node->successors[i]->order]) {
+                is_reached[node->successors[i]->order] = true;
+                VECTOR_PUSH(plan->arena, work, node->successors[i]);
+            }
+    }
+    return false;
+}
+
 /* A loop with a barrier has its turns already. Atomic operations whose order shows keep that of the interpreter. */
 static bool may_take_turns(const Plan *plan, const PlanNode *head)
 {
     size_t last = head->order;
     VECTOR_EACH (from, head->predecessors)
         last = MAX(last, (*from)->order);
-    for (size_t order = head->order; order <= last; order++) {
-        const PlanNode *node = plan->nodes.items[order];
-        if (node_may_wait(node) || node->retries)
+    for (size_t order = head->order; order <= last; order++)
+        if (node_may_wait(plan->nodes.items[order]) || plan->nodes.items[order]->retries)
             return false;
-        VECTOR_EACH (fact, node->instructions) {
-            Value value = (*fact)->value;
-            if ((LLVMIsAAtomicRMWInst(value) || LLVMIsAAtomicCmpXchgInst(value)) &&
-                (LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind))
-                return false;
-        }
-    }
-    return true;
+    return !order_shows_from(plan, head);
 }
 
 bool plan_find_long_strides(Plan *plan)

@@ -7,7 +7,10 @@
  * The values that a group of stores writes form a bundle. A bundle of like instructions becomes one instruction on the
  * bundles of their operands, down to the loads. All else, such as the thread's index, is computed alike in each strand,
  * and the members of any other bundle are picked from by strand. That is done beside the old code, and the cheaper of
- * the two is kept. Strands of one thread are in one gang, so its accesses keep their order. */
+ * the two is kept.
+ *
+ * A warp is then several gangs, which run one after another. Its lanes must still seem to be in step, so a barrier goes
+ * before each store that an earlier access of the warp might meet. */
 #include "codegen/cpu/simd/plan.h"
 #include "codegen/llvm/block_graph.h"
 
@@ -409,6 +412,56 @@ static bool strands_are_cheaper(const Bundler *bundler, const Map *needed)
     return costs[1] * bundler->count <= costs[0] + costs[0] / 4;
 }
 
+/* ---- Keeping a warp in step ---- */
+
+static bool may_see_stores(const Ir *ir, Value access)
+{
+    unsigned invariant = LLVMGetMDKindIDInContext(ir->context, "invariant.load", strlen("invariant.load"));
+    return cpu_space_of(cpu_accessed_pointer(access)) == ADDRESS_GLOBAL && !LLVMGetMetadata(access, invariant);
+}
+
+/* The last instruction before the store that the whole block comes to, unless that is before the node `earliest`. */
+static Value place_of_barrier(const PlanNode *node, Value store, const PlanNode *earliest)
+{
+    Value place = store;
+    while (node->frontier.count && node->predecessors.count == 1) {
+        node = node->predecessors.items[0];
+        place = LLVMGetBasicBlockTerminator(node->block);
+    }
+    return node->frontier.count || node->order < earliest->order ? NULL : place;
+}
+
+/* False if barriers cannot do it: in a loop, for a load after a store, or where threads may have parted. */
+static bool find_barriers(const Bundler *bundler, const Map *needed, Instructions *places)
+{
+    Plan plan = {bundler->arena, bundler->ir, bundler->scalar, {WARP_SIZE, .is_one_gang = true}};
+    plan_build_graph(&plan);
+    if (!plan_analyse(&plan))
+        return false;
+    const PlanNode *last_access = NULL;
+    bool has_stored = false;
+    VECTOR_EACH (node, plan.nodes) {
+        VECTOR_EACH (from, (*node)->predecessors)
+            if ((*from)->order >= (*node)->order)
+                return false;
+        VECTOR_EACH (fact, (*node)->instructions) {
+            Value access = (*fact)->value;
+            if (!cpu_accessed_pointer(access) || !map_get_pointer(needed, access) ||
+                !may_see_stores(bundler->ir, access))
+                continue;
+            bool needs_barrier = last_access && LLVMIsAStoreInst(access);
+            Value place = needs_barrier ? place_of_barrier(*node, access, last_access) : NULL;
+            if (needs_barrier ? !place : has_stored)
+                return false;
+            if (place)
+                VECTOR_PUSH(bundler->arena, *places, place);
+            has_stored |= LLVMIsAStoreInst(access) != NULL;
+            last_access = *node;
+        }
+    }
+    return true;
+}
+
 static void keep_only(Scalar *scalar, const Map *needed)
 {
     scalar->size = 0;
@@ -437,8 +490,13 @@ void simd_split_into_strands(Arena *arena, const Ir *ir, Scalar *scalar)
     bundle_stores(&bundler);
     scalar->strands = bundler.count;
     Map needed[] = {find_needed(&bundler, bundler.stores[0]), find_needed(&bundler, bundler.stores[1])};
-    bool takes_strands = strands_are_cheaper(&bundler, needed);
+    Instructions barriers = {0};
+    bool takes_strands = strands_are_cheaper(&bundler, needed) && find_barriers(&bundler, &needed[1], &barriers);
     keep_only(scalar, &needed[takes_strands]);
+    for (size_t i = 0; takes_strands && i < barriers.count; i++) {
+        LLVMPositionBuilderBefore(ir->builder, barriers.items[i]);
+        placeholder_call(ir, PLACEHOLDER_BARRIER_SYNC, VALUES(ir_i32(ir, 0), ir_i32(ir, 0), ir_constant(ir->i1, 1)));
+    }
     if (!takes_strands) {
         scalar->strands = 1;
         scalar->strand_steps = (Map){0};

@@ -18,6 +18,7 @@ import triton.language as tl
 PR_SET_CHILD_SUBREAPER = 36
 DEVICE = sys.argv[1]
 REPEATS = 20 if DEVICE == "cuda" else 1
+WARMING_SECONDS = 3  # gpulink interprets a kernel until its wide code has been compiled in the background
 
 
 @triton.jit  # type: ignore[misc]
@@ -69,7 +70,9 @@ def processor_seconds(launch: Callable[[], object]) -> float:
 def measure(name: str, launch: Callable[[], object], result: torch.Tensor, expected: torch.Tensor) -> None:
     before = seconds_of_descendants()
     first = processor_seconds(launch) + seconds_of_descendants() - before
-    best = min(processor_seconds(launch) for _ in range(REPEATS))
+    best, end = min(processor_seconds(launch) for _ in range(REPEATS)), time.monotonic() + WARMING_SECONDS
+    while time.monotonic() < end:
+        best = min(best, processor_seconds(launch))
     torch.testing.assert_close(result, expected, atol=1e-3, rtol=1e-3)
     print(name, first, best, sep="\t")
 

@@ -19,8 +19,8 @@ from . import flash_attention, generators, graphs, places, precision, registered
 
 # These take tensors of both places on a GPU too.
 MIXING = frozenset(
-    """_has_compatible_shallow_copy_type copy_ _foreach_copy_ set_ is_same_size resize_as_ _ctc_loss _pack_padded_sequence is_set_to
-    _has_same_storage_numel _new_zeros_with_same_feature_meta""".split()  # noqa: SIM905
+    """copy_ _foreach_copy_ set_ is_same_size resize_as_ _ctc_loss _pack_padded_sequence is_set_to
+    _has_same_storage_numel _has_compatible_shallow_copy_type _new_zeros_with_same_feature_meta""".split()  # noqa: SIM905
 )
 # These take their indices, the second argument, from the host too.
 INDEXING = frozenset(["index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index"])

@@ -136,6 +136,11 @@ def test_failures_are_explained_unless_that_is_turned_off(python):
     assert python(program, env={"GPULINK_TRACE": "off"}).stderr == ""
 
 
+def test_looking_for_a_module_that_is_not_there_is_quiet(python):
+    result = python('print(cuda.result("cuModuleLoad", byref(c_void_p()), b"not_cached_yet.ptx"))')
+    assert (result.stdout, result.stderr) == ("301\n", "")
+
+
 def test_an_export_table_names_the_way_out_once(python):
     result = python('print(*(cuda.result("cuGetExportTable", byref(c_void_p()), bytes(16)) for _ in range(2)))')
     assert result.stdout == "801 801\n"

@@ -4,6 +4,8 @@
 #include "cuda/driver/memory.h"
 #include "cuda/driver/textures/textures.h"
 
+#include <unistd.h>
+
 static CUresult load(Module *module, Bytes code, const char *name, const CodeOptions *options)
 {
     if (code.size == 0) {
@@ -89,6 +91,8 @@ CUresult module_load_plain(CUmodule *module, const void *image)
 CUresult module_load_file(CUmodule *module, const char *path)
 {
     REQUIRE(module && path);
+    if (access(path, F_OK) != 0) /* the result says all, and programs look for their caches this way */
+        return CUDA_ERROR_FILE_NOT_FOUND;
     Buffer contents = {0};
     CUresult result = code_read_file(path, &contents);
     if (!result)

@@ -8,7 +8,7 @@
 
 enum { MAX_TENANTS = 64, SLOT_SIZES = 5 /* of elements, from 1 to 16 bytes */ };
 
-enum { CROWD = 24 /* live vectors */, LONG_LIFE = 8 /* nodes */ };
+enum { CROWD = 48 /* live vectors */, LONG_LIFE = 8 /* nodes */ };
 
 typedef VECTOR(Fact *) Facts;
 

@@ -163,10 +163,14 @@ static bool job_passes_its_time_limit(void)
            !find_child(getpid(), 0) && works();
 }
 
+/* The process that compiles ends a moment after the one that watches it, and would take a job with it. */
 static bool idle_worker_is_killed(void)
 {
     pid_t worker = works() ? find_child(getpid(), 0) : 0;
-    return worker && kill(worker, SIGKILL) == 0 && await_exit(worker) && works();
+    if (!worker || kill(worker, SIGKILL) != 0 || !await_exit(worker))
+        return false;
+    pid_t compiler = find_child(getpid(), 0);
+    return (!compiler || await_exit(compiler)) && works();
 }
 
 /* The worker ends before it reads the job, which is too large for the socket to hold. */

@@ -51,6 +51,12 @@ static inline bool cpu_is_observed(Value access)
     return LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic;
 }
 
+/* A load of what nothing writes while the kernel runs. */
+static inline bool cpu_is_invariant(const Ir *ir, Value access)
+{
+    return LLVMGetMetadata(access, LLVMGetMDKindIDInContext(ir->context, "invariant.load", strlen("invariant.load")));
+}
+
 /* The WarpRoutine that can stand for a function, or -1. */
 static inline int cpu_routine_of(Value function)
 {

@@ -12,9 +12,6 @@
 /* A row's vectors fit into argument registers, and a function may be given those without declaring them. */
 #define HOST_PASSES_ROWS
 
-/* A row's vectors fit into argument registers, and a function may be given those without declaring them. */
-#define HOST_PASSES_ROWS
-
 static inline void leave_wide_registers(void)
 {
     _mm256_zeroupper();

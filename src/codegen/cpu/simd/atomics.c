@@ -85,11 +85,10 @@ static bool is_blind_addition(const Plan *plan, Value value)
 static bool may_notice_delay(const Plan *plan, Value value)
 {
     if (cpu_accessed_pointer(value)) {
-        unsigned invariant = LLVMGetMDKindIDInContext(plan->ir->context, "invariant.load", strlen("invariant.load"));
         LLVMAtomicOrdering order =
             LLVMIsAAtomicCmpXchgInst(value) ? LLVMGetCmpXchgSuccessOrdering(value) : LLVMGetOrdering(value);
         return order > LLVMAtomicOrderingMonotonic ||
-               (is_outside_block(value) && !is_blind_addition(plan, value) && !LLVMGetMetadata(value, invariant));
+               (is_outside_block(value) && !is_blind_addition(plan, value) && !cpu_is_invariant(plan->ir, value));
     }
     switch (placeholder_called_by(value)) {
     case PLACEHOLDER_SPECIAL:

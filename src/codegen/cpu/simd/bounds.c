@@ -44,12 +44,6 @@ static Value does_not_wrap(const Ir *ir, Value first, int64_t spread, bool is_si
     return ir_compare_with(ir, is_signed ? LLVMIntSLE : LLVMIntULE, first, (int64_t)(most - (uint64_t)spread));
 }
 
-/* Either may be NULL, for true. */
-static Value both(const Ir *ir, Value a, Value b)
-{
-    return a && b ? ir_and(ir, a, b) : a ? a : b;
-}
-
 static Value is_below(const Ir *ir, const Comparison *comparison, Value index, Value bound, bool is_signed)
 {
     static const LLVMIntPredicate predicates[2][2] = {{LLVMIntULT, LLVMIntULE}, {LLVMIntSLT, LLVMIntSLE}};

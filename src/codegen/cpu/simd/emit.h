@@ -256,6 +256,12 @@ static inline Value emit_scratch_row(const Emitter *emitter, size_t row)
 Value emit_runtime_member(const Ir *ir, Value block, size_t offset);
 void emit_call_pointer(const Ir *ir, Value function, Value *arguments, unsigned count);
 
+/* Of two conditions, either of which may be NULL for true. */
+static inline Value both(const Ir *ir, Value a, Value b)
+{
+    return a && b ? ir_and(ir, a, b) : a ? a : b;
+}
+
 /* A branch whose first way is taken so many times for each time that the second is. */
 typedef enum Odds { OFTEN = 4, MOSTLY = 20, NEARLY_ALWAYS = 1000 } Odds;
 void emit_weighted_branch(const Emitter *emitter, Value condition, LLVMBasicBlockRef usual, LLVMBasicBlockRef rare,

@@ -368,12 +368,6 @@ static void choose_way(Emitter *emitter, const Access *access, Value *fields, Va
     }
 }
 
-/* Either may be NULL, for true. */
-static Value both(const Ir *ir, Value a, Value b)
-{
-    return a && b ? ir_and(ir, a, b) : a ? a : b;
-}
-
 /* Takes the first way if all lanes are active and `holds` is true or NULL. A full gang runs its own copy, if any. */
 static void choose_by_lanes(Emitter *emitter, const Access *access, Value *fields, Value holds, Way *all, Way *some)
 {

@@ -416,8 +416,7 @@ static bool strands_are_cheaper(const Bundler *bundler, const Map *needed)
 
 static bool may_see_stores(const Ir *ir, Value access)
 {
-    unsigned invariant = LLVMGetMDKindIDInContext(ir->context, "invariant.load", strlen("invariant.load"));
-    return cpu_space_of(cpu_accessed_pointer(access)) == ADDRESS_GLOBAL && !LLVMGetMetadata(access, invariant);
+    return cpu_space_of(cpu_accessed_pointer(access)) == ADDRESS_GLOBAL && !cpu_is_invariant(ir, access);
 }
 
 /* The last instruction before the store that the whole block comes to, unless that is before the node `earliest`. */

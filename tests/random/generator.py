@@ -63,11 +63,33 @@ class Record:
 Statement = Callable[[Place], None]
 
 
-class Writer:
-    def __init__(self, seed: int, has_races: bool) -> None:
+class Listing:
+    """The lines of a kernel that is being written, and its source of chance."""
+
+    def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         self.lines: list[str] = []
         self.names = 0
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def emit(self, *instructions: str) -> None:
+        self.lines += [text if text.endswith(":") else f"    {text};" for text in instructions]
+
+    def name(self, prefix: str = "%t") -> str:
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def compute(self, operation: str, *sources: object, kind: str = "%t") -> str:
+        result = self.name(kind)
+        self.emit(f"{operation} {', '.join(map(str, (result, *sources)))}")
+        return result
+
+
+class Writer(Listing):
+    def __init__(self, seed: int, has_races: bool) -> None:
+        super().__init__(seed)
         self.records: list[Record] = []
         self.budget = self.random.randint(5, 30)
         self.block = self.random.choice(BLOCKS)
@@ -86,21 +108,6 @@ class Writer:
         self.reads_only_x = self.block[1:] == (1, 1) and self.chance(0.7)
 
     # ---- Pieces ----
-
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
-    def emit(self, *instructions: str) -> None:
-        self.lines += [text if text.endswith(":") else f"    {text};" for text in instructions]
-
-    def name(self, prefix: str) -> str:
-        self.names += 1
-        return f"{prefix}{self.names}"
-
-    def compute(self, operation: str, *sources: object, kind: str = "%t") -> str:
-        result = self.name(kind)
-        self.emit(f"{operation} {', '.join(map(str, (result, *sources)))}")
-        return result
 
     def value(self) -> str:
         return self.random.choice(VALUES)

@@ -3,11 +3,10 @@
 They take the same arguments, and their results are defined by PTX alone.
 """
 
-import random
 from collections.abc import Callable
 from dataclasses import replace
 
-from generator import COUNTER_WORDS, INPUT_WORDS, Program
+from generator import COUNTER_WORDS, INPUT_WORDS, Listing, Program
 
 HEAD = """.version 8.0
 .target sm_80
@@ -31,27 +30,7 @@ HEAD = """.version 8.0
 OPERATIONS = ["add.u32", "sub.u32", "mul.lo.u32", "xor.b32", "or.b32", "min.s32", "max.u32", "shr.u32", "div.u32"]
 
 
-class Text:
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
-        self.lines: list[str] = []
-        self.names = 0
-
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
-    def emit(self, *instructions: str) -> None:
-        self.lines += [text if text.endswith(":") else f"    {text};" for text in instructions]
-
-    def name(self, prefix: str = "%t") -> str:
-        self.names += 1
-        return f"{prefix}{self.names}"
-
-    def compute(self, operation: str, *sources: object, kind: str = "%t") -> str:
-        result = self.name(kind)
-        self.emit(f"{operation} {', '.join(map(str, (result, *sources)))}")
-        return result
-
+class Text(Listing):
     def program(self, blocks: int, threads: int, scalars: tuple[int, int], output_words: int) -> Program:
         bounds = f".reqntid {threads}\n" if self.chance(0.4) else ""
         ptx = HEAD.format(bounds=bounds, count=self.names + 1) + "\n".join(self.lines) + "\n}\n"

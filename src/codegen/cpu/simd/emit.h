@@ -330,6 +330,9 @@ Value emit_updated(const Ir *ir, LLVMAtomicRMWBinOp operation, Value old, Value 
 /* All instructions of a node that retries. */
 void emit_retry_loop(Emitter *emitter);
 
+/* The value of a special register. */
+Wide emit_special(Emitter *emitter, const Fact *fact);
+
 /* The address of the block's shared window, and of lane 0's local one. */
 Value emit_window(const Emitter *emitter, unsigned space);
 Value emit_window_address(const Emitter *emitter, unsigned space, Value offset);

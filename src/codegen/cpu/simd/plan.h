@@ -51,6 +51,9 @@ static inline int64_t simd_strand_step(const Scalar *scalar, Value access)
 const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
 const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
 
+/* Gives a prepared kernel its entry and its record, or else a reason. `copy` holds the scalar code. */
+void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar);
+
 /* Takes each aggregate apart where it is made, so that none is live from one node to another. */
 void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
 bool simd_is_aggregate(Value value);

@@ -44,6 +44,10 @@ static void finish_job(Compilation *compilation, JobKind kind)
         VECTOR_PUSH(arena, *options, (JobOption){"first_tier", "1"});
     if (compilation->tier.promoted)
         VECTOR_PUSH(arena, *options, (JobOption){"promoted", compilation->tier.promoted});
+    const uint32_t *size = compilation->tier.block_size;
+    if (size)
+        VECTOR_PUSH(arena, *options,
+                    (JobOption){"usual_block", arena_printf(arena, "%u %u %u", size[0], size[1], size[2])});
     compilation->job =
         (Job){kind, options->items, options->count, compilation->inputs.items, compilation->inputs.count};
 }

@@ -11,6 +11,7 @@ typedef VECTOR(JobInput) JobInputs;
 typedef struct Tier {
     bool is_first;
     const char *promoted;         /* the kernel to make wide code of */
+    const uint32_t *block_size;   /* that it has been launched with, or NULL */
     const atomic_bool *cancelled; /* for a job in the background, which that stops */
 } Tier;
 

@@ -271,14 +271,16 @@ bool program_find_wide_image(Program *program, size_t kernel, gpulink_log *log, 
     return true;
 }
 
-gpulink_status program_make_wide_image(Program *program, size_t kernel, const atomic_bool *cancelled, gpulink_log *log,
-                                       Buffer *image)
+gpulink_status program_make_wide_image(Program *program, size_t kernel, const uint32_t *block_size,
+                                       const atomic_bool *cancelled, gpulink_log *log, Buffer *image)
 {
     Build *build = &program->build;
     gpulink_status status = prepare_to_compile(program, log);
     if (status != GPULINK_OK)
         return status;
-    Tier tier = {.promoted = program->index.description.kernels.items[kernel].name, .cancelled = cancelled};
+    Tier tier = {.promoted = program->index.description.kernels.items[kernel].name,
+                 .block_size = block_size,
+                 .cancelled = cancelled};
     status = compile_tier(build, &build->slicing.slices.items[program_kernel_slice(program, kernel)].roots, tier, log,
                           image);
     if (status == GPULINK_OK)
@@ -297,7 +299,7 @@ static gpulink_status precompile_slice(void *context, size_t slice, gpulink_log 
         buffer_free(&image);
         if (status == GPULINK_OK && program_kernel_slice(program, kernel) == slice &&
             !program_find_wide_image(program, kernel, NULL, &image))
-            status = program_make_wide_image(program, kernel, NULL, log, &image);
+            status = program_make_wide_image(program, kernel, NULL, NULL, log, &image);
     }
     buffer_free(&image);
     return status;

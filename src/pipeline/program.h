@@ -40,10 +40,11 @@ gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *
 bool program_has_tiers(const Program *program);
 
 /* Each fills an empty buffer. The first only asks the cache. The second works in the background: it holds up no other
- * job, and gives up once `cancelled` is set. */
+ * job, and gives up once `cancelled` is set. Its code serves blocks of any size, and those of `block_size` best; that
+ * may be NULL. */
 bool program_find_wide_image(Program *program, size_t kernel, gpulink_log *log, Buffer *image);
-gpulink_status program_make_wide_image(Program *program, size_t kernel, const atomic_bool *cancelled, gpulink_log *log,
-                                       Buffer *image);
+gpulink_status program_make_wide_image(Program *program, size_t kernel, const uint32_t *block_size,
+                                       const atomic_bool *cancelled, gpulink_log *log, Buffer *image);
 
 /* Where a line of a slice's text, counted from 1, came from. */
 Origin program_origin(Program *program, size_t slice, uint32_t line);

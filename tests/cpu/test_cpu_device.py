@@ -91,8 +91,13 @@ def test_unloading_the_library_takes_its_handlers_away(build):
 
 @pytest.mark.parametrize(
     ("count", "flags"),
-    [("40", []), ("15", ["--races"]), ("60", ["--patterns", "--against", "simd"])],
-    ids=["without races", "with races", "patterns"],
+    [
+        ("40", []),
+        ("15", ["--races"]),
+        ("60", ["--patterns", "--against", "simd"]),
+        ("60", ["--tiles", "--against", "simd"]),
+    ],
+    ids=["without races", "with races", "patterns", "tiles"],
 )
 def test_random_kernels_give_the_same_results_everywhere(root, count, flags):
     command = [sys.executable, root / "tests/random/compare.py", "--first", "30", "--count", count, *flags]
@@ -100,4 +105,5 @@ def test_random_kernels_give_the_same_results_everywhere(root, count, flags):
     assert result.returncode == 0, result.stdout + result.stderr
     assert f"{count} kernels agreed" in result.stdout
     assert " 0 ran" not in result.stdout
+    assert "--tiles" not in flags or " 0 of them" not in result.stdout
     assert flags or " 0 on" not in result.stdout  # the others are compared on the CPU alone

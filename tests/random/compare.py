@@ -4,6 +4,7 @@
 tests/random/compare.py --count 20000       # exits with 1 if any differ
 tests/random/compare.py --races             # with races inside a converged warp, on the CPU alone
 tests/random/compare.py --patterns          # pointwise kernels, loops over a grid, and matrix products
+tests/random/compare.py --tiles             # bounds, clamps, and exchanges through shared memory
 tests/random/compare.py --show 1234         # prints one seed's kernel
 """
 
@@ -23,6 +24,7 @@ from pathlib import Path
 
 from generator import COUNTER_WORDS, Program, generate
 from patterns import generate_pattern
+from tiles import generate_tiles
 
 BUILD = Path(os.environ.get("GPULINK_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 WAYS = {"threads": ("cpu", [b"cpu_path=threads"]), "simd": ("cpu", [b"cpu_path=simd", b"time"]), "amd": ("hip", [])}
@@ -126,6 +128,8 @@ def compare(runner: Runner, program: Program, ways: list[str]) -> tuple[list[str
                 return ran, f"{way} differs from threads, first in word {word - COUNTER_WORDS} of the output"
             if way != "simd" or "takes the SIMD path" in runner.log_text():
                 ran.append(way)
+            if way == "simd" and "inner blocks" in runner.log_text():
+                ran.append("inner")
     except GpulinkError as error:
         return ran, str(error)
     return ran, ""
@@ -171,11 +175,13 @@ def main() -> int:
     parser.add_argument("--level", help="the SIMD path's, such as x86-64-v3; default: this machine's")
     parser.add_argument("--races", action="store_true", help="also races, which only the CPU's tiers must agree on")
     parser.add_argument("--patterns", action="store_true", help="the kinds of kernel that wide code treats specially")
+    parser.add_argument("--tiles", action="store_true", help="kernels with inner blocks, whose warps may be fused")
     parser.add_argument("--show", type=int, metavar="SEED")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
-    write = generate_pattern if options.patterns else partial(generate, has_races=options.races)
+    write: Callable[[int], Program] = partial(generate, has_races=options.races)
+    write = generate_pattern if options.patterns else generate_tiles if options.tiles else write
     if options.show is not None:
         program = write(options.show)
         print(f"// grid {program.grid}, block {program.block}, a and b {program.scalars}\n{program.ptx}")
@@ -186,12 +192,14 @@ def main() -> int:
     flags = ["--races", "--against", "simd"] if options.races else ["--against", *options.against]
     flags += ["--level", options.level] if options.level else []
     flags += ["--patterns"] if options.patterns else []
+    flags += ["--tiles"] if options.tiles else []
     starts = range(seeds.start - seeds.start % BATCH, seeds.stop, BATCH)
     batches = [range(max(start, seeds.start), min(start + BATCH, seeds.stop)) for start in starts]
     with ThreadPoolExecutor(options.jobs) as pool:
         tally = sum(pool.map(lambda batch: run_batch(batch, flags), batches), Counter[str]())
     print(f"{tally['agreed']} kernels agreed and {tally['failed']} failed; beside the CPU's interpreter,", end=" ")
-    print(f"{tally['simd']} ran on the SIMD path and {tally['amd']} on the AMD interpreter")
+    print(f"{tally['simd']} ran on the SIMD path, {tally['inner']} of them with an inner form,", end=" ")
+    print(f"and {tally['amd']} on the AMD interpreter")
     return 1 if tally["failed"] else 0
 
 

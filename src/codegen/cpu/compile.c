@@ -231,6 +231,9 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
                      .ir = ir_open(codegen_module(codegen, "slice", machine), codegen_builder(codegen)),
                      .checked = job_option(codegen->job, "check"),
                      .insists_on_simd = promoted || string_equal(path, "simd")};
+    char *usual_block = (char *)codegen_option(codegen, "usual_block", "");
+    for (size_t axis = 0; axis < COUNT_OF(cpu.usual_block); axis++)
+        cpu.usual_block[axis] = (uint32_t)strtoul(usual_block, &usual_block, 10);
     cpu.flushes_subnormals = !reason && cpu.level->can_flush && subnormals_may_be_flushed(slice, FLUSHES_EVERYTHING);
     Lowered lowered = lower(&cpu, slice, reason, promoted);
     if (codegen_emit_option(codegen) == EMIT_NOTHING)

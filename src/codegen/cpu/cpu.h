@@ -26,6 +26,7 @@ typedef struct CpuModule {
     bool flushes_subnormals; /* its kernels run in that mode */
     bool insists_on_simd;    /* take it wherever it can run, however long that takes to compile */
     bool is_shaped;          /* the scalar functions have been through BYTECODE_SHAPING_PASSES */
+    uint32_t usual_block[3]; /* the size that a promoted kernel has been launched with; otherwise zeros */
     CpuKernelCode *kernels;
     size_t kernel_count;
 } CpuModule;

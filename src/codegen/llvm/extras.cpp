@@ -15,6 +15,7 @@
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/IPO/FunctionImport.h>
 #include <llvm/Transforms/IPO/Internalize.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 
 extern "C" {
@@ -184,6 +185,21 @@ void llvm_strip_unusable_debug_info(LLVMModuleRef module)
 void llvm_drop_definition(LLVMValueRef global)
 {
     convertToDeclaration(*unwrap<GlobalValue>(global));
+}
+
+LLVMValueRef llvm_clone_function(LLVMValueRef function)
+{
+    ValueToValueMapTy copies;
+    return wrap(CloneFunction(unwrap<Function>(function), copies));
+}
+
+LLVMValueRef llvm_declare_like(LLVMValueRef function)
+{
+    Function *model = unwrap<Function>(function);
+    Function *twin =
+        Function::Create(model->getFunctionType(), model->getLinkage(), model->getName(), model->getParent());
+    twin->copyAttributesFrom(model);
+    return wrap(twin);
 }
 
 LLVMBool llvm_link_library(LLVMModuleRef destination, LLVMModuleRef source)

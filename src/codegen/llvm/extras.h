@@ -38,6 +38,10 @@ void llvm_strip_unusable_debug_info(LLVMModuleRef module);
 /* Turns a function or a variable into a declaration. */
 void llvm_drop_definition(LLVMValueRef global);
 
+/* Each adds a function with the same type and attributes to the module; the first with the same body too. */
+LLVMValueRef llvm_clone_function(LLVMValueRef function);
+LLVMValueRef llvm_declare_like(LLVMValueRef function);
+
 /* LLVMLinkModules2 for a library: only what `destination` refers to. The second makes that internal. */
 LLVMBool llvm_link_library(LLVMModuleRef destination, LLVMModuleRef source);
 LLVMBool llvm_link_needed(LLVMModuleRef destination, LLVMModuleRef source);

@@ -55,7 +55,8 @@ static void *compile(void *context)
 {
     TieredKernel *kernel = context;
     uint64_t start = profile_clock();
-    if (!program_make_wide_image(kernel->program, kernel->index, &kernel->is_cancelled, NULL, &kernel->wide_bytes))
+    if (!program_make_wide_image(kernel->program, kernel->index, kernel->block_size, &kernel->is_cancelled, NULL,
+                                 &kernel->wide_bytes))
         load_wide_code(kernel);
     if (profile_is_on)
         profile_compile(program_description(kernel->program)->kernels.items[kernel->index].name,
@@ -97,12 +98,13 @@ static void watch_process(void)
     atexit(stop_compilers);
 }
 
-static void start_compiler(TieredKernel *kernel)
+static void start_compiler(TieredKernel *kernel, const uint32_t block_size[3])
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     Promotion possible = PROMOTION_POSSIBLE;
     if (!atomic_compare_exchange_strong(&kernel->promotion, &possible, PROMOTION_UNDER_WAY))
         return;
+    memcpy(kernel->block_size, block_size, sizeof kernel->block_size);
     kernel->overdue_at = pool_nanoseconds() + MAX(kernel->longest_cluster, 2 * kernel->cost);
     pthread_once(&once, watch_process);
     pthread_mutex_lock(&compilers.lock);
@@ -186,5 +188,5 @@ void promotion_count_time(ClusterRunner *runner, bool cluster_has_ended)
     host_thread->uncounted = 0;
     double to_come = (double)host_thread->counted / (double)host_thread->clusters_started * (double)left;
     if ((double)spent + to_come >= (double)kernel->cost)
-        start_compiler(kernel);
+        start_compiler(kernel, grid->launch.block_size);
 }

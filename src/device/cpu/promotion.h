@@ -24,6 +24,7 @@ typedef struct TieredKernel {
     size_t index;  /* in the program's description */
     uint64_t cost; /* of compiling; this and the next three are nanoseconds */
     atomic_uint_fast64_t spent, longest_cluster, overdue_at;
+    uint32_t block_size[3]; /* of the launch that started the compiler */
     pthread_t compiler;
     atomic_bool is_cancelled;
     bool has_compiler; /* that has not been joined */

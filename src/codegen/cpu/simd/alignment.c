@@ -252,7 +252,7 @@ static Value is_aligned(Emitter *emitter, AlignmentTest test)
 void emit_alignment_test(Emitter *emitter, const Fact *access)
 {
     const Ir *ir = emitter->ir;
-    if (!access->test.alignment)
+    if (!access->test.alignment || map_get_pointer(&emitter->plan->scalar->aligned_accesses, access->value))
         return;
     LLVMBasicBlockRef *fault = &emitter->misaligned[__builtin_ctz(access->test.alignment)];
     Value passes = is_aligned(emitter, access->test);

@@ -1,6 +1,7 @@
 /* The SIMD path: chooses the kernels that take it, and inlines their calls. The scalar code is prepared in a copy of
  * the module, so the interpreter still finds it as it was. */
-#include "codegen/cpu/simd/plan.h"
+#include "codegen/cpu/simd/inner.h"
+#include "codegen/llvm/extras.h"
 
 /* In scalar instructions, after inlining. */
 enum {
@@ -8,10 +9,10 @@ enum {
     MAX_INSISTED_SIZE = 60000, /* beyond this, it may take minutes */
 };
 
+#define SIMPLIFYING_PASSES "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
+
 /* Loops get one latch, and values leave them through phis, so that only those phis need blending. */
-static const char inlining_passes[] = "always-inline,globaldce,function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
-                                      "simplifycfg)";
-static const char shaping_passes[] = "function(adce,lower-switch,unreachableblockelim,loop-simplify,lcssa)";
+#define SHAPING_PASSES "adce,lower-switch,unreachableblockelim,loop-simplify,lcssa"
 
 static const char *name_of(Value value)
 {
@@ -71,7 +72,8 @@ static void inline_and_shape(const CpuModule *cpu, const Ir *copy)
 {
     codegen_run_passes(cpu->codegen, copy->module, cpu->machine, "globaldce");
     if (mark_for_inlining(copy->module))
-        codegen_run_passes(cpu->codegen, copy->module, cpu->machine, inlining_passes);
+        codegen_run_passes(cpu->codegen, copy->module, cpu->machine,
+                           "always-inline,globaldce,function(" SIMPLIFYING_PASSES ")");
     bool has_flattened = false;
     for (Value function = LLVMGetFirstFunction(copy->module); function; function = LLVMGetNextFunction(function))
         has_flattened |= simd_flatten_short_branches(copy, function);
@@ -79,7 +81,24 @@ static void inline_and_shape(const CpuModule *cpu, const Ir *copy)
         codegen_run_passes(cpu->codegen, copy->module, cpu->machine, "function(simplifycfg)");
     for (Value function = LLVMGetFirstFunction(copy->module); function; function = LLVMGetNextFunction(function))
         simd_split_aggregates(cpu->codegen->arena, copy, function);
-    codegen_run_passes(cpu->codegen, copy->module, cpu->machine, shaping_passes);
+    codegen_run_passes(cpu->codegen, copy->module, cpu->machine, "function(" SHAPING_PASSES ")");
+}
+
+void simd_simplify_again(const CpuModule *cpu, Value function)
+{
+    codegen_run_function_passes(cpu->codegen, function, cpu->machine, SIMPLIFYING_PASSES "," SHAPING_PASSES);
+}
+
+static void widen_kernel(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy)
+{
+    Scalar scalar = {copy_of(copy, kernel), .strands = 1};
+    Value clone = llvm_clone_function(scalar.function);
+    kernel->reason = simd_prepare(cpu->codegen->arena, copy, &scalar);
+    if (kernel->reason)
+        return;
+    InnerKernel inner;
+    bool has_inner = simd_make_inner_kernel(cpu, kernel, copy, &scalar, clone, &inner);
+    simd_widen(cpu, kernel, copy, &scalar, has_inner ? &inner : NULL);
 }
 
 void simd_compile(CpuModule *cpu)
@@ -90,13 +109,8 @@ void simd_compile(CpuModule *cpu)
     inline_and_shape(cpu, &copy);
     const char *lowered_layout = arena_string(cpu->codegen->arena, LLVMGetDataLayoutStr(cpu->ir.module));
     cpu_use_native_layout(cpu);
-    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++) {
-        if (kernel->reason)
-            continue;
-        Scalar scalar = {copy_of(&copy, kernel), .strands = 1};
-        kernel->reason = simd_prepare(cpu->codegen->arena, &copy, &scalar);
+    for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++)
         if (!kernel->reason)
-            simd_widen(cpu, kernel, &copy, &scalar);
-    }
+            widen_kernel(cpu, kernel, &copy);
     LLVMSetDataLayout(cpu->ir.module, lowered_layout);
 }

@@ -65,6 +65,13 @@ typedef struct NodeCopy {
     bool is_full;
 } NodeCopy;
 
+/* A fused block's shared memory as variables; see shared_rows.c. */
+typedef struct SharedRows {
+    unsigned count, element_bytes; /* zeros if it stays in memory */
+    uint32_t least_bytes;          /* a launch with less shared memory has to fault */
+    Value *variables;
+} SharedRows;
+
 typedef struct Emitter {
     const CpuModule *cpu;
     const Ir *ir;
@@ -78,9 +85,10 @@ typedef struct Emitter {
     Value round;           /* NULL unless the runtime schedules the gangs */
     struct Region *region; /* the one that is being built, if the kernel runs in regions */
     Value gang, scratch;
-    Value row_reciprocals[2];     /* of the block's x and y, for a warp that spans rows */
-    Value first_block_x, block_x; /* in a run of blocks */
+    Value row_reciprocals[2]; /* of the block's x and y, for a warp that spans rows */
+    Value block_x;            /* in a run of blocks */
     uint32_t frame_bytes, scratch_bytes;
+    SharedRows shared_rows;
     VECTOR(SimdPoint) points;
     VECTOR(SimdSlot) slots;
 
@@ -119,10 +127,11 @@ static inline bool emit_may_meet(const Emitter *emitter)
 }
 
 typedef struct WideKernel {
-    Value function; /* void(block), or with a program, its `run` */
+    Value function; /* void(block, first x, end x) for a run of blocks; or with a program, its `run` */
     Value program;  /* a SimdProgram, or NULL */
     uint32_t frame_bytes;
     uint32_t stack_bytes;
+    uint32_t least_shared_bytes; /* 0 unless that memory is kept in variables */
     bool polls, takes_turns;
 } WideKernel;
 
@@ -170,6 +179,16 @@ void emit_region_shortcut(Emitter *emitter, const PlanNode *to);
 /* The same for a full gang that parts at the current node, where `taken` go to the first successor. */
 void emit_region_boundary(Emitter *emitter, Value taken);
 
+/* ---- shared_rows.c ---- */
+
+SharedRows plan_shared_rows(const Plan *plan);
+
+/* At the start of each block. */
+void emit_fresh_shared_rows(Emitter *emitter);
+
+/* False if the access is not one of theirs. */
+bool emit_access_of_shared_rows(Emitter *emitter, const Fact *fact);
+
 /* ---- homes.c ---- */
 
 /* Gives each value its home, and sets frame_bytes and scratch_bytes. */
@@ -216,6 +235,7 @@ void emit_define(Emitter *emitter, const Fact *fact, Wide value);
 /* A vector of the lanes' type, or a structure of those. */
 LLVMTypeRef emit_vector_type(const Emitter *emitter, LLVMTypeRef scalar);
 Value emit_lane_of(const Emitter *emitter, Value vector, Value lane); /* modulo a warp */
+Value emit_highest_active_lane(const Emitter *emitter, Value vector);
 Value emit_splat(const Emitter *emitter, Value scalar);
 Value emit_mask_to_vector(const Emitter *emitter, Value mask);
 Value emit_pick(const Emitter *emitter, Value a, Value b, const unsigned *indices, unsigned count);
@@ -329,6 +349,9 @@ Value emit_updated(const Ir *ir, LLVMAtomicRMWBinOp operation, Value old, Value 
 
 /* All instructions of a node that retries. */
 void emit_retry_loop(Emitter *emitter);
+
+/* Along an axis, as the gangs see it. */
+Value emit_block_size(const Emitter *emitter, unsigned axis);
 
 /* The value of a special register. */
 Wide emit_special(Emitter *emitter, const Fact *fact);

@@ -1,6 +1,6 @@
-/* Widens a kernel once for each kind of block that it is likely to be launched with, and builds the entry that picks
- * among those forms. */
-#include "codegen/cpu/simd/emit.h"
+/* Widens a kernel once for each kind of block that it is likely to be launched with. */
+#include "codegen/cpu/simd/forms.h"
+
 #include "codegen/llvm/sinking.h"
 
 /* In scalar instructions, after inlining. */
@@ -8,21 +8,12 @@ enum {
     MAX_SIZE_FOR_TIDYING = 3000,  /* the time of those passes grows faster than the kernel */
     MAX_SIZE_FOR_ANY_ROWS = 1000, /* that form is the slowest to compile, and gains least over the interpreter */
 };
-enum { HALF_WARP = 16, QUARTER_WARP = 8, MAX_FRAME_BYTES = 4 << 20 };
+enum { MAX_FRAME_BYTES = 4 << 20 };
 
 /* For a wide function. They join the tests of one predicate, and take what all gangs share out of the loops over them.
  */
 static const char tidying_passes[] =
     "sroa,early-cse,simplifycfg,jump-threading,correlated-propagation,simplifycfg,loop-mssa(licm),gvn";
-
-/* ---- Forms ---- */
-
-/* A block runs the first that suits it, and the last serves all that are left. */
-typedef struct Forms {
-    Variant variants[3];
-    unsigned count;
-    uint32_t flags; /* of the CpuKernel, which may leave some blocks to its fallback */
-} Forms;
 
 static Variant variant_for_shape(const uint32_t *shape)
 {
@@ -35,112 +26,116 @@ static Variant variant_for_shape(const uint32_t *shape)
 static Forms choose_forms(const Scalar *scalar, const gpulink_kernel_info *info)
 {
     if (info->required_block[0])
-        return (Forms){{variant_for_shape(info->required_block)}, 1};
+        return (Forms){{{variant_for_shape(info->required_block)}}, 1};
     Variant whole = {WARP_SIZE, false, CPU_MAX_BLOCK_THREADS}, halves = {HALF_WARP, true, HALF_WARP};
     if (!scalar->reads_rows)
-        return (Forms){{whole}, 1, CPU_KERNEL_NEEDS_WHOLE_ROWS};
+        return (Forms){{{whole}}, 1, CPU_KERNEL_NEEDS_WHOLE_ROWS};
     whole.starts_full = true;
     if (scalar->size > MAX_SIZE_FOR_ANY_ROWS)
-        return (Forms){{halves, whole}, 2, CPU_KERNEL_NEEDS_WHOLE_ROWS | CPU_KERNEL_TAKES_HALF_WARPS};
-    return (Forms){{whole, halves, {ANY_ROWS}}, 3};
+        return (Forms){{{halves}, {whole}}, 2, CPU_KERNEL_NEEDS_WHOLE_ROWS | CPU_KERNEL_TAKES_HALF_WARPS};
+    return (Forms){{{whole}, {halves}, {{ANY_ROWS}}}, 3};
 }
 
-/* ---- Entries ---- */
-
-static void call_form(const Ir *ir, Value block, const WideKernel *form)
+/* An inner form is for full warps only, and for the usual block alone if that is known. */
+static Forms choose_inner_forms(const CpuModule *cpu, const Forms *general, const InnerKernel *inner)
 {
-    if (form->program)
-        emit_call_pointer(ir, emit_runtime_member(ir, block, offsetof(SimdRuntime, run_block)),
-                          VALUES(block, form->program));
-    else
-        ir_call_function(ir, form->function, VALUES(block));
-    LLVMBuildRetVoid(ir->builder);
-}
-
-/* For any form but the last, each of which starts full. */
-static Value suits_block(const Ir *ir, Value block, Variant variant)
-{
-    Value x = cpu_block_special(ir, block, SPECIAL_BLOCK_SIZE_X);
-    if (variant.row_lanes == WARP_SIZE)
-        return ir_compare_with(ir, LLVMIntEQ, ir_urem_by(ir, x, WARP_SIZE), 0);
-    Value threads = cpu_load_fixed(ir, ir->i32, block, offsetof(CpuBlock, launch.block_threads));
-    return ir_and(ir, ir_compare_with(ir, LLVMIntEQ, x, variant.row_lanes),
-                  ir_compare_with(ir, LLVMIntEQ, ir_urem_by(ir, threads, WARP_SIZE), 0));
-}
-
-static Value build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const Forms *forms, const WideKernel *wide)
-{
-    const Ir *ir = &cpu->ir;
-    LLVMTypeRef pointer = ir_pointer_type(ir, ADDRESS_GENERIC);
-    Value entry = LLVMAddFunction(ir->module, arena_printf(cpu->codegen->arena, "%s.simd", kernel->info->name),
-                                  LLVMFunctionType(ir->none, &pointer, 1, false));
-    Value block = LLVMGetParam(entry, 0);
-    LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, entry, ""));
-    for (unsigned i = 0; i + 1 < forms->count; i++) {
-        LLVMBasicBlockRef otherwise = ir_if(ir, suits_block(ir, block, forms->variants[i]));
-        call_form(ir, block, &wide[i]);
-        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+    Forms forms = {0};
+    if (inner->fused_size[0]) {
+        unsigned row_lanes = MIN(inner->fused_size[0], WARP_SIZE);
+        forms.each[forms.count++].variant = (Variant){row_lanes, true, row_lanes, .is_fused = true};
+        return forms;
     }
-    call_form(ir, block, &wide[forms->count - 1]);
-    return entry;
+    for (const Form *form = general->each; form < general->each + general->count; form++)
+        if (form->variant.row_lanes != ANY_ROWS &&
+            (!cpu->usual_block[0] || form->variant.row_lanes == variant_for_shape(cpu->usual_block).row_lanes))
+            forms.each[forms.count++].variant = (Variant){form->variant.row_lanes, true, form->variant.row_limit};
+    return forms;
 }
 
-static const char *describe(Arena *arena, const Scalar *scalar, const Forms *forms, const WideKernel *first)
+/* Adds what the forms need to the record. Returns NULL, or why they cannot be had. */
+static const char *build_forms(const CpuModule *cpu, const Scalar *scalar, Forms *forms, CpuKernel *record)
 {
+    uint32_t frame_bytes = 0;
+    for (Form *form = forms->each; form < forms->each + forms->count; form++) {
+        Plan plan = {cpu->codegen->arena, &cpu->ir, scalar, form->variant};
+        plan_build_graph(&plan);
+        if (!plan_analyse(&plan))
+            return "its lanes can be in too many places at once";
+        if (!form->variant.is_fused)
+            plan_find_regions(&plan);
+        record->flags |= plan_find_late_sums(&plan) ? CPU_KERNEL_PUTS_OFF_SUMS : 0;
+        form->code = emit_kernel(cpu, &plan);
+        forms->is_scheduled |= form->code.program != NULL;
+        frame_bytes = MAX(frame_bytes, form->code.frame_bytes);
+        record->stack_bytes = MAX(record->stack_bytes, form->code.stack_bytes);
+        record->flags |= form->code.polls ? CPU_KERNEL_POLLS : 0;
+    }
+    if (frame_bytes > MAX_FRAME_BYTES)
+        return "too many of its values are live where it waits";
+    forms->has_frames = frame_bytes;
+    /* Under the scheduler, each lane may come to be a gang of its own. */
+    uint32_t gangs = forms->is_scheduled ? WARP_SIZE : scalar->strands;
+    record->warp_scratch_bytes = MAX(record->warp_scratch_bytes, WARP_SIZE * scalar->local_bytes + gangs * frame_bytes);
+    return NULL;
+}
+
+static void tidy(const CpuModule *cpu, const Scalar *scalar, const Forms *forms)
+{
+    for (const Form *form = forms->each; form < forms->each + forms->count; form++) {
+        codegen_run_function_passes(cpu->codegen, form->code.function, cpu->machine,
+                                    scalar->size <= MAX_SIZE_FOR_TIDYING ? tidying_passes : "sroa,early-cse");
+        llvm_sink_into_rare_blocks(form->code.function);
+        if (form->code.least_shared_bytes)
+            llvm_compute_on_demand(form->code.function);
+    }
+}
+
+/* There are none if they would need the scheduler. */
+static Forms build_inner_forms(const CpuModule *cpu, const Forms *general, const InnerKernel *inner, CpuKernel *record)
+{
+    Forms forms = choose_inner_forms(cpu, general, inner);
+    CpuKernel extended = *record;
+    if (build_forms(cpu, &inner->scalar, &forms, &extended) || forms.is_scheduled)
+        return (Forms){0};
+    *record = extended;
+    tidy(cpu, &inner->scalar, &forms);
+    return forms;
+}
+
+static const char *describe_inner(Arena *arena, const InnerKernel *inner)
+{
+    const uint32_t *size = inner->fused_size;
+    return size[0] ? arena_printf(arena, "; inner blocks of %u x %u run as one warp", size[0], size[1])
+                   : "; inner blocks run without tests";
+}
+
+static const char *describe(Arena *arena, const Scalar *scalar, const Forms *forms, const char *of_inner)
+{
+    const WideKernel *first = &forms->each->code;
     const char *waits = first->program       ? "waits"
                         : first->takes_turns ? "takes turns in a loop"
                         : first->frame_bytes ? "runs from barrier to barrier"
                                              : NULL;
-    return arena_printf(arena, "%u form%s%s%s%s", forms->count, forms->count == 1 ? "" : "s",
+    return arena_printf(arena, "%u form%s%s%s%s%s", forms->count, forms->count == 1 ? "" : "s",
                         scalar->strands > 1 ? arena_printf(arena, "; each thread is %u lanes", scalar->strands) : "",
                         waits ? arena_printf(arena, "; %s in frames of %u bytes", waits, first->frame_bytes) : "",
-                        forms->flags ? "; the interpreter takes blocks with odd rows" : "");
+                        of_inner, forms->flags ? "; the interpreter takes blocks with odd rows" : "");
 }
 
-static void tidy(const CpuModule *cpu, const Scalar *scalar, Value function)
-{
-    codegen_run_function_passes(cpu->codegen, function, cpu->machine,
-                                scalar->size <= MAX_SIZE_FOR_TIDYING ? tidying_passes : "sroa,early-cse");
-    llvm_sink_into_rare_blocks(function);
-}
-
-void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar)
+void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar, const InnerKernel *inner)
 {
     Arena *arena = cpu->codegen->arena;
     Forms forms = choose_forms(scalar, kernel->info);
-    if (forms.count == 1 && forms.variants[0].row_lanes == WARP_SIZE)
+    if (forms.count == 1 && forms.each->variant.row_lanes == WARP_SIZE)
         simd_split_into_strands(arena, copy, scalar);
     CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.flags};
-    WideKernel wide[COUNT_OF(forms.variants)] = {0};
-    uint32_t frame_bytes = 0;
-    bool is_scheduled = false;
-    for (unsigned i = 0; i < forms.count; i++) {
-        Plan plan = {arena, &cpu->ir, scalar, forms.variants[i]};
-        plan_build_graph(&plan);
-        if (!plan_analyse(&plan)) {
-            kernel->reason = "its lanes can be in too many places at once";
-            return;
-        }
-        plan_find_regions(&plan);
-        record.flags |= plan_find_late_sums(&plan) ? CPU_KERNEL_PUTS_OFF_SUMS : 0;
-        wide[i] = emit_kernel(cpu, &plan);
-        is_scheduled |= wide[i].program != NULL;
-        frame_bytes = MAX(frame_bytes, wide[i].frame_bytes);
-        record.stack_bytes = MAX(record.stack_bytes, wide[i].stack_bytes);
-        record.flags |= wide[i].polls ? CPU_KERNEL_POLLS : 0;
-    }
-    if (frame_bytes > MAX_FRAME_BYTES) {
-        kernel->reason = "too many of its values are live where it waits";
+    if ((kernel->reason = build_forms(cpu, scalar, &forms, &record)))
         return;
-    }
-    for (unsigned i = 0; i < forms.count; i++)
-        tidy(cpu, scalar, wide[i].function);
-    /* Under the scheduler, each lane may come to be a gang of its own. */
-    record.warp_scratch_bytes =
-        WARP_SIZE * scalar->local_bytes + (is_scheduled ? WARP_SIZE : scalar->strands) * frame_bytes;
-    if (!is_scheduled && !scalar->prints)
-        record.flags |= frame_bytes ? CPU_KERNEL_TAKES_RUNS_IN_ORDER : CPU_KERNEL_TAKES_RUNS;
+    tidy(cpu, scalar, &forms);
+    Forms inner_forms = inner ? build_inner_forms(cpu, &forms, inner, &record) : (Forms){0};
+    if (!forms.is_scheduled && !scalar->prints)
+        record.flags |= forms.has_frames ? CPU_KERNEL_TAKES_RUNS_IN_ORDER : CPU_KERNEL_TAKES_RUNS;
     kernel->record = record;
-    kernel->entry = build_entry(cpu, kernel, &forms, wide);
-    kernel->reason = describe(arena, scalar, &forms, &wide[0]);
+    kernel->entry = simd_build_entry(cpu, kernel, &forms, &inner_forms, inner);
+    kernel->reason = describe(arena, scalar, &forms, inner_forms.count ? describe_inner(arena, inner) : "");
 }

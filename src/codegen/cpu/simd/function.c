@@ -23,7 +23,7 @@ void emit_forget_variables(const Emitter *emitter, PlanNodes nodes)
 /* These two count lanes. */
 static Value block_size(const Emitter *emitter, unsigned axis)
 {
-    Value size = cpu_block_special(emitter->ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
+    Value size = emit_block_size(emitter, axis);
     return axis == 0 ? ir_mul_by(emitter->ir, size, emitter->plan->scalar->strands) : size;
 }
 
@@ -71,7 +71,7 @@ void end_axis(const Emitter *emitter, Counter counter, unsigned axis)
 
 Counter begin_blocks(Emitter *emitter)
 {
-    Counter blocks = begin_count(emitter, emitter->first_block_x);
+    Counter blocks = begin_count(emitter, LLVMGetParam(emitter->function, 1));
     emitter->block_x = blocks.index;
     emit_set(emitter, blocks.index, emit_field(emitter, emitter->block, offsetof(CpuBlock, index))); /* for a fault */
     return blocks;
@@ -79,9 +79,7 @@ Counter begin_blocks(Emitter *emitter)
 
 void end_blocks(const Emitter *emitter, Counter blocks)
 {
-    const Ir *ir = emitter->ir;
-    Value length = cpu_load_fixed(ir, ir->i32, emitter->block, offsetof(CpuBlock, run_length));
-    end_count(emitter, blocks, 1, ir_add(ir, emitter->first_block_x, length));
+    end_count(emitter, blocks, 1, LLVMGetParam(emitter->function, 2));
 }
 
 Value describe_gang(const Emitter *emitter, Counter x, Counter y, Counter z)
@@ -118,6 +116,24 @@ static void loop_over_rows(Emitter *emitter)
     end_blocks(emitter, blocks);
     end_axis(emitter, y, 1);
     end_axis(emitter, z, 2);
+    LLVMBuildRetVoid(ir->builder);
+}
+
+static void loop_over_fused_blocks(Emitter *emitter)
+{
+    const Ir *ir = emitter->ir;
+    emitter->gang = ir_variable(ir, LLVMArrayType2(ir->i32, sizeof(SimdGang) / sizeof(uint32_t)));
+    emitter->gang_ends = ir_block(ir);
+    LLVMBuildMemSet(ir->builder, emitter->gang, ir_constant(ir->i8, 0), ir_i64(ir, sizeof(SimdGang)), 4);
+    Counter blocks = begin_blocks(emitter);
+    emit_forget_variables(emitter, emitter->plan->nodes);
+    emitter->shared_rows = plan_shared_rows(emitter->plan);
+    emit_fresh_shared_rows(emitter);
+    emit_enter(emitter, ir_i32(ir, -1));
+    emit_reached_nodes(emitter);
+
+    LLVMPositionBuilderAtEnd(ir->builder, emitter->gang_ends);
+    end_blocks(emitter, blocks);
     LLVMBuildRetVoid(ir->builder);
 }
 
@@ -182,10 +198,10 @@ static void open_function(Emitter *emitter, bool is_scheduled)
     Arena *arena = emitter->plan->arena;
     size_t length, count = emitter->plan->nodes.count;
     const char *name = LLVMGetValueName2(emitter->plan->scalar->function, &length);
-    LLVMTypeRef parameters[] = {emitter->pointer, emitter->pointer};
+    LLVMTypeRef parameters[] = {emitter->pointer, is_scheduled ? emitter->pointer : ir->i32, ir->i32};
     emitter->function =
         LLVMAddFunction(ir->module, arena_printf(arena, "%s.x%u", name, emitter->plan->variant.row_lanes),
-                        LLVMFunctionType(ir->none, parameters, 1 + is_scheduled, false));
+                        LLVMFunctionType(ir->none, parameters, is_scheduled ? 2 : 3, false));
     LLVMSetLinkage(emitter->function, LLVMInternalLinkage);
     if (emitter->cpu->flushes_subnormals)
         subnormals_flush_in(emitter->function);
@@ -197,7 +213,6 @@ static void open_function(Emitter *emitter, bool is_scheduled)
     LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, emitter->function, ""));
     emitter->starts = (LLVMBasicBlockRef(*)[2])ARENA_ARRAY(arena, LLVMBasicBlockRef, 2 * count);
     emitter->pending = ARENA_ARRAY(arena, Value, count);
-    emitter->first_block_x = ir_load(ir, ir->i32, emit_field(emitter, emitter->block, offsetof(CpuBlock, index)), 4);
     for (unsigned axis = 0; plan_spans_rows(emitter->plan) && axis < COUNT_OF(emitter->row_reciprocals); axis++) {
         Value size = block_size(emitter, axis);
         emitter->row_reciprocals[axis] = ir_udiv(ir, ir_add_by(ir, size, (1 << ROW_RECIPROCAL_BITS) - 1), size);
@@ -250,11 +265,14 @@ WideKernel emit_kernel(const CpuModule *cpu, Plan *plan)
         loop_over_frames(&emitter);
     else if (emitter.has_frames)
         emit_regions(&emitter);
+    else if (plan->variant.is_fused)
+        loop_over_fused_blocks(&emitter);
     else
         loop_over_rows(&emitter);
     VECTOR_EACH (point, emitter.points)
         kernel.polls |= point->wait == SIMD_WAIT_YIELD;
     kernel.function = emitter.function;
+    kernel.least_shared_bytes = emitter.shared_rows.least_bytes;
     kernel.program = emitter.round ? describe_program(&emitter) : NULL;
     kernel.frame_bytes = emitter.has_frames ? emitter.frame_bytes : 0;
     /* At worst every value is spilled in each of its copies, and has 16 bytes a lane. */

@@ -141,7 +141,8 @@ static void list_in_reverse_postorder(Plan *plan)
         finished.items[i]->order = plan->nodes.count;
         VECTOR_PUSH(plan->arena, plan->nodes, finished.items[i]);
     }
-    mark_polling_loops(plan, &first_nodes);
+    if (!plan->variant.is_fused) /* it had none before, and its fences are only for the compiler */
+        mark_polling_loops(plan, &first_nodes);
 }
 
 /* Moves the nodes that lead back to `head` in front of those that do not, so that lanes which leave a loop wait for

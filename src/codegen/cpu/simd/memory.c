@@ -265,10 +265,7 @@ void emit_remaining_loads(Emitter *emitter)
 
 void emit_loads_before(Emitter *emitter, Value instruction)
 {
-    Placeholder placeholder = placeholder_called_by(instruction);
-    bool only_reads = placeholder == PLACEHOLDER_SPECIAL || placeholder == PLACEHOLDER_PARAMETERS ||
-                      (LLVMIsALoadInst(instruction) && !cpu_is_observed(instruction));
-    if (!only_reads && simd_touches_memory(instruction))
+    if (!simd_only_reads(instruction))
         emit_remaining_loads(emitter);
     for (unsigned i = 0; emitter->put_off.count && i < simd_operand_count(instruction); i++)
         make_load(emitter, plan_fact(emitter->plan, LLVMGetOperand(instruction, i)));
@@ -346,7 +343,7 @@ static bool is_only_stored_by(const Fact *load, const Fact *store)
 static void find_copy(Emitter *emitter, Record *loaded)
 {
     const PlanNode *node = emitter->node;
-    if (loaded->stores || !is_quad(loaded) || loaded->space != ADDRESS_GLOBAL)
+    if (loaded->stores || !is_quad(loaded) || loaded->space != ADDRESS_GLOBAL || emitter->shared_rows.count)
         return;
     size_t at = emitter->position, end = MIN(node->instructions.count, at + LOOK_AHEAD);
     while (at < end && (node->instructions.items[at]->home->record == loaded ||
@@ -367,14 +364,11 @@ static void find_copy(Emitter *emitter, Record *loaded)
 /* When all lanes store to one address, the highest wins. */
 static bool stores_once(Emitter *emitter, Value access)
 {
-    const Ir *ir = emitter->ir;
     Value pointer = cpu_accessed_pointer(access);
     if (!LLVMIsAStoreInst(access) || shape_of(emitter->plan, pointer).kind != SHAPE_UNIFORM ||
         cpu_space_of(pointer) == ADDRESS_LOCAL || simd_strand_step(emitter->plan->scalar, access))
         return false;
-    Value lane =
-        ir_xor_by(ir, ir_intrinsic(ir, "llvm.ctlz", VALUES(emitter->active, ir_constant(ir->i1, 0))), WARP_SIZE - 1);
-    Value value = emit_lane_of(emitter, vector_of(emitter, LLVMGetOperand(access, 0)), lane);
+    Value value = emit_highest_active_lane(emitter, vector_of(emitter, LLVMGetOperand(access, 0)));
     emit_scalar(emitter, access, (Value[]){value, wide_of(emitter, pointer).base}, NULL);
     return true;
 }
@@ -382,6 +376,8 @@ static bool stores_once(Emitter *emitter, Value access)
 void emit_access(Emitter *emitter, const Fact *fact)
 {
     emit_alignment_test(emitter, fact);
+    if (emit_access_of_shared_rows(emitter, fact))
+        return;
     if (fact->computed.kind == SHAPE_UNIFORM) {
         Value operands[2] = {0};
         for (unsigned i = 0; i < simd_operand_count(fact->value); i++)

@@ -58,6 +58,8 @@ static Wide on_bases_of_row(Emitter *emitter, const Fact *fact, unsigned row)
     } else if (result.shape.kind == SHAPE_EXTENDED && !result.index) {
         result.index = bases[0];
         result.base = ir_i64(ir, 0);
+    } else if (map_get_pointer(&emitter->plan->scalar->exact_extensions, instruction)) {
+        result.base = ir_resize(ir, bases[0], type, true);
     } else if (result.shape.kind != SHAPE_EXTENDED && result.index) {
         Value scaled = ir_mul_by(ir, ir_resize(ir, first.index, type, false), first.shape.scale);
         result = (Wide){result.shape, ir_add(ir, ir_resize(ir, first.base, type, false), scaled)};

@@ -1,6 +1,14 @@
 /* Where a gang is: its threads' indices, the other special registers, and its windows of memory. */
 #include "codegen/cpu/simd/emit.h"
 
+Value emit_block_size(const Emitter *emitter, unsigned axis)
+{
+    const Variant *variant = &emitter->plan->variant;
+    if (variant->is_fused)
+        return ir_i32(emitter->ir, axis == 0 ? variant->row_lanes : axis == 1 ? plan_rows(emitter->plan) : 1);
+    return cpu_block_special(emitter->ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
+}
+
 static Value special_base(Emitter *emitter, Special special)
 {
     switch ((int)special) {
@@ -18,7 +26,7 @@ static Value special_base(Emitter *emitter, Special special)
 static Value quotient(const Emitter *emitter, Value number, unsigned axis, Value *remainder)
 {
     const Ir *ir = emitter->ir;
-    Value size = cpu_block_special(ir, emitter->block, SPECIAL_BLOCK_SIZE_X + axis);
+    Value size = emit_block_size(emitter, axis);
     Value reciprocal = emitter->row_reciprocals[axis];
     if (LLVMTypeOf(number) != ir->i32) {
         size = emit_splat(emitter, size);

@@ -25,11 +25,13 @@ typedef struct Scalar {
     bool prints;             /* then its blocks had better not be interleaved */
     Map products;            /* the WarpProducts of each fused call, as Bytes */
     unsigned fused_calls;
-    unsigned strands; /* so many neighbouring lanes are one thread; see strands.c */
-    Map strand_steps; /* an int64_t for some accesses: each strand's address is so far beyond the one before */
+    unsigned strands;     /* so many neighbouring lanes are one thread; see strands.c */
+    Map strand_steps;     /* an int64_t for some accesses: each strand's address is so far beyond the one before */
+    Map aligned_accesses; /* whose alignment needs no test; this and the next are for an inner form */
+    Map exact_extensions; /* of 32-bit indices that stay MAX_EXACT_STEP away from wrapping; see inner.h */
 } Scalar;
 
-enum { LOCAL_WORD_BYTES = 4 };
+enum { LOCAL_WORD_BYTES = 4, MAX_EXACT_STEP = 1 << 20 };
 
 /* From one thread's local memory to the next one's. */
 static inline uint32_t simd_local_stride(const Scalar *scalar)
@@ -51,8 +53,8 @@ static inline int64_t simd_strand_step(const Scalar *scalar, Value access)
 const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
 const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
 
-/* Gives a prepared kernel its entry and its record, or else a reason. `copy` holds the scalar code. */
-void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar);
+/* For a function that has been changed since it was inlined and shaped. */
+void simd_simplify_again(const CpuModule *cpu, Value function);
 
 /* Takes each aggregate apart where it is made, so that none is live from one node to another. */
 void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
@@ -97,6 +99,16 @@ bool simd_may_trap(Value instruction);
 
 /* Or may have any other effect. */
 bool simd_touches_memory(Value instruction);
+
+/* It has no effect but its result, and no other thread is watching what it may load. */
+bool simd_only_reads(Value instruction);
+
+/* It is an atomic operation whose result, or whose effect, depends on the order of the threads. */
+bool simd_order_shows(Value value);
+
+/* The first takes in generic addresses. */
+bool simd_accesses_global_memory(Value instruction);
+bool simd_accesses_shared_memory(Value instruction);
 
 /* Of any instruction but a phi or the call of a warp routine. */
 enum { MAX_OPERANDS = 8 };
@@ -203,9 +215,10 @@ typedef struct Variant {
     bool starts_full;
     uint32_t row_limit; /* above every x */
     bool is_one_gang;   /* only for analysis: the whole block is taken as one gang, so uniform means common to it */
+    bool is_fused;      /* one warp stands for the block; see fusion.c */
 } Variant;
 
-enum { ANY_ROWS = 1, MAX_ROWS = 4 };
+enum { ANY_ROWS = 1, HALF_WARP = 16, QUARTER_WARP = 8, MAX_ROWS = 4 };
 
 typedef struct Plan {
     Arena *arena;
@@ -273,6 +286,12 @@ Value plan_incoming(Value phi, const PlanNode *from);
 /* Whether gangs may stop at its start, and whether they always do. */
 bool node_may_wait(const PlanNode *node);
 bool node_always_waits(const PlanNode *node);
+
+/* A region is the code that can be reached from a barrier, or from the kernel's start, up to the next barriers. */
+static inline bool node_starts_region(const PlanNode *node)
+{
+    return node->order == 0 || node_always_waits(node);
+}
 
 /* The frontier once the node is past its wait. */
 static inline PlanNodes node_body_frontier(const PlanNode *node)

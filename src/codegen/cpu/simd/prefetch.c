@@ -76,7 +76,7 @@ static Movement movement_of(const Plan *plan, Value pointer)
 
 /* ---- Loops whose gangs take turns ---- */
 
-static bool shows_order(Value value)
+bool simd_order_shows(Value value)
 {
     return (LLVMIsAAtomicRMWInst(value) || LLVMIsAAtomicCmpXchgInst(value)) &&
            (LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind ||
@@ -94,7 +94,7 @@ static bool order_shows_from(const Plan *plan, const PlanNode *head)
         if (node->wait && placeholder_called_by(node->wait) == PLACEHOLDER_BARRIER_SYNC)
             continue;
         VECTOR_EACH (fact, node->instructions)
-            if (shows_order((*fact)->value))
+            if (simd_order_shows((*fact)->value))
                 return true;
         for (unsigned i = 0; i < node->successor_count; i++)
             if (!is_reached[node->successors[i]->order]) {
@@ -182,9 +182,10 @@ void prefetch_beyond(Emitter *emitter, const Record *record, Value first, int64_
         (loop ? !emitter->region : !movement.differs_by_block))
         return;
     VECTOR_PUSH(plan->arena, emitter->prefetched, pointer);
-    int64_t lines = plan->scalar->reads_rows       ? AHEAD_IN_TILE
-                    : emitter->has_frames && !loop ? AHEAD_IN_BURSTS
-                                                   : AHEAD_IN_STREAM;
+    bool goes_by_block = emitter->has_frames || plan->variant.is_fused;
+    int64_t lines = !goes_by_block || loop     ? AHEAD_IN_STREAM
+                    : plan->scalar->reads_rows ? AHEAD_IN_TILE
+                                               : AHEAD_IN_BURSTS;
     first = ir_add(ir, first,
                    loop ? distance_of_turn(emitter, first, lines * LINE_BYTES)
                         : ir_i64(ir, (goes_back ? -lines : lines) * LINE_BYTES));

@@ -21,6 +21,26 @@ bool simd_touches_memory(Value instruction)
     return cpu_accessed_pointer(instruction) || LLVMIsAFenceInst(instruction);
 }
 
+bool simd_only_reads(Value instruction)
+{
+    Placeholder placeholder = placeholder_called_by(instruction);
+    if (placeholder == PLACEHOLDER_SPECIAL || placeholder == PLACEHOLDER_PARAMETERS)
+        return true;
+    return LLVMIsALoadInst(instruction) ? !cpu_is_observed(instruction) : !simd_touches_memory(instruction);
+}
+
+bool simd_accesses_global_memory(Value instruction)
+{
+    Value pointer = cpu_accessed_pointer(instruction);
+    return pointer && (cpu_space_of(pointer) == ADDRESS_GLOBAL || cpu_space_of(pointer) == ADDRESS_GENERIC);
+}
+
+bool simd_accesses_shared_memory(Value instruction)
+{
+    Value pointer = cpu_accessed_pointer(instruction);
+    return pointer && cpu_space_of(pointer) == ADDRESS_SHARED;
+}
+
 /* ---- Before inlining ---- */
 
 typedef struct Callee {

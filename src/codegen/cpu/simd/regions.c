@@ -30,11 +30,6 @@ typedef struct Region {
     const PlanNode **idle_ways; /* by order: gangs after one that goes from that node to this have nothing to do */
 } Region;
 
-static bool starts_region(const PlanNode *node)
-{
-    return node->order == 0 || node_always_waits(node);
-}
-
 bool region_holds(const Region *region, const PlanNode *node)
 {
     return region->visits[node->order] == region->start->order + 1;
@@ -49,7 +44,7 @@ static size_t collect_region(const Plan *plan, Region *region, PlanNode *start)
     VECTOR_PUSH(plan->arena, region->nodes, start);
     for (size_t i = 0; i < region->nodes.count; i++) {
         const PlanNode *node = region->nodes.items[i];
-        if (i > 0 && starts_region(node))
+        if (i > 0 && node_starts_region(node))
             continue;
         size += node->instructions.count + 1;
         for (PlanNode *const *to = node->successors; to < node->successors + node->successor_count; to++)
@@ -79,7 +74,7 @@ static bool is_worth_copying(const Plan *plan)
     Region region = {.visits = ARENA_ARRAY(plan->arena, size_t, plan->nodes.count)};
     size_t size = 0, limit = 2 * plan->scalar->size + COPYING_ALLOWANCE;
     VECTOR_EACH (node, plan->nodes)
-        if (starts_region(*node) && size <= limit)
+        if (node_starts_region(*node) && size <= limit)
             size += collect_region(plan, &region, *node);
     return size <= limit;
 }
@@ -177,7 +172,7 @@ static Prospect look_ahead(Plan *plan, PlanNode *from, bool is_idle)
     VECTOR_PUSH(plan->arena, prospect.nodes, from);
     for (size_t i = 0; i < prospect.nodes.count; i++) {
         const PlanNode *node = prospect.nodes.items[i], *idle_way = NULL;
-        if (i > 0 && starts_region(node)) {
+        if (i > 0 && node_starts_region(node)) {
             prospect.waits = true;
             continue;
         }
@@ -210,12 +205,12 @@ static void find_guards(Plan *plan, Region *region)
         return;
     for (size_t i = 0; i < idle.nodes.count; i++) {
         PlanNode *guard = idle.nodes.items[i];
-        if ((i > 0 && starts_region(guard)) || !is_guard(plan, guard))
+        if ((i > 0 && node_starts_region(guard)) || !is_guard(plan, guard))
             continue;
         Prospect turned_away = look_ahead(plan, guard, true), any = look_ahead(plan, guard, false);
         for (size_t j = 1; j < any.nodes.count; j++) {
             const PlanNode *later = any.nodes.items[j];
-            if (!starts_region(later) && is_guard(plan, later) && nodes_contain(idle.nodes, later))
+            if (!node_starts_region(later) && is_guard(plan, later) && nodes_contain(idle.nodes, later))
                 return;
         }
         if (turned_away.ends && any.waits)
@@ -223,7 +218,7 @@ static void find_guards(Plan *plan, Region *region)
     }
     for (size_t i = 0; i < idle.nodes.count; i++) {
         const PlanNode *guard = idle.nodes.items[i];
-        if ((i == 0 || !starts_region(guard)) && is_guard(plan, guard))
+        if ((i == 0 || !node_starts_region(guard)) && is_guard(plan, guard))
             region->idle_ways[guard->order] = way_of_later_threads(plan, guard);
     }
 }
@@ -274,7 +269,7 @@ static void find_changed_values(Emitter *emitter)
     region->changed.count = 0;
     for (size_t i = 0; i < region->nodes.count; i++) {
         const PlanNode *node = region->nodes.items[i];
-        if (i > 0 && starts_region(node))
+        if (i > 0 && node_starts_region(node))
             continue;
         VECTOR_EACH (phi, node->phis)
             note_changed(emitter, *phi);
@@ -369,7 +364,7 @@ static void go_to_next_region(const Emitter *emitter, LLVMBasicBlockRef block_en
     Value choice = LLVMBuildSwitch(ir->builder, ir_load(ir, ir->i32, region->next_start, 4), block_ends, 1);
     for (size_t i = 1; i < region->nodes.count; i++) {
         const PlanNode *node = region->nodes.items[i];
-        if (starts_region(node))
+        if (node_starts_region(node))
             LLVMAddCase(choice, ir_i32(ir, (int64_t)node->order), region->entries[node->order]);
     }
 }
@@ -457,10 +452,10 @@ void emit_regions(Emitter *emitter)
     Counter blocks = begin_blocks(emitter);
     LLVMBasicBlockRef block_ends = ir_block(ir);
     VECTOR_EACH (node, plan->nodes)
-        region.entries[(*node)->order] = starts_region(*node) ? ir_block(ir) : NULL;
+        region.entries[(*node)->order] = node_starts_region(*node) ? ir_block(ir) : NULL;
     LLVMBuildBr(ir->builder, region.entries[0]);
     VECTOR_EACH (node, plan->nodes) {
-        if (!starts_region(*node))
+        if (!node_starts_region(*node))
             continue;
         collect_region(plan, &region, *node);
         if ((*node)->order > 0)

@@ -244,6 +244,14 @@ static LaneShape right_shift(const Operation *operation, unsigned count, bool is
     return linear(operation->plan, bits, steps, operation->bits);
 }
 
+static bool has_exact_steps(LaneShape shape)
+{
+    bool are_small = true;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        are_small &= llabs(steps_of(shape)[lane]) < MAX_EXACT_STEP;
+    return are_small;
+}
+
 static LaneShape resized(const Operation *operation, bool is_signed)
 {
     Plan *plan = operation->plan;
@@ -261,6 +269,8 @@ static LaneShape resized(const Operation *operation, bool is_signed)
     if (is_separate(a, from))
         return linear(plan, is_signed ? (uint64_t)sign_extend(a.base_bits, from) : a.base_bits & low_bits(from), steps,
                       to);
+    if (map_get_pointer(&plan->scalar->exact_extensions, operation->instruction) && has_exact_steps(a))
+        return linear(plan, from_lowest_bit(a.base_bits), steps, to);
     /* Lane 0 may be idle and below zero, which a signed sum takes in its stride. */
     is_signed |= LLVMIsAZExtInst(operation->instruction) && LLVMGetNNeg(operation->instruction);
     return from == 32 && to == 64 ? (LaneShape){SHAPE_EXTENDED, is_signed, UINT64_MAX, 1, a.steps} : varying;

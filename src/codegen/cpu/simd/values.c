@@ -34,6 +34,13 @@ Value emit_lane_of(const Emitter *emitter, Value vector, Value lane)
     return LLVMBuildExtractElement(ir->builder, vector, ir_and_by(ir, lane, WARP_SIZE - 1), "");
 }
 
+Value emit_highest_active_lane(const Emitter *emitter, Value vector)
+{
+    const Ir *ir = emitter->ir;
+    Value idle_above = ir_intrinsic(ir, "llvm.ctlz", VALUES(emitter->active, ir_constant(ir->i1, 0)));
+    return emit_lane_of(emitter, vector, ir_xor_by(ir, idle_above, WARP_SIZE - 1));
+}
+
 Value emit_splat(const Emitter *emitter, Value scalar)
 {
     const Ir *ir = emitter->ir;

@@ -1,0 +1,121 @@
+/* A wide kernel's entry. It picks the form that suits the block's size, and gives the inner blocks of a run to the
+ * inner form. */
+#include "codegen/cpu/simd/forms.h"
+
+/* The blocks from x = first up to x = end. */
+typedef struct Run {
+    Value block, first, end;
+} Run;
+
+/* For a form that starts full. */
+static Value suits_block(const Ir *ir, Value block, Variant variant)
+{
+    Value x = cpu_block_special(ir, block, SPECIAL_BLOCK_SIZE_X);
+    if (variant.row_lanes == WARP_SIZE)
+        return ir_compare_with(ir, LLVMIntEQ, ir_urem_by(ir, x, WARP_SIZE), 0);
+    Value threads = cpu_load_fixed(ir, ir->i32, block, offsetof(CpuBlock, launch.block_threads));
+    return ir_and(ir, ir_compare_with(ir, LLVMIntEQ, x, variant.row_lanes),
+                  ir_compare_with(ir, LLVMIntEQ, ir_urem_by(ir, threads, WARP_SIZE), 0));
+}
+
+static Value has_size(const Ir *ir, Value block, const uint32_t size[3])
+{
+    Value has = NULL;
+    for (unsigned axis = 0; axis < 3; axis++)
+        has =
+            both(ir, has,
+                 ir_compare_with(ir, LLVMIntEQ, cpu_block_special(ir, block, SPECIAL_BLOCK_SIZE_X + axis), size[axis]));
+    return has;
+}
+
+/* A kernel that needs the scheduler takes no runs. */
+static void call_form(const Ir *ir, const Form *form, Run run)
+{
+    if (form->code.program)
+        emit_call_pointer(ir, emit_runtime_member(ir, run.block, offsetof(SimdRuntime, run_block)),
+                          VALUES(run.block, form->code.program));
+    else
+        ir_call_function(ir, form->code.function, VALUES(run.block, run.first, run.end));
+}
+
+static Value has_blocks(const Ir *ir, Run run)
+{
+    return ir_compare(ir, LLVMIntULT, run.first, run.end);
+}
+
+static void call_general_form(const Ir *ir, const Forms *forms, Run run)
+{
+    LLVMBasicBlockRef after = ir_if(ir, has_blocks(ir, run));
+    for (unsigned i = 0; i + 1 < forms->count; i++) {
+        LLVMBasicBlockRef otherwise = ir_if(ir, suits_block(ir, run.block, forms->each[i].variant));
+        call_form(ir, &forms->each[i], run);
+        LLVMBuildBr(ir->builder, after);
+        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+    }
+    call_form(ir, &forms->each[forms->count - 1], run);
+    ir_continue_in(ir, after);
+}
+
+/* Takes blocks off the run's ends until all that are left are inner ones. That may leave none. */
+static Run find_inner_blocks(const Ir *ir, Value test, Run all)
+{
+    Value first = ir_variable(ir, ir->i32), end = ir_variable(ir, ir->i32);
+    ir_store(ir, all.first, first, 4);
+    ir_store(ir, all.end, end, 4);
+    LLVMBasicBlockRef loop = ir_do(ir);
+    Run run = {all.block, ir_load(ir, ir->i32, first, 4), ir_load(ir, ir->i32, end, 4)};
+    LLVMBasicBlockRef found = ir_if(ir, has_blocks(ir, run)), trims = ir_block(ir);
+    LLVMBuildCondBr(ir->builder, ir_call_function(ir, test, VALUES(run.block, run.first, run.end)), found, trims);
+    LLVMPositionBuilderAtEnd(ir->builder, trims);
+    Value second = ir_add_by(ir, run.first, 1);
+    Value starts_inside = ir_call_function(ir, test, VALUES(run.block, run.first, second));
+    ir_store(ir, ir_select(ir, starts_inside, run.first, second), first, 4);
+    ir_store(ir, ir_select(ir, starts_inside, ir_sub_by(ir, run.end, 1), run.end), end, 4);
+    LLVMBuildBr(ir->builder, loop);
+    LLVMPositionBuilderAtEnd(ir->builder, found);
+    return run;
+}
+
+static Value suits_inner_form(const Ir *ir, Value block, const CpuKernelCode *kernel, const Form *form,
+                              const InnerKernel *inner)
+{
+    if (!form->variant.is_fused)
+        return suits_block(ir, block, form->variant);
+    Value shared_bytes =
+        ir_add_by(ir, cpu_block_special(ir, block, SPECIAL_DYNAMIC_SHARED_BYTES), kernel->info->shared_bytes);
+    return ir_and(ir, has_size(ir, block, inner->fused_size),
+                  ir_compare_with(ir, LLVMIntUGE, shared_bytes, form->code.least_shared_bytes));
+}
+
+/* The inner blocks go first, since they bring into the cache much of what those at the ends need. */
+static void call_both_forms(const Ir *ir, const Forms *general, const Form *form, const InnerKernel *inner, Run all)
+{
+    Run run = find_inner_blocks(ir, inner->test, all);
+    LLVMBasicBlockRef after = ir_if(ir, has_blocks(ir, run));
+    call_form(ir, form, run);
+    ir_continue_in(ir, after);
+    call_general_form(ir, general, (Run){all.block, all.first, run.first});
+    call_general_form(ir, general, (Run){all.block, run.end, all.end});
+}
+
+Value simd_build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const Forms *general,
+                       const Forms *inner_forms, const InnerKernel *inner)
+{
+    const Ir *ir = &cpu->ir;
+    LLVMTypeRef pointer = ir_pointer_type(ir, ADDRESS_GENERIC);
+    Value entry = LLVMAddFunction(ir->module, arena_printf(cpu->codegen->arena, "%s.simd", kernel->info->name),
+                                  LLVMFunctionType(ir->none, &pointer, 1, false));
+    LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, entry, ""));
+    Run all = {LLVMGetParam(entry, 0)};
+    all.first = ir_load(ir, ir->i32, ir_offset(ir, all.block, ir_i64(ir, offsetof(CpuBlock, index))), 4);
+    all.end = ir_add(ir, all.first, cpu_load_fixed(ir, ir->i32, all.block, offsetof(CpuBlock, run_length)));
+    for (const Form *form = inner_forms->each; form < inner_forms->each + inner_forms->count; form++) {
+        LLVMBasicBlockRef otherwise = ir_if(ir, suits_inner_form(ir, all.block, kernel, form, inner));
+        call_both_forms(ir, general, form, inner, all);
+        LLVMBuildRetVoid(ir->builder);
+        LLVMPositionBuilderAtEnd(ir->builder, otherwise);
+    }
+    call_general_form(ir, general, all);
+    LLVMBuildRetVoid(ir->builder);
+    return entry;
+}

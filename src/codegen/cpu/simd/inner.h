@@ -1,0 +1,63 @@
+/* Nearly all blocks of a grid are inner ones: each of their threads passes the kernel's tests such as `i < n`, and none
+ * of their indices wraps. A small kernel spends much of its time on those two questions. So it gets an inner form,
+ * which takes the answers for granted, and a test that tells from a few ranges which blocks may run that.
+ *
+ * A kernel with barriers gains more if its block's size is known, for then its warps can be fused into one. */
+#ifndef GPULINK_CODEGEN_CPU_SIMD_INNER_H
+#define GPULINK_CODEGEN_CPU_SIMD_INNER_H
+
+#include "codegen/cpu/simd/plan.h"
+
+/* ---- assumptions.c ---- */
+
+/* Builds `i1 test(block, first x, end x)`, which says whether all that was assumed holds for that run of blocks. */
+typedef struct Assumptions {
+    Arena *arena;
+    const Ir *ir; /* of the wide code */
+    uint32_t parameter_bytes;
+    Value test, holds;
+    unsigned count;
+    const uint32_t *block_size; /* as the scalar code sees it at present; NULL for the launch's */
+    Map values;
+} Assumptions;
+
+Assumptions assumptions_begin(const CpuModule *cpu, const CpuKernelCode *kernel);
+
+/* Replaces comparisons that keep threads within bounds, and clamps that do, by their usual results. */
+void assume_bounds_are_kept(Assumptions *assumptions, const Ir *copy, const Scalar *scalar);
+
+/* These fill in the scalar's exact_extensions and aligned_accesses. Nothing may change its code afterwards. */
+void assume_parameters_are_aligned(Assumptions *assumptions, const Ir *copy, Scalar *scalar);
+void assume_no_index_wraps(Assumptions *assumptions, const Ir *copy, Scalar *scalar);
+
+Value assumptions_end(const Assumptions *assumptions);
+
+/* ---- block_size.c ---- */
+
+/* False if nothing suggests a size that the warps of a block could be fused for. */
+bool guess_block_size(const CpuModule *cpu, const Ir *copy, const Scalar *scalar, const gpulink_kernel_info *info,
+                      uint32_t size[3]);
+
+/* ---- fusion.c ---- */
+
+/* Replaces the scalar's function by one whose single warp does the work of a block of this size. False if it cannot. */
+bool fuse_warps(const CpuModule *cpu, const Ir *copy, Scalar *scalar, const uint32_t size[3]);
+
+/* ---- inner.c ---- */
+
+typedef struct InnerKernel {
+    Scalar scalar;
+    Value test;
+    uint32_t fused_size[3]; /* zeros unless its warps are fused */
+} InnerKernel;
+
+/* `general` is the prepared kernel, and `clone` a copy of it from before that. False if it would gain nothing. */
+bool simd_make_inner_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, const Scalar *general,
+                            Value clone, InnerKernel *inner);
+
+/* ---- forms.c ---- */
+
+/* Gives a prepared kernel its entry and its record, or else a reason. `inner` may be NULL. */
+void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar, const InnerKernel *inner);
+
+#endif

@@ -87,7 +87,8 @@ static gpulink_status open_guarded(void *context)
     if (build->goal == GOAL_WHOLE)
         program->slices[0].image = buffer_take(&build->output);
     else
-        program->has_tiers = build->compiler->has_tiers && !build->options->cpu_path && !build->options->check;
+        program->has_tiers =
+            build->compiler->has_tiers && (!build->options->cpu_path || program_promotes_at_once(program));
     return GPULINK_OK;
 }
 
@@ -256,6 +257,12 @@ gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *
 bool program_has_tiers(const Program *program)
 {
     return program->has_tiers;
+}
+
+bool program_promotes_at_once(const Program *program)
+{
+    const Options *options = program->build.options;
+    return options->check && options->cpu_path == TIER_CHOICE_WIDE;
 }
 
 bool program_find_wide_image(Program *program, size_t kernel, gpulink_log *log, Buffer *image)

@@ -39,6 +39,10 @@ gpulink_status program_slice_image(Program *program, size_t slice, gpulink_log *
  * kernel can be had in wide code as well, in an image that uses the variables of its slice. */
 bool program_has_tiers(const Program *program);
 
+/* Checked wide code needs the interpreter beside it. So a checked program keeps both tiers when an option asks for wide
+ * code, and each kernel gets that as soon as it is wanted. */
+bool program_promotes_at_once(const Program *program);
+
 /* Each fills an empty buffer. The first only asks the cache. The second works in the background: it holds up no other
  * job, and gives up once `cancelled` is set. Its code serves blocks of any size, and those of `block_size` best; that
  * may be NULL. */

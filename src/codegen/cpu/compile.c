@@ -102,14 +102,19 @@ static void note_local_bytes(const CpuModule *cpu)
         kernel->info->local_bytes = local_bytes(cpu->ir.module, kernel->lowered->function);
 }
 
+static void add_checks(CpuModule *cpu)
+{
+    run_passes(cpu, passes_before_checking);
+    check_instrument(cpu);
+    run_passes(cpu, "globaldce");
+}
+
 /* ---- For the interpreter alone ---- */
 
 static void prepare_to_interpret(CpuModule *cpu, const char *reason)
 {
     if (cpu->checked) {
-        run_passes(cpu, passes_before_checking);
-        check_instrument(cpu);
-        run_passes(cpu, "globaldce");
+        add_checks(cpu);
     } else {
         for (Value function = LLVMGetFirstFunction(cpu->ir.module); function; function = LLVMGetNextFunction(function))
             if (cpu_routine_of(function) >= 0) /* the device has its own */
@@ -157,6 +162,10 @@ static void inline_bulky_calls(const CpuModule *cpu)
 /* With `interprets_rest`, the launches that wide code cannot serve get bytecode. */
 static void widen_kernels(CpuModule *cpu, bool interprets_rest)
 {
+    if (cpu->checked) {
+        add_checks(cpu);
+        check_thin_out(cpu);
+    }
     run_passes(cpu, "globaldce,function(sroa)");
     llvm_inline_single_calls(cpu->ir.module);
     run_passes(cpu, passes_before_widening);
@@ -214,7 +223,8 @@ static Bytes generate_code(const CpuModule *cpu, Bytes description)
 /* NULL if wide code is wanted. */
 static const char *reason_to_interpret(const Job *job, const char *path)
 {
-    return job_option(job, "check")        ? "its accesses are checked"
+    return job_option(job, "promoted")     ? NULL
+           : job_option(job, "check")      ? "its accesses are checked"
            : string_equal(path, "threads") ? "the option cpu_path asks for it"
            : job_option(job, "first_tier") ? "wide code is compiled once it has run long enough"
                                            : NULL;
@@ -234,8 +244,9 @@ Bytes cpu_compile(Codegen *codegen, const Module *slice)
     char *usual_block = (char *)codegen_option(codegen, "usual_block", "");
     for (size_t axis = 0; axis < COUNT_OF(cpu.usual_block); axis++)
         cpu.usual_block[axis] = (uint32_t)strtoul(usual_block, &usual_block, 10);
-    cpu.flushes_subnormals = !reason && cpu.level->can_flush && subnormals_may_be_flushed(slice, FLUSHES_EVERYTHING);
-    Lowered lowered = lower(&cpu, slice, reason, promoted);
+    cpu.flushes_subnormals =
+        !reason && !cpu.checked && cpu.level->can_flush && subnormals_may_be_flushed(slice, FLUSHES_EVERYTHING);
+    Lowered lowered = lower(&cpu, slice, reason || cpu.checked, promoted);
     if (codegen_emit_option(codegen) == EMIT_NOTHING)
         return (Bytes){0};
     if (job_option(codegen->job, "first_tier"))

@@ -13,6 +13,8 @@ typedef struct CpuKernelCode {
     gpulink_kernel_info *info;
     Value entry; /* on the SIMD path: void(ptr); NULL if that declines the kernel */
     CpuKernel record;
+    Value serves; /* these two are the rest of a CheckedWideKernel; NULL for other code */
+    Value requirements;
     const char *reason;  /* why it is not on the SIMD path, or how it runs there */
     bool is_interpreted; /* in all launches or in some */
 } CpuKernelCode;

@@ -109,7 +109,10 @@ static Value add_record(const CpuModule *cpu, const CpuKernelCode *kernel, CpuKe
     record.dynamic_shared_offset = kernel->lowered->dynamic_shared_offset;
     LLVMSetLinkage(entry, LLVMInternalLinkage);
     Value numbers = LLVMConstStringInContext2(ir->context, (const char *)&record, offsetof(CpuKernel, entry), true);
-    return add_constant(cpu, LLVMConstStructInContext(ir->context, VALUES(numbers, entry, fallback), false));
+    Value members[] = {numbers, entry, fallback, kernel->serves, kernel->requirements};
+    if (kernel->serves)
+        LLVMSetLinkage(kernel->serves, LLVMInternalLinkage);
+    return add_constant(cpu, LLVMConstStructInContext(ir->context, members, kernel->serves ? 5 : 3, false));
 }
 
 /* Sets the record of each kernel that is interpreted. */

@@ -3,6 +3,7 @@
 #define GPULINK_CODEGEN_CPU_SCALAR_CODE_H
 
 #include "codegen/lower/lowered.h"
+#include "target/abi/cpu_check.h"
 
 #include <stdlib.h>
 
@@ -55,6 +56,15 @@ static inline bool cpu_is_observed(Value access)
 static inline bool cpu_is_invariant(const Ir *ir, Value access)
 {
     return LLVMGetMetadata(access, LLVMGetMDKindIDInContext(ir->context, "invariant.load", strlen("invariant.load")));
+}
+
+/* The checker's hook that a value is a call of, or HOOK_COUNT. */
+static inline HookNumber hook_called_by(Value value)
+{
+    size_t length;
+    const char *name = LLVMIsACallInst(value) ? LLVMGetValueName2(LLVMGetCalledValue(value), &length) : "";
+    return string_starts_with(name, HOOK_PREFIX) ? (HookNumber)strtol(name + strlen(HOOK_PREFIX), NULL, 10)
+                                                 : HOOK_COUNT;
 }
 
 /* The WarpRoutine that can stand for a function, or -1. */

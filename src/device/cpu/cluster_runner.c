@@ -127,19 +127,38 @@ static void interpret_cluster(ClusterRunner *runner)
         yield_runner(runner, RUNNER_WORKING);
 }
 
+static void use_code(ClusterRunner *runner, const CpuKernel *code)
+{
+    runner->code = runner->blocks->abi.launch.kernel = code;
+}
+
+static void run_checked_block(ClusterRunner *runner)
+{
+    bool is_wide = checker_admits_to_wide_code(runner, runner->checked_wide);
+    use_code(runner, is_wide ? runner->checked_wide : runner->host_thread->grid->kernel->first);
+    if (!is_wide) {
+        interpret_cluster(runner);
+        return;
+    }
+    run_block(runner->blocks);
+    checker_end_wide_block(runner);
+}
+
 static void run_clusters(void *argument)
 {
     ClusterRunner *runner = argument;
     HostThread *host_thread = runner->host_thread;
     const Grid *grid = host_thread->grid;
     while (grid_has_clusters(host_thread)) {
-        if (runner->code->path == CPU_PATH_INTERPRETED && promotion_is_ready(runner)) {
+        if (runner->code->path == CPU_PATH_INTERPRETED && !runner->checked_wide && promotion_is_ready(runner)) {
             runner->state = RUNNER_OUTDATED;
             fiber_leave(&host_thread->home, 0);
         }
         host_thread->clusters_started++;
         place_blocks(runner, grid, host_thread->next_cluster++);
-        if (runner->code->path == CPU_PATH_INTERPRETED)
+        if (runner->checked_wide)
+            run_checked_block(runner);
+        else if (runner->code->path == CPU_PATH_INTERPRETED)
             interpret_cluster(runner);
         else if (runner->code->path == CPU_PATH_THREADS)
             team_run(runner->team);
@@ -181,7 +200,9 @@ void runner_free(ClusterRunner *runner)
 bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
 {
     const Grid *grid = host_thread->grid;
-    const CpuKernel *kernel = runner->code = promotion_best(grid->kernel, grid->launch.block_size);
+    const CpuKernel *kernel = promotion_best(grid->kernel, grid->launch.block_size);
+    runner->checked_wide = kernel->flags & CPU_KERNEL_IS_CHECKED ? kernel : NULL;
+    runner->code = runner->checked_wide ? grid->kernel->first : kernel;
     runner->state = RUNNER_WORKING;
     runner->blocks_take_turns =
         kernel->path == CPU_PATH_SIMD && kernel->flags & CPU_KERNEL_POLLS && grid->cluster_blocks > 1;
@@ -202,10 +223,10 @@ bool runner_prepare(ClusterRunner *runner, HostThread *host_thread)
         uint8_t *scratch = block_fibers ? runner->scratch.data + rank * scratch_bytes : runner->scratch.data;
         runner->blocks[rank] = (Block){
             {grid->launch, window, scratch, .processor = host_thread->seat, .launch_number = grid->number}, runner};
-        runner->blocks[rank].abi.launch.kernel = kernel;
+        runner->blocks[rank].abi.launch.kernel = runner->code;
     }
     fiber_prepare(&runner->fiber, runner->stack.data + runner->stack.size, run_clusters, runner);
-    if (kernel->path == CPU_PATH_INTERPRETED)
+    if (runner->code->path == CPU_PATH_INTERPRETED)
         return interpreter_prepare(runner);
     return kernel->path == CPU_PATH_SIMD || team_prepare(runner);
 }

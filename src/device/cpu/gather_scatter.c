@@ -1,5 +1,6 @@
 /* Gathers and scatters for wide code. They live here and not in each image, where a branch for every lane of every
  * access would take most of the compile time. Eight lanes that are all active move as vectors. */
+#include "device/cpu/check/checker.h"
 #include "device/cpu/gangs.h"
 #include "device/cpu/pending_sums.h"
 #include "host/host.h"
@@ -171,4 +172,5 @@ const SimdRuntime simd_runtime = {
     .unstage = WHOLE_RECORDS(scatter),
     .stage_indexed = stage_indexed,
     .add_later = {pending_sums_add_words, pending_sums_add_long_words},
+    .check = &checker_wide_calls,
 };

@@ -75,7 +75,8 @@ typedef struct ClusterRunner {
     Fiber fiber;
     RunnerState state;
     const CpuKernel *code;
-    bool blocks_take_turns; /* on the SIMD path, where those of a cluster otherwise run one after another */
+    const CpuKernel *checked_wide; /* for those blocks that the checker admits to it, or NULL */
+    bool blocks_take_turns;        /* on the SIMD path, where those of a cluster otherwise run one after another */
     uint64_t cluster_started_at;
     Pages stack, scratch, windows;
     OpenPlaces open_places;

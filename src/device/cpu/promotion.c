@@ -37,6 +37,12 @@ static void load_wide_code(TieredKernel *kernel)
         kernel->wide = loader_export(&kernel->wide_image, CPU_KERNEL_PREFIX, name, sizeof(CpuKernel));
 }
 
+static void promote_at_once(TieredKernel *kernel, gpulink_log *log)
+{
+    if (!program_make_wide_image(kernel->program, kernel->index, NULL, NULL, log, &kernel->wide_bytes))
+        load_wide_code(kernel);
+}
+
 void promotion_offer(TieredKernel *kernel, Program *program, size_t index, gpulink_log *log)
 {
     const BytecodeEntry *entry = (const BytecodeEntry *)kernel->first->entry;
@@ -46,6 +52,8 @@ void promotion_offer(TieredKernel *kernel, Program *program, size_t index, gpuli
         COST_OF_A_KERNEL + (uint64_t)COST_OF_AN_OPERATION * entry->code->functions[entry->function].operation_count;
     if (program_find_wide_image(program, index, log, &kernel->wide_bytes))
         load_wide_code(kernel);
+    else if (program_promotes_at_once(program))
+        promote_at_once(kernel, log);
     else
         kernel->promotion = PROMOTION_POSSIBLE;
 }

@@ -116,6 +116,16 @@ typedef struct HookedAccesses {
     HookedAccess items[];
 } HookedAccesses;
 
+/* Fits what the head says of all items to one more. It starts with INT32_MAX and INT32_MIN as its start and end. */
+static inline void hooked_accesses_widen(HookedAccesses *head, HookedAccess item)
+{
+    uint32_t misalignment = (1u << item.manner.alignment_shift) - 1;
+    head->detail |= misalignment;
+    head->offset_bits |= (uint32_t)item.offset & misalignment;
+    head->start = MIN(head->start, item.offset);
+    head->end = MAX(head->end, item.offset + (1 << item.site.size_shift));
+}
+
 /* A generic address of local memory is passed as this plus the offset. */
 #define CHECK_LOCAL_TAG (1ull << 63)
 

@@ -97,6 +97,7 @@ enum {
 enum {
     CPU_KERNEL_TAKES_RUNS_IN_ORDER = 8, /* a call runs its blocks one after another, so they may use shared memory */
     CPU_KERNEL_PUTS_OFF_SUMS = 32,      /* it calls SimdRuntime.add_later */
+    CPU_KERNEL_IS_CHECKED = 128,        /* it starts a CheckedWideKernel of cpu_check_wide.h */
     CPU_KERNEL_TAKES_HALF_WARPS = 16    /* it serves rows of whole warps or of half a warp, and its fallback the rest */
 };
 
@@ -155,6 +156,7 @@ typedef struct SimdRuntime {
     void (*stage_indexed)(void *records, uint8_t *base, uint32_t index, const SimdIndexing *indexing, uint32_t lanes);
     /* Adds each lane's integer, of 32 or of 64 bits, atomically at its address before the launch ends. */
     void (*add_later[2])(CpuBlock *block, const uint64_t *addresses, const void *addends, uint32_t lanes);
+    const struct CheckCalls *check;
 } SimdRuntime;
 
 #endif

@@ -5,7 +5,7 @@
 typedef struct Callee {
     Placeholder placeholder;
     const char *intrinsic; /* without "llvm." and the types */
-    int hook;              /* or -1 */
+    HookNumber hook;       /* or HOOK_COUNT */
 } Callee;
 
 static const char *intrinsic_name(Arena *arena, Value function)
@@ -25,12 +25,9 @@ static const Callee *callee_of(Translator *translator, Value call)
     Value function = LLVMGetCalledValue(call);
     void **slot = map_slot(&translator->callees, translator->arena, &function, sizeof function);
     if (!*slot) {
-        size_t length;
-        const char *name = LLVMGetValueName2(function, &length);
         Callee callee = {placeholder_called_by(call),
                          LLVMGetIntrinsicID(function) ? intrinsic_name(translator->arena, function) : NULL,
-                         string_starts_with(name, HOOK_PREFIX) ? (int)strtol(name + strlen(HOOK_PREFIX), NULL, 10)
-                                                               : -1};
+                         hook_called_by(call)};
         *slot = arena_copy(translator->arena, &callee, sizeof callee);
     }
     return *slot;
@@ -151,8 +148,8 @@ static Regs translate_declared(Translator *translator, Value call)
     const Callee *callee = callee_of(translator, call);
     if (callee->intrinsic)
         return translate_intrinsic(translator, call, callee->intrinsic);
-    if (callee->hook >= 0)
-        return translate_hook(translator, call, (HookNumber)callee->hook);
+    if (callee->hook != HOOK_COUNT)
+        return translate_hook(translator, call, callee->hook);
     return translate_placeholder(translator, call, callee->placeholder);
 }
 

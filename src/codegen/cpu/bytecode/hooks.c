@@ -125,13 +125,8 @@ static void append_batch(Buffer *code, const AccessBatch *batch)
                            INT32_MAX,
                            INT32_MIN,
                            .count = (uint32_t)batch->items.count};
-    VECTOR_EACH (access, batch->items) {
-        uint32_t misalignment = (1u << access->manner.alignment_shift) - 1;
-        head.detail |= misalignment;
-        head.offset_bits |= (uint32_t)access->offset & misalignment;
-        head.start = MIN(head.start, access->offset);
-        head.end = MAX(head.end, access->offset + (1 << access->site.size_shift));
-    }
+    VECTOR_EACH (access, batch->items)
+        hooked_accesses_widen(&head, *access);
     buffer_append(code, &head, sizeof head);
     buffer_append(code, batch->items.items, batch->items.count * sizeof(HookedAccess));
     VECTOR_EACH (taint, batch->taints)

@@ -7,4 +7,7 @@
 /* The module was lowered with lines and marks, and no pass but SROA has changed it. */
 void check_instrument(CpuModule *cpu);
 
+/* Leaves of the hooks only those that wide code has to know of. */
+void check_thin_out(const CpuModule *cpu);
+
 #endif

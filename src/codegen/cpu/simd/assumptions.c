@@ -45,16 +45,6 @@ static unsigned sources_of_special(Special special)
     return special < SPECIAL_CLUSTER_SIZE_X ? 0 : UNPREDICTABLE;
 }
 
-/* The offset of the parameter that it loads, or -1. */
-static int64_t parameter_loaded_by(const Assumptions *assumptions, Value load)
-{
-    int64_t offset;
-    Value root = simd_root_of(cpu_accessed_pointer(load), &offset);
-    bool is_parameter = placeholder_called_by(root) == PLACEHOLDER_PARAMETERS && offset >= 0 &&
-                        offset <= (int64_t)assumptions->parameter_bytes - ir_type_bits(LLVMTypeOf(load)) / 8;
-    return is_parameter ? offset : -1;
-}
-
 static bool is_index_type(const Assumptions *assumptions, Value value)
 {
     return LLVMTypeOf(value) == assumptions->ir->i32 || LLVMTypeOf(value) == assumptions->ir->i64;
@@ -108,7 +98,7 @@ static unsigned find_sources(Assumptions *assumptions, Value value)
     if (placeholder_called_by(value) == PLACEHOLDER_SPECIAL)
         return sources_of_special(special_read_by(value));
     if (LLVMIsALoadInst(value))
-        return parameter_loaded_by(assumptions, value) < 0 ? UNPREDICTABLE : 0;
+        return simd_parameter_loaded_by(assumptions->ir, value, assumptions->parameter_bytes) < 0 ? UNPREDICTABLE : 0;
     if (!LLVMIsAInstruction(value) || !can_be_computed_early(value))
         return UNPREDICTABLE;
     unsigned sources = 0;
@@ -149,7 +139,7 @@ static void require_no_sign(Assumptions *assumptions, Interval interval)
 static Value launch_special(const Assumptions *assumptions, Special special)
 {
     unsigned axis = special - SPECIAL_BLOCK_SIZE_X;
-    return axis < 3 && assumptions->block_size
+    return axis < 3 && assumptions->block_size[0]
                ? ir_i32(assumptions->ir, assumptions->block_size[axis])
                : cpu_block_special(assumptions->ir, LLVMGetParam(assumptions->test, 0), special);
 }
@@ -165,7 +155,8 @@ static Value exact_value(Assumptions *assumptions, Value value)
     if (LLVMIsALoadInst(value)) {
         Value parameters = cpu_load_fixed(ir, ir_pointer_type(ir, ADDRESS_GENERIC), LLVMGetParam(assumptions->test, 0),
                                           offsetof(CpuBlock, launch.parameters));
-        Value place = ir_offset(ir, parameters, ir_i64(ir, parameter_loaded_by(assumptions, value)));
+        Value place = ir_offset(
+            ir, parameters, ir_i64(ir, simd_parameter_loaded_by(assumptions->ir, value, assumptions->parameter_bytes)));
         return index->exact = ir_load(ir, LLVMTypeOf(value), place, 1);
     }
     Value operands[3] = {0};

@@ -96,9 +96,19 @@ static void widen_kernel(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy)
     kernel->reason = simd_prepare(cpu->codegen->arena, copy, &scalar);
     if (kernel->reason)
         return;
+    if (!warps_span_rows(kernel->info->required_block))
+        simd_split_into_strands(cpu->codegen->arena, copy, &scalar);
     InnerKernel inner;
     bool has_inner = simd_make_inner_kernel(cpu, kernel, copy, &scalar, clone, &inner);
-    simd_widen(cpu, kernel, copy, &scalar, has_inner ? &inner : NULL);
+    simd_widen(cpu, kernel, &scalar, has_inner ? &inner : NULL);
+}
+
+static void widen_checked_kernel(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy)
+{
+    InnerKernel inner;
+    kernel->reason = simd_make_checked_kernel(cpu, kernel, copy, copy_of(copy, kernel), &inner);
+    if (!kernel->reason)
+        simd_widen_checked(cpu, kernel, &inner);
 }
 
 void simd_compile(CpuModule *cpu)
@@ -111,6 +121,6 @@ void simd_compile(CpuModule *cpu)
     cpu_use_native_layout(cpu);
     for (CpuKernelCode *kernel = cpu->kernels; kernel < cpu->kernels + cpu->kernel_count; kernel++)
         if (!kernel->reason)
-            widen_kernel(cpu, kernel, &copy);
+            (cpu->checked ? widen_checked_kernel : widen_kernel)(cpu, kernel, &copy);
     LLVMSetDataLayout(cpu->ir.module, lowered_layout);
 }

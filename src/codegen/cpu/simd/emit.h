@@ -311,6 +311,10 @@ void emit_access(Emitter *emitter, const Fact *fact);
 void emit_loads_before(Emitter *emitter, Value instruction);
 void emit_remaining_loads(Emitter *emitter);
 
+/* The calls of CHECK_ACCESS_NAME and CHECK_MEETING_NAME. */
+void emit_access_check(Emitter *emitter, Value call);
+void emit_meeting_check(Emitter *emitter, Value call);
+
 /* Faults if an active lane's address is misaligned. */
 void emit_alignment_test(Emitter *emitter, const Fact *access);
 

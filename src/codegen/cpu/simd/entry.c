@@ -98,17 +98,27 @@ static void call_both_forms(const Ir *ir, const Forms *general, const Form *form
     call_general_form(ir, general, (Run){all.block, run.end, all.end});
 }
 
+/* Starts a function of the block, and gives the run that it is called for. */
+static Value begin_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const char *suffix, LLVMTypeRef result,
+                         Run *all)
+{
+    const Ir *ir = &cpu->ir;
+    LLVMTypeRef pointer = ir_pointer_type(ir, ADDRESS_GENERIC);
+    Value entry = LLVMAddFunction(ir->module, arena_printf(cpu->codegen->arena, "%s.%s", kernel->info->name, suffix),
+                                  LLVMFunctionType(result, &pointer, 1, false));
+    LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, entry, ""));
+    all->block = LLVMGetParam(entry, 0);
+    all->first = ir_load(ir, ir->i32, ir_offset(ir, all->block, ir_i64(ir, offsetof(CpuBlock, index))), 4);
+    all->end = ir_add(ir, all->first, cpu_load_fixed(ir, ir->i32, all->block, offsetof(CpuBlock, run_length)));
+    return entry;
+}
+
 Value simd_build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const Forms *general,
                        const Forms *inner_forms, const InnerKernel *inner)
 {
     const Ir *ir = &cpu->ir;
-    LLVMTypeRef pointer = ir_pointer_type(ir, ADDRESS_GENERIC);
-    Value entry = LLVMAddFunction(ir->module, arena_printf(cpu->codegen->arena, "%s.simd", kernel->info->name),
-                                  LLVMFunctionType(ir->none, &pointer, 1, false));
-    LLVMPositionBuilderAtEnd(ir->builder, LLVMAppendBasicBlockInContext(ir->context, entry, ""));
-    Run all = {LLVMGetParam(entry, 0)};
-    all.first = ir_load(ir, ir->i32, ir_offset(ir, all.block, ir_i64(ir, offsetof(CpuBlock, index))), 4);
-    all.end = ir_add(ir, all.first, cpu_load_fixed(ir, ir->i32, all.block, offsetof(CpuBlock, run_length)));
+    Run all;
+    Value entry = begin_entry(cpu, kernel, "simd", ir->none, &all);
     for (const Form *form = inner_forms->each; form < inner_forms->each + inner_forms->count; form++) {
         LLVMBasicBlockRef otherwise = ir_if(ir, suits_inner_form(ir, all.block, kernel, form, inner));
         call_both_forms(ir, general, form, inner, all);
@@ -118,4 +128,29 @@ Value simd_build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const 
     call_general_form(ir, general, all);
     LLVMBuildRetVoid(ir->builder);
     return entry;
+}
+
+static Value build_test_of_block(const CpuModule *cpu, const CpuKernelCode *kernel, const Forms *forms,
+                                 const InnerKernel *inner)
+{
+    const Ir *ir = &cpu->ir;
+    Run all;
+    Value function = begin_entry(cpu, kernel, "serves", ir->i32, &all), suits = ir_constant(ir->i1, 0);
+    for (const Form *form = forms->each; form < forms->each + forms->count; form++)
+        suits = ir_or(ir, suits, suits_inner_form(ir, all.block, kernel, form, inner));
+    Value is_inner = ir_call_function(ir, inner->test, VALUES(all.block, all.first, ir_add_by(ir, all.first, 1)));
+    LLVMBuildRet(ir->builder, ir_resize(ir, ir_and(ir, suits, is_inner), ir->i32, false));
+    return function;
+}
+
+void simd_build_checked_entry(const CpuModule *cpu, CpuKernelCode *kernel, const Forms *forms, const InnerKernel *inner)
+{
+    const Ir *ir = &cpu->ir;
+    const CheckedCode *code = &inner->checked;
+    kernel->entry = simd_build_entry(cpu, kernel, forms, &(Forms){0}, NULL);
+    Value sources = LLVMConstStringInContext2(ir->context, (const char *)code->sources.items,
+                                              code->sources.count * sizeof(ParameterSet), true);
+    kernel->serves = build_test_of_block(cpu, kernel, forms, inner);
+    kernel->requirements = LLVMConstStructInContext(
+        ir->context, VALUES(ir_i32(ir, code->needs_model), ir_i32(ir, (int64_t)code->sources.count), sources), false);
 }

@@ -122,12 +122,10 @@ static const char *describe(Arena *arena, const Scalar *scalar, const Forms *for
                         of_inner, forms->flags ? "; the interpreter takes blocks with odd rows" : "");
 }
 
-void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar, const InnerKernel *inner)
+void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar, const InnerKernel *inner)
 {
     Arena *arena = cpu->codegen->arena;
     Forms forms = choose_forms(scalar, kernel->info);
-    if (forms.count == 1 && forms.each->variant.row_lanes == WARP_SIZE)
-        simd_split_into_strands(arena, copy, scalar);
     CpuKernel record = {.path = CPU_PATH_SIMD, .flags = forms.flags};
     if ((kernel->reason = build_forms(cpu, scalar, &forms, &record)))
         return;
@@ -138,4 +136,18 @@ void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *s
     kernel->record = record;
     kernel->entry = simd_build_entry(cpu, kernel, &forms, &inner_forms, inner);
     kernel->reason = describe(arena, scalar, &forms, inner_forms.count ? describe_inner(arena, inner) : "");
+}
+
+void simd_widen_checked(CpuModule *cpu, CpuKernelCode *kernel, const InnerKernel *inner)
+{
+    Forms general = choose_forms(&inner->scalar, kernel->info);
+    CpuKernel record = {.path = CPU_PATH_SIMD, .flags = CPU_KERNEL_IS_CHECKED};
+    Forms forms = build_inner_forms(cpu, &general, inner, &record);
+    if (!forms.count) {
+        kernel->reason = "only the interpreter can check threads that wait for each other in such ways, or such blocks";
+        return;
+    }
+    kernel->record = record;
+    simd_build_checked_entry(cpu, kernel, &forms, inner);
+    kernel->reason = "it checks global memory in inner blocks";
 }

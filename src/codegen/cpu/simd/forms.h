@@ -22,4 +22,8 @@ typedef struct Forms {
 Value simd_build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const Forms *general,
                        const Forms *inner_forms, const InnerKernel *inner);
 
+/* Sets the kernel's entry, `serves` and `requirements`. */
+void simd_build_checked_entry(const CpuModule *cpu, CpuKernelCode *kernel, const Forms *forms,
+                              const InnerKernel *inner);
+
 #endif

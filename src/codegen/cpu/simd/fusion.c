@@ -42,21 +42,6 @@ typedef struct Fusion {
 
 /* ---- What can be fused ---- */
 
-/* Others name the thread that calls them, or let other threads run. */
-static bool can_be_copied(Value instruction)
-{
-    switch (placeholder_called_by(instruction)) {
-    case PLACEHOLDER_SPECIAL:
-    case PLACEHOLDER_PARAMETERS:
-    case PLACEHOLDER_SHUFFLE:
-    case PLACEHOLDER_BALLOT:
-    case PLACEHOLDER_ACTIVE_MASK:
-    case PLACEHOLDER_WARP_SYNC:
-    case PLACEHOLDER_BARRIER_SYNC: return true;
-    default: return !LLVMIsACallInst(instruction) || LLVMIsAIntrinsicInst(instruction);
-    }
-}
-
 /* Whether it closes a loop that has no barrier. Such a loop outweighs all that fusing would save. */
 static bool closes_plain_loop(const Plan *plan, const PlanNode *node)
 {
@@ -121,7 +106,7 @@ static bool find_stages(Fusion *fusion)
         if (node->polls || closes_plain_loop(plan, node) || (starts && !node_is_full(node)))
             return false;
         VECTOR_EACH (fact, node->instructions)
-            if (!can_be_copied((*fact)->value))
+            if (!simd_is_self_contained((*fact)->value))
                 return false;
         Stage *stage = starts ? ARENA_NEW(plan->arena, Stage) : fusion->stages[node->predecessors.items[0]->order];
         fusion->stages[node->order] = stage;

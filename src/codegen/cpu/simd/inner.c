@@ -1,6 +1,7 @@
 /* Decides whether a kernel gains from an inner form, and makes the scalar code of that. */
 #include "codegen/cpu/simd/inner.h"
 #include "codegen/llvm/block_graph.h"
+#include "codegen/llvm/extras.h"
 
 /* In scalar instructions. What an inner form saves goes with the accesses, and what fusing saves with the barriers.
  * What either costs to compile goes with the size. */
@@ -39,47 +40,93 @@ static void fix_block_size(const Ir *ir, Value function, const uint32_t size[3])
     }
 }
 
-static bool specialise(const CpuModule *cpu, const gpulink_kernel_info *info, const Ir *copy, Assumptions *assumptions,
-                       InnerKernel *inner)
+/* The scalar is left as it was, unless its warps have been fused for that size. */
+static bool try_to_fuse(const CpuModule *cpu, const Ir *copy, InnerKernel *inner, const uint32_t size[3])
 {
-    Scalar *scalar = &inner->scalar;
-    const uint32_t *size = inner->fused_size;
-    simd_flatten_pointers(copy, scalar);
-    if (size[0])
-        fix_block_size(copy, scalar->function, size);
-    assume_bounds_are_kept(assumptions, copy, scalar);
-    simd_simplify_again(cpu, scalar->function);
-    if (size[0]) {
-        codegen_run_function_passes(cpu->codegen, scalar->function, cpu->machine, unrolling_passes);
-        simd_simplify_again(cpu, scalar->function);
-        Census census = take_census(cpu->codegen->arena, scalar->function);
-        if (census.size > census.barriers * MAX_SIZE_FOR_EACH_BARRIER || !fuse_warps(cpu, copy, scalar, size))
-            return false;
-    }
-    if (simd_prepare(cpu->codegen->arena, copy, scalar))
+    Scalar scalar = inner->scalar;
+    scalar.function = llvm_clone_function(scalar.function);
+    fix_block_size(copy, scalar.function, size);
+    simd_simplify_again(cpu, scalar.function);
+    codegen_run_function_passes(cpu->codegen, scalar.function, cpu->machine, unrolling_passes);
+    simd_simplify_again(cpu, scalar.function);
+    Census census = take_census(cpu->codegen->arena, scalar.function);
+    if (census.size > census.barriers * MAX_SIZE_FOR_EACH_BARRIER || !fuse_warps(cpu, copy, &scalar, size) ||
+        simd_prepare(cpu->codegen->arena, copy, &scalar))
         return false;
-    if (!size[0] && !warps_span_rows(info->required_block))
-        simd_split_into_strands(cpu->codegen->arena, copy, scalar);
-    uint32_t row_lanes = MIN(size[0], WARP_SIZE), one_warp[3] = {row_lanes, WARP_SIZE / MAX(row_lanes, 1), 1};
-    assumptions->block_size = size[0] ? one_warp : NULL;
-    assume_no_index_wraps(assumptions, copy, scalar);
-    assume_parameters_are_aligned(assumptions, copy, scalar);
-    return size[0] || (assumptions->count && scalar->strands == 1);
+    inner->scalar = scalar;
+    memcpy(inner->fused_size, size, sizeof inner->fused_size);
+    return true;
 }
 
+static void assume_what_is_left(Assumptions *assumptions, const Ir *copy, InnerKernel *inner)
+{
+    uint32_t row_lanes = MIN(inner->fused_size[0], WARP_SIZE);
+    assumptions->block_size[0] = row_lanes;
+    assumptions->block_size[1] = row_lanes ? WARP_SIZE / row_lanes : 0;
+    assumptions->block_size[2] = row_lanes ? 1 : 0;
+    assume_no_index_wraps(assumptions, copy, &inner->scalar);
+    assume_parameters_are_aligned(assumptions, copy, &inner->scalar);
+}
+
+/* A kernel that takes strands is bound by memory, and would gain nothing. */
 bool simd_make_inner_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, const Scalar *general,
                             Value clone, InnerKernel *inner)
 {
     if (general->size > MAX_SIZE || general->local_bytes || general->prints || general->fused_calls ||
-        !general->plain_barriers)
+        !general->plain_barriers || general->strands > 1)
         return false;
     *inner = (InnerKernel){{clone, .strands = 1}};
     Census census = take_census(cpu->codegen->arena, clone);
-    if (census.barriers ? !guess_block_size(cpu, copy, general, kernel->info, inner->fused_size)
+    uint32_t size[3];
+    if (census.barriers ? !guess_block_size(cpu, copy, general, kernel->info, size)
                         : census.has_loops || general->size > census.accesses * MAX_SIZE_FOR_EACH_ACCESS)
         return false;
     Assumptions assumptions = assumptions_begin(cpu, kernel);
-    bool gains = specialise(cpu, kernel->info, copy, &assumptions, inner);
+    simd_flatten_pointers(copy, &inner->scalar);
+    assume_bounds_are_kept(&assumptions, copy, &inner->scalar);
+    if (!census.barriers)
+        simd_simplify_again(cpu, clone);
+    bool is_ready = census.barriers ? try_to_fuse(cpu, copy, inner, size)
+                                    : !simd_prepare(cpu->codegen->arena, copy, &inner->scalar);
+    if (is_ready)
+        assume_what_is_left(&assumptions, copy, inner);
     inner->test = assumptions_end(&assumptions);
-    return gains;
+    return is_ready && (census.barriers || assumptions.count);
+}
+
+static const char *specialise_checked(const CpuModule *cpu, const gpulink_kernel_info *info, const Ir *copy,
+                                      Assumptions *assumptions, InnerKernel *inner)
+{
+    Scalar *scalar = &inner->scalar;
+    simd_flatten_pointers(copy, scalar);
+    assume_bounds_are_kept(assumptions, copy, scalar);
+    simd_count_barriers(copy, scalar->function);
+    simd_simplify_again(cpu, scalar->function);
+    const char *objection = simd_check_hooks(scalar->function);
+    objection = objection ? objection : simd_prepare(cpu->codegen->arena, copy, scalar);
+    objection = objection ? objection
+                          : simd_prepare_checks(cpu->codegen->arena, copy, scalar, assumptions->parameter_bytes,
+                                                &inner->checked);
+    if (objection)
+        return objection;
+    /* Blocks of any other size would be left to the interpreter, so a guess will not do. */
+    uint32_t size[3];
+    if ((cpu->usual_block[0] || info->required_block[0]) && guess_block_size(cpu, copy, scalar, info, size) &&
+        scalar->size <= MAX_SIZE && scalar->plain_barriers)
+        try_to_fuse(cpu, copy, inner, size);
+    assume_what_is_left(assumptions, copy, inner);
+    return NULL;
+}
+
+const char *simd_make_checked_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, Value function,
+                                     InnerKernel *inner)
+{
+    const char *objection = simd_check_hooks(function);
+    if (objection)
+        return objection;
+    *inner = (InnerKernel){{function, .strands = 1}};
+    Assumptions assumptions = assumptions_begin(cpu, kernel);
+    objection = specialise_checked(cpu, kernel->info, copy, &assumptions, inner);
+    inner->test = assumptions_end(&assumptions);
+    return objection;
 }

@@ -7,6 +7,7 @@
 #define GPULINK_CODEGEN_CPU_SIMD_INNER_H
 
 #include "codegen/cpu/simd/plan.h"
+#include "target/abi/cpu_check_wide.h"
 
 /* ---- assumptions.c ---- */
 
@@ -17,7 +18,7 @@ typedef struct Assumptions {
     uint32_t parameter_bytes;
     Value test, holds;
     unsigned count;
-    const uint32_t *block_size; /* as the scalar code sees it at present; NULL for the launch's */
+    uint32_t block_size[3]; /* of the one warp of a fused kernel; zeros for the launch's */
     Map values;
 } Assumptions;
 
@@ -43,21 +44,44 @@ bool guess_block_size(const CpuModule *cpu, const Ir *copy, const Scalar *scalar
 /* Replaces the scalar's function by one whose single warp does the work of a block of this size. False if it cannot. */
 bool fuse_warps(const CpuModule *cpu, const Ir *copy, Scalar *scalar, const uint32_t size[3]);
 
+/* ---- checked.c ---- */
+
+/* The members of a CheckedWideKernel. */
+typedef struct CheckedCode {
+    bool needs_model;
+    VECTOR(ParameterSet) sources;
+} CheckedCode;
+
+/* These are called in this order: the first two on the inlined kernel, and the last once it is prepared. Those with a
+ * result return NULL, or why the kernel cannot be checked in wide code. */
+const char *simd_check_hooks(Value function);
+void simd_count_barriers(const Ir *ir, Value function);
+const char *simd_prepare_checks(Arena *arena, const Ir *ir, Scalar *scalar, uint32_t parameter_bytes,
+                                CheckedCode *code);
+
 /* ---- inner.c ---- */
 
 typedef struct InnerKernel {
     Scalar scalar;
     Value test;
     uint32_t fused_size[3]; /* zeros unless its warps are fused */
+    CheckedCode checked;
 } InnerKernel;
 
 /* `general` is the prepared kernel, and `clone` a copy of it from before that. False if it would gain nothing. */
 bool simd_make_inner_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, const Scalar *general,
                             Value clone, InnerKernel *inner);
 
+/* Checked wide code has no other form. Returns NULL, or why it cannot be had. */
+const char *simd_make_checked_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, Value function,
+                                     InnerKernel *inner);
+
 /* ---- forms.c ---- */
 
 /* Gives a prepared kernel its entry and its record, or else a reason. `inner` may be NULL. */
-void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy, Scalar *scalar, const InnerKernel *inner);
+void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar, const InnerKernel *inner);
+
+/* The same for checked code. */
+void simd_widen_checked(CpuModule *cpu, CpuKernelCode *kernel, const InnerKernel *inner);
 
 #endif

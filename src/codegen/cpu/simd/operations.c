@@ -259,6 +259,10 @@ void emit_instruction(Emitter *emitter, const Fact *fact)
         emit_access(emitter, fact);
     else if (LLVMIsABitCastInst(fact->value) && emit_shares_home(emitter, fact, LLVMGetOperand(fact->value, 0)))
         emit_define_in_place(emitter, fact);
+    else if (string_equal(simd_callee_name(fact->value), CHECK_ACCESS_NAME))
+        emit_access_check(emitter, fact->value);
+    else if (string_equal(simd_callee_name(fact->value), CHECK_MEETING_NAME))
+        emit_meeting_check(emitter, fact->value);
     else if (LLVMIsACallInst(fact->value))
         emit_define(emitter, fact, widen_call(emitter, fact));
     else if (fact->computed.kind != SHAPE_VARYING)

@@ -25,10 +25,11 @@ typedef struct Scalar {
     bool prints;             /* then its blocks had better not be interleaved */
     Map products;            /* the WarpProducts of each fused call, as Bytes */
     unsigned fused_calls;
-    unsigned strands;     /* so many neighbouring lanes are one thread; see strands.c */
-    Map strand_steps;     /* an int64_t for some accesses: each strand's address is so far beyond the one before */
-    Map aligned_accesses; /* whose alignment needs no test; this and the next are for an inner form */
-    Map exact_extensions; /* of 32-bit indices that stay MAX_EXACT_STEP away from wrapping; see inner.h */
+    unsigned strands; /* so many neighbouring lanes are one thread; see strands.c */
+    Map strand_steps; /* an int64_t for some accesses: each strand's address is so far beyond the one before */
+    VECTOR(Bytes) checked_accesses; /* the HookedAccesses that calls of CHECK_ACCESS_NAME give the numbers of */
+    Map aligned_accesses;           /* whose alignment needs no test; this and the next are for an inner form */
+    Map exact_extensions;           /* of 32-bit indices that stay MAX_EXACT_STEP away from wrapping; see inner.h */
 } Scalar;
 
 enum { LOCAL_WORD_BYTES = 4, MAX_EXACT_STEP = 1 << 20 };
@@ -48,6 +49,12 @@ static inline int64_t simd_strand_step(const Scalar *scalar, Value access)
 /* Calls that give the generic address of a window, as an i64. */
 #define SHARED_WINDOW_NAME "gpulink.simd.shared"
 #define LOCAL_WINDOW_NAME "gpulink.simd.local"
+
+/* What checked wide code has in place of hooks. Both start with the warp's number and how many barriers it has passed.
+ * The first goes on with (constant number, address, values that it writes...), and the second with (constant whether it
+ * orders memory). */
+#define CHECK_ACCESS_NAME "gpulink.simd.check.access"
+#define CHECK_MEETING_NAME "gpulink.simd.check.meeting"
 
 /* Each returns why the kernel cannot be widened, or NULL. The first is for a kernel that still has its calls. */
 const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
@@ -102,6 +109,15 @@ bool simd_touches_memory(Value instruction);
 
 /* It has no effect but its result, and no other thread is watching what it may load. */
 bool simd_only_reads(Value instruction);
+
+/* A call of CHECK_ACCESS_NAME or CHECK_MEETING_NAME. */
+bool simd_tells_checker(Value instruction);
+
+/* False for a call that names the thread that makes it, lets other blocks run, or is not known. */
+bool simd_is_self_contained(Value instruction);
+
+/* The offset of the parameter that it loads, or -1. */
+int64_t simd_parameter_loaded_by(const Ir *ir, Value load, uint32_t parameter_bytes);
 
 /* It is an atomic operation whose result, or whose effect, depends on the order of the threads. */
 bool simd_order_shows(Value value);
@@ -213,9 +229,10 @@ typedef struct PlanNode {
 typedef struct Variant {
     unsigned row_lanes; /* WARP_SIZE if no warp spans rows; the length of a row, if it is 16 or 8; else ANY_ROWS */
     bool starts_full;
-    uint32_t row_limit; /* above every x */
-    bool is_one_gang;   /* only for analysis: the whole block is taken as one gang, so uniform means common to it */
-    bool is_fused;      /* one warp stands for the block; see fusion.c */
+    uint32_t row_limit;   /* above every x */
+    bool is_one_gang;     /* only for analysis: the whole block is taken as one gang, so uniform means common to it */
+    bool compares_blocks; /* only for analysis: uniform means the same in all blocks, for a given thread */
+    bool is_fused;        /* one warp stands for the block; see fusion.c */
 } Variant;
 
 enum { ANY_ROWS = 1, HALF_WARP = 16, QUARTER_WARP = 8, MAX_ROWS = 4 };

@@ -76,13 +76,6 @@ static Movement movement_of(const Plan *plan, Value pointer)
 
 /* ---- Loops whose gangs take turns ---- */
 
-bool simd_order_shows(Value value)
-{
-    return (LLVMIsAAtomicRMWInst(value) || LLVMIsAAtomicCmpXchgInst(value)) &&
-           (LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind ||
-            LLVMGetAtomicRMWBinOp(value) == LLVMAtomicRMWBinOpXchg);
-}
-
 /* Gangs may leave a loop in any order, which only a barrier sets right again. */
 static bool order_shows_from(const Plan *plan, const PlanNode *head)
 {

@@ -8,39 +8,6 @@ enum { MAX_CALL_DEPTH = 200, MAX_LOCAL_BYTES = 512 << 10 };
  * grows with the square of the number of either. */
 enum { SIZE_OF_BRANCH = 12, SIZE_OF_ACCESS = 4 };
 
-const char *simd_callee_name(Value value)
-{
-    size_t length;
-    return LLVMIsACallInst(value) ? LLVMGetValueName2(LLVMGetCalledValue(value), &length) : "";
-}
-
-bool simd_touches_memory(Value instruction)
-{
-    if (LLVMIsACallInst(instruction))
-        return !LLVMIsAIntrinsicInst(instruction) || LLVMIsAMemIntrinsic(instruction);
-    return cpu_accessed_pointer(instruction) || LLVMIsAFenceInst(instruction);
-}
-
-bool simd_only_reads(Value instruction)
-{
-    Placeholder placeholder = placeholder_called_by(instruction);
-    if (placeholder == PLACEHOLDER_SPECIAL || placeholder == PLACEHOLDER_PARAMETERS)
-        return true;
-    return LLVMIsALoadInst(instruction) ? !cpu_is_observed(instruction) : !simd_touches_memory(instruction);
-}
-
-bool simd_accesses_global_memory(Value instruction)
-{
-    Value pointer = cpu_accessed_pointer(instruction);
-    return pointer && (cpu_space_of(pointer) == ADDRESS_GLOBAL || cpu_space_of(pointer) == ADDRESS_GENERIC);
-}
-
-bool simd_accesses_shared_memory(Value instruction)
-{
-    Value pointer = cpu_accessed_pointer(instruction);
-    return pointer && cpu_space_of(pointer) == ADDRESS_SHARED;
-}
-
 /* ---- Before inlining ---- */
 
 typedef struct Callee {
@@ -152,7 +119,7 @@ static const char *survey_call(Scalar *scalar, Value call)
     case PLACEHOLDER_NONE: break;
     default: return NULL;
     }
-    if (cpu_routine_of(LLVMGetCalledValue(call)) >= 0)
+    if (cpu_routine_of(LLVMGetCalledValue(call)) >= 0 || hook_called_by(call) != HOOK_COUNT || simd_tells_checker(call))
         return NULL;
     if (string_starts_with(simd_callee_name(call), "llvm.stack"))
         return "it has alloca";
@@ -201,6 +168,7 @@ static const char *survey(Scalar *scalar, Value instruction)
 
 const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar)
 {
+    scalar->size = 0;
     scalar->plain_barriers = true;
     EACH_INSTRUCTION (instruction, scalar->function) {
         if (is_hint(instruction)) {

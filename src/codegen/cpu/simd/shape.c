@@ -401,6 +401,14 @@ static bool is_same_in_all_warps(Value instruction)
     return !simd_touches_memory(instruction) || string_equal(simd_callee_name(instruction), SHARED_WINDOW_NAME);
 }
 
+static bool is_same_in_all_blocks(Value instruction)
+{
+    if (placeholder_called_by(instruction) != PLACEHOLDER_SPECIAL)
+        return is_same_in_all_warps(instruction);
+    uint64_t which = LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0));
+    return (which < SPECIAL_BLOCK_X || which >= SPECIAL_GRID_SIZE_X) && which != SPECIAL_PROCESSOR;
+}
+
 bool simd_may_trap(Value instruction)
 {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
@@ -438,6 +446,8 @@ LaneShape shape_of_result(Plan *plan, const Fact *fact)
     LaneShapeKind worst = SHAPE_UNIFORM;
     for (unsigned i = 0; i < count; i++)
         worst = MAX(worst, shape_of(plan, LLVMGetOperand(instruction, i)).kind);
+    if (plan->variant.compares_blocks)
+        return worst == SHAPE_UNIFORM && is_same_in_all_blocks(instruction) ? any_uniform : varying;
     if (plan->variant.is_one_gang)
         return worst == SHAPE_UNIFORM && is_same_in_all_warps(instruction) ? any_uniform : varying;
     if (LLVMIsACallInst(instruction))

@@ -57,7 +57,7 @@ static bool are_all_different(const Elements *elements)
 /* Any other call may reach shared memory: a matrix routine, a copy, or the one that gives its generic address. */
 static bool is_harmless_call(Value call)
 {
-    return placeholder_called_by(call) != PLACEHOLDER_NONE || !simd_touches_memory(call);
+    return placeholder_called_by(call) != PLACEHOLDER_NONE || !simd_touches_memory(call) || simd_tells_checker(call);
 }
 
 static bool add_access(const Plan *plan, Value access, SharedRows *rows)

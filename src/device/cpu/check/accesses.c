@@ -2,6 +2,7 @@
  * then sorted by the allocation that they reach, and held against its shadow. */
 #include "device/cpu/check/deferred.h"
 #include "device/cpu/check/faults.h"
+#include "device/cpu/check/initialisation.h"
 #include "device/cpu/check/spreads.h"
 #include "host/host.h"
 
@@ -114,24 +115,6 @@ static __attribute__((noinline)) void follow_taints(WarpAccess *access, uint32_t
             mark_written(access, lanes);
         }
     }
-}
-
-/* Does all that follow_taints would, if no taint has arisen or can arise here. The items' bytes lie from `start` up to
- * `end`. */
-INLINE bool settle_without_taints(const WarpAccess *access, const Shadow *shadow, uint32_t lanes, uintptr_t start,
-                                  uintptr_t end, bool writes)
-{
-    if (access->actor->cluster->has_taints)
-        return false;
-    if (shadow_offset(shadow, end) <= atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed))
-        return true;
-    if (!writes && access->spread.run_shift == RUN_OF_ALL && lanes == UINT32_MAX)
-        return span_is_written(shadow, start, end) ||
-               run_is_written(shadow, access->spread.origin, access->spread.step, access->items, access->count);
-    if (!writes || access->items->site.is_update || !is_seamless(access, lanes, access->count, access->items->site))
-        return span_is_written(shadow, start, end);
-    shadow_mark_written(shadow, shadow_offset(shadow, start), shadow_offset(shadow, end));
-    return true;
 }
 
 INLINE void check_within_bounds(WarpAccess *access, uint32_t lanes, uintptr_t start, uintptr_t end, bool writes)

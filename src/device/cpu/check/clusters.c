@@ -72,7 +72,6 @@ static void clear_cluster(CheckedCluster *cluster)
         CheckedBlock *block = cluster->blocks[rank];
         if (block->has_knowledge)
             free_knowledge(block, cluster->warp_count);
-        memset(block->warps, 0, cluster->warp_count * sizeof *block->warps);
         memset(block, 0, offsetof(CheckedBlock, counted));
     }
     cluster->block_count = 0;
@@ -105,21 +104,32 @@ static Stamp first_stamp_of(const CheckedLaunch *launch, const CpuBlock *block)
     return (Stamp)(launch->record.first_serial + index[0] + size[0] * (index[1] + size[1] * index[2])) << SERIAL_SHIFT;
 }
 
-static bool start_block(CheckedCluster *cluster, const CpuBlock *abi)
+static bool reset_shared_memory(CheckedBlock *block, const CpuBlock *abi, const Grid *grid)
 {
-    CheckedBlock *block = cluster->blocks[cluster->block_count];
-    const Grid *grid = cluster->launch->grid;
-    if (!shadow_reset_shared(&block->shared, abi->shared, grid->shared_bytes) ||
-        !filter_start(&block->filter, grid->shared_bytes, grid->cluster_blocks == 1))
-        return false;
-    cluster->block_count++;
+    return shadow_reset_shared(&block->shared, abi->shared, grid->shared_bytes) &&
+           filter_start(&block->filter, grid->shared_bytes, grid->cluster_blocks == 1);
+}
+
+static void start_block(CheckedCluster *cluster, const CpuBlock *abi, uint32_t writing_warps)
+{
+    CheckedBlock *block = cluster->blocks[cluster->block_count++];
     block->abi = abi;
     block->first_stamp = first_stamp_of(cluster->launch, abi);
     block->time = block->barrier_time = 1;
     block->tensor_memory.range.size = 0;
-    for (uint32_t warp = 0; warp < cluster->warp_count; warp++)
+    static const CheckedWarp fresh; /* copying this is quicker than clearing */
+    for (uint32_t warp = 0; warp < cluster->warp_count; warp++) {
+        block->warps[warp] = fresh;
         block->warps[warp].live = first_lanes(abi->launch.block_threads - warp * CPU_WARP_LANES);
-    return true;
+        block->warps[warp].has_written = writing_warps >> warp & 1;
+    }
+}
+
+void start_wide_block(CheckedCluster *cluster, const CpuBlock *abi)
+{
+    clear_cluster(cluster);
+    forget_retired_shadows(cluster);
+    start_block(cluster, abi, cluster->writing_warps);
 }
 
 bool checker_prepare(ClusterRunner *runner)
@@ -133,7 +143,8 @@ bool checker_prepare(ClusterRunner *runner)
     cluster->launch_id = cluster->line_user = launch->record.id;
     cluster->seat = runner->host_thread->seat;
     cluster->warp_count = howmany(launch->grid->launch.block_threads, CPU_WARP_LANES);
-    cluster->has_taints = false;
+    cluster->has_taints = cluster->is_doubtful = cluster->is_trying_model = cluster->has_model = false;
+    cluster->writing_warps = cluster->open_batches = 0;
     cluster->ordered_launch = 0;
     cluster->last_report = NULL;
     memset(cluster->recalled, 0, sizeof cluster->recalled);
@@ -168,7 +179,10 @@ void checker_start_cluster(ClusterRunner *runner)
     CheckedCluster *cluster = runner->checked;
     clear_cluster(cluster);
     cluster->number++;
-    for (uint32_t rank = 0; rank < cluster->launch->grid->cluster_blocks; rank++)
-        if (!start_block(cluster, &runner->blocks[rank].abi))
-            lack_memory(&runner->blocks[rank].abi);
+    for (uint32_t rank = 0; rank < cluster->launch->grid->cluster_blocks; rank++) {
+        const CpuBlock *abi = &runner->blocks[rank].abi;
+        if (!reset_shared_memory(cluster->blocks[rank], abi, cluster->launch->grid))
+            lack_memory(abi);
+        start_block(cluster, abi, 0);
+    }
 }

@@ -201,8 +201,7 @@ static bool is_free_of_writers(const WarpAccess *access)
 static bool defer_read(const WarpAccess *access, uint32_t lanes)
 {
     const CheckedCluster *cluster = access->actor->cluster;
-    ReadLog *log = &access->shadow->read_logs[cluster->seat % READ_LOGS];
-    take_lock(access->actor, &log->is_locked);
+    ReadLog *log = lock_read_log(access);
     if (log->launch_id != cluster->launch_id)
         settle_log(log, access);
     bool is_full = log->entries.size >= log->room;

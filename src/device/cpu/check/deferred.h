@@ -144,15 +144,30 @@ INLINE void order_shared_access(WarpAccess *access, uint32_t lanes, uintptr_t st
 /* For an allocation whose reads may still lie in logs. */
 void order_unsettled_access(WarpAccess *access, uint32_t lanes, bool writes);
 
+INLINE ReadLog *lock_read_log(const WarpAccess *access)
+{
+    ReadLog *log = &access->shadow->read_logs[access->actor->cluster->seat % READ_LOGS];
+    take_lock(access->actor, &log->is_locked);
+    return log;
+}
+
+INLINE bool takes_reads(const ReadLog *log, const WarpAccess *access)
+{
+    return log->launch_id == access->actor->cluster->launch_id && log->entries.size < log->room &&
+           !access->shadow->writer;
+}
+
+/* Taking a lock waits for all stores before it, so their lines had better be there. */
+INLINE bool log_read(ReadLog *log, const WarpAccess *access, uint32_t lanes)
+{
+    __builtin_prefetch(log->entries.data + log->entries.size + PREFETCH_BYTES, true);
+    return log_access(&log->entries, access, lanes);
+}
+
 INLINE bool defer_read_at_once(const WarpAccess *access, uint32_t lanes)
 {
-    const CheckedCluster *cluster = access->actor->cluster;
-    ReadLog *log = &access->shadow->read_logs[cluster->seat % READ_LOGS];
-    take_lock(access->actor, &log->is_locked);
-    bool is_deferred = log->launch_id == cluster->launch_id && log->entries.size < log->room &&
-                       !access->shadow->writer && log_access(&log->entries, access, lanes);
-    /* Taking the lock waits for all stores before it, so their lines had better be there. */
-    __builtin_prefetch(log->entries.data + log->entries.size + PREFETCH_BYTES, true);
+    ReadLog *log = lock_read_log(access);
+    bool is_deferred = takes_reads(log, access) && log_read(log, access, lanes);
     drop_lock(&log->is_locked);
     return is_deferred;
 }

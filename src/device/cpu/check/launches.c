@@ -118,6 +118,7 @@ gpulink_status checker_run(Checker *checker, Grid *grid, const BackendLaunch *la
     memcpy(checked.record.block, launch->block, sizeof launch->block);
     grid->checked = &checked;
     begin(checker, &checked.record);
+    judge_launch_for_wide_code(&checked, grid->launch.kernel, true);
     gpulink_status status = grid_run(grid);
     checked.record.has_ended = !status;
     checked.record.may_signal = checked.may_signal;

@@ -53,6 +53,7 @@ void report_race(const Actor *actor, Race race)
     int read = race.sites[0].writes;
     bool is_within_block = !((race.stamps[0] ^ race.stamps[1]) >> SERIAL_SHIFT);
     CheckedWarp *reader = &actor->block->warps[stamp_thread(race.stamps[read]) / CPU_WARP_LANES];
+    actor->cluster->is_doubtful = true;
     if (is_within_block && !race.sites[read].writes && !reader->has_written)
         hold(actor, reader, &race);
     else

@@ -214,6 +214,7 @@ static void write_cell_with_care(const WarpAccess *access, const Horizon *horizo
     Stamp last = cell->stamps[LAST_WRITE];
     AccessSite last_site = cell->sites[LAST_WRITE], site = access->site;
     if (access->call && repeats_last_write(access, cell, now)) {
+        access->actor->cluster->is_doubtful |= access->shadow->is_shared;
         site.repeated_in = MAX(last_site.repeated_in, distance_between(last, now));
     } else {
         for (int kept = LAST_WRITE; kept <= FARTHEST; kept++)
@@ -257,10 +258,10 @@ INLINE void access_cell(const WarpAccess *access, const Horizon *horizon, Cell *
 
 /* ---- Lines ---- */
 
-void wait_for_lock(const Actor *actor, atomic_bool *is_locked)
+void wait_for_lock(const CheckedCluster *cluster, atomic_bool *is_locked)
 {
     enum { SPINS = 1000 };
-    const Grid *grid = actor->cluster->launch->grid;
+    const Grid *grid = cluster->launch->grid;
     for (unsigned turn = 0; atomic_exchange_explicit(is_locked, true, memory_order_acquire) && !grid->status; turn++) {
         if (turn < SPINS)
             cpu_relax();

@@ -36,6 +36,7 @@ bool report_is_repeated(const Actor *actor, FindingKind kind, uint32_t line, uin
 {
     CheckedLaunch *launch = actor->cluster->launch;
     LaunchReport *entry = actor->cluster->last_report;
+    actor->cluster->is_doubtful = true;
     if (!entry || !is_between(entry, kind, line, other_line)) {
         pthread_mutex_lock(&launch->lock);
         entry = actor->cluster->last_report = find_report(launch, kind, line, other_line);

@@ -44,17 +44,26 @@ bool shadow_reset_shared(Shadow *shadow, const void *start, size_t size)
     return shadow->line_capacity;
 }
 
-void shadow_extend_prefix(Shadow *shadow)
+static size_t end_offset(const Shadow *shadow)
+{
+    return shadow->range.size + shadow->range.start % LINE_BYTES;
+}
+
+static size_t longest_prefix(const Shadow *shadow)
 {
     size_t prefix = atomic_load_explicit(&shadow->written_prefix, memory_order_relaxed);
-    if (prefix >= shadow->range.size + shadow->range.start % LINE_BYTES)
-        return;
+    if (prefix >= end_offset(shadow))
+        return prefix;
     size_t word = prefix / BITMAP_WORD_BITS;
     uint64_t bits; /* the bitmap ends with a word that stays zero */
     while ((bits = __atomic_load_n(&shadow->written[word], __ATOMIC_RELAXED)) == UINT64_MAX)
         word++;
-    atomic_store_explicit(&shadow->written_prefix, word * BITMAP_WORD_BITS + __builtin_ctzll(~bits),
-                          memory_order_relaxed);
+    return word * BITMAP_WORD_BITS + __builtin_ctzll(~bits);
+}
+
+void shadow_extend_prefix(Shadow *shadow)
+{
+    atomic_store_explicit(&shadow->written_prefix, longest_prefix(shadow), memory_order_relaxed);
 }
 
 void shadow_mark_bits(const Shadow *shadow, size_t word, uint64_t bits, bool is_written)
@@ -123,6 +132,17 @@ bool checker_note_fresh(Checker *checker, void *address, size_t size)
     bool is_added = add_shadow(checker, (Range){(uintptr_t)address, size}, true);
     pthread_mutex_unlock(&checker->lock);
     return is_added;
+}
+
+bool shadows_show_all_written(Checker *checker, Range allocation, bool remembers)
+{
+    pthread_mutex_lock(&checker->lock);
+    Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, allocation.start, 1);
+    if (shadow && remembers)
+        shadow_extend_prefix(shadow);
+    bool is_written = !shadow || longest_prefix(shadow) >= end_offset(shadow);
+    pthread_mutex_unlock(&checker->lock);
+    return is_written;
 }
 
 /* The bits for the 64 bytes from this offset on. */
@@ -208,14 +228,19 @@ static Shadow *find_shadow(const Actor *actor, uintptr_t address)
     return is_freed_for(shadow, actor) ? NULL : shadow;
 }
 
-Shadow *shadow_of_global(const Actor *actor, uintptr_t address)
+void forget_retired_shadows(CheckedCluster *cluster)
 {
-    CheckedCluster *cluster = actor->cluster;
     uint64_t retirements = atomic_load_explicit(&cluster->launch->checker->retirements, memory_order_relaxed);
     if (cluster->shadows_as_of != retirements)
         memset((void *)cluster->shadows, 0, sizeof cluster->shadows);
     cluster->shadows_as_of = retirements;
-    Shadow *shadow = recent_shadow(cluster, address);
+}
+
+Shadow *shadow_of_global(const Actor *actor, uintptr_t address)
+{
+    CheckedCluster *cluster = actor->cluster;
+    forget_retired_shadows(cluster);
+    Shadow *shadow = cached_shadow(cluster, address);
     if (!shadow && (shadow = find_shadow(actor, address))) {
         memmove((void *)(cluster->shadows + 1), (void *)cluster->shadows, sizeof cluster->shadows - sizeof(Shadow *));
         cluster->shadows[0] = shadow;

@@ -12,6 +12,8 @@
  * Most accesses cannot race, and deferred.c keeps them out of the shadows until that is in doubt. Copies and fills have
  * no stamps at all; transfers.c holds them against those of kernels.
  *
+ * Once a kernel has been promoted, most of its blocks may run as wide code, of which wide_calls.c hears much less.
+ *
  * The verdict rests on this order alone, and not on the schedule that happened to run. */
 #ifndef GPULINK_DEVICE_CPU_CHECK_STATE_H
 #define GPULINK_DEVICE_CPU_CHECK_STATE_H
@@ -176,6 +178,20 @@ typedef struct TaintOrigin {
     const CheckedVariable *variable;
 } TaintOrigin;
 
+enum { READ_BATCHES = 8, READS_IN_BATCH = 16 };
+
+/* Reads by whole warps at one place in wide code, which have yet to go into their allocation's log. */
+typedef struct ReadBatch {
+    const WideAccesses *accesses;
+    Shadow *shadow;
+    uintptr_t lowest_origin, origin_range; /* within which such a read is in bounds and initialised */
+    uint32_t count;
+    struct {
+        Stamp stamp;
+        uintptr_t origin;
+    } reads[READS_IN_BATCH];
+} ReadBatch;
+
 /* The serial numbers of some blocks. */
 typedef struct Serials {
     uint32_t first, count;
@@ -187,6 +203,9 @@ struct CheckedCluster {
     uint32_t line_user;         /* for global memory */
     uint32_t block_count, warp_count;
     bool has_taints;
+    /* For wide code. A cluster is in doubt once anything has been found, or let pass because of the values. */
+    bool is_doubtful, is_trying_model, has_model;
+    uint32_t writing_warps; /* of the model */
     CheckedBlock *blocks[CPU_MAX_CLUSTER_BLOCKS];
     MeetingTable meetings; /* in shared memory, and what is released within a block */
     Knowledge *cluster_barrier[2];
@@ -197,6 +216,8 @@ struct CheckedCluster {
     Serials recalled[2];     /* of the last launches that a stamp showed to be unordered, and ordered */
     struct LaunchReport *last_report;
     TaintOrigin origins[KEPT_ORIGINS];
+    uint32_t open_batches; /* a bit for each that has reads */
+    ReadBatch batches[READ_BATCHES];
 };
 
 static inline unsigned first_lane(uint32_t mask)
@@ -279,11 +300,14 @@ struct Checker {
     atomic_bool has_meetings;
 };
 
+typedef enum WideVerdict { WIDE_UNDECIDED, WIDE_SUITS, WIDE_DOES_NOT_SUIT } WideVerdict;
+
 struct CheckedLaunch {
     Checker *checker;
     Grid *grid;
     LaunchRecord record;
     atomic_bool may_signal;
+    _Atomic WideVerdict wide_verdict;
     pthread_mutex_t lock; /* of the reports */
     struct LaunchReport *reports;
     size_t report_count;
@@ -313,6 +337,14 @@ void check_launch_against_transfers(Checker *checker, const LaunchRecord *launch
 
 __attribute__((noreturn)) void actor_lacks_memory(const Actor *actor);
 LaneHistory *lane_histories(const Actor *actor);
+
+/* In place of checker_start_cluster. */
+void start_wide_block(CheckedCluster *cluster, const CpuBlock *abi);
+
+/* ---- wide_blocks.c ---- */
+
+/* Does nothing unless the code is checked wide code. */
+void judge_launch_for_wide_code(CheckedLaunch *launch, const CpuKernel *code, bool is_at_start);
 
 /* ---- order.c ---- */
 
@@ -348,18 +380,29 @@ Shadow *shadow_of_global(const Actor *actor, uintptr_t address);
 /* Whether a stream has freed the allocation before this launch, although the heap still has it. */
 bool is_freed_in_stream(const Actor *actor, uintptr_t address, Range *allocation);
 
+/* With `remembers` the next answer is quick, but no block of the launch may be running. */
+bool shadows_show_all_written(Checker *checker, Range allocation, bool remembers);
+
 /* Gives the bytes at `destination` the state of those at `source`. */
 void shadows_copy_written(Checker *checker, uintptr_t destination, uintptr_t source, size_t size);
+
+void forget_retired_shadows(CheckedCluster *cluster);
+
+/* One that the cluster has asked for lately, even if it has been freed since forget_retired_shadows. */
+static inline Shadow *cached_shadow(const CheckedCluster *cluster, uintptr_t address)
+{
+    for (Shadow *const *cached = cluster->shadows; cached < cluster->shadows + CACHED_SHADOWS && *cached; cached++)
+        if (address - (*cached)->range.start < (*cached)->range.size)
+            return *cached;
+    return NULL;
+}
 
 /* The same as shadow_of_global, if the cluster has asked for it lately. */
 static inline Shadow *recent_shadow(const CheckedCluster *cluster, uintptr_t address)
 {
     if (cluster->shadows_as_of != atomic_load_explicit(&cluster->launch->checker->retirements, memory_order_relaxed))
         return NULL;
-    for (Shadow *const *cached = cluster->shadows; cached < cluster->shadows + CACHED_SHADOWS && *cached; cached++)
-        if (address - (*cached)->range.start < (*cached)->range.size)
-            return *cached;
-    return NULL;
+    return cached_shadow(cluster, address);
 }
 
 /* The heap calls this when it releases what starts there. */
@@ -456,12 +499,12 @@ static inline bool is_in_order(uint32_t run_shift, uint32_t step, AccessSite sit
 }
 
 /* A launch that faults may leave such a lock taken, so the wait ends then. */
-void wait_for_lock(const Actor *actor, atomic_bool *is_locked);
+void wait_for_lock(const CheckedCluster *cluster, atomic_bool *is_locked);
 
 INLINE void take_lock(const Actor *actor, atomic_bool *is_locked)
 {
     if (atomic_exchange_explicit(is_locked, true, memory_order_acquire))
-        wait_for_lock(actor, is_locked);
+        wait_for_lock(actor->cluster, is_locked);
 }
 
 INLINE void drop_lock(atomic_bool *is_locked)

@@ -144,6 +144,7 @@ static void find_sources(SourceSearch *search, Value value)
     case LLVMFreeze: find_sources(search, LLVMGetOperand(value, 0)); return;
     case LLVMAdd:
     case LLVMOr:
+    case LLVMXor:
     case LLVMPHI:
     case LLVMSelect:
         for (unsigned i = first; i < simd_operand_count(value); i++)

@@ -43,6 +43,11 @@ RACES = {
         @%q ld.global.u32 %x, [%w]; // here
         «shfl.sync.bfly.b32 %x, %x, 1, 31, -1;» add.u32 %x, %x, %t;
         st.global.u32 [%mine], %x; // here"""),
+    "between lanes of the first block that writes": (True, """
+        selp.b64 %w, 4, 0, %q; add.u64 %w, %mine, %w;
+        ld.global.u32 %x, [%w]; // here
+        «bar.warp.sync -1;» and.b32 %y, %t, 31; setp.ne.and.u32 %q, %y, 0, %q;
+        @%q st.global.u32 [%mine], 3; // here"""),
     "a reader that writes only shared memory": (True, """
         setp.lt.u32 %p, %t, 32; mov.u32 %x, 0; and.pred %q, %q, !%p;
         @%q ld.global.u32 %x, [%mine+-128]; // here

@@ -39,7 +39,7 @@ class Tiles(Listing):
     def load(self) -> None:
         index = self.compute("add.u32", self.item, self.random.choice([0, 0, 1, -1, 3, -40, 70]))
         guard, value = "", self.compute("mov.u32", 5)
-        kind = self.random.randrange(4)
+        kind = self.random.randrange(5)
         if kind == 0:
             index = self.compute("min.s32", self.compute("max.s32", index, 0), self.compute("sub.u32", "%a", 1))
         elif kind == 1:
@@ -49,6 +49,9 @@ class Tiles(Listing):
                 "or.pred", self.test("lt.s32", index, 0), self.test("ge.s32", index, "%a"), kind="%p"
             )
             guard = f"@!{outside} "
+        elif kind == 3:
+            index, moved = self.item, self.compute("add.u32", self.item, "%b")
+            guard = f"@{self.test(self.random.choice(['gt.s32', 'lt.s32', 'ge.u32']), moved, '%a')} "
         else:
             index = self.item
             guard = f"@{self.test(self.random.choice(['ne.u32', 'gt.u32', 'le.s32', 'ge.s32']), index, '%b')} "

@@ -6,8 +6,6 @@ from ctypes import c_int, c_uint, c_uint64
 import pytest
 from cuda_api import *
 
-pytestmark = pytest.mark.skipif(TESTED == "hip", reason="the interpreter's streams run their work at once")
-
 AT_LEAST, EQUAL, AND, NOR = range(4)
 INTERPROCESS_EVENT = 6
 
@@ -29,6 +27,7 @@ def test_a_stream_waits_for_a_value_and_writes_one(cuda, kind, closed, wanted, o
     assert (early, written.value) == (0, 1 << 40)
 
 
+@pytest.mark.skipif(TESTED == "hip", reason="processes cannot share an allocation on AMD")
 def test_another_process_waits_for_an_event_and_then_sees_the_memory(cuda, build):
     event, stream = cuda.get("cuEventCreate", INTERPROCESS_EVENT), cuda.get("cuStreamCreate", NON_BLOCKING)
     words, handles = cuda.words(0, 0), [(c_uint64 * 8)(), (c_uint64 * 8)()]

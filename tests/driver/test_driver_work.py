@@ -440,6 +440,7 @@ def test_all_of_this_on_the_amd_interpreter(amd_interpreter):
         "no:cacheprovider",
         __file__,
         __file__.replace("_work", "_streams"),
+        __file__.replace("_work", "_sharing"),
     ]
     run = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=600, check=False)
     assert run.returncode == 0, run.stdout

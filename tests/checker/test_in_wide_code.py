@@ -112,6 +112,22 @@ def test_a_race_in_a_late_block_is_found(run, name):
     assert (IS_WIDE in said) == RACES[name][0], said
 
 
+def test_a_warp_that_wrote_only_in_the_first_block_is_a_spare_one_later(run):
+    body = """setp.eq.u32 %p, %b, 0; selp.u32 %y, 0, %t, %p; mad.wide.s32 %w, %y, -4, %mine; ld.global.u32 %x, [%w];
+        shfl.sync.idx.b32 %x, %x, 0, 31, -1; setp.lt.or.u32 %p, %t, 32, %p; add.u32 %x, %x, 1;
+        @%p st.global.u32 [%mine], %x;"""
+    (status, _, findings, _), said = run(source_of(START + body), "simd", LAUNCH)
+    assert IS_WIDE in said and (status, findings) == (0, set())
+
+
+def test_variables_of_the_module_can_be_read(run):
+    body = """and.b32 %x, %t, 3; mov.u64 %w, table; mad.wide.u32 %w, %x, 4, %w;
+        ld.const.u32 %x, [%w]; st.global.u32 [%mine], %x;"""
+    source = source_of(START + body).replace(".entry", ".const .u32 table[4] = {5, 6, 7, 8}; .entry")
+    (status, output, *_), said = run(source, "simd", LAUNCH)
+    assert IS_WIDE in said and (status, output.split()) == (0, ["5", "6", "7", "8"] * 128)
+
+
 @pytest.mark.parametrize("access", ["ld.global.u32 %x, [%w]", "st.global.u32 [%w], %t", "red.global.add.u32 [%w], 1"])
 @pytest.mark.parametrize(("offset", "words"), [(516, "out-of-bounds"), (-1284, "out-of-bounds"), (2, "misaligned")])
 def test_a_fault_in_a_late_block_names_its_thread_and_line(run, access, offset, words):
@@ -127,8 +143,10 @@ cuda = Driver("libcuda.so.1")
 cuda.cuInit(0)
 cuda.get("cuCtxCreate_v2", 0, 0)
 kernel, data = cuda.function({source!r}, "k"), cuda.get("cuMemAlloc_v2", 2048)
+fresh = cuda.get("cuMemAlloc_v2", 2048)
 stream, other = cuda.get("cuStreamCreate", NON_BLOCKING), cuda.get("cuStreamCreate", NON_BLOCKING)
 cuda.cuMemsetD32_v2(data, 1, {words})
+cuda.cuMemsetD32_v2(data + 256, (fresh - data) % 2**32, 1)
 cuda.cuCtxSynchronize()
 arguments = (c_void_p * 1)(ctypes.addressof(pointer := c_void_p(data)))
 cuda.cuLaunchKernel(kernel, 8, 1, 1, 64, 1, 1, 0, stream, arguments, None)
@@ -137,6 +155,10 @@ cuda.cuCtxSynchronize()
 """
 ADD = "ld.global.u32 %x, [%mine]; add.u32 %x, %x, 1; st.global.u32 [%mine], %x;"
 
+# The sixth block adds the distance to another allocation, which the host has put into a word.
+STRAY = """ld.global.s32 %w, [%g+256]; selp.b64 %w, %w, 0, %q; add.u64 %w, %mine, %w; ld.global.u32 %x, [%w];
+    add.u32 %x, %x, 1; @%q st.global.u32 [%mine], %x;"""
+
 
 @pytest.mark.parametrize(
     ("body", "words", "then", "wanted"),
@@ -144,6 +166,7 @@ ADD = "ld.global.u32 %x, [%mine]; add.u32 %x, %x, 1; st.global.u32 [%mine], %x;"
         (ADD, 512, "", ""),
         (ADD, 511, "", "which nothing has written"),
         ("ld.global.u32 %x, [%mine];", 511, "", ""),
+        (STRAY, 512, "", "which nothing has written"),
         ("ld.global.u32 %x, [%mine];", 512, "cuda.cuMemsetD32Async(data + 2044, 0, 1, other)", "in another stream"),
     ],
 )

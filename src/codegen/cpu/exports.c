@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/bytecode/bytecode.h"
 #include "codegen/llvm/extras.h"
+#include "container/address_cells.h"
 
 #include <llvm-c/Transforms/PassBuilder.h>
 
@@ -82,7 +83,9 @@ void cpu_borrow_variables(const CpuModule *cpu)
     Addresses variables = list_variables(cpu);
     for (size_t i = 0; i < variables.count; i++) {
         Value variable = variables.items[i];
-        publish(variable, arena_printf(cpu->codegen->arena, CPU_BORROWED_PREFIX "%zu", i));
+        size_t length;
+        const char *suffix = is_address_cell_name(LLVMGetValueName2(variable, &length)) ? ADDRESS_CELL_SUFFIX : "";
+        publish(variable, arena_printf(cpu->codegen->arena, CPU_BORROWED_PREFIX "%zu%s", i, suffix));
         LLVMSetVisibility(variable, LLVMDefaultVisibility);
         LLVMSetSection(variable, "");
         llvm_drop_definition(variable);

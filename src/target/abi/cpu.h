@@ -21,7 +21,8 @@ enum {
 #define CPU_KERNEL_PREFIX "gpulink.kernel."
 
 /* The first image of a lazy program's slice exports the addresses of its variables under the first name. The wide code
- * that follows it imports each by the prefix and its index. Only the cache stores these images. */
+ * that follows it imports each by the prefix and its index, after which an address cell keeps its suffix. Only the
+ * cache stores these images. */
 #define CPU_VARIABLE_TABLE "gpulink.variables"
 #define CPU_BORROWED_PREFIX "gpulink.borrowed."
 

@@ -57,6 +57,9 @@ enum { TAINT_BITS = 31 };
 typedef enum HookNumber { CHECK_HOOKS(X) HOOK_COUNT } HookNumber;
 #undef X
 
+/* The arguments of a hook before an access. */
+enum { HOOKED_SITE, HOOKED_MANNER, HOOKED_ADDRESS, HOOKED_VARIABLE, HOOKED_MBARRIER, HOOKED_VALUE, HOOKED_TAINT };
+
 enum { SITE_LINE_BITS = 20 };
 
 /* What the checker remembers of an access, beside who made it and when. */
@@ -141,7 +144,8 @@ typedef enum TaintUse {
     USE_AS_RESULT,
     USE_IN_ATOMIC,
     USE_IN_PRINT,
-    USE_IN_CALL /* is no finding: the taint goes with an argument or a result, and the hook's line is its place */
+    USE_UNFOLLOWED, /* by wide code */
+    USE_IN_CALL     /* is no finding: the taint goes with an argument or a result, and the hook's line is its place */
 } TaintUse;
 
 enum { PASSED_TAINTS = 16 }; /* the number of those places */

@@ -16,7 +16,7 @@ typedef uint64_t ParameterSet;
 typedef struct CheckedWideKernel {
     CpuKernel kernel;                    /* with CPU_KERNEL_IS_CHECKED; its entry runs one block */
     uint32_t (*serves)(CpuBlock *block); /* whether the block is an inner one, of a size that it has code for */
-    uint32_t needs_model;
+    uint16_t needs_model, reads_variables;
     uint32_t source_count;
     ParameterSet sources[]; /* for each address that it reads, one of these holds the pointer that it comes from */
 } CheckedWideKernel;

@@ -4,9 +4,6 @@
 
 enum { MAX_OPEN_READS = 8 };
 
-/* The arguments of a hook before an access. */
-enum { SITE, MANNER, POINTER, VARIABLE, MBARRIER, VALUE, TAINT };
-
 bool serves_taints(const Translator *translator, Value value)
 {
     LLVMTypeRef type = LLVMTypeOf(value);
@@ -89,10 +86,10 @@ static Step *open_batch(Translator *translator, HookNumber hook, const AccessBat
 
 static Regs translate_access_hook(Translator *translator, Value call, HookNumber hook)
 {
-    AccessBatch batch = {address_from(operand_of(translator, call, POINTER), 0, 1),
-                         operand_of(translator, call, VARIABLE), operand_of(translator, call, MBARRIER)};
-    HookedAccess access = {{.bits = fixed_argument(translator, call, SITE)},
-                           {.bits = fixed_argument(translator, call, MANNER)},
+    AccessBatch batch = {address_from(operand_of(translator, call, HOOKED_ADDRESS), 0, 1),
+                         operand_of(translator, call, HOOKED_VARIABLE), operand_of(translator, call, HOOKED_MBARRIER)};
+    HookedAccess access = {{.bits = fixed_argument(translator, call, HOOKED_SITE)},
+                           {.bits = fixed_argument(translator, call, HOOKED_MANNER)},
                            batch.address.offset};
     Step *step = access.site.writes      ? find_earlier_parts(translator, &batch, access)
                  : is_plain_read(access) ? find_open_reads(translator, &batch, access)
@@ -102,7 +99,7 @@ static Regs translate_access_hook(Translator *translator, Value call, HookNumber
     else
         step = open_batch(translator, hook, &batch, access);
     if (access.site.writes) {
-        Reg value = operand_of(translator, call, VALUE), taint = operand_of(translator, call, TAINT);
+        Reg value = operand_of(translator, call, HOOKED_VALUE), taint = operand_of(translator, call, HOOKED_TAINT);
         VECTOR_PUSH(translator->arena, step->batch->values, value);
         VECTOR_PUSH(translator->arena, step->batch->taints, taint);
         VECTOR_PUSH(translator->arena, step->operands, value);

@@ -262,7 +262,8 @@ static Value call_access_hook(const CheckPass *pass, const Located *located, Acc
     Value arguments[] = {ir_i32(ir, site.bits),          ir_i32(ir, manner.bits), address, variable, mbarrier, value,
                          LLVMConstNull(pass->taint_type)};
     if (!value)
-        return call_hook(pass, is_shared ? HOOK_READ_SHARED : HOOK_READ_GLOBAL, pass->taint_type, arguments, 5);
+        return call_hook(pass, is_shared ? HOOK_READ_SHARED : HOOK_READ_GLOBAL, pass->taint_type, arguments,
+                         HOOKED_VALUE);
     return call_hook(pass, is_shared ? HOOK_WRITE_SHARED : HOOK_WRITE_GLOBAL, ir->none, arguments, COUNT_OF(arguments));
 }
 
@@ -342,7 +343,7 @@ void check_memory_access(CheckPass *pass, size_t index)
     Value value = !site.writes ? NULL : manner.has_value ? bits_of(ir, written_value(access)) : ir_i32(ir, 0);
     Value hook = call_access_hook(pass, located, site, manner, address, describe_variable(pass, base), value);
     if (site.writes)
-        VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, 6, written_value(access), .is_write = true});
+        VECTOR_PUSH(pass->arena, pass->sinks, (TaintSink){hook, HOOKED_TAINT, written_value(access), .is_write = true});
     else if (space != ADDRESS_CONSTANT)
         taint_add_source(pass, access, hook);
 

@@ -7,8 +7,8 @@
 
 Value call_hook(const CheckPass *pass, HookNumber hook, LLVMTypeRef result, Value *arguments, unsigned count)
 {
-    enum { WRITTEN_VALUE = 5 }; /* the only argument that has two types */
-    bool is_wide = count > WRITTEN_VALUE && LLVMTypeOf(arguments[WRITTEN_VALUE]) == pass->ir->i64;
+    /* The written value is the only argument that has two types. */
+    bool is_wide = count > HOOKED_VALUE && LLVMTypeOf(arguments[HOOKED_VALUE]) == pass->ir->i64;
     const char *name = arena_printf(pass->arena, HOOK_PREFIX "%d%s", hook, is_wide ? ".wide" : "");
     Value call = ir_call(pass->ir, name, result, arguments, count);
     ir_add_attribute(LLVMGetCalledValue(call), "convergent");

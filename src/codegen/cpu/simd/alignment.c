@@ -242,8 +242,7 @@ static Value is_aligned(Emitter *emitter, AlignmentTest test)
                             : ir_resize(ir, wide_vector(emitter, root), emit_vector_type(emitter, ir->i32), false);
     if (is_one_test && root.index)
         low = ir_add(ir, low, ir_mul_by(ir, root.index, root.shape.scale));
-    low = ir_and_by(ir, ir_add_by(ir, LLVMBuildFreeze(ir->builder, low, ""), test.offset % test.alignment),
-                    test.alignment - 1);
+    low = ir_and_by(ir, ir_add_by(ir, low, test.offset % test.alignment), test.alignment - 1);
     if (!is_one_test)
         low = ir_and(ir, wide_bits(emitter, wide_varying(ir_compare_with(ir, LLVMIntNE, low, 0))), emitter->active);
     return ir_compare_with(ir, LLVMIntEQ, low, 0);

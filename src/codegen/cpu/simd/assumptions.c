@@ -270,6 +270,9 @@ static LLVMIntPredicate opposite_of(LLVMIntPredicate predicate)
 /* Goes through a conjunction, which LLVM may have written with a select. */
 static void assume_result(Assumptions *assumptions, Value condition, bool result)
 {
+    if (map_get_pointer(&assumptions->conditions, condition))
+        return;
+    map_put_pointer(&assumptions->conditions, assumptions->arena, condition, condition);
     LLVMOpcode opcode = LLVMGetInstructionOpcode(condition);
     Value wanted = ir_constant(assumptions->ir->i1, result), unwanted = ir_constant(assumptions->ir->i1, !result);
     if (opcode == (result ? LLVMAnd : LLVMOr) ||

@@ -4,20 +4,20 @@
 #include "codegen/cpu/simd/inner.h"
 #include "target/abi/cpu_bytecode.h"
 
-/* The operands of an access's hook; that of the mbarrier carries the count of barriers here. */
-enum { SITE, MANNER, ADDRESS, BARRIERS = 4, VALUE };
+/* No access here has an mbarrier, so that argument carries the count of barriers. */
+enum { HOOKED_BARRIERS = HOOKED_MBARRIER };
 
 /* The first carries the count of barriers in place of the line. */
 enum { WARP_BARRIERS, WARP_MASK, SOURCE_LANE };
 
 static AccessSite site_of(Value hook)
 {
-    return (AccessSite){.bits = (uint32_t)LLVMConstIntGetZExtValue(LLVMGetOperand(hook, SITE))};
+    return (AccessSite){.bits = (uint32_t)LLVMConstIntGetZExtValue(LLVMGetOperand(hook, HOOKED_SITE))};
 }
 
 static AccessManner manner_of(Value hook)
 {
-    return (AccessManner){.bits = (uint32_t)LLVMConstIntGetZExtValue(LLVMGetOperand(hook, MANNER))};
+    return (AccessManner){.bits = (uint32_t)LLVMConstIntGetZExtValue(LLVMGetOperand(hook, HOOKED_MANNER))};
 }
 
 static bool is_of_global_memory(HookNumber hook)
@@ -30,8 +30,9 @@ static bool is_of_global_memory(HookNumber hook)
 /* LLVM may have made one call of two, whose sites it then chooses between. */
 static bool is_plain_access(Value hook)
 {
-    return LLVMIsAConstantInt(LLVMGetOperand(hook, SITE)) && LLVMIsAConstantInt(LLVMGetOperand(hook, MANNER)) &&
-           !manner_of(hook).work && !manner_of(hook).orders_nothing;
+    return LLVMIsAConstantInt(LLVMGetOperand(hook, HOOKED_SITE)) &&
+           LLVMIsAConstantInt(LLVMGetOperand(hook, HOOKED_MANNER)) && !manner_of(hook).work &&
+           !manner_of(hook).orders_nothing;
 }
 
 static bool can_be_checked(Value instruction)
@@ -71,7 +72,8 @@ void simd_count_barriers(const Ir *ir, Value function)
         if (placeholder_called_by(call) == PLACEHOLDER_BARRIER_SYNC)
             ir_store(ir, ir_add_by(ir, ir_load(ir, ir->i32, count, 4), 1), count, 4);
         else if (is_of_global_memory(hook) || hook == HOOK_MEMBERS || hook == HOOK_WARP_SYNC)
-            LLVMSetOperand(call, is_of_global_memory(hook) ? BARRIERS : WARP_BARRIERS, ir_load(ir, ir->i32, count, 4));
+            LLVMSetOperand(call, is_of_global_memory(hook) ? HOOKED_BARRIERS : WARP_BARRIERS,
+                           ir_load(ir, ir->i32, count, 4));
     }
 }
 
@@ -93,7 +95,7 @@ static bool has_operands_alike(const Plan *plan, Value call)
 {
     switch (hook_called_by(call)) {
     case HOOK_READ_SHARED:
-    case HOOK_WRITE_SHARED: return is_uniform(plan, call, ADDRESS);
+    case HOOK_WRITE_SHARED: return is_uniform(plan, call, HOOKED_ADDRESS);
     case HOOK_MEMBERS: return is_uniform(plan, call, WARP_MASK);
     case HOOK_SHUFFLED: return is_uniform(plan, call, WARP_MASK) && is_uniform(plan, call, SOURCE_LANE);
     default: return true;
@@ -117,64 +119,6 @@ static bool blocks_behave_alike(Arena *arena, const Ir *ir, const Scalar *scalar
     return are_alike || !*needs_model;
 }
 
-/* ---- Where the reads lead ---- */
-
-typedef struct SourceSearch {
-    Arena *arena;
-    const Ir *ir;
-    uint32_t parameter_bytes;
-    Map seen;
-    ParameterSet parameters;
-    bool has_constant_base, is_lost; /* the first: a variable or the parameters, which always count as written */
-} SourceSearch;
-
-/* Whatever is scaled or extended is an index, and only the other terms of a sum can be the pointer. */
-static void find_sources(SourceSearch *search, Value value)
-{
-    if (map_get_pointer(&search->seen, value) || LLVMIsAConstantInt(value))
-        return;
-    map_put_pointer(&search->seen, search->arena, value, value);
-    LLVMOpcode opcode = LLVMGetInstructionOpcode(value);
-    unsigned first = opcode == LLVMSelect;
-    switch (opcode) {
-    case LLVMSub:
-    case LLVMAnd:
-    case LLVMIntToPtr:
-    case LLVMPtrToInt:
-    case LLVMFreeze: find_sources(search, LLVMGetOperand(value, 0)); return;
-    case LLVMAdd:
-    case LLVMOr:
-    case LLVMXor:
-    case LLVMPHI:
-    case LLVMSelect:
-        for (unsigned i = first; i < simd_operand_count(value); i++)
-            find_sources(search, LLVMGetOperand(value, i));
-        return;
-    case LLVMLoad: {
-        int64_t offset = simd_parameter_loaded_by(search->ir, value, search->parameter_bytes);
-        bool has_bit = offset >= 0 && offset % sizeof(uint64_t) == 0 && offset / sizeof(uint64_t) < 64;
-        search->parameters |= has_bit ? 1ull << offset / sizeof(uint64_t) : 0;
-        search->is_lost |= !has_bit;
-        return;
-    }
-    default:
-        search->has_constant_base |=
-            LLVMIsAGlobalValue(value) || placeholder_called_by(value) == PLACEHOLDER_PARAMETERS;
-    }
-}
-
-static bool note_sources(Arena *arena, const Ir *ir, Value hook, uint32_t parameter_bytes, CheckedCode *code)
-{
-    SourceSearch search = {arena, ir, parameter_bytes};
-    find_sources(&search, LLVMGetOperand(hook, ADDRESS));
-    bool is_new = search.parameters;
-    VECTOR_EACH (known, code->sources)
-        is_new &= *known != search.parameters;
-    if (is_new)
-        VECTOR_PUSH(arena, code->sources, search.parameters);
-    return !search.is_lost && (search.parameters || search.has_constant_base);
-}
-
 /* ---- Batches ---- */
 
 typedef VECTOR(Value) Hooks;
@@ -188,8 +132,8 @@ static bool is_plain_read(Value hook)
 static int64_t distance_from(Value first, Value hook)
 {
     int64_t start, offset;
-    bool share_root =
-        simd_root_of(LLVMGetOperand(first, ADDRESS), &start) == simd_root_of(LLVMGetOperand(hook, ADDRESS), &offset);
+    bool share_root = simd_root_of(LLVMGetOperand(first, HOOKED_ADDRESS), &start) ==
+                      simd_root_of(LLVMGetOperand(hook, HOOKED_ADDRESS), &offset);
     uint64_t distance = (uint64_t)offset - (uint64_t)start;
     return share_root && distance + MAX_EXACT_STEP < 2ull * MAX_EXACT_STEP ? (int64_t)distance : INT64_MAX;
 }
@@ -252,11 +196,11 @@ static Value replace_batch(Arena *arena, const Ir *ir, Scalar *scalar, Value fir
     bool writes = site_of(first).writes;
     LLVMPositionBuilderBefore(ir->builder, hooks.items[writes ? hooks.count - 1 : 0]);
     VECTOR_PUSH(arena, arguments, placeholder_special(ir, SPECIAL_WARP));
-    VECTOR_PUSH(arena, arguments, LLVMGetOperand(first, BARRIERS));
+    VECTOR_PUSH(arena, arguments, LLVMGetOperand(first, HOOKED_BARRIERS));
     VECTOR_PUSH(arena, arguments, ir_i32(ir, (int64_t)scalar->checked_accesses.count));
-    VECTOR_PUSH(arena, arguments, LLVMGetOperand(first, ADDRESS));
+    VECTOR_PUSH(arena, arguments, LLVMGetOperand(first, HOOKED_ADDRESS));
     for (size_t i = 0; writes && i < hooks.count; i++)
-        VECTOR_PUSH(arena, arguments, LLVMGetOperand(hooks.items[i], VALUE));
+        VECTOR_PUSH(arena, arguments, LLVMGetOperand(hooks.items[i], HOOKED_VALUE));
     Value call = call_variadic(ir, CHECK_ACCESS_NAME, arguments.items, (unsigned)arguments.count);
     VECTOR_PUSH(arena, scalar->checked_accesses, describe_batch(arena, hooks));
     VECTOR_EACH (hook, hooks)
@@ -281,14 +225,26 @@ static void replace_hooks(Arena *arena, const Ir *ir, Scalar *scalar)
             at = replace_batch(arena, ir, scalar, at);
 }
 
+static bool note_origin(Arena *arena, PointerOrigin origin, CheckedCode *code)
+{
+    code->reads_variables |= origin.is_in_image;
+    bool is_new = origin.parameters;
+    VECTOR_EACH (known, code->sources)
+        is_new &= *known != origin.parameters;
+    if (is_new)
+        VECTOR_PUSH(arena, code->sources, origin.parameters);
+    return !origin.is_lost && (origin.parameters || origin.is_in_image);
+}
+
 const char *simd_prepare_checks(Arena *arena, const Ir *ir, Scalar *scalar, uint32_t parameter_bytes, CheckedCode *code)
 {
     if (!blocks_behave_alike(arena, ir, scalar, &code->needs_model))
         return "its blocks may differ in how their threads work together";
+    Map origins = simd_find_origins(arena, ir, scalar->function, parameter_bytes);
     EACH_INSTRUCTION (hook, scalar->function) {
         bool reads = hook_called_by(hook) == HOOK_READ_GLOBAL ||
                      (hook_called_by(hook) == HOOK_WRITE_GLOBAL && site_of(hook).is_update);
-        if (reads && !note_sources(arena, ir, hook, parameter_bytes, code))
+        if (reads && !note_origin(arena, simd_origin_of(&origins, LLVMGetOperand(hook, HOOKED_ADDRESS)), code))
             return "it reads through a pointer that is not among its parameters";
     }
     replace_hooks(arena, ir, scalar);

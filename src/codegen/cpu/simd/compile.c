@@ -9,11 +9,6 @@ enum {
     MAX_INSISTED_SIZE = 60000, /* beyond this, it may take minutes */
 };
 
-#define SIMPLIFYING_PASSES "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
-
-/* Loops get one latch, and values leave them through phis, so that only those phis need blending. */
-#define SHAPING_PASSES "adce,lower-switch,unreachableblockelim,loop-simplify,lcssa"
-
 static const char *name_of(Value value)
 {
     size_t length;
@@ -84,11 +79,6 @@ static void inline_and_shape(const CpuModule *cpu, const Ir *copy)
     codegen_run_passes(cpu->codegen, copy->module, cpu->machine, "function(" SHAPING_PASSES ")");
 }
 
-void simd_simplify_again(const CpuModule *cpu, Value function)
-{
-    codegen_run_function_passes(cpu->codegen, function, cpu->machine, SIMPLIFYING_PASSES "," SHAPING_PASSES);
-}
-
 static void widen_kernel(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy)
 {
     Scalar scalar = {copy_of(copy, kernel), .strands = 1};
@@ -105,10 +95,10 @@ static void widen_kernel(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy)
 
 static void widen_checked_kernel(CpuModule *cpu, CpuKernelCode *kernel, const Ir *copy)
 {
-    InnerKernel inner;
-    kernel->reason = simd_make_checked_kernel(cpu, kernel, copy, copy_of(copy, kernel), &inner);
+    CheckedKernel checked;
+    kernel->reason = simd_make_checked_kernel(cpu, kernel, copy, copy_of(copy, kernel), &checked);
     if (!kernel->reason)
-        simd_widen_checked(cpu, kernel, &inner);
+        simd_widen_checked(cpu, kernel, &checked);
 }
 
 void simd_compile(CpuModule *cpu)

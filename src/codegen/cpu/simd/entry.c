@@ -137,20 +137,23 @@ static Value build_test_of_block(const CpuModule *cpu, const CpuKernelCode *kern
     Run all;
     Value function = begin_entry(cpu, kernel, "serves", ir->i32, &all), suits = ir_constant(ir->i1, 0);
     for (const Form *form = forms->each; form < forms->each + forms->count; form++)
-        suits = ir_or(ir, suits, suits_inner_form(ir, all.block, kernel, form, inner));
+        suits = ir_or(ir, suits, suits_block(ir, all.block, form->variant));
     Value is_inner = ir_call_function(ir, inner->test, VALUES(all.block, all.first, ir_add_by(ir, all.first, 1)));
     LLVMBuildRet(ir->builder, ir_resize(ir, ir_and(ir, suits, is_inner), ir->i32, false));
     return function;
 }
 
-void simd_build_checked_entry(const CpuModule *cpu, CpuKernelCode *kernel, const Forms *forms, const InnerKernel *inner)
+void simd_describe_checked_code(const CpuModule *cpu, CpuKernelCode *kernel, const Forms *forms,
+                                const CheckedKernel *checked)
 {
     const Ir *ir = &cpu->ir;
-    const CheckedCode *code = &inner->checked;
-    kernel->entry = simd_build_entry(cpu, kernel, forms, &(Forms){0}, NULL);
+    const CheckedCode *code = &checked->code;
     Value sources = LLVMConstStringInContext2(ir->context, (const char *)code->sources.items,
                                               code->sources.count * sizeof(ParameterSet), true);
-    kernel->serves = build_test_of_block(cpu, kernel, forms, inner);
-    kernel->requirements = LLVMConstStructInContext(
-        ir->context, VALUES(ir_i32(ir, code->needs_model), ir_i32(ir, (int64_t)code->sources.count), sources), false);
+    kernel->serves = build_test_of_block(cpu, kernel, forms, &checked->any_size);
+    kernel->requirements = LLVMConstStructInContext(ir->context,
+                                                    VALUES(ir_constant(ir->i16, code->needs_model),
+                                                           ir_constant(ir->i16, code->reads_variables),
+                                                           ir_i32(ir, (int64_t)code->sources.count), sources),
+                                                    false);
 }

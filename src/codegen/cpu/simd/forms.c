@@ -36,18 +36,17 @@ static Forms choose_forms(const Scalar *scalar, const gpulink_kernel_info *info)
     return (Forms){{{whole}, {halves}, {{ANY_ROWS}}}, 3};
 }
 
-/* An inner form is for full warps only, and for the usual block alone if that is known. */
-static Forms choose_inner_forms(const CpuModule *cpu, const Forms *general, const InnerKernel *inner)
+/* An inner form is for full warps only. `usual_block` may be zeros; otherwise no other form is wanted. */
+static Forms choose_inner_forms(const InnerKernel *inner, const gpulink_kernel_info *info,
+                                const uint32_t usual_block[3])
 {
-    Forms forms = {0};
-    if (inner->fused_size[0]) {
-        unsigned row_lanes = MIN(inner->fused_size[0], WARP_SIZE);
-        forms.each[forms.count++].variant = (Variant){row_lanes, true, row_lanes, .is_fused = true};
-        return forms;
-    }
-    for (const Form *form = general->each; form < general->each + general->count; form++)
+    unsigned fused_lanes = MIN(inner->fused_size[0], WARP_SIZE);
+    if (fused_lanes)
+        return (Forms){{{{fused_lanes, true, fused_lanes, .is_fused = true}}}, 1};
+    Forms general = choose_forms(&inner->scalar, info), forms = {0};
+    for (const Form *form = general.each; form < general.each + general.count; form++)
         if (form->variant.row_lanes != ANY_ROWS &&
-            (!cpu->usual_block[0] || form->variant.row_lanes == variant_for_shape(cpu->usual_block).row_lanes))
+            (!usual_block[0] || form->variant.row_lanes == variant_for_shape(usual_block).row_lanes))
             forms.each[forms.count++].variant = (Variant){form->variant.row_lanes, true, form->variant.row_limit};
     return forms;
 }
@@ -91,9 +90,8 @@ static void tidy(const CpuModule *cpu, const Scalar *scalar, const Forms *forms)
 }
 
 /* There are none if they would need the scheduler. */
-static Forms build_inner_forms(const CpuModule *cpu, const Forms *general, const InnerKernel *inner, CpuKernel *record)
+static Forms build_inner_forms(const CpuModule *cpu, const InnerKernel *inner, Forms forms, CpuKernel *record)
 {
-    Forms forms = choose_inner_forms(cpu, general, inner);
     CpuKernel extended = *record;
     if (build_forms(cpu, &inner->scalar, &forms, &extended) || forms.is_scheduled)
         return (Forms){0};
@@ -130,7 +128,9 @@ void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar, con
     if ((kernel->reason = build_forms(cpu, scalar, &forms, &record)))
         return;
     tidy(cpu, scalar, &forms);
-    Forms inner_forms = inner ? build_inner_forms(cpu, &forms, inner, &record) : (Forms){0};
+    Forms inner_forms =
+        inner ? build_inner_forms(cpu, inner, choose_inner_forms(inner, kernel->info, cpu->usual_block), &record)
+              : (Forms){0};
     if (!forms.is_scheduled && !scalar->prints)
         record.flags |= forms.has_frames ? CPU_KERNEL_TAKES_RUNS_IN_ORDER : CPU_KERNEL_TAKES_RUNS;
     kernel->record = record;
@@ -138,16 +138,22 @@ void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar, con
     kernel->reason = describe(arena, scalar, &forms, inner_forms.count ? describe_inner(arena, inner) : "");
 }
 
-void simd_widen_checked(CpuModule *cpu, CpuKernelCode *kernel, const InnerKernel *inner)
+/* What it has no form for is interpreted, so it gets them for blocks of any size. */
+void simd_widen_checked(CpuModule *cpu, CpuKernelCode *kernel, const CheckedKernel *checked)
 {
-    Forms general = choose_forms(&inner->scalar, kernel->info);
+    static const uint32_t any_block[3];
+    const InnerKernel *any_size = &checked->any_size, *fused = &checked->fused;
     CpuKernel record = {.path = CPU_PATH_SIMD, .flags = CPU_KERNEL_IS_CHECKED};
-    Forms forms = build_inner_forms(cpu, &general, inner, &record);
+    Forms forms = build_inner_forms(cpu, any_size, choose_inner_forms(any_size, kernel->info, any_block), &record);
     if (!forms.count) {
         kernel->reason = "only the interpreter can check threads that wait for each other in such ways, or such blocks";
         return;
     }
+    Forms fused_forms = fused->test
+                            ? build_inner_forms(cpu, fused, choose_inner_forms(fused, kernel->info, any_block), &record)
+                            : (Forms){0};
     kernel->record = record;
-    simd_build_checked_entry(cpu, kernel, &forms, inner);
+    kernel->entry = simd_build_entry(cpu, kernel, &forms, &fused_forms, fused);
+    simd_describe_checked_code(cpu, kernel, &forms, checked);
     kernel->reason = "it checks global memory in inner blocks";
 }

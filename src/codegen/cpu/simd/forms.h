@@ -22,8 +22,8 @@ typedef struct Forms {
 Value simd_build_entry(const CpuModule *cpu, const CpuKernelCode *kernel, const Forms *general,
                        const Forms *inner_forms, const InnerKernel *inner);
 
-/* Sets the kernel's entry, `serves` and `requirements`. */
-void simd_build_checked_entry(const CpuModule *cpu, CpuKernelCode *kernel, const Forms *forms,
-                              const InnerKernel *inner);
+/* Sets the kernel's `serves` and `requirements`, for these forms of blocks of any size. */
+void simd_describe_checked_code(const CpuModule *cpu, CpuKernelCode *kernel, const Forms *forms,
+                                const CheckedKernel *checked);
 
 #endif

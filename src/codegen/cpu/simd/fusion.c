@@ -10,8 +10,6 @@
 #include "codegen/cpu/simd/inner.h"
 #include "codegen/llvm/extras.h"
 
-#define SEAM_NAME "gpulink.simd.seam"
-
 /* In scalar instructions, before and after the copies are simplified. */
 enum { MAX_COPIED_SIZE = 6000, MAX_FUSED_SIZE = 1200 };
 
@@ -74,8 +72,14 @@ static bool is_first_of_stage(const Fusion *fusion, const PlanNode *node)
     return fusion->stages[node->order]->nodes.items[0] == node;
 }
 
-/* Unless the whole block leaves it as one, all its lanes must go on at one node, or all end. Atomic operations whose
- * order shows must keep that of the interpreter, which runs each warp up to its next barrier. */
+static bool is_ordered_access(Value instruction)
+{
+    bool only_moves = LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
+    return only_moves ? cpu_is_observed(instruction) : cpu_accessed_pointer(instruction) != NULL;
+}
+
+/* Unless the whole block leaves it as one, all its lanes must go on at one node, or all end. Atomic and volatile
+ * accesses must keep the order of the interpreter, which runs each warp up to its next barrier. */
 static bool close_stage(const Fusion *fusion, Stage *stage)
 {
     const PlanNode *last = stage->nodes.items[stage->nodes.count - 1], *next = NULL;
@@ -83,12 +87,13 @@ static bool close_stage(const Fusion *fusion, Stage *stage)
     bool ends = false, shows_order = false;
     VECTOR_EACH (node, stage->nodes) {
         VECTOR_EACH (fact, (*node)->instructions)
-            shows_order |= simd_order_shows((*fact)->value);
+            shows_order |= is_ordered_access((*fact)->value);
         ends |= (*node)->successor_count == 0;
         for (PlanNode *const *to = (*node)->successors; to < (*node)->successors + (*node)->successor_count; to++) {
             if (!is_first_of_stage(fusion, *to))
                 continue;
-            if ((shows_order && !node_always_waits(*to)) || (next && (stage->last ? *node != last : next != *to)))
+            if ((shows_order && !node_always_waits(*to) && !(*to)->only_exits) ||
+                (next && (stage->last ? *node != last : next != *to)))
                 return false;
             next = *to;
         }
@@ -226,13 +231,6 @@ static void copy_branch(const Fusion *fusion, const WarpCopy *warps, unsigned co
         jump(fusion, warps, NULL, next_warp);
 }
 
-static void add_seam(const Ir *ir)
-{
-    Value seam = LLVMGetCalledValue(ir_call(ir, SEAM_NAME, ir->none, NULL, 0));
-    ir_add_attribute(seam, "convergent");
-    ir_add_attribute(seam, "nounwind");
-}
-
 static bool is_plain_store(Value instruction)
 {
     return LLVMIsAStoreInst(instruction) && !cpu_is_observed(instruction);
@@ -306,7 +304,7 @@ static void copy_stage(const Fusion *fusion, const Stage *stage)
     LLVMBasicBlockRef start = stage->entry;
     for (unsigned number = 0; number < fusion->warp_count; number++) {
         LLVMPositionBuilderAtEnd(fusion->ir->builder, start);
-        add_seam(fusion->ir);
+        simd_add_seam(fusion->ir);
         if (together > 1 && number % together == 0)
             add_fence(fusion->ir);
         if (number % together == 0)
@@ -333,19 +331,6 @@ static void copy_stages(Fusion *fusion)
             copy_stage(fusion, fusion->stages[(*node)->order]);
 }
 
-/* Returns the number of instructions that are left. */
-static size_t remove_seams(Value function)
-{
-    size_t size = 0;
-    EACH_INSTRUCTION (instruction, function) {
-        if (string_equal(simd_callee_name(instruction), SEAM_NAME))
-            LLVMInstructionEraseFromParent(instruction);
-        else
-            size++;
-    }
-    return size;
-}
-
 bool fuse_warps(const CpuModule *cpu, const Ir *copy, Scalar *scalar, const uint32_t size[3])
 {
     Fusion fusion = {.plan = {cpu->codegen->arena, copy, scalar, {WARP_SIZE, .starts_full = true, .is_one_gang = true}},
@@ -359,6 +344,6 @@ bool fuse_warps(const CpuModule *cpu, const Ir *copy, Scalar *scalar, const uint
         return false;
     copy_stages(&fusion);
     scalar->function = fusion.function;
-    simd_simplify_again(cpu, scalar->function);
-    return remove_seams(scalar->function) <= MAX_FUSED_SIZE;
+    simd_simplify_again(cpu, copy, scalar->function, false);
+    return !simd_prepare(cpu->codegen->arena, copy, scalar) && scalar->size <= MAX_FUSED_SIZE;
 }

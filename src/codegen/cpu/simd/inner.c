@@ -7,8 +7,6 @@
  * What either costs to compile goes with the size. */
 enum { MAX_SIZE = 1200, MAX_SIZE_FOR_EACH_ACCESS = 24, MAX_SIZE_FOR_EACH_BARRIER = 100 };
 
-static const char unrolling_passes[] = "loop-unroll<O3;no-partial;no-peeling;no-runtime;no-upperbound>";
-
 typedef struct Census {
     size_t size, barriers, accesses;
     bool has_loops;
@@ -46,12 +44,9 @@ static bool try_to_fuse(const CpuModule *cpu, const Ir *copy, InnerKernel *inner
     Scalar scalar = inner->scalar;
     scalar.function = llvm_clone_function(scalar.function);
     fix_block_size(copy, scalar.function, size);
-    simd_simplify_again(cpu, scalar.function);
-    codegen_run_function_passes(cpu->codegen, scalar.function, cpu->machine, unrolling_passes);
-    simd_simplify_again(cpu, scalar.function);
+    simd_simplify_again(cpu, copy, scalar.function, true);
     Census census = take_census(cpu->codegen->arena, scalar.function);
-    if (census.size > census.barriers * MAX_SIZE_FOR_EACH_BARRIER || !fuse_warps(cpu, copy, &scalar, size) ||
-        simd_prepare(cpu->codegen->arena, copy, &scalar))
+    if (census.size > census.barriers * MAX_SIZE_FOR_EACH_BARRIER || !fuse_warps(cpu, copy, &scalar, size))
         return false;
     inner->scalar = scalar;
     memcpy(inner->fused_size, size, sizeof inner->fused_size);
@@ -85,7 +80,7 @@ bool simd_make_inner_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, c
     simd_flatten_pointers(copy, &inner->scalar);
     assume_bounds_are_kept(&assumptions, copy, &inner->scalar);
     if (!census.barriers)
-        simd_simplify_again(cpu, clone);
+        simd_simplify_again(cpu, copy, clone, false);
     bool is_ready = census.barriers ? try_to_fuse(cpu, copy, inner, size)
                                     : !simd_prepare(cpu->codegen->arena, copy, &inner->scalar);
     if (is_ready)
@@ -94,39 +89,47 @@ bool simd_make_inner_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, c
     return is_ready && (census.barriers || assumptions.count);
 }
 
-static const char *specialise_checked(const CpuModule *cpu, const gpulink_kernel_info *info, const Ir *copy,
-                                      Assumptions *assumptions, InnerKernel *inner)
+static const char *prepare_checked(const CpuModule *cpu, const Ir *copy, Assumptions *assumptions,
+                                   CheckedKernel *checked)
 {
-    Scalar *scalar = &inner->scalar;
+    Scalar *scalar = &checked->any_size.scalar;
     simd_flatten_pointers(copy, scalar);
     assume_bounds_are_kept(assumptions, copy, scalar);
     simd_count_barriers(copy, scalar->function);
-    simd_simplify_again(cpu, scalar->function);
+    simd_simplify_again(cpu, copy, scalar->function, false);
     const char *objection = simd_check_hooks(scalar->function);
     objection = objection ? objection : simd_prepare(cpu->codegen->arena, copy, scalar);
-    objection = objection ? objection
-                          : simd_prepare_checks(cpu->codegen->arena, copy, scalar, assumptions->parameter_bytes,
-                                                &inner->checked);
-    if (objection)
-        return objection;
-    /* Blocks of any other size would be left to the interpreter, so a guess will not do. */
+    return objection
+               ? objection
+               : simd_prepare_checks(cpu->codegen->arena, copy, scalar, assumptions->parameter_bytes, &checked->code);
+}
+
+static void add_fused_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, CheckedKernel *checked)
+{
+    InnerKernel *fused = &checked->fused;
+    fused->scalar = checked->any_size.scalar;
     uint32_t size[3];
-    if ((cpu->usual_block[0] || info->required_block[0]) && guess_block_size(cpu, copy, scalar, info, size) &&
-        scalar->size <= MAX_SIZE && scalar->plain_barriers)
-        try_to_fuse(cpu, copy, inner, size);
-    assume_what_is_left(assumptions, copy, inner);
-    return NULL;
+    if (fused->scalar.size > MAX_SIZE || !fused->scalar.plain_barriers ||
+        !guess_block_size(cpu, copy, &fused->scalar, kernel->info, size) || !try_to_fuse(cpu, copy, fused, size))
+        return;
+    Assumptions assumptions = assumptions_begin(cpu, kernel);
+    assume_what_is_left(&assumptions, copy, fused);
+    fused->test = assumptions_end(&assumptions);
 }
 
 const char *simd_make_checked_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, Value function,
-                                     InnerKernel *inner)
+                                     CheckedKernel *checked)
 {
     const char *objection = simd_check_hooks(function);
     if (objection)
         return objection;
-    *inner = (InnerKernel){{function, .strands = 1}};
+    *checked = (CheckedKernel){{{function, .strands = 1}}};
     Assumptions assumptions = assumptions_begin(cpu, kernel);
-    objection = specialise_checked(cpu, kernel->info, copy, &assumptions, inner);
-    inner->test = assumptions_end(&assumptions);
+    objection = prepare_checked(cpu, copy, &assumptions, checked);
+    if (!objection) {
+        add_fused_kernel(cpu, kernel, copy, checked);
+        assume_what_is_left(&assumptions, copy, &checked->any_size);
+    }
+    checked->any_size.test = assumptions_end(&assumptions);
     return objection;
 }

@@ -19,7 +19,7 @@ typedef struct Assumptions {
     Value test, holds;
     unsigned count;
     uint32_t block_size[3]; /* of the one warp of a fused kernel; zeros for the launch's */
-    Map values;
+    Map values, conditions;
 } Assumptions;
 
 Assumptions assumptions_begin(const CpuModule *cpu, const CpuKernelCode *kernel);
@@ -41,14 +41,35 @@ bool guess_block_size(const CpuModule *cpu, const Ir *copy, const Scalar *scalar
 
 /* ---- fusion.c ---- */
 
-/* Replaces the scalar's function by one whose single warp does the work of a block of this size. False if it cannot. */
+/* Replaces the scalar's function by a prepared one whose single warp does the work of a block of this size. False if it
+ * cannot. */
 bool fuse_warps(const CpuModule *cpu, const Ir *copy, Scalar *scalar, const uint32_t size[3]);
+
+/* ---- origins.c ---- */
+
+typedef struct PointerOrigin {
+    ParameterSet parameters;
+    bool is_in_image; /* a variable of the module, or the parameters themselves */
+    bool is_lost;     /* it was loaded from anywhere else */
+} PointerOrigin;
+
+/* For flattened code. */
+Map simd_find_origins(Arena *arena, const Ir *ir, Value function, uint32_t parameter_bytes);
+PointerOrigin simd_origin_of(const Map *origins, Value value);
+
+/* ---- seams.c ---- */
+
+/* A call across which LLVM moves nothing that concerns memory, and at which lanes that have parted meet again. */
+void simd_add_seam(const Ir *ir);
+
+/* Simplifies and shapes the code, and takes all seams out. It may also unroll short loops whose turns it can count. */
+void simd_simplify_again(const CpuModule *cpu, const Ir *copy, Value function, bool unrolls);
 
 /* ---- checked.c ---- */
 
 /* The members of a CheckedWideKernel. */
 typedef struct CheckedCode {
-    bool needs_model;
+    bool needs_model, reads_variables;
     VECTOR(ParameterSet) sources;
 } CheckedCode;
 
@@ -65,16 +86,21 @@ typedef struct InnerKernel {
     Scalar scalar;
     Value test;
     uint32_t fused_size[3]; /* zeros unless its warps are fused */
-    CheckedCode checked;
 } InnerKernel;
 
 /* `general` is the prepared kernel, and `clone` a copy of it from before that. False if it would gain nothing. */
 bool simd_make_inner_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, const Scalar *general,
                             Value clone, InnerKernel *inner);
 
-/* Checked wide code has no other form. Returns NULL, or why it cannot be had. */
+/* Checked wide code serves inner blocks alone. */
+typedef struct CheckedKernel {
+    InnerKernel any_size, fused; /* the second's test adds to the first's; its size is zeros if there is none */
+    CheckedCode code;
+} CheckedKernel;
+
+/* Returns NULL, or why it cannot be had. */
 const char *simd_make_checked_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, const Ir *copy, Value function,
-                                     InnerKernel *inner);
+                                     CheckedKernel *checked);
 
 /* ---- forms.c ---- */
 
@@ -82,6 +108,6 @@ const char *simd_make_checked_kernel(const CpuModule *cpu, const CpuKernelCode *
 void simd_widen(CpuModule *cpu, CpuKernelCode *kernel, const Scalar *scalar, const InnerKernel *inner);
 
 /* The same for checked code. */
-void simd_widen_checked(CpuModule *cpu, CpuKernelCode *kernel, const InnerKernel *inner);
+void simd_widen_checked(CpuModule *cpu, CpuKernelCode *kernel, const CheckedKernel *checked);
 
 #endif

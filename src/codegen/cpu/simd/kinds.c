@@ -63,10 +63,3 @@ int64_t simd_parameter_loaded_by(const Ir *ir, Value load, uint32_t parameter_by
         placeholder_called_by(root) == PLACEHOLDER_PARAMETERS && offset >= 0 && offset <= parameter_bytes - size;
     return is_parameter ? offset : -1;
 }
-
-bool simd_order_shows(Value value)
-{
-    return (LLVMIsAAtomicRMWInst(value) || LLVMIsAAtomicCmpXchgInst(value)) &&
-           (LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind ||
-            LLVMGetAtomicRMWBinOp(value) == LLVMAtomicRMWBinOpXchg);
-}

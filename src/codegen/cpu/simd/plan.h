@@ -60,8 +60,10 @@ static inline int64_t simd_strand_step(const Scalar *scalar, Value access)
 const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
 const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
 
-/* For a function that has been changed since it was inlined and shaped. */
-void simd_simplify_again(const CpuModule *cpu, Value function);
+#define SIMPLIFYING_PASSES "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
+
+/* Loops get one latch, and values leave them through phis, so that only those phis need blending. */
+#define SHAPING_PASSES "adce,lower-switch,unreachableblockelim,loop-simplify,lcssa"
 
 /* Takes each aggregate apart where it is made, so that none is live from one node to another. */
 void simd_split_aggregates(Arena *arena, const Ir *ir, Value function);
@@ -118,9 +120,6 @@ bool simd_is_self_contained(Value instruction);
 
 /* The offset of the parameter that it loads, or -1. */
 int64_t simd_parameter_loaded_by(const Ir *ir, Value load, uint32_t parameter_bytes);
-
-/* It is an atomic operation whose result, or whose effect, depends on the order of the threads. */
-bool simd_order_shows(Value value);
 
 /* The first takes in generic addresses. */
 bool simd_accesses_global_memory(Value instruction);

@@ -77,10 +77,25 @@ static Movement movement_of(const Plan *plan, Value pointer)
 
 /* ---- Loops whose gangs take turns ---- */
 
+/* Updates of integers whose results are not used give the same in any order, as long as they are of one kind. `first`
+ * keeps the first such update. */
+static bool shows_order(Value value, Value *first)
+{
+    if (LLVMIsALoadInst(value) || LLVMIsAStoreInst(value))
+        return cpu_is_observed(value);
+    if (!LLVMIsAAtomicRMWInst(value))
+        return LLVMIsAAtomicCmpXchgInst(value);
+    *first = *first ? *first : value;
+    LLVMAtomicRMWBinOp operation = LLVMGetAtomicRMWBinOp(value);
+    return LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind ||
+           operation == LLVMAtomicRMWBinOpXchg || operation != LLVMGetAtomicRMWBinOp(*first);
+}
+
 /* Gangs may leave a loop in any order, which only a barrier sets right again. */
 static bool order_shows_from(const Plan *plan, const PlanNode *head)
 {
     bool *is_reached = ARENA_ARRAY(plan->arena, bool, plan->nodes.count);
+    Value first_update = NULL;
     VECTOR(const PlanNode *) work = {0};
     VECTOR_PUSH(plan->arena, work, head);
     while (work.count) {
@@ -88,7 +103,7 @@ static bool order_shows_from(const Plan *plan, const PlanNode *head)
         if (node->wait && placeholder_called_by(node->wait) == PLACEHOLDER_BARRIER_SYNC)
             continue;
         VECTOR_EACH (fact, node->instructions)
-            if (simd_order_shows((*fact)->value))
+            if (shows_order((*fact)->value, &first_update))
                 return true;
         for (unsigned i = 0; i < node->successor_count; i++)
             if (!is_reached[node->successors[i]->order]) {

@@ -300,6 +300,7 @@ CPU_VECTOR_CLONES void hook_read_shared(const HookCall *call)
 CPU_VECTOR_CLONES void hook_write_shared(const HookCall *call)
 {
     note_write(&call->actor);
+    call->actor.warp->has_written_shared = true;
     check_shared_access(call, true);
 }
 

@@ -144,6 +144,7 @@ bool checker_prepare(ClusterRunner *runner)
     cluster->seat = runner->host_thread->seat;
     cluster->warp_count = howmany(launch->grid->launch.block_threads, CPU_WARP_LANES);
     cluster->has_taints = cluster->is_doubtful = cluster->is_trying_model = cluster->has_model = false;
+    cluster->follows_no_taints = false;
     cluster->writing_warps = cluster->open_batches = 0;
     cluster->ordered_launch = 0;
     cluster->last_report = NULL;

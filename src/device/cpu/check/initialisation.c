@@ -22,7 +22,8 @@ static void report_use(const Actor *actor, unsigned lane, uint32_t line, TaintUs
                                        [USE_IN_BRANCH] = "branches on it",
                                        [USE_AS_RESULT] = "writes it to global memory",
                                        [USE_IN_ATOMIC] = "updates it atomically",
-                                       [USE_IN_PRINT] = "prints it"};
+                                       [USE_IN_PRINT] = "prints it",
+                                       [USE_UNFOLLOWED] = "has strayed there from another allocation"};
     bool is_lane = taint % TAINT_KINDS == TAINT_ABSENT_LANE;
     FindingKind kind = is_lane ? FINDING_BARRIER : FINDING_UNINITIALIZED;
     if (report_is_repeated(actor, kind, line, taint / TAINT_KINDS))
@@ -140,8 +141,11 @@ static uint32_t taint_of_lane(const WarpAccess *access, unsigned lane)
 
 void find_taints(const WarpAccess *access, uint32_t lanes, uint32_t *taints)
 {
-    EACH_BIT (lane, unwritten_lanes(access, lanes))
+    EACH_BIT (lane, unwritten_lanes(access, lanes)) {
         taints[lane] = taint_of_lane(access, lane);
+        if (access->actor->cluster->follows_no_taints)
+            report_use(access->actor, lane, access->site.line, USE_UNFOLLOWED, taints[lane]);
+    }
 }
 
 static void mark_lanes(const WarpAccess *access, uint32_t lanes, bool is_written)
@@ -202,6 +206,8 @@ void note_taints(const WarpAccess *access, uint32_t lanes, const uint32_t *taint
     if (tainted)
         access->shadow->written_prefix =
             MIN(access->shadow->written_prefix, shadow_offset(access->shadow, lowest_address(access)));
+    if (tainted && !access->shadow->is_shared)
+        actor->cluster->launch->checker->has_copied_unwritten = true;
     mark_lanes(access, tainted, false);
     mark_written(access, lanes & ~tainted);
 }

@@ -138,7 +138,7 @@ bool shadows_show_all_written(Checker *checker, Range allocation, bool remembers
 {
     pthread_mutex_lock(&checker->lock);
     Shadow *shadow = (Shadow *)ranges_find(&checker->shadows, allocation.start, 1);
-    if (shadow && remembers)
+    if (shadow && remembers && checker->running == 1)
         shadow_extend_prefix(shadow);
     bool is_written = !shadow || longest_prefix(shadow) >= end_offset(shadow);
     pthread_mutex_unlock(&checker->lock);
@@ -154,7 +154,7 @@ static uint64_t written_from(const Shadow *shadow, size_t offset)
     return shift ? low >> shift | high << (BITMAP_WORD_BITS - shift) : low;
 }
 
-static void copy_bitmap(Shadow *to, size_t first, size_t end, const Shadow *from, size_t source)
+static void copy_bitmap(Checker *checker, Shadow *to, size_t first, size_t end, const Shadow *from, size_t source)
 {
     for (size_t word = first / BITMAP_WORD_BITS; word * BITMAP_WORD_BITS < end; word++) {
         size_t start = MAX(first, word * BITMAP_WORD_BITS);
@@ -162,8 +162,10 @@ static void copy_bitmap(Shadow *to, size_t first, size_t end, const Shadow *from
         uint64_t written = written_from(from, source + start - first) << start % BITMAP_WORD_BITS;
         shadow_mark_bits(to, word, span & written, true);
         shadow_mark_bits(to, word, span & ~written, false);
-        if (span & ~written)
+        if (span & ~written) {
             to->written_prefix = MIN(to->written_prefix, start);
+            checker->has_copied_unwritten = true;
+        }
     }
 }
 
@@ -181,7 +183,7 @@ void shadows_copy_written(Checker *checker, uintptr_t destination, uintptr_t sou
         size_t first = shadow_offset(to, destination), end = first + MIN(size, bytes_from(to, destination));
         bool overlaps = destination - source < size;
         if (from && from->written && size <= bytes_from(from, source) && !overlaps)
-            copy_bitmap(to, first, end, from, shadow_offset(from, source));
+            copy_bitmap(checker, to, first, end, from, shadow_offset(from, source));
         else
             shadow_mark_written(to, first, end);
         shadow_extend_prefix(to);

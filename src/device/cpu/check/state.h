@@ -103,7 +103,7 @@ typedef struct CheckedWarp {
     uint32_t parted_lanes;  /* that have done a warp operation apart from lanes that it named */
     uint32_t tainted_lanes; /* in every store so far of a run */
     uint32_t multiplied_at, multiply_line;
-    bool has_written;
+    bool has_written, has_written_shared;
     uint8_t held_count;
     Race *held; /* in which it was the reader, while it had written nothing */
 } CheckedWarp;
@@ -205,7 +205,8 @@ struct CheckedCluster {
     bool has_taints;
     /* For wide code. A cluster is in doubt once anything has been found, or let pass because of the values. */
     bool is_doubtful, is_trying_model, has_model;
-    uint32_t writing_warps; /* of the model */
+    bool follows_no_taints; /* while wide code calls a hook */
+    uint32_t writing_warps; /* of the model: those that wrote shared memory */
     CheckedBlock *blocks[CPU_MAX_CLUSTER_BLOCKS];
     MeetingTable meetings; /* in shared memory, and what is released within a block */
     Knowledge *cluster_barrier[2];
@@ -297,6 +298,7 @@ struct Checker {
     Transfer transfers[KEPT_LAUNCHES];    /* by number, with two places for each */
     MeetingTable meetings;                /* in global memory */
     atomic_bool has_freed_in_stream;
+    atomic_bool has_copied_unwritten; /* into global memory; until then all variables of modules are written */
     atomic_bool has_meetings;
 };
 

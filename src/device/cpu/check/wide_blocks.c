@@ -3,12 +3,15 @@
 
 /* ---- What the launch reads ---- */
 
+#define LARGEST_OFFSET ((intptr_t)1 << 36)
+
 static uintptr_t parameter_word(const Grid *grid, unsigned word)
 {
     return ((const uint64_t *)grid->launch.parameters)[word];
 }
 
-/* A pointer may lie just past its array, and one that is null is not read through. */
+/* A pointer may lie just past its array, and one that is null is not read through. Any other word is an offset, unless
+ * it is large enough to be a pointer that has been moved out of its allocation. */
 static bool sources_are_written(const CheckedLaunch *launch, ParameterSet sources, bool is_at_start)
 {
     Checker *checker = launch->checker;
@@ -20,6 +23,8 @@ static bool sources_are_written(const CheckedLaunch *launch, ParameterSet source
                                         heap_find(checker->heap, pointer - 1, 1, &allocation));
         if (is_allocated && !shadows_show_all_written(checker, allocation, is_at_start))
             return false;
+        if (!is_allocated && (intptr_t)pointer > LARGEST_OFFSET)
+            return false;
         has_pointer |= is_allocated || !pointer;
     }
     return has_pointer;
@@ -28,7 +33,8 @@ static bool sources_are_written(const CheckedLaunch *launch, ParameterSet source
 static bool suits_launch(const CheckedLaunch *launch, const CheckedWideKernel *code, bool is_at_start)
 {
     const uint32_t *cluster_size = launch->grid->launch.cluster_size;
-    bool suits = cluster_size[0] * cluster_size[1] * cluster_size[2] == 1;
+    bool suits = cluster_size[0] * cluster_size[1] * cluster_size[2] == 1 &&
+                 !(code->reads_variables && launch->checker->has_copied_unwritten);
     for (uint32_t i = 0; suits && i < code->source_count; i++)
         suits = sources_are_written(launch, code->sources[i], is_at_start);
     return suits;
@@ -48,7 +54,7 @@ static void take_as_model(CheckedCluster *cluster)
 {
     cluster->has_model = true;
     for (uint32_t warp = 0; warp < cluster->warp_count; warp++)
-        cluster->writing_warps |= (uint32_t)cluster->blocks[0]->warps[warp].has_written << warp;
+        cluster->writing_warps |= (uint32_t)cluster->blocks[0]->warps[warp].has_written_shared << warp;
 }
 
 bool checker_admits_to_wide_code(ClusterRunner *runner, const CpuKernel *code)

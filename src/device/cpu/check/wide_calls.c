@@ -114,8 +114,8 @@ INLINE Actor actor_after_barriers(const CpuBlock *abi, uint32_t thread, uint32_t
     return actor_of(cluster, thread, lanes);
 }
 
-/* A taint can arise here only from an access that has left its array for another. Wide code cannot follow it, so later
- * blocks are interpreted. */
+/* A taint can arise here only from an access that has left its array for another. Wide code cannot follow it, so it is
+ * reported at once. */
 static __attribute__((noinline)) void call_hook(const HookCall *call, const WideAccesses *accesses, uint64_t origin)
 {
     CheckedRows *rows = (CheckedRows *)call->frame;
@@ -129,9 +129,9 @@ static __attribute__((noinline)) void call_hook(const HookCall *call, const Wide
         rows->addresses[lane] = origin + lane * accesses->step;
     if (site.is_update)
         memset(rows->taints, 0, sizeof rows->taints);
+    cluster->follows_no_taints = true;
     (site.writes ? hook_write_global : hook_read_global)(call);
-    cluster->is_doubtful |= cluster->has_taints;
-    cluster->has_taints = false;
+    cluster->follows_no_taints = cluster->has_taints = false;
 }
 
 INLINE bool check_usual_access(const HookCall *call, const WideAccesses *accesses, uintptr_t origin, bool writes)

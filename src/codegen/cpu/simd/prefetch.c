@@ -3,9 +3,8 @@
  * late. What all blocks read is in the cache already.
  *
  * The turns of a loop with long strides are many streams, which often share a set of the cache and would push each
- * other's lines out. There, gangs take turns if they can, and each asks for its own next lines; those of the next
- * block go only as far as the second level, which has more sets. Which case holds is told from what an address is made
- * of. */
+ * other's lines out. There, gangs take turns if they can, and each asks for its own next lines. Which case holds is
+ * told from what an address is made of. */
 #include "codegen/cpu/simd/access.h"
 
 enum { LINE_BYTES = 64, MAX_INGREDIENTS = 64, MAX_SIZE_FOR_TURNS = 3000 };
@@ -177,21 +176,9 @@ static bool is_near_earlier_access(const Emitter *emitter, Value pointer)
     return false;
 }
 
-/* LLVM's numbers for the levels of the cache. */
-typedef enum Locality { INTO_SECOND_LEVEL = 2, INTO_FIRST_LEVEL = 3 } Locality;
-
-static void prefetch_lines(const Emitter *emitter, Value first, int64_t bytes, Locality locality)
-{
-    enum { READ = 0, DATA = 1 };
-    const Ir *ir = emitter->ir;
-    for (int64_t at = 0; at < bytes; at += LINE_BYTES)
-        ir_intrinsic(ir, "llvm.prefetch",
-                     VALUES(emit_field(emitter, ir_to_pointer(ir, first, emitter->pointer), at), ir_i32(ir, READ),
-                            ir_i32(ir, locality), ir_i32(ir, DATA)));
-}
-
 void prefetch_beyond(Emitter *emitter, const Record *record, Value first, int64_t bytes)
 {
+    enum { READ = 0, KEEP = 3, DATA = 1 };
     const Ir *ir = emitter->ir;
     const Plan *plan = emitter->plan;
     Value pointer = cpu_accessed_pointer(record->fields[0]->value);
@@ -207,13 +194,11 @@ void prefetch_beyond(Emitter *emitter, const Record *record, Value first, int64_
     int64_t lines = !goes_by_block || loop     ? AHEAD_IN_STREAM
                     : plan->scalar->reads_rows ? AHEAD_IN_TILE
                                                : AHEAD_IN_BURSTS;
-    if (!loop) {
-        prefetch_lines(emitter, ir_add_by(ir, first, (goes_back ? -lines : lines) * LINE_BYTES), bytes,
-                       INTO_FIRST_LEVEL);
-        return;
-    }
-    Value gangs = ir_resize(ir, ir_udiv_by(ir, emit_block_size(emitter, 0), WARP_SIZE), ir->i64, false);
-    prefetch_lines(emitter, ir_add(ir, first, ir_mul_by(ir, gangs, bytes)), bytes, INTO_SECOND_LEVEL);
-    prefetch_lines(emitter, ir_add(ir, first, distance_of_turn(emitter, first, lines * LINE_BYTES)), bytes,
-                   INTO_FIRST_LEVEL);
+    first = ir_add(ir, first,
+                   loop ? distance_of_turn(emitter, first, lines * LINE_BYTES)
+                        : ir_i64(ir, (goes_back ? -lines : lines) * LINE_BYTES));
+    for (int64_t at = 0; at < bytes; at += LINE_BYTES)
+        ir_intrinsic(ir, "llvm.prefetch",
+                     VALUES(emit_field(emitter, ir_to_pointer(ir, first, emitter->pointer), at), ir_i32(ir, READ),
+                            ir_i32(ir, KEEP), ir_i32(ir, DATA)));
 }

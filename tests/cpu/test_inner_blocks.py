@@ -64,6 +64,16 @@ def test_each_warp_does_its_atomics_before_the_next(run):
     assert run(body, "SIMD path", words=65, bound=1)[0] == 72
 
 
+@pytest.mark.parametrize(
+    ("barrier", "note"), [("", UNFUSED), ("st.shared.u32 [%own], %t; bar.sync 0;", FUSED)], ids=["plain", "fused"]
+)
+def test_one_host_thread_draws_tickets_in_the_order_of_the_blocks(run, monkeypatch, barrier, note):
+    monkeypatch.setenv("GPULINK_THREADS", "1")
+    body = f"""{barrier} mov.u32 %y, 0; setp.gt.s32 %p, %i, 0; @%p ld.global.u32 %y, [%mine+4092];
+        atom.global.add.u32 %x, [%data], 1; st.global.u32 [%mine+8192], %x; st.global.u32 [%mine+12288], %y;"""
+    assert run(body, note, grid=16, words=4096)[2048:3072:64] == list(range(0, 1024, 64))
+
+
 def test_gangs_take_no_turns_round_atomics_of_two_kinds(run):
     body = """turn: mad.wide.s32 %w, %i, 4, %data; ld.global.u32 %x, [%w+4]; red.global.add.u32 [%data], 1;
         red.global.max.u32 [%data], %x; add.u32 %i, %i, %n; setp.lt.u32 %p, %i, 128; @%p bra turn;"""

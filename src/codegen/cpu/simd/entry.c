@@ -87,14 +87,19 @@ static Value suits_inner_form(const Ir *ir, Value block, const CpuKernelCode *ke
                   ir_compare_with(ir, LLVMIntUGE, shared_bytes, form->code.least_shared_bytes));
 }
 
-/* The inner blocks go first, since they bring into the cache much of what those at the ends need. */
+/* The inner blocks go first, since they bring into the cache much of what those at the ends need. A kernel
+ * that could tell keeps their order. */
 static void call_both_forms(const Ir *ir, const Forms *general, const Form *form, const InnerKernel *inner, Run all)
 {
     Run run = find_inner_blocks(ir, inner->test, all);
+    Run before = {all.block, all.first, run.first};
+    if (inner->shows_order)
+        call_general_form(ir, general, before);
     LLVMBasicBlockRef after = ir_if(ir, has_blocks(ir, run));
     call_form(ir, form, run);
     ir_continue_in(ir, after);
-    call_general_form(ir, general, (Run){all.block, all.first, run.first});
+    if (!inner->shows_order)
+        call_general_form(ir, general, before);
     call_general_form(ir, general, (Run){all.block, run.end, all.end});
 }
 

@@ -9,7 +9,7 @@ enum { MAX_SIZE = 1200, MAX_SIZE_FOR_EACH_ACCESS = 24, MAX_SIZE_FOR_EACH_BARRIER
 
 typedef struct Census {
     size_t size, barriers, accesses;
-    bool has_loops;
+    bool has_loops, shows_order;
 } Census;
 
 static Census take_census(Arena *arena, Value function)
@@ -18,7 +18,10 @@ static Census take_census(Arena *arena, Value function)
     EACH_INSTRUCTION (instruction, function) {
         census.size++;
         census.barriers += placeholder_called_by(instruction) == PLACEHOLDER_BARRIER_SYNC;
-        census.accesses += simd_accesses_global_memory(instruction);
+        if (simd_accesses_global_memory(instruction)) {
+            census.accesses++;
+            census.shows_order |= LLVMIsAAtomicCmpXchgInst(instruction) || cpu_is_observed(instruction);
+        }
     }
     BlockGraph graph = block_graph_of(arena, function);
     for (size_t block = 0; block < graph.count; block++)
@@ -72,6 +75,7 @@ bool simd_make_inner_kernel(const CpuModule *cpu, const CpuKernelCode *kernel, c
         return false;
     *inner = (InnerKernel){{clone, .strands = 1}};
     Census census = take_census(cpu->codegen->arena, clone);
+    inner->shows_order = census.shows_order;
     uint32_t size[3];
     if (census.barriers ? !guess_block_size(cpu, copy, general, kernel->info, size)
                         : census.has_loops || general->size > census.accesses * MAX_SIZE_FOR_EACH_ACCESS)

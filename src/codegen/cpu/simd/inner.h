@@ -86,6 +86,7 @@ typedef struct InnerKernel {
     Scalar scalar;
     Value test;
     uint32_t fused_size[3]; /* zeros unless its warps are fused */
+    bool shows_order;       /* of its blocks, through atomic or volatile accesses */
 } InnerKernel;
 
 /* `general` is the prepared kernel, and `clone` a copy of it from before that. False if it would gain nothing. */

@@ -122,6 +122,8 @@ def compare(runner: Runner, program: Program, ways: list[str]) -> tuple[list[str
     try:
         wanted = runner.run(program, "threads")
         for way in ways:
+            if way == "amd" and not program.is_portable:
+                continue
             got = runner.run(program, way)
             if got != wanted:
                 word = next(i for i, (a, b) in enumerate(zip(got, wanted, strict=True)) if a != b) // 4

@@ -38,6 +38,7 @@ class Program:
     scalars: tuple[int, int]
     input: bytes
     output_words: int
+    is_portable: bool = True  # whether AMD must give the same bits as the CPU
 
 
 @dataclass(frozen=True)

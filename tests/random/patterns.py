@@ -1,6 +1,6 @@
 """Writes random kernels of the shapes that wide code treats specially, which generator.py's hardly ever have.
 
-They take the same arguments, and their results are defined by PTX alone.
+They take the same arguments.
 """
 
 from collections.abc import Callable
@@ -193,7 +193,9 @@ class Fragments(Text):
 
 
 class Flushing(Text):
-    """Arithmetic that all has .ftz, on numbers round the least normal one. Which NaN comes out is left open."""
+    """Arithmetic that all has .ftz, on numbers round the least normal one. Which NaN comes out is left open.
+
+    AMD has its own bits for the approximate forms, and for results that round up to that number."""
 
     FORMS = (
         *[
@@ -232,7 +234,8 @@ class Flushing(Text):
                     f"st.global.b32 [{target}+{4 * threads * row}], {self.compute('selp.b32', value, -1, is_number)}"
                 )
         program = self.program(1, threads, (self.number(), 0), threads * results)
-        return replace(program, input=b"".join(self.number().to_bytes(4, "little") for _ in range(INPUT_WORDS)))
+        numbers = b"".join(self.number().to_bytes(4, "little") for _ in range(INPUT_WORDS))
+        return replace(program, input=numbers, is_portable=False)
 
 
 def generate_pattern(seed: int) -> Program:

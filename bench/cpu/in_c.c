@@ -8,6 +8,12 @@
 #define PARALLEL _Pragma("omp parallel for")
 #define FLOATS(index) BUFFER(float, index)
 
+#ifdef __AVX512F__
+enum { VECTOR_FLOATS = 16 };
+#else
+enum { VECTOR_FLOATS = 8 };
+#endif
+
 static size_t floats_in(const Workload *workload, int index)
 {
     return workload->arguments[index].bytes / sizeof(float);
@@ -54,25 +60,25 @@ void transpose_in_c(const Workload *workload)
 
 void sgemm_in_c(const Workload *workload)
 {
-    enum { WIDTH = 32, HEIGHT = 2 };
-    typedef float Strip __attribute__((vector_size(WIDTH / 4 * sizeof(float)), aligned(4)));
+    enum { WIDTH = 32, SUMS = 8, ACROSS = WIDTH / VECTOR_FLOATS, HEIGHT = SUMS / ACROSS };
+    typedef float Strip __attribute__((vector_size(VECTOR_FLOATS * sizeof(float)), aligned(4)));
     size_t n = workload->size;
     const float *a = FLOATS(0), *b = FLOATS(1);
     PARALLEL
     for (size_t left = 0; left < n; left += WIDTH) {
-        Strip panel[n][4];
+        Strip panel[n][ACROSS];
         for (size_t k = 0; k < n; k++)
             memcpy(panel[k], b + k * n + left, sizeof panel[k]);
         for (size_t row = 0; row < n; row += HEIGHT) {
-            Strip sums[HEIGHT * 4] = {0};
+            Strip sums[SUMS] = {0};
             for (size_t k = 0; k < n; k++) {
 #pragma GCC unroll 8
-                for (size_t i = 0; i < HEIGHT * 4; i++)
-                    sums[i] += a[(row + i / 4) * n + k] * panel[k][i % 4];
+                for (size_t i = 0; i < SUMS; i++)
+                    sums[i] += a[(row + i / ACROSS) * n + k] * panel[k][i % ACROSS];
             }
 #pragma GCC unroll 8
-            for (size_t i = 0; i < HEIGHT * 4; i++)
-                ((Strip *)(FLOATS(2) + (row + i / 4) * n + left))[i % 4] = sums[i];
+            for (size_t i = 0; i < SUMS; i++)
+                ((Strip *)(FLOATS(2) + (row + i / ACROSS) * n + left))[i % ACROSS] = sums[i];
         }
     }
 }

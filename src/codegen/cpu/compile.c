@@ -17,13 +17,12 @@
 
 #include <llvm-c/Target.h>
 
-#define SIMPLIFY "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 #define SCALAR_ATTRIBUTE "gpulink-scalar"
 
 enum { LONGEST_BLOCK = 250 }; /* in instructions */
 
 /* Most PTX has been optimised once already, so little is needed. Checked code keeps every access as it was written. */
-static const char passes_before_widening[] = "always-inline,cgscc(inline,function(" SIMPLIFY ")),globaldce";
+static const char passes_before_widening[] = "always-inline,cgscc(inline,function(" SIMPLIFYING_PASSES ")),globaldce";
 static const char passes_before_translating[] = "function(sroa,early-cse,simplifycfg," BYTECODE_SHAPING_PASSES ")";
 static const char passes_before_checking[] = "function(unreachableblockelim,sroa)";
 static const char final_passes[] = "always-inline,function(sroa,early-cse,simplifycfg),globaldce";
@@ -156,7 +155,7 @@ static void inline_bulky_calls(const CpuModule *cpu)
             any = true;
         }
     if (any)
-        run_passes(cpu, "always-inline,globaldce,function(" SIMPLIFY ")");
+        run_passes(cpu, "always-inline,globaldce,function(" SIMPLIFYING_PASSES ")");
 }
 
 /* With `interprets_rest`, the launches that wide code cannot serve get bytecode. */

@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+#define SIMPLIFYING_PASSES "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
+
 static inline Value cpu_first_instruction(LLVMBasicBlockRef block)
 {
     return block ? LLVMGetFirstInstruction(block) : NULL;
@@ -46,16 +48,27 @@ static inline unsigned cpu_space_of(Value pointer)
     return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
 }
 
-/* A load or store that other threads may watch, or that watches them. */
+static inline LLVMAtomicOrdering cpu_ordering_of(Value access)
+{
+    return LLVMIsAAtomicCmpXchgInst(access) ? LLVMGetCmpXchgSuccessOrdering(access) : LLVMGetOrdering(access);
+}
+
+/* An access that other threads may watch, or that watches them. */
 static inline bool cpu_is_observed(Value access)
 {
-    return LLVMGetVolatile(access) || LLVMGetOrdering(access) != LLVMAtomicOrderingNotAtomic;
+    return LLVMGetVolatile(access) || cpu_ordering_of(access) != LLVMAtomicOrderingNotAtomic;
 }
 
 /* A load of what nothing writes while the kernel runs. */
 static inline bool cpu_is_invariant(const Ir *ir, Value access)
 {
     return LLVMGetMetadata(access, LLVMGetMDKindIDInContext(ir->context, "invariant.load", strlen("invariant.load")));
+}
+
+/* For a call of PLACEHOLDER_SPECIAL. */
+static inline Special special_read_by(Value call)
+{
+    return LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0));
 }
 
 /* The checker's hook that a value is a call of, or HOOK_COUNT. */

@@ -99,14 +99,9 @@ static bool polls(const CheckPass *pass, size_t index)
 
 /* ---- Describing an access ---- */
 
-static LLVMAtomicOrdering ordering_of(Value access)
-{
-    return LLVMIsAAtomicCmpXchgInst(access) ? LLVMGetCmpXchgSuccessOrdering(access) : LLVMGetOrdering(access);
-}
-
 static void describe_ordering(const Ir *ir, Value access, AccessSite *site, AccessManner *manner)
 {
-    LLVMAtomicOrdering order = ordering_of(access);
+    LLVMAtomicOrdering order = cpu_ordering_of(access);
     site->is_strong = order != LLVMAtomicOrderingNotAtomic;
     site->has_block_scope = site->is_strong && LLVMGetAtomicSyncScopeID(access) ==
                                                    LLVMGetSyncScopeID(ir->context, "workgroup", strlen("workgroup"));

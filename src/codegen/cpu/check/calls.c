@@ -11,8 +11,7 @@ static bool fits_in_wrapper(const CpuModule *cpu, Value value)
 {
     Placeholder placeholder = placeholder_called_by(value);
     if (cpu_accessed_pointer(value))
-        return !LLVMGetVolatile(value) &&
-               (LLVMIsAAtomicCmpXchgInst(value) || LLVMGetOrdering(value) != LLVMAtomicOrderingNotAtomic);
+        return !LLVMGetVolatile(value) && cpu_ordering_of(value) != LLVMAtomicOrderingNotAtomic;
     if (!LLVMIsACallInst(value))
         return !LLVMIsAAllocaInst(value);
     Value callee = LLVMGetCalledValue(value);

@@ -31,11 +31,6 @@ static unsigned sources_of(Assumptions *assumptions, Value value)
     return index_of(assumptions, value)->sources;
 }
 
-static Special special_read_by(Value call)
-{
-    return LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0));
-}
-
 static unsigned sources_of_special(Special special)
 {
     if (special < SPECIAL_BLOCK_SIZE_X || special == SPECIAL_LANE)

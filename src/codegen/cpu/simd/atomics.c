@@ -85,9 +85,7 @@ static bool is_blind_addition(const Plan *plan, Value value)
 static bool may_notice_delay(const Plan *plan, Value value)
 {
     if (cpu_accessed_pointer(value)) {
-        LLVMAtomicOrdering order =
-            LLVMIsAAtomicCmpXchgInst(value) ? LLVMGetCmpXchgSuccessOrdering(value) : LLVMGetOrdering(value);
-        return order > LLVMAtomicOrderingMonotonic ||
+        return cpu_ordering_of(value) > LLVMAtomicOrderingMonotonic ||
                (is_outside_block(value) && !is_blind_addition(plan, value) && !cpu_is_invariant(plan->ir, value));
     }
     switch (placeholder_called_by(value)) {

@@ -18,7 +18,7 @@ static Value value_for_thread(const Ir *ir, Value value, const uint32_t thread[3
     if (LLVMIsAConstantInt(value))
         return value;
     if (placeholder_called_by(value) == PLACEHOLDER_SPECIAL) {
-        uint64_t axis = LLVMConstIntGetZExtValue(LLVMGetOperand(value, 0)) - SPECIAL_THREAD_X;
+        unsigned axis = special_read_by(value) - SPECIAL_THREAD_X;
         return axis < 3 ? ir_i32(ir, thread[axis]) : NULL;
     }
     if (depth == MAX_DEPTH || !(LLVMIsABinaryOperator(value) || LLVMIsACastInst(value) || LLVMIsAFreezeInst(value)))
@@ -44,7 +44,7 @@ static bool find_slots(const Ir *ir, Value store, Slots *slots)
 {
     static const uint32_t threads[3][3] = {{0}, {1}, {0, 1}};
     int64_t addresses[3];
-    if (!LLVMIsAStoreInst(store) || cpu_space_of(cpu_accessed_pointer(store)) != ADDRESS_SHARED)
+    if (!LLVMIsAStoreInst(store) || !simd_accesses_shared_memory(store))
         return false;
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
         Value address = value_for_thread(ir, cpu_accessed_pointer(store), threads[i], 0);

@@ -72,12 +72,6 @@ static bool is_first_of_stage(const Fusion *fusion, const PlanNode *node)
     return fusion->stages[node->order]->nodes.items[0] == node;
 }
 
-static bool is_ordered_access(Value instruction)
-{
-    bool only_moves = LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction);
-    return only_moves ? cpu_is_observed(instruction) : cpu_accessed_pointer(instruction) != NULL;
-}
-
 /* Unless the whole block leaves it as one, all its lanes must go on at one node, or all end. Atomic and volatile
  * accesses must keep the order of the interpreter, which runs each warp up to its next barrier. */
 static bool close_stage(const Fusion *fusion, Stage *stage)
@@ -87,7 +81,7 @@ static bool close_stage(const Fusion *fusion, Stage *stage)
     bool ends = false, shows_order = false;
     VECTOR_EACH (node, stage->nodes) {
         VECTOR_EACH (fact, (*node)->instructions)
-            shows_order |= is_ordered_access((*fact)->value);
+            shows_order |= cpu_accessed_pointer((*fact)->value) && cpu_is_observed((*fact)->value);
         ends |= (*node)->successor_count == 0;
         for (PlanNode *const *to = (*node)->successors; to < (*node)->successors + (*node)->successor_count; to++) {
             if (!is_first_of_stage(fusion, *to))
@@ -167,9 +161,7 @@ static void copy_instruction(const Fusion *fusion, const WarpCopy *warp, const F
     Placeholder placeholder = placeholder_called_by(fact->value);
     if (placeholder == PLACEHOLDER_BARRIER_SYNC)
         return;
-    Value copy = placeholder == PLACEHOLDER_SPECIAL
-                     ? special_in(fusion, warp, LLVMConstIntGetZExtValue(LLVMGetOperand(fact->value, 0)))
-                     : NULL;
+    Value copy = placeholder == PLACEHOLDER_SPECIAL ? special_in(fusion, warp, special_read_by(fact->value)) : NULL;
     if (!copy) {
         copy = LLVMInstructionClone(fact->value);
         for (unsigned i = 0; i < simd_operand_count(copy); i++)

@@ -20,7 +20,7 @@ static Census take_census(Arena *arena, Value function)
         census.barriers += placeholder_called_by(instruction) == PLACEHOLDER_BARRIER_SYNC;
         if (simd_accesses_global_memory(instruction)) {
             census.accesses++;
-            census.shows_order |= LLVMIsAAtomicCmpXchgInst(instruction) || cpu_is_observed(instruction);
+            census.shows_order |= cpu_is_observed(instruction);
         }
     }
     BlockGraph graph = block_graph_of(arena, function);
@@ -35,7 +35,7 @@ static void fix_block_size(const Ir *ir, Value function, const uint32_t size[3])
     EACH_INSTRUCTION (call, function) {
         if (placeholder_called_by(call) != PLACEHOLDER_SPECIAL)
             continue;
-        uint64_t axis = LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0)) - SPECIAL_BLOCK_SIZE_X;
+        unsigned axis = special_read_by(call) - SPECIAL_BLOCK_SIZE_X;
         if (axis < 3)
             replace_call(call, ir_i32(ir, size[axis]));
     }

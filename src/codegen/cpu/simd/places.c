@@ -58,7 +58,7 @@ static Wide index_from_number(Emitter *emitter, const Fact *fact, unsigned axis)
 
 Wide emit_special(Emitter *emitter, const Fact *fact)
 {
-    Special special = LLVMConstIntGetZExtValue(LLVMGetOperand(fact->value, 0));
+    Special special = special_read_by(fact->value);
     if (special <= SPECIAL_THREAD_X + 2 && plan_spans_rows(emitter->plan))
         return index_from_number(emitter, fact, special - SPECIAL_THREAD_X);
     return (Wide){fact->computed, special_base(emitter, special)};

@@ -60,8 +60,6 @@ static inline int64_t simd_strand_step(const Scalar *scalar, Value access)
 const char *simd_check_calls(Arena *arena, Value kernel, size_t *inlined_size);
 const char *simd_prepare(Arena *arena, const Ir *ir, Scalar *scalar);
 
-#define SIMPLIFYING_PASSES "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
-
 /* Loops get one latch, and values leave them through phis, so that only those phis need blending. */
 #define SHAPING_PASSES "adce,lower-switch,unreachableblockelim,loop-simplify,lcssa"
 

@@ -35,7 +35,7 @@ static void collect(const Plan *plan, Ingredients *all, Value value, const Fact 
 static bool reads_special(const Fact *fact, Special first_axis)
 {
     return placeholder_called_by(fact->value) == PLACEHOLDER_SPECIAL &&
-           LLVMConstIntGetZExtValue(LLVMGetOperand(fact->value, 0)) - first_axis < 3;
+           (unsigned)(special_read_by(fact->value) - first_axis) < 3;
 }
 
 /* Whether it is a loop's variable whose step comes from the size of the grid, or from a parameter. */
@@ -80,10 +80,8 @@ static Movement movement_of(const Plan *plan, Value pointer)
  * keeps the first such update. */
 static bool shows_order(Value value, Value *first)
 {
-    if (LLVMIsALoadInst(value) || LLVMIsAStoreInst(value))
-        return cpu_is_observed(value);
     if (!LLVMIsAAtomicRMWInst(value))
-        return LLVMIsAAtomicCmpXchgInst(value);
+        return cpu_accessed_pointer(value) && cpu_is_observed(value);
     *first = *first ? *first : value;
     LLVMAtomicRMWBinOp operation = LLVMGetAtomicRMWBinOp(value);
     return LLVMGetFirstUse(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind ||

@@ -106,7 +106,7 @@ static const char *survey_call(Scalar *scalar, Value call)
     case PLACEHOLDER_SPECIAL:
         if (!LLVMIsAConstantInt(LLVMGetOperand(call, 0)))
             return "it chooses a special register at run time";
-        note_special(scalar, LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0)));
+        note_special(scalar, special_read_by(call));
         return NULL;
     case PLACEHOLDER_BARRIER_SYNC:
     case PLACEHOLDER_BARRIER_COUNT:

@@ -124,8 +124,8 @@ static const PlanNode *way_of_later_threads(const Plan *plan, const PlanNode *no
         return NULL;
     bool is_second = is_common(plan, LLVMGetOperand(condition, 0));
     Value x = LLVMGetOperand(condition, is_second), bound = LLVMGetOperand(condition, !is_second);
-    if (placeholder_called_by(x) != PLACEHOLDER_SPECIAL ||
-        LLVMConstIntGetZExtValue(LLVMGetOperand(x, 0)) != SPECIAL_THREAD_X || !is_common(plan, bound))
+    if (placeholder_called_by(x) != PLACEHOLDER_SPECIAL || special_read_by(x) != SPECIAL_THREAD_X ||
+        !is_common(plan, bound))
         return NULL;
     switch (LLVMGetICmpPredicate(condition)) {
     case LLVMIntEQ: return LLVMIsNull(bound) ? node->successors[1] : NULL;

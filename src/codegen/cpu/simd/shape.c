@@ -362,7 +362,7 @@ static LaneShape call_result(Plan *plan, const Fact *fact, bool uniform_operands
     Value call = fact->value;
     bool is_uniform = uniform_operands;
     switch (placeholder_called_by(call)) {
-    case PLACEHOLDER_SPECIAL: return special(plan, LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0)));
+    case PLACEHOLDER_SPECIAL: return special(plan, special_read_by(call));
     case PLACEHOLDER_SHUFFLE:
         is_uniform =
             operand_is_uniform(plan, call, 2) || (operand_is_uniform(plan, call, 1) && !node_may_wait(fact->node));
@@ -390,7 +390,7 @@ static bool is_same_in_all_warps(Value instruction)
 {
     switch (placeholder_called_by(instruction)) {
     case PLACEHOLDER_SPECIAL: {
-        uint64_t which = LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0));
+        Special which = special_read_by(instruction);
         return which > SPECIAL_THREAD_X + 2 && which != SPECIAL_LANE && which != SPECIAL_WARP;
     }
     case PLACEHOLDER_PARAMETERS: return true;
@@ -405,7 +405,7 @@ static bool is_same_in_all_blocks(Value instruction)
 {
     if (placeholder_called_by(instruction) != PLACEHOLDER_SPECIAL)
         return is_same_in_all_warps(instruction);
-    uint64_t which = LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0));
+    Special which = special_read_by(instruction);
     return (which < SPECIAL_BLOCK_X || which >= SPECIAL_GRID_SIZE_X) && which != SPECIAL_PROCESSOR;
 }
 

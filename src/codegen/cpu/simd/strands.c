@@ -297,7 +297,7 @@ static bool suits_strands(Value instruction)
                !(bits & (bits - 1));
     }
     switch (placeholder_called_by(instruction)) {
-    case PLACEHOLDER_SPECIAL: return LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0)) < SPECIAL_LANE;
+    case PLACEHOLDER_SPECIAL: return special_read_by(instruction) < SPECIAL_LANE;
     case PLACEHOLDER_PARAMETERS:
     case PLACEHOLDER_EXIT: return true;
     default: return !simd_touches_memory(instruction);
